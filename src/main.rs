@@ -1,3 +1,7 @@
 //! The `tl` command.
 
+mod diagnostic;
+mod source;
+mod syntax;
+
 fn main() {}
