@@ -3,5 +3,12 @@
 //! This crate is internal to tl: nothing in it is promised to stay as it is.
 
 mod dtype;
+mod kernel;
+mod ops;
+pub mod reference;
 
 pub use dtype::{DType, Scalar, ScalarType};
+pub use kernel::{
+    Affine, Attention, Check, Contraction, Dim, Fault, Form, Kernel, Load, Node, NodeId, Operand, Store, Varies,
+};
+pub use ops::{BinaryOp, ReduceOp, UnaryOp};

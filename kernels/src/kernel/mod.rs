@@ -1,0 +1,286 @@
+//! The one description of a fused kernel that both back ends run.
+//!
+//! A kernel visits every point of its `axes`, evaluates its scalar `body` there and makes its `stores`.
+//! It knows no tensors or views, only flat buffers and where in them each point reads and writes.
+//!
+//! The compiler promises that:
+//! - every access that is not guarded off is in bounds, and no two points store to one element;
+//! - extents are never negative, though they may be 0; strides may be 0 or negative;
+//! - an output shares memory with an input only if that input is not an [`Operand`], has the output's dtype, and is
+//!   loaded only at exactly the [`Affine`] that the output is stored at.
+//!
+//! A back end promises that:
+//! - every load of an element comes before any store to it, so that updates in place are sound;
+//! - elements of an output that no point stores keep their value;
+//! - the same launch on the same machine gives the same bits.
+
+mod text;
+
+use crate::{BinaryOp, DType, ReduceOp, Scalar, ScalarType, UnaryOp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    pub inputs: Vec<DType>,
+    pub outputs: Vec<DType>,
+    /// The types of the numbers that each launch passes: run-time sizes, strides and scalars.
+    pub numbers: Vec<ScalarType>,
+    /// The extent of each axis, outermost first. With no axes there is one point.
+    pub axes: Vec<Dim>,
+    pub form: Form,
+    /// Each node refers only to nodes before it.
+    pub body: Vec<Node>,
+    pub stores: Vec<Store>,
+    pub checks: Vec<Check>,
+}
+
+/// An extent, stride or offset, in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dim {
+    Const(i64),
+    /// The launch's i64 number at this position.
+    Number(usize),
+}
+
+/// `offset + Σ strides[a] * (position along axis a)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Affine {
+    pub offset: Dim,
+    /// One for each axis.
+    pub strides: Vec<Dim>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// Every point is independent.
+    Map,
+    /// The first `outer` axes pick a row, and [`Node::Reduce`] combines its points along all the other axes.
+    Rows { outer: usize },
+    /// A matrix product, whose element at each point is [`Node::Product`]. The body is its epilogue.
+    Contraction(Contraction),
+    /// Attention, whose element at each point is [`Node::Product`]. The body is its epilogue.
+    Attention(Box<Attention>),
+}
+
+/// `Σ lhs * rhs` over the `depth` axes.
+///
+/// The kernel's axes are `batch` axes, then `rows` axes, then the rest, which are columns. Any of these groups, and
+/// `depth`, may have no axis or several: a view that one stride cannot describe splits its axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Contraction {
+    pub batch: usize,
+    pub rows: usize,
+    pub depth: Vec<Dim>,
+    /// Strides for the kernel's axes and then the depth axes; constant 0 along the columns.
+    pub lhs: Operand,
+    /// Strides for the kernel's axes and then the depth axes; constant 0 along the rows.
+    pub rhs: Operand,
+    /// What the operands are converted to and summed in. Never bool.
+    pub ty: ScalarType,
+}
+
+/// `softmax(scale * query · key + mask) · value`, without storing the scores.
+///
+/// The kernel's last two axes are the queries and the value's features; those before them are batch axes.
+/// Each operand has strides for the batch axes and then for its own two. A query that sees no key gives zeros.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Attention {
+    pub keys: Dim,
+    /// The features of one query or key.
+    pub depth: Dim,
+    /// `[queries, depth]`
+    pub query: Operand,
+    /// `[keys, depth]`
+    pub key: Operand,
+    /// `[keys, features]`
+    pub value: Operand,
+    /// `[queries, keys]`. A bool hides the keys where it is false; a float is added to the scores.
+    pub mask: Option<Operand>,
+    /// Query `i` sees the keys up to and including `i + diagonal`, which may be negative.
+    pub diagonal: Option<Dim>,
+    /// The position of the launch's number, of type `ty`, that scales the scores.
+    pub scale: usize,
+    /// F32 or F64: what the operands are converted to and summed in.
+    pub ty: ScalarType,
+}
+
+/// An input that a product reads in place. It may be stored in any dtype.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    pub input: usize,
+    pub at: Affine,
+}
+
+/// A position in [`Kernel::body`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub usize);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Const(Scalar),
+    /// The launch's number at this position.
+    Number(usize),
+    /// An i64 computed from the point's position.
+    Index(Affine),
+    Load(Load),
+    Unary(UnaryOp, NodeId),
+    Binary(BinaryOp, NodeId, NodeId),
+    /// The second if the first, a bool, is true; otherwise the third.
+    Select(NodeId, NodeId, NodeId),
+    /// Converts as [`Scalar::cast`] does.
+    Cast(ScalarType, NodeId),
+    /// Rounds or wraps to what a narrow dtype can hold, keeping the type: see [`DType::narrow`].
+    Narrow(DType, NodeId),
+    /// Only in [`Form::Rows`]. Its operand may depend on earlier reductions, or be the same all along the row.
+    Reduce(ReduceOp, NodeId),
+    /// Only in [`Form::Contraction`] and [`Form::Attention`].
+    Product,
+}
+
+/// Reads one element and converts it to its [`DType::computed_as`] type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Load {
+    pub input: usize,
+    pub at: Affine,
+    /// An i64 added to `at`: a gather's looked-up position, or a view that strides cannot describe.
+    pub shift: Option<NodeId>,
+    /// A bool. Where it is false, nothing is read and the value is zero.
+    pub guard: Option<NodeId>,
+}
+
+/// Writes `value`, of the output's [`DType::computed_as`] type, rounding or wrapping it to the dtype.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Store {
+    pub output: usize,
+    pub at: Affine,
+    pub value: NodeId,
+    /// Made once for each row of a [`Form::Rows`] kernel, also an empty one. Neither `at` nor `value` varies along it.
+    pub per_row: bool,
+}
+
+/// A condition that must hold at each point. Where it does not, the kernel goes on and reports a [`Fault`].
+///
+/// In a [`Form::Rows`] kernel, one that does not vary along the row is tested once for each row.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Check {
+    pub holds: NodeId,
+    /// Two i64s for the message, such as an index and its limit.
+    pub details: [NodeId; 2],
+}
+
+/// A check that failed, at any one of the points where it did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The position in [`Kernel::checks`], plus the number that the launch gave to its first check.
+    pub check: usize,
+    pub details: [i64; 2],
+}
+
+/// How often a node's value changes, so that a back end can compute it no more often than that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Varies {
+    Never,
+    PerRow,
+    PerPoint,
+}
+
+impl Dim {
+    pub const ZERO: Self = Self::Const(0);
+
+    /// The value in a launch with these numbers.
+    pub fn resolve(self, numbers: &[Scalar]) -> i64 {
+        match self {
+            Self::Const(value) => value,
+            Self::Number(position) => numbers[position].bits().cast_signed(),
+        }
+    }
+}
+
+impl Affine {
+    /// How it varies if the first `outer` axes pick a row.
+    pub fn varies(&self, outer: usize) -> Varies {
+        match self.strides.iter().rposition(|stride| *stride != Dim::ZERO) {
+            None => Varies::Never,
+            Some(axis) if axis < outer => Varies::PerRow,
+            Some(_) => Varies::PerPoint,
+        }
+    }
+}
+
+impl Node {
+    pub fn operands(&self) -> impl Iterator<Item = NodeId> + use<> {
+        let operands = match *self {
+            Self::Const(_) | Self::Number(_) | Self::Index(_) | Self::Product => [None; 3],
+            Self::Load(Load { shift, guard, .. }) => [shift, guard, None],
+            Self::Unary(_, a) | Self::Cast(_, a) | Self::Narrow(_, a) | Self::Reduce(_, a) => [Some(a), None, None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+        };
+        operands.into_iter().flatten()
+    }
+}
+
+impl Form {
+    /// The inputs that a product reads.
+    pub fn operands(&self) -> Vec<&Operand> {
+        match self {
+            Self::Map | Self::Rows { .. } => Vec::new(),
+            Self::Contraction(product) => vec![&product.lhs, &product.rhs],
+            Self::Attention(attention) => {
+                [&attention.query, &attention.key, &attention.value].into_iter().chain(&attention.mask).collect()
+            }
+        }
+    }
+}
+
+impl Kernel {
+    /// The type of each node of the body.
+    pub fn types(&self) -> Vec<ScalarType> {
+        let mut types: Vec<ScalarType> = Vec::with_capacity(self.body.len());
+        for node in &self.body {
+            types.push(match *node {
+                Node::Const(value) => value.ty(),
+                Node::Number(position) => self.numbers[position],
+                Node::Index(_) => ScalarType::I64,
+                Node::Load(Load { input, .. }) => self.inputs[input].computed_as(),
+                Node::Binary(op, ..) if op.is_comparison() => ScalarType::Bool,
+                Node::Reduce(op, _) if op.gives_position() => ScalarType::I64,
+                Node::Cast(ty, _) => ty,
+                Node::Unary(_, a) | Node::Binary(_, a, _) | Node::Select(_, a, _) => types[a.0],
+                Node::Narrow(_, a) | Node::Reduce(_, a) => types[a.0],
+                Node::Product => match &self.form {
+                    Form::Contraction(product) => product.ty,
+                    Form::Attention(attention) => attention.ty,
+                    Form::Map | Form::Rows { .. } => unreachable!("only a product's epilogue has a product node"),
+                },
+            });
+        }
+        types
+    }
+
+    /// How each node of the body varies if the first `outer` axes pick a row.
+    pub fn variation(&self, outer: usize) -> Vec<Varies> {
+        let mut variation: Vec<Varies> = Vec::with_capacity(self.body.len());
+        for node in &self.body {
+            let inherited = node.operands().map(|operand| variation[operand.0]).max().unwrap_or(Varies::Never);
+            variation.push(match node {
+                Node::Index(at) | Node::Load(Load { at, .. }) => inherited.max(at.varies(outer)),
+                Node::Reduce(..) => Varies::PerRow,
+                Node::Product => Varies::PerPoint,
+                _ => inherited,
+            });
+        }
+        variation
+    }
+
+    /// Whether `output` may be written over `input`, by the promise at the top of this module.
+    pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
+        let mut stores = self.stores.iter().filter(|store| store.output == output);
+        let (Some(store), None) = (stores.next(), stores.next()) else { return false };
+        self.inputs[input] == self.outputs[output]
+            && self.form.operands().iter().all(|operand| operand.input != input)
+            && self.body.iter().all(|node| match node {
+                Node::Load(load) if load.input == input => load.at == store.at && load.shift.is_none(),
+                _ => true,
+            })
+    }
+}

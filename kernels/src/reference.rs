@@ -1,0 +1,156 @@
+//! Runs a kernel one point at a time, as plainly as possible. Tests hold both back ends to it.
+//!
+//! It panics on an access out of bounds or an ill-typed body, since either is a fault in the test.
+
+use crate::{
+    Affine, Attention, BinaryOp, Contraction, DType, Dim, Fault, Form, Kernel, Node, Operand, ReduceOp, Scalar,
+    ScalarType, Varies,
+};
+
+const ILL_TYPED: &str = "the kernel is ill-typed";
+
+/// Makes the kernel's stores into `outputs`, and returns every check that failed.
+pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: &[Scalar]) -> Vec<Fault> {
+    let launch = Launch { kernel, inputs, numbers };
+    let outer = if let Form::Rows { outer } = kernel.form { outer } else { kernel.axes.len() };
+    let (types, variation) = (kernel.types(), kernel.variation(outer));
+    let mut faults = Vec::new();
+    for row in launch.points(&kernel.axes[..outer]) {
+        let points: Vec<_> = launch.points(&kernel.axes[outer..]).iter().map(|at| [&row, &at[..]].concat()).collect();
+        let where_of = |per_point: bool| if per_point { &points[..] } else { std::slice::from_ref(&row) };
+        // A node that does not vary along the row has a single value.
+        let mut values: Vec<Vec<Scalar>> = Vec::new();
+        let get = |values: &[Vec<Scalar>], node: crate::NodeId, place: usize| {
+            values[node.0][if variation[node.0] == Varies::PerPoint { place } else { 0 }]
+        };
+        for (node, varies) in kernel.body.iter().zip(&variation) {
+            values.push(if let Node::Reduce(op, operand) = *node {
+                vec![reduce(op, types[operand.0], (0..points.len()).map(|place| get(&values, operand, place)))]
+            } else {
+                let places = where_of(*varies == Varies::PerPoint).iter().enumerate();
+                places.map(|(place, point)| launch.evaluate(node, point, |id| get(&values, id, place))).collect()
+            });
+        }
+        for (check, condition) in kernel.checks.iter().enumerate() {
+            for place in 0..values[condition.holds.0].len() {
+                if get(&values, condition.holds, place) == Scalar::Bool(false) {
+                    let details = condition.details.map(|detail| get(&values, detail, place).bits().cast_signed());
+                    faults.push(Fault { check, details });
+                }
+            }
+        }
+        for store in &kernel.stores {
+            let dtype = kernel.outputs[store.output];
+            for (place, point) in where_of(!store.per_row).iter().enumerate() {
+                let start = launch.position(&store.at, point) as usize * dtype.bytes();
+                dtype.write(get(&values, store.value, place), &mut outputs[store.output][start..]);
+            }
+        }
+    }
+    faults
+}
+
+struct Launch<'a> {
+    kernel: &'a Kernel,
+    inputs: &'a [&'a [u8]],
+    numbers: &'a [Scalar],
+}
+
+impl Launch<'_> {
+    fn points(&self, axes: &[Dim]) -> Vec<Vec<i64>> {
+        axes.iter().fold(vec![Vec::new()], |prefixes, axis| {
+            let extend = |prefix: Vec<i64>| (0..axis.resolve(self.numbers)).map(move |i| [&prefix[..], &[i]].concat());
+            prefixes.into_iter().flat_map(extend).collect()
+        })
+    }
+
+    fn position(&self, at: &Affine, point: &[i64]) -> i64 {
+        let steps = at.strides.iter().zip(point).map(|(stride, i)| stride.resolve(self.numbers) * i);
+        at.offset.resolve(self.numbers) + steps.sum::<i64>()
+    }
+
+    fn load(&self, input: usize, position: i64) -> Scalar {
+        let dtype = self.kernel.inputs[input];
+        dtype.read(&self.inputs[input][position as usize * dtype.bytes()..])
+    }
+
+    fn operand(&self, operand: &Operand, outer: &[i64], inner: &[i64]) -> Scalar {
+        self.load(operand.input, self.position(&operand.at, &[outer, inner].concat()))
+    }
+
+    fn evaluate(&self, node: &Node, point: &[i64], get: impl Fn(crate::NodeId) -> Scalar) -> Scalar {
+        match (node, &self.kernel.form) {
+            (Node::Const(value), _) => *value,
+            (Node::Number(position), _) => self.numbers[*position],
+            (Node::Index(at), _) => Scalar::I64(self.position(at, point)),
+            (Node::Load(load), _) if load.guard.is_some_and(|guard| get(guard) == Scalar::Bool(false)) => {
+                Scalar::I64(0).cast(self.kernel.inputs[load.input].computed_as())
+            }
+            (Node::Load(load), _) => {
+                let shift = load.shift.map_or(0, |shift| get(shift).bits().cast_signed());
+                self.load(load.input, self.position(&load.at, point) + shift)
+            }
+            (Node::Unary(op, a), _) => op.apply(get(*a)).expect(ILL_TYPED),
+            (Node::Binary(op, a, b), _) => op.apply(get(*a), get(*b)).expect(ILL_TYPED),
+            (Node::Select(condition, a, b), _) => get(if get(*condition) == Scalar::Bool(true) { *a } else { *b }),
+            (Node::Cast(ty, a), _) => get(*a).cast(*ty),
+            (Node::Narrow(dtype, a), _) => dtype.narrow(get(*a)),
+            (Node::Product, Form::Contraction(product)) => self.contract(product, point),
+            (Node::Product, Form::Attention(attention)) => self.attend(attention, point),
+            (Node::Product | Node::Reduce(..), _) => panic!("{ILL_TYPED}"),
+        }
+    }
+
+    fn contract(&self, product: &Contraction, point: &[i64]) -> Scalar {
+        let terms = self.points(&product.depth).into_iter().map(|depth| {
+            let [a, b] = [&product.lhs, &product.rhs].map(|side| self.operand(side, point, &depth).cast(product.ty));
+            BinaryOp::Mul.apply(a, b).expect(ILL_TYPED)
+        });
+        reduce(ReduceOp::Sum, product.ty, terms)
+    }
+
+    fn attend(&self, attention: &Attention, point: &[i64]) -> Scalar {
+        let [batch @ .., query, feature] = point else { panic!("{ILL_TYPED}") };
+        let read = |operand: &Operand, row: i64, column: i64| float(self.operand(operand, batch, &[row, column]));
+        let score = |key: i64| {
+            let depth = 0..attention.depth.resolve(self.numbers);
+            let dot: f64 = depth.map(|d| read(&attention.query, *query, d) * read(&attention.key, key, d)).sum();
+            let bias = attention.mask.as_ref().map_or(0.0, |mask| match self.kernel.inputs[mask.input] {
+                DType::Bool => read(mask, *query, key).ln(),
+                _ => read(mask, *query, key),
+            });
+            dot * float(self.numbers[attention.scale]) + bias
+        };
+        let keys = attention.keys.resolve(self.numbers);
+        let seen = attention.diagonal.map_or(keys, |diagonal| keys.min(query + diagonal.resolve(self.numbers) + 1));
+        let scores: Vec<f64> = (0..seen).map(score).collect();
+        if scores.iter().all(|score| *score == f64::NEG_INFINITY) {
+            return Scalar::F64(0.0).cast(attention.ty);
+        }
+        let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let weights = scores.iter().map(|score| (score - highest).exp());
+        let mixed: f64 = weights.clone().zip(0..).map(|(w, key)| w * read(&attention.value, key, *feature)).sum();
+        Scalar::F64(mixed / weights.sum::<f64>()).cast(attention.ty)
+    }
+}
+
+fn float(value: Scalar) -> f64 {
+    f64::from_bits(value.cast(ScalarType::F64).bits())
+}
+
+fn reduce(op: ReduceOp, ty: ScalarType, elements: impl Iterator<Item = Scalar>) -> Scalar {
+    let wide = if ty.is_float() { ScalarType::F64 } else { ty };
+    let combine = match op {
+        ReduceOp::Sum => BinaryOp::Add,
+        ReduceOp::Prod => BinaryOp::Mul,
+        ReduceOp::Min | ReduceOp::ArgMin => BinaryOp::Min,
+        ReduceOp::Max | ReduceOp::ArgMax => BinaryOp::Max,
+    };
+    let elements: Vec<Scalar> = elements.map(|element| element.cast(wide)).collect();
+    let total = elements.iter().fold(op.identity(wide), |a, b| combine.apply(a, *b).expect(ILL_TYPED));
+    if !op.gives_position() {
+        return total.cast(ty);
+    }
+    let wins = |x: &Scalar| float(*x).is_nan() || BinaryOp::Eq.apply(*x, total) == Some(Scalar::Bool(true));
+    Scalar::I64(elements.iter().position(wins).unwrap_or(0) as i64)
+}

@@ -1,0 +1,121 @@
+//! What the executor needs from anything that runs kernels: the CPU, a GPU, or the CPU standing in for one.
+
+use std::any::Any;
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tl_kernels::{Fault, Kernel, Scalar};
+
+/// Where a tensor lives and an operation runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum DeviceId {
+    Cpu,
+    Cuda(u32),
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => write!(f, "cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda({ordinal})"),
+        }
+    }
+}
+
+/// One of a GPU's queues. Work on a stream runs in order; work on different streams is ordered only by events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Stream {
+    Compute,
+    Upload,
+    Download,
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Compute => "compute",
+            Self::Upload => "upload",
+            Self::Download => "download",
+        })
+    }
+}
+
+/// Which memory a device is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    /// The device's own.
+    Own,
+    /// Page-locked host memory, which every GPU can copy from and to asynchronously.
+    Pinned,
+}
+
+/// The start of a buffer, in the address space of the device or host that holds it.
+pub type Address = u64;
+
+/// A point in a stream. Only the kind of device that recorded it knows what is inside.
+#[derive(Clone)]
+pub struct Event(pub Rc<dyn Any>);
+
+#[derive(Debug)]
+pub enum DeviceError {
+    OutOfMemory,
+    /// Worded for the user.
+    Failed(String),
+}
+
+/// One run of a kernel, on the compute stream.
+pub struct Launch<'a> {
+    /// What [`Device::prepare`] gave for the kernel.
+    pub kernel: usize,
+    pub inputs: &'a [Address],
+    pub outputs: &'a [Address],
+    pub numbers: &'a [Scalar],
+    /// Added to the position of a check that fails, since many places share one kernel.
+    pub first_check: usize,
+}
+
+pub trait Device {
+    /// The GPU's model, or `None` for the CPU, also when it stands in for a GPU.
+    fn gpu_name(&self) -> Option<&str>;
+
+    /// Compiles kernels, all at once so that it can be done in parallel, and gives a handle for each.
+    fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<usize>, DeviceError>;
+
+    /// Uninitialised memory, aligned to at least 64 bytes. `bytes` is not 0.
+    fn allocate(&mut self, memory: Memory, bytes: usize) -> Result<Address, DeviceError>;
+
+    /// # Safety
+    /// `address` came from `allocate` with these arguments, and no queued work and nobody else still uses it.
+    unsafe fn release(&mut self, memory: Memory, address: Address, bytes: usize);
+
+    /// # Safety
+    /// The buffers are this device's, and hold every element that the kernel reaches with these numbers. They stay
+    /// allocated, and are ordered against other streams' accesses, until the kernel has run.
+    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError>;
+
+    /// Queues a copy: from pinned memory on `Upload`, to pinned memory on `Download`, within the device on `Compute`.
+    ///
+    /// # Safety
+    /// Both ranges are `bytes` long and do not overlap. They stay allocated, and are ordered against the host's and
+    /// other streams' accesses, until the copy has run.
+    unsafe fn copy(&mut self, stream: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError>;
+
+    /// An event that happens when all the work now on `stream` has run.
+    fn record(&mut self, stream: Stream) -> Result<Event, DeviceError>;
+
+    /// Makes later work on `stream` wait for one of this device's events. The host goes on.
+    fn wait(&mut self, stream: Stream, event: &Event) -> Result<(), DeviceError>;
+
+    fn has_happened(&mut self, event: &Event) -> Result<bool, DeviceError>;
+
+    /// Makes the host wait for one of this device's events.
+    fn synchronize(&mut self, event: &Event) -> Result<(), DeviceError>;
+
+    /// Makes the host wait for all of this device's streams.
+    fn finish(&mut self) -> Result<(), DeviceError>;
+
+    /// Gives and clears a failed check. It sees at least the kernels that the host has waited for, and costs next to
+    /// nothing when none failed.
+    fn take_fault(&mut self) -> Result<Option<Fault>, DeviceError>;
+}
