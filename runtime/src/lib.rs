@@ -3,3 +3,5 @@
 //! This crate is internal to tl: nothing in it is promised to stay as it is.
 
 pub mod device;
+pub mod files;
+pub mod host;

@@ -1,0 +1,88 @@
+//! The types and values of the operations that depend on their operands alone.
+
+use super::HostValue::{Bool, Float, Int, Str, Tensor};
+use super::{HostError, HostOp, HostTensor, HostValue, Kind, Literal, indexing, show};
+use crate::files::Tokenizer;
+
+/// The kind that `op` gives for operands of these kinds, or `None` if it does not apply to them.
+///
+/// It is also `None` for an operation that needs a tensor, gives one, or gives nothing.
+pub fn result_kind(op: &HostOp, operands: &[Kind]) -> Option<Kind> {
+    use Kind::{Bool, Int, Str};
+    match (op, operands) {
+        (HostOp::Constant(constant), []) => Some(constant.kind()),
+        (HostOp::Unary(op), &[operand]) => op.result_kind(operand),
+        (HostOp::Binary(op), &[left, right]) => op.result_kind(left, right),
+        (HostOp::Select, &[Bool, if_true, if_false]) => if_true.common(if_false),
+        (HostOp::Pick, [Int, first, rest @ ..]) => rest.iter().try_fold(*first, |kind, other| kind.common(*other)),
+        (HostOp::Concat, _) => operands.iter().all(|kind| *kind == Str).then_some(Str),
+        (HostOp::In, [Str, Str]) => Some(Bool),
+        (HostOp::Show, [_]) => Some(Str),
+        (HostOp::Format(spec), &[operand]) => spec.check(operand).ok().map(|()| Str),
+        (HostOp::Len, [Str])
+        | (HostOp::Index | HostOp::SliceBound { .. } | HostOp::SliceLength { .. }, [Int, Int])
+        | (HostOp::RangeLength, [Int, Int, Int]) => Some(Int),
+        _ => None,
+    }
+}
+
+/// The result of any operation but `Print`, `Require`, `Load` and `Encode`, which need a [`Host`](super::Host).
+pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostError> {
+    let result = match (op, operands) {
+        (HostOp::Constant(constant), []) => Some(constant.clone().into()),
+        (HostOp::Unary(op), [operand]) => op.apply(operand)?,
+        (HostOp::Binary(op), [left, right]) => op.apply(left, right)?,
+        (HostOp::Select, [Bool(condition), choices @ ..]) if choices.len() == 2 => {
+            Some(promoted(choices, usize::from(!condition)))
+        }
+        (HostOp::Pick, [Int(index), choices @ ..]) => {
+            Some(promoted(choices, indexing::wrap(*index, choices.len() as i64)? as usize))
+        }
+
+        (HostOp::Concat, _) => Some(Str(show::joined(operands).into())),
+        (HostOp::In, [Str(part), Str(whole)]) => Some(Bool(whole.contains(&**part))),
+        (HostOp::Len, [Str(text)]) => Some(Int(text.chars().count() as i64)),
+        (HostOp::Show, [value]) => Some(Str(value.to_string().into())),
+        (HostOp::Format(spec), [value]) => Some(Str(spec.apply(value)?.into())),
+
+        (HostOp::Index, &[Int(index), Int(size)]) => Some(Int(indexing::wrap(index, size)?)),
+        (HostOp::SliceBound { backwards }, &[Int(bound), Int(size)]) => {
+            Some(Int(indexing::slice_bound(bound, size, *backwards)))
+        }
+        (&HostOp::SliceLength { step }, &[Int(start), Int(stop)])
+        | (HostOp::RangeLength, &[Int(start), Int(stop), Int(step)]) => {
+            Some(Int(indexing::range_length(start, stop, step)?))
+        }
+
+        (HostOp::Item, [Tensor(tensor)]) => Some(tensor.item()?),
+        (HostOp::Literal(literal), []) => Some(Tensor(literal.to_tensor())),
+        (HostOp::Pack { dtype, shape }, _) => {
+            Some(Tensor(Literal::from_numbers(*dtype, shape.clone(), operands)?.to_tensor()))
+        }
+        (HostOp::Decode(tokenizer), [Tensor(ids)]) if ids.dtype.is_integer() => Some(decode(tokenizer, ids)?),
+        _ => None,
+    };
+    result.ok_or_else(|| does_not_apply(op, operands))
+}
+
+/// One of `choices`, as wide as the widest number among them, so that its kind does not depend on the choice.
+fn promoted(choices: &[HostValue], position: usize) -> HostValue {
+    let chosen = &choices[position];
+    let widened = match chosen {
+        Bool(_) | Int(_) if choices.iter().any(|other| matches!(other, Float(_))) => chosen.as_float().map(Float),
+        Bool(_) if choices.iter().any(|other| matches!(other, Int(_))) => chosen.as_int().map(Int),
+        _ => None,
+    };
+    widened.unwrap_or_else(|| chosen.clone())
+}
+
+fn decode(tokenizer: &Tokenizer, ids: &HostTensor) -> Result<HostValue, HostError> {
+    let ids = (0..ids.element_count()).filter_map(|position| ids.element(position).as_int());
+    Ok(Str(tokenizer.decode(ids)?.into()))
+}
+
+fn does_not_apply(op: &HostOp, operands: &[HostValue]) -> HostError {
+    let describe = |value: &HostValue| value.kind().map_or_else(|| "tensor".to_owned(), |kind| kind.to_string());
+    let kinds: Vec<String> = operands.iter().map(describe).collect();
+    HostError::new(format!("`{op}` does not apply to ({})", kinds.join(", ")))
+}

@@ -1,0 +1,75 @@
+//! Everything that a plan does on the host and that is not a kernel: numbers, strings, checks, output and files.
+//!
+//! The compiler folds constants with [`evaluate`], which is also what [`Host::run`] calls, so a number is the same
+//! whenever it is computed.
+
+mod arithmetic;
+mod error;
+mod evaluate;
+mod format;
+mod indexing;
+mod op;
+mod show;
+mod tensor;
+mod value;
+
+use std::io::{ErrorKind, Write};
+
+use smallvec::{SmallVec, smallvec};
+use tl_kernels::DType;
+
+pub use arithmetic::{BinaryOp, UnaryOp};
+pub use error::HostError;
+pub use evaluate::{evaluate, result_kind};
+pub use format::FormatSpec;
+pub use op::{Effect, HostOp};
+pub use tensor::{HostTensor, Literal, SharedBytes};
+pub use value::{Constant, HostValue, Kind};
+
+use crate::files::{MappedFiles, Tokenizer};
+
+/// The results of one operation. They never need the heap.
+pub type HostResults = SmallVec<[HostValue; 2]>;
+
+/// What host operations share during one run.
+pub struct Host {
+    output: Box<dyn Write>,
+    files: MappedFiles,
+}
+
+impl Host {
+    /// `print` writes to `output`.
+    pub fn new(output: Box<dyn Write>) -> Self {
+        Self { output, files: MappedFiles::default() }
+    }
+
+    /// Runs `op`. [`HostOp`] lists the operands and results of each.
+    pub fn run(&mut self, op: &HostOp, operands: &[HostValue]) -> Result<HostResults, HostError> {
+        match (op, operands) {
+            (HostOp::Print, _) => self.print(operands).map(|()| smallvec![]),
+            (HostOp::Require(message), [HostValue::Bool(holds), values @ ..]) => match holds {
+                true => Ok(smallvec![]),
+                false => Err(HostError::new(show::fill(message, values))),
+            },
+            (HostOp::Load(stored), []) => Ok(smallvec![HostValue::Tensor(self.files.load(stored)?)]),
+            (HostOp::Encode(tokenizer), [HostValue::Str(text)]) => encode(tokenizer, text),
+            _ => Ok(smallvec![evaluate(op, operands)?]),
+        }
+    }
+
+    fn print(&mut self, pieces: &[HostValue]) -> Result<(), HostError> {
+        let text = show::joined(pieces);
+        let written = self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush());
+        written.map_err(|error| HostError {
+            output_closed: error.kind() == ErrorKind::BrokenPipe,
+            ..HostError::new(format!("cannot print: {error}"))
+        })
+    }
+}
+
+fn encode(tokenizer: &Tokenizer, text: &str) -> Result<HostResults, HostError> {
+    let ids = tokenizer.encode(text)?;
+    let bytes: Vec<u8> = ids.iter().flat_map(|&id| i64::from(id).to_le_bytes()).collect();
+    let tensor = HostTensor { dtype: DType::I64, shape: vec![ids.len()], bytes: bytes.into() };
+    Ok(smallvec![HostValue::Int(ids.len() as i64), HostValue::Tensor(tensor)])
+}

@@ -1,0 +1,131 @@
+//! The host operations, with their operands, results and effects.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tl_kernels::DType;
+
+use super::{BinaryOp, Constant, FormatSpec, HostValue, Literal, UnaryOp};
+use crate::files::{StoredTensor, Tokenizer};
+
+/// An operation on the host. Each variant's comment starts with `operands -> results`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum HostOp {
+    /// `-> number or str`
+    Constant(Constant),
+    /// `number -> number`
+    Unary(UnaryOp),
+    /// `number, number -> number`; `==` and `!=` also take two strings.
+    Binary(BinaryOp),
+    /// `bool, if true, if false -> either`. Numbers of different kinds promote to the wider one.
+    Select,
+    /// `int, choices... -> one of them`. A negative index counts from the end. Numbers promote as in `Select`.
+    Pick,
+
+    /// `str... -> str`
+    Concat,
+    /// `str, str -> bool`: whether the first is part of the second.
+    In,
+    /// `str -> int`: the number of characters.
+    Len,
+    /// `any value -> str`: what `print` writes for it.
+    Show,
+    /// `number or str -> str`: what `f"{value:spec}"` gives.
+    Format(FormatSpec),
+    /// `str... ->`: writes the operands with nothing between or after them, and flushes.
+    Print,
+
+    /// `index: int, size: int -> int` in `0..size`. A negative index counts from the end.
+    Index,
+    /// `bound: int, size: int -> int`: the start or stop of a slice, wrapped and clamped as Python does, to `0..=size`
+    /// or, for a negative step, to `-1..size`.
+    ///
+    /// Bounds that are left out must not go through this. They are `0` and `size`, or `size - 1` and `-1` backwards.
+    SliceBound { backwards: bool },
+    /// `start: int, stop: int -> int`: the length of a slice whose bounds came from `SliceBound`. `step` is not 0.
+    SliceLength { step: i64 },
+    /// `start: int, stop: int, step: int -> int`: `len(range(start, stop, step))`.
+    RangeLength,
+    /// `bool, any value... ->`: unless the first is true, fails with this message, each `{}` filled with the next value.
+    Require(Arc<str>),
+
+    /// `tensor -> number`. The tensor must have one element.
+    Item,
+    /// `-> tensor`
+    Literal(Literal),
+    /// `number... -> tensor`, filled in row-major order as [`Literal::from_numbers`] does.
+    Pack { dtype: DType, shape: Vec<usize> },
+    /// `-> tensor`, mapped from its file. It must still have the dtype and shape that the compiler saw.
+    Load(StoredTensor),
+    /// `str -> n: int, i64[n]`
+    Encode(Tokenizer),
+    /// `integer tensor -> str`. Special tokens are kept.
+    Decode(Tokenizer),
+}
+
+/// What the compiler may do with an operation. Each allows less than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Effect {
+    /// It may be shared, hoisted and dropped.
+    Pure,
+    /// It may be shared and dropped, but must not run where the program would not have run it.
+    MayFail,
+    /// It may only be dropped.
+    Reads,
+    /// It always runs, in order.
+    Writes,
+}
+
+impl HostOp {
+    pub fn effect(&self) -> Effect {
+        let fails_if = |may_fail| if may_fail { Effect::MayFail } else { Effect::Pure };
+        match self {
+            Self::Unary(op) => fails_if(op.may_fail()),
+            Self::Binary(op) => fails_if(op.may_fail()),
+            Self::Pack { dtype, .. } => fails_if(dtype.is_integer()),
+            Self::Constant(_) | Self::Literal(_) | Self::Select => Effect::Pure,
+            Self::Concat | Self::In | Self::Len | Self::Show => Effect::Pure,
+            Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
+            Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
+            Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
+            Self::Load(_) => Effect::Reads,
+            Self::Print | Self::Require(_) => Effect::Writes,
+        }
+    }
+}
+
+/// As in IR text, where the operands and the types of the results follow.
+impl fmt::Display for HostOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LONGEST_LITERAL: usize = 16;
+        match self {
+            Self::Constant(constant) => write!(f, "const {constant}"),
+            Self::Unary(op) => f.write_str(op.name()),
+            Self::Binary(op) => f.write_str(op.name()),
+            Self::Select => f.write_str("select"),
+            Self::Pick => f.write_str("pick"),
+            Self::Concat => f.write_str("concat"),
+            Self::In => f.write_str("in"),
+            Self::Len => f.write_str("len"),
+            Self::Show => f.write_str("show"),
+            Self::Format(spec) => write!(f, "format \"{spec}\""),
+            Self::Print => f.write_str("print"),
+            Self::Index => f.write_str("index"),
+            Self::SliceBound { backwards: false } => f.write_str("slice_bound"),
+            Self::SliceBound { backwards: true } => f.write_str("slice_bound_backwards"),
+            Self::SliceLength { step: 1 } => f.write_str("slice_length"),
+            Self::SliceLength { step } => write!(f, "slice_length(step {step})"),
+            Self::RangeLength => f.write_str("range_length"),
+            Self::Require(message) => write!(f, "require {}", Constant::Str(message.clone())),
+            Self::Item => f.write_str("item"),
+            Self::Literal(literal) => match literal.to_tensor() {
+                small if small.element_count() <= LONGEST_LITERAL => write!(f, "literal {}", HostValue::Tensor(small)),
+                large => write!(f, "literal <{} elements>", large.element_count()),
+            },
+            Self::Pack { .. } => f.write_str("pack"),
+            Self::Load(stored) => write!(f, "load {:?} from {:?}", stored.name, stored.source.file_name()),
+            Self::Encode(tokenizer) => write!(f, "encode {:?}", tokenizer.source().file_name()),
+            Self::Decode(tokenizer) => write!(f, "decode {:?}", tokenizer.source().file_name()),
+        }
+    }
+}

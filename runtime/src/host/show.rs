@@ -1,0 +1,64 @@
+//! What `print` writes for a value.
+
+use std::fmt;
+
+use super::format::float_repr;
+use super::{HostTensor, HostValue};
+
+/// A tensor with more elements than this is shortened.
+const MOST_SHOWN: usize = 1000;
+/// How many items a shortened dimension keeps at each end.
+const EDGE: usize = 3;
+
+impl fmt::Display for HostValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Float(value) => f.write_str(&float_repr(*value)),
+            Self::Str(text) => f.write_str(text),
+            Self::Tensor(tensor) => {
+                // An empty tensor is measured by its brackets, of which it can have any number.
+                let leaves = tensor.shape.iter().take_while(|size| **size > 0);
+                let shortened = leaves.fold(1, |count, size| size.saturating_mul(count)) > MOST_SHOWN;
+                write_part(f, tensor, &tensor.shape, 0, shortened)
+            }
+        }
+    }
+}
+
+/// Writes part number `position` among the parts of `tensor` that have the trailing dimensions `shape`.
+fn write_part(
+    f: &mut fmt::Formatter<'_>,
+    tensor: &HostTensor,
+    shape: &[usize],
+    position: usize,
+    shortened: bool,
+) -> fmt::Result {
+    let Some((&size, inner)) = shape.split_first() else {
+        return match tensor.element(position) {
+            HostValue::Float(value) => f.write_str(&float_repr(format!("{value:.5e}").parse().unwrap_or(value))),
+            exact => write!(f, "{exact}"),
+        };
+    };
+    let skipped = if shortened && size > 2 * EDGE { EDGE..size - EDGE } else { 0..0 };
+    f.write_str("[")?;
+    for index in (0..skipped.start).chain(skipped.end..size) {
+        if index > 0 {
+            f.write_str(if index == skipped.end { ", ..., " } else { ", " })?;
+        }
+        write_part(f, tensor, inner, position.wrapping_mul(size).wrapping_add(index), shortened)?;
+    }
+    f.write_str("]")
+}
+
+pub(super) fn joined(pieces: &[HostValue]) -> String {
+    pieces.iter().map(HostValue::to_string).collect()
+}
+
+/// `template` with each `{}` replaced by the next value. Holes that no value is left for stay as they are.
+pub(super) fn fill(template: &str, values: &[HostValue]) -> String {
+    let mut pieces = template.splitn(values.len() + 1, "{}");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.zip(values).fold(first, |text, (piece, value)| format!("{text}{value}{piece}"))
+}
