@@ -6,6 +6,8 @@ mod dtype;
 mod kernel;
 mod ops;
 pub mod reference;
+#[cfg(feature = "samples")]
+pub mod samples;
 
 pub use dtype::{DType, Scalar, ScalarType};
 pub use kernel::{

@@ -1,0 +1,86 @@
+//! Kernels with their inputs, which hold each back end to [`crate::reference`].
+
+mod builder;
+pub mod maps;
+pub mod products;
+pub mod rows;
+
+pub use builder::Builder;
+
+use crate::{DType, Fault, Kernel, Scalar, ScalarType, reference};
+
+/// One launch of a kernel.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub name: String,
+    pub kernel: Kernel,
+    pub inputs: Vec<Vec<u8>>,
+    /// What each output holds before the launch. Elements that are not stored must keep it.
+    pub outputs: Vec<Vec<u8>>,
+    pub numbers: Vec<Scalar>,
+    /// `(input, output)` pairs that start out equal, and that a test should give the same memory.
+    pub in_place: Vec<(usize, usize)>,
+    /// The size of the terms that may cancel in a result, which rounding errors are relative to.
+    pub magnitude: f64,
+}
+
+/// Every form, node, operation and dtype, at sizes that a simulated GPU runs in moments.
+pub fn all() -> Vec<Sample> {
+    [maps::all(), rows::all(), products::all()].concat()
+}
+
+/// What the reference makes of a sample.
+pub struct Expected<'a> {
+    sample: &'a Sample,
+    outputs: Vec<Vec<u8>>,
+    faults: Vec<Fault>,
+}
+
+impl Sample {
+    pub fn expected(&self) -> Expected<'_> {
+        let inputs: Vec<&[u8]> = self.inputs.iter().map(Vec::as_slice).collect();
+        let mut outputs = self.outputs.clone();
+        let faults = reference::run(&self.kernel, &inputs, &mut outputs, &self.numbers);
+        Expected { sample: self, outputs, faults }
+    }
+
+    /// Panics unless a launch's results are the reference's, up to rounding.
+    pub fn assert_matches(&self, outputs: &[Vec<u8>], fault: Option<Fault>) {
+        self.expected().assert_matches(outputs, fault);
+    }
+}
+
+impl Expected<'_> {
+    /// Panics unless a launch's results are these, up to rounding.
+    pub fn assert_matches(&self, outputs: &[Vec<u8>], fault: Option<Fault>) {
+        let Sample { name, kernel, magnitude, .. } = self.sample;
+        let fault_is_right = fault.map_or(self.faults.is_empty(), |fault| self.faults.contains(&fault));
+        assert!(fault_is_right, "{name}: got {fault:?}, expected {:?}\n{kernel}", self.faults.first());
+        let sizes = |outputs: &[Vec<u8>]| outputs.iter().map(Vec::len).collect::<Vec<_>>();
+        assert_eq!(sizes(outputs), sizes(&self.outputs), "{name}: the sizes of the outputs");
+        for (output, &dtype) in kernel.outputs.iter().enumerate() {
+            let [got, expected] = [outputs, &self.outputs].map(|all| all[output].chunks(dtype.bytes()));
+            for (element, (got, expected)) in got.zip(expected).enumerate() {
+                assert!(
+                    got == expected || is_close(dtype, got, expected, *magnitude),
+                    "{name}: out{output}[{element}] is {}, expected {}\n{kernel}",
+                    dtype.read(got),
+                    dtype.read(expected),
+                );
+            }
+        }
+    }
+}
+
+fn is_close(dtype: DType, got: &[u8], expected: &[u8], magnitude: f64) -> bool {
+    let (relative, least) = match dtype {
+        DType::F16 => (1e-3, 1e-7),
+        DType::BF16 => (8e-3, 1e-40),
+        DType::F32 => (6e-7, 3e-45),
+        DType::F64 => (2e-15, 1e-323),
+        _ => return false,
+    };
+    let [got, expected] = [got, expected].map(|bytes| f64::from_bits(dtype.read(bytes).cast(ScalarType::F64).bits()));
+    let is_near = expected.is_finite() && (got - expected).abs() <= relative * (expected.abs() + magnitude) + least;
+    is_near || (got.is_nan() && expected.is_nan())
+}

@@ -1,0 +1,169 @@
+//! Samples of [`Form::Contraction`] and [`Form::Attention`].
+
+use super::maps::{gelu, within};
+use super::{Builder, Sample};
+use crate::BinaryOp::Add;
+use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I64};
+use crate::{Attention, Contraction, Dim, Form, Node, NodeId, Scalar};
+
+pub(super) fn all() -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for layout in [Layout::Plain, Layout::Transposed] {
+        let sizes = [[1, 70, 133], [3, 37, 70], [35, 67, 19], [45, 1, 50], [1, 1, 300]];
+        samples.extend(sizes.map(|sizes| linear(F32, layout, sizes)));
+        samples.extend([linear(F16, layout, [1, 66, 40]), linear(BF16, layout, [9, 35, 21])]);
+        samples.extend([[1, 64, 48], [16, 40, 24]].map(|sizes| linear(F32, layout, sizes).sized_at_run_time()));
+    }
+    samples.extend([[0, 4, 4], [3, 5, 0]].map(|sizes| linear(F32, Layout::Plain, sizes).sized_at_run_time()));
+    samples.extend([[F32, F32], [F64, F64], [I64, I64], [I64, I8], [F16, BF16], [F64, F32]].map(batched));
+    samples.extend([windows(40, 5, 3, 16), convolution(2, 7, 3, 5), outer_product(), checked_product()]);
+    samples.extend(attention_samples());
+    samples
+}
+
+/// How a matrix of weights is stored.
+#[derive(Clone, Copy, Debug)]
+pub enum Layout {
+    /// `[depth, columns]`
+    Plain,
+    /// `[columns, depth]`
+    Transposed,
+}
+
+/// The axes of a contraction: batch, rows, columns and depth.
+pub type Groups<'a> = [&'a [i64]; 4];
+
+/// Starts a contraction in the type of its left operand, and returns its product node.
+pub fn contraction(name: &str, groups: Groups, operands: [(DType, &[i64]); 2]) -> (Builder, NodeId) {
+    let [batch, rows, _, depth] = groups;
+    let mut b = Builder::new(format!("{name} of {operands:?} over {depth:?}"), Form::Map, &groups[..3].concat());
+    let [lhs, rhs] = operands.map(|(dtype, strides)| b.operand(dtype, &groups.concat(), strides));
+    let (depth, ty) = (depth.iter().copied().map(Dim::Const).collect(), operands[0].0.computed_as());
+    b.set_form(Form::Contraction(Contraction { batch: batch.len(), rows: rows.len(), depth, lhs, rhs, ty }));
+    let product = b.node(Node::Product);
+    (b, product)
+}
+
+/// `residual += gelu(x @ weights + bias)`. As in a compiled program, an axis of extent 1 is left out.
+pub fn linear(weights: DType, layout: Layout, [rows, columns, depth]: [i64; 3]) -> Sample {
+    let kept = |strides: &[i64]| -> Vec<i64> {
+        strides.iter().zip([rows, columns, 0]).filter(|(_, extent)| *extent != 1).map(|(stride, _)| *stride).collect()
+    };
+    let group = |extent: i64| if extent == 1 { Vec::new() } else { vec![extent] };
+    let weight_strides = match layout {
+        Layout::Plain => [0, 1, columns],
+        Layout::Transposed => [0, depth, 1],
+    };
+    let operands = [(F32, &kept(&[depth, 0, 1])[..]), (weights, &kept(&weight_strides)[..])];
+    let (mut b, product) = contraction("linear", [&[], &group(rows), &group(columns), &[depth]], operands);
+    let (bias, residual) = (b.load(F32, &kept(&[0, 1])), b.load(F32, &kept(&[columns, 1])));
+    let biased = b.binary(Add, product, bias);
+    let activated = gelu(&mut b, biased);
+    let y = b.binary(Add, residual, activated);
+    b.overwrite(residual, y);
+    b.finish(depth as f64 / 4.0 + 2.0)
+}
+
+/// A transposed left operand, a right one shared by part of the batch, and a transposed result.
+fn batched([lhs, rhs]: [DType; 2]) -> Sample {
+    let operands = [(lhs, &[297, 99, 1, 0, 9][..]), (rhs, &[0, 198, 0, 1, -18][..])];
+    let (mut b, product) = contraction("batches", [&[2, 3], &[9], &[18], &[11]], operands);
+    b.store(lhs, &[486, 162, 1, 9], product);
+    b.finish(4.0)
+}
+
+/// Overlapping windows of a series, against transposed weights.
+pub fn windows(count: i64, length: i64, channels: i64, features: i64) -> Sample {
+    let depth = length * channels;
+    let operands = [(F32, &[channels, 0, 1][..]), (F32, &[0, depth, 1][..])];
+    let (mut b, product) = contraction("windows", [&[], &[count], &[features], &[depth]], operands);
+    b.store(F32, &[features, 1], product);
+    b.finish(depth as f64 / 4.0)
+}
+
+/// A 3 by 3 convolution, whose rows and depth have three axes each.
+pub fn convolution(images: i64, side: i64, channels: i64, filters: i64) -> Sample {
+    let (area, out) = (side * side, side - 2);
+    let image_strides = [channels * area, side, 1, 0, area, side, 1];
+    let operands = [(F32, &image_strides[..]), (F32, &[0, 0, 0, channels * 9, 9, 3, 1][..])];
+    let (mut b, product) =
+        contraction("convolution", [&[], &[images, out, out], &[filters], &[channels, 3, 3]], operands);
+    b.store(F32, &[filters * out * out, out, 1, out * out], product);
+    b.finish(channels as f64 * 3.0)
+}
+
+/// No depth axis, and two column axes.
+fn outer_product() -> Sample {
+    let (mut b, product) = contraction("outer", [&[], &[7], &[3, 5], &[]], [(F32, &[1, 0, 0]), (F32, &[0, 1, 3])]);
+    b.store(F32, &[15, 5, 1], product);
+    b.finish(0.0)
+}
+
+/// An epilogue with a position, a failing check and two outputs.
+fn checked_product() -> Sample {
+    let (mut b, product) = contraction("checked", [&[], &[5], &[6], &[4]], [(I64, &[4, 0, 1]), (I64, &[0, 1, 6])]);
+    let position = b.index(0, &[6, 1]);
+    let (valid, sum) = (within(&mut b, position, 29), b.binary(Add, product, position));
+    b.check(valid, [position, product]);
+    b.store(I64, &[6, 1], sum);
+    b.store(I8, &[1, 5], product);
+    b.finish(0.0)
+}
+
+/// Attention over heads that are interleaved in memory, as in a cache of keys and values.
+#[derive(Clone, Copy, Debug)]
+pub struct Heads {
+    pub dtype: DType,
+    pub heads: i64,
+    pub queries: i64,
+    pub keys: i64,
+    pub depth: i64,
+    pub features: i64,
+    pub mask: Option<DType>,
+    pub diagonal: Option<i64>,
+    /// Whether the keys and values are stored with their two axes swapped.
+    pub transposed: bool,
+}
+
+impl Heads {
+    /// The last `queries` positions of `keys`, each of which sees those up to itself.
+    pub fn causal(heads: i64, queries: i64, keys: i64, depth: i64) -> Self {
+        let diagonal = Some(keys - queries);
+        Self { dtype: F32, heads, queries, keys, depth, features: depth, mask: None, diagonal, transposed: false }
+    }
+
+    pub fn sample(self) -> Sample {
+        let Self { dtype, heads, queries, keys, depth, features, .. } = self;
+        let mut b = Builder::new(format!("{self:?}"), Form::Map, &[heads, queries, features]);
+        let ty = dtype.computed_as();
+        let query = b.operand(dtype, &[heads, queries, depth], &[depth, heads * depth, 1]);
+        let [key, value] = [depth, features].map(|width| {
+            let strides = if self.transposed { [keys * width, 1, keys] } else { [width, heads * width, 1] };
+            b.operand(dtype, &[heads, keys, width], &strides)
+        });
+        let mask = self.mask.map(|dtype| b.operand(dtype, &[heads, queries, keys], &[0, keys, 1]));
+        let scale = b.number(Scalar::F64(2.0 / (depth.max(1) as f64).sqrt()).cast(ty));
+        let (keys, depth, diagonal) = (Dim::Const(keys), Dim::Const(depth), self.diagonal.map(Dim::Const));
+        b.set_form(Form::Attention(Box::new(Attention { keys, depth, query, key, value, mask, diagonal, scale, ty })));
+        let product = b.node(Node::Product);
+        let y = b.with_constant(Add, product, 0.5);
+        b.store(dtype, &[features, heads * features, 1], y);
+        b.finish(2.0)
+    }
+}
+
+fn attention_samples() -> Vec<Sample> {
+    let (decoding, prompt) = (Heads::causal(2, 1, 150, 16), Heads::causal(2, 19, 19, 8));
+    let mut samples = vec![Heads::causal(2, 1, 9, 64), Heads::causal(1, 35, 70, 5), Heads::causal(1, 3, 0, 4)];
+    for shape in [decoding, prompt] {
+        samples.extend([
+            shape,
+            Heads { mask: Some(Bool), ..shape },
+            Heads { mask: Some(F32), diagonal: None, features: 3, ..shape },
+            Heads { dtype: F64, transposed: true, ..shape },
+            Heads { dtype: BF16, diagonal: Some(-2), ..shape },
+        ]);
+    }
+    let at_run_time = [decoding, prompt, Heads::causal(2, 0, 5, 4)].map(|shape| shape.sample().sized_at_run_time());
+    samples.into_iter().map(Heads::sample).chain(at_run_time).collect()
+}
