@@ -5,3 +5,4 @@
 pub mod device;
 pub mod files;
 pub mod host;
+pub mod plan;

@@ -1,0 +1,96 @@
+//! Builds a program an instruction at a time, and can take back what it built.
+
+use std::collections::HashMap;
+
+use tl_runtime::host::Effect;
+
+use super::{Block, Instruction, Op, Program, Type, Value, Values};
+use crate::source::Span;
+
+/// What makes two instructions interchangeable.
+type Key = (Op, Vec<Value>);
+
+#[derive(Default)]
+pub struct Builder {
+    pub values: Values,
+    current: OpenBlock,
+    /// The blocks around the current one, outermost first.
+    around: Vec<OpenBlock>,
+}
+
+#[derive(Default)]
+struct OpenBlock {
+    block: Block,
+    /// Where in the block each shared number is computed.
+    shared: HashMap<Key, usize>,
+}
+
+/// A moment that [`Builder::roll_back`] returns to.
+#[derive(Clone, Copy)]
+pub struct Checkpoint {
+    values: usize,
+    depth: usize,
+    instructions: usize,
+}
+
+impl Builder {
+    pub fn push(&mut self, instruction: Instruction) {
+        self.current.block.instructions.push(instruction);
+    }
+
+    /// Adds an instruction that has one result.
+    pub fn emit(&mut self, op: Op, operands: Vec<Value>, ty: Type, span: Span) -> Value {
+        let result = self.values.add(ty);
+        self.push(Instruction::new(op, operands, vec![result], span));
+        result
+    }
+
+    /// As [`Self::emit`], but gives an equal number's value if one is in scope, so that sizes made of them are equal.
+    pub fn emit_number(&mut self, op: Op, operands: Vec<Value>, ty: Type, span: Span) -> Value {
+        if op.effect() > Effect::MayFail || operands.iter().any(|&operand| self.values.is_tensor(operand)) {
+            return self.emit(op, operands, ty, span);
+        }
+        let key = (op, operands);
+        let earlier = |open: &OpenBlock| Some(open.block.instructions[*open.shared.get(&key)?].results[0]);
+        if let Some(value) = self.around.iter().chain([&self.current]).find_map(earlier) {
+            return value;
+        }
+        self.current.shared.insert(key.clone(), self.current.block.instructions.len());
+        self.emit(key.0, key.1, ty, span)
+    }
+
+    /// Makes `block` the one that instructions go to: a new one, or one that was closed and is to be added to.
+    pub fn open(&mut self, block: Block) {
+        let outer = std::mem::replace(&mut self.current, OpenBlock { block, shared: HashMap::new() });
+        self.around.push(outer);
+    }
+
+    /// Goes back to the block around the current one, and gives the current one.
+    pub fn close(&mut self) -> Block {
+        let outer = self.around.pop().expect("a block is open");
+        std::mem::replace(&mut self.current, outer).block
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        let instructions = self.current.block.instructions.len();
+        Checkpoint { values: self.values.len(), depth: self.around.len(), instructions }
+    }
+
+    /// Forgets the values, instructions and blocks since `checkpoint`, whose block must still be open.
+    pub fn roll_back(&mut self, checkpoint: Checkpoint) {
+        while self.around.len() > checkpoint.depth {
+            self.close();
+        }
+        for undone in self.current.block.instructions.drain(checkpoint.instructions..) {
+            let key = (undone.op, undone.operands);
+            if self.current.shared.get(&key).is_some_and(|&position| position >= checkpoint.instructions) {
+                self.current.shared.remove(&key);
+            }
+        }
+        self.values.0.truncate(checkpoint.values);
+    }
+
+    pub fn finish(self) -> Program {
+        Program { values: self.values, kernels: Vec::new(), body: self.current.block }
+    }
+}

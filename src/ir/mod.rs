@@ -1,0 +1,157 @@
+//! The intermediate representation: typed SSA with structured control flow.
+//!
+//! Every value is defined once, as a block's parameter or an instruction's result, and never changes. A block may use
+//! the values of the blocks around it; values leave it only through its closing [`Op::Yield`].
+
+mod builder;
+mod op;
+mod size;
+mod text;
+mod types;
+mod verify;
+mod view;
+
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tl_kernels::Kernel;
+
+pub use builder::{Builder, Checkpoint};
+pub use op::{Argument, Elementwise, Launch, Op, Pick};
+pub use size::Size;
+pub use tl_runtime::plan::Destination;
+pub use types::{Placement, TensorType, Type};
+pub use verify::{Stage, verify};
+pub use view::{Coordinate, Window};
+
+use crate::source::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+
+impl Value {
+    /// A small number that no other value of the program has.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub values: Values,
+    /// The kernels that [`Op::Launch`] refers to. No two are equal.
+    pub kernels: Vec<Arc<Kernel>>,
+    pub body: Block,
+}
+
+/// What is known about each value.
+#[derive(Clone, Debug, Default)]
+pub struct Values(Vec<ValueInfo>);
+
+#[derive(Clone, Debug)]
+pub struct ValueInfo {
+    pub ty: Type,
+    /// What the user calls it.
+    pub name: Option<Rc<str>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    pub parameters: Vec<Value>,
+    /// In a nested block, the last is an [`Op::Yield`].
+    pub instructions: Vec<Instruction>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub op: Op,
+    pub operands: Vec<Value>,
+    pub results: Vec<Value>,
+    pub blocks: Vec<Block>,
+    /// The tensor operands that nothing uses afterwards, whose buffers it may take over.
+    pub moved: Vec<Value>,
+    /// In the user's own code, never the standard library's.
+    pub span: Span,
+}
+
+impl Values {
+    pub fn add(&mut self, ty: Type) -> Value {
+        self.0.push(ValueInfo { ty, name: None });
+        Value(self.0.len() as u32 - 1)
+    }
+
+    /// A new value with the name and type of `tensor`, but another placement.
+    pub fn twin(&mut self, tensor: Value, placement: Placement) -> Value {
+        let twin = self.add(Type::Tensor(self.tensor(tensor).placed(placement)));
+        self[twin].name = self[tensor].name.clone();
+        twin
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_tensor(&self, value: Value) -> bool {
+        self[value].ty.as_tensor().is_some()
+    }
+
+    /// The type of a value that the caller knows to be a tensor.
+    pub fn tensor(&self, value: Value) -> &TensorType {
+        self[value].ty.as_tensor().expect("the value is a tensor")
+    }
+}
+
+impl Index<Value> for Values {
+    type Output = ValueInfo;
+
+    fn index(&self, value: Value) -> &ValueInfo {
+        &self.0[value.index()]
+    }
+}
+
+impl IndexMut<Value> for Values {
+    fn index_mut(&mut self, value: Value) -> &mut ValueInfo {
+        &mut self.0[value.index()]
+    }
+}
+
+impl Block {
+    /// What a nested block yields.
+    pub fn yielded(&self) -> &[Value] {
+        self.instructions.last().map_or(&[], |last| &last.operands)
+    }
+
+    /// Visits every instruction, an outer one before those inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Instruction)) {
+        for instruction in &self.instructions {
+            visit(instruction);
+            instruction.blocks.iter().for_each(|block| block.walk(visit));
+        }
+    }
+}
+
+impl Instruction {
+    pub fn new(op: Op, operands: Vec<Value>, results: Vec<Value>, span: Span) -> Self {
+        Self { op, operands, results, blocks: Vec::new(), moved: Vec::new(), span }
+    }
+
+    /// The values that it needs, apart from what its blocks need: its operands, and the ints in its sizes.
+    pub fn uses(&self, values: &Values) -> Vec<Value> {
+        let mut uses = self.operands.clone();
+        uses.extend(self.op.numbers());
+        for &result in &self.results {
+            uses.extend(values[result].ty.symbols().filter(|symbol| !self.results.contains(symbol)));
+        }
+        uses
+    }
+
+    /// Replaces the values that it uses, also in the types of the values that it and its blocks' headers define.
+    pub fn replace_uses(&mut self, values: &mut Values, replacement: &impl Fn(Value) -> Value) {
+        self.operands.iter_mut().for_each(|operand| *operand = replacement(*operand));
+        self.op.replace_numbers(replacement);
+        for &defined in self.results.iter().chain(self.blocks.iter().flat_map(|block| &block.parameters)) {
+            values[defined].ty.replace_symbols(replacement);
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The operations: a few tensor primitives, host work, control flow, and what the passes turn them into.
+
+use tl_kernels::{BinaryOp, ReduceOp, ScalarType, UnaryOp};
+use tl_runtime::device::{DeviceId, Stream};
+use tl_runtime::host::{Effect, HostOp};
+use tl_runtime::plan::{CheckKind, Destination};
+
+use super::{Size, Value, Window};
+use crate::source::Span;
+
+/// Each variant's comment starts with `operands -> results`. A tensor operation takes the shape, dtype and device of
+/// what it makes from its result's type. It neither broadcasts nor promotes: views and casts say that.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Numbers, strings, files and output. Tensors among its results are on the CPU.
+    Host(HostOp),
+    /// `-> int`
+    Evaluate(Size),
+
+    /// `number -> tensor`, with that number, converted to the dtype, in every element.
+    Fill,
+    /// `-> i64 tensor`, where each element is its own position along this axis.
+    Iota(usize),
+    /// `tensors of the result's shape, or numbers -> tensor`. A number is converted to the type that the tensors beside
+    /// it are computed in, without rounding to their dtype.
+    Map(Elementwise),
+    /// `tensor -> tensor` without these dimensions, which are in ascending order.
+    Reduce(ReduceOp, Vec<usize>),
+    /// `[batch..., m, k], [batch..., k, n] -> [batch..., m, n]`
+    Contract,
+    /// `[batch..., q, d], [batch..., k, d], [batch..., k, f], scale: float -> [batch..., q, f]`, and optionally a fifth
+    /// operand, a bool or float mask `[batch..., q, k]`. See [`tl_kernels::Attention`].
+    Attention { diagonal: Option<Size> },
+    /// `tensor -> tensor`, seen through a window.
+    View(Window),
+    /// `tensor -> tensor` with the same elements in the same order.
+    Reshape,
+    /// `source, integer tensors of the result's shape... -> tensor`, with a pick for each dimension of the source.
+    /// An index out of range is a run-time error; a negative one counts from the end if it `wraps`.
+    Gather { picks: Vec<Pick>, wraps: bool },
+    /// `target, value -> target` with `value` in place of what the window shows. The window shows no element twice.
+    Update(Window),
+    /// `tensor -> tensor` with another placement.
+    Copy,
+
+    /// `bool -> results`, with two blocks that have no parameters and yield the results.
+    If,
+    /// `trips: int, carried... -> carried...`. Its block takes the trip's number and the carried values, and yields
+    /// whether to go on, a bool, and their next values.
+    For,
+    /// `bool, carried... -> carried...`. While the bool holds, its block takes the carried values, and yields the bool
+    /// and their next values.
+    While,
+    /// `repeat: int -> float`: the median seconds that its block takes, after one warm-up. The block computes all that
+    /// it yields each time, and shares no work with the code around it.
+    Timed,
+    /// `values... ->`, the end of a nested block.
+    Yield,
+
+    /// `inputs..., other targets of updates... -> outputs...`
+    Launch(Box<Launch>),
+
+    /// `CPU tensor -> CPU tensor` in page-locked memory. It costs nothing if the operand is there already.
+    Stage,
+    /// `tensor -> tensor`: queues a copy from page-locked memory to a GPU, or back, on the stream for that direction.
+    CopyAsync,
+    /// `CPU tensor -> CPU tensor` in ordinary memory, so that the page-locked buffer can be used again.
+    Unstage,
+    /// `-> event` that happens when the work now on this stream has run.
+    Record(DeviceId, Stream),
+    /// `event ->`: later work on this stream waits for it.
+    Wait(DeviceId, Stream),
+    /// `events... ->`: the host waits for them, for this reason.
+    Sync(&'static str),
+    /// `tensors... ->`: nothing uses them any more.
+    Free,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Elementwise {
+    Unary(UnaryOp),
+    /// An integer `FloorDiv` or `Mod` by zero is a run-time error.
+    Binary(BinaryOp),
+    /// `bool tensor, if true, if false`
+    Select,
+    /// To the result's dtype, always rounding to it.
+    Cast,
+}
+
+/// Where a gather finds its position along one dimension of the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pick {
+    /// The element's own position along this axis of the result.
+    Axis(usize),
+    /// The element of the operand at this position, which is at least 1.
+    Operand(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Launch {
+    /// A position in [`super::Program::kernels`].
+    pub kernel: usize,
+    pub numbers: Vec<Argument>,
+    /// One for each output.
+    pub destinations: Vec<Destination>,
+    /// What each of the kernel's checks is about.
+    pub checks: Vec<(CheckKind, Span)>,
+    /// Of all that was fused.
+    pub spans: Vec<Span>,
+}
+
+/// A number that a kernel takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Argument {
+    Size(Size),
+    Number(Value, ScalarType),
+}
+
+impl Op {
+    /// What the compiler may do with it. What its blocks do is not counted.
+    pub fn effect(&self) -> Effect {
+        match self {
+            Self::Host(op) => op.effect(),
+            Self::Fill | Self::Iota(_) | Self::View(_) | Self::Reshape | Self::Update(_) => Effect::Pure,
+            Self::Reduce(..) | Self::Contract | Self::Attention { .. } | Self::Copy | Self::Stage => Effect::Pure,
+            Self::Map(Elementwise::Binary(BinaryOp::FloorDiv | BinaryOp::Mod)) => Effect::MayFail,
+            Self::Map(_) => Effect::Pure,
+            Self::Evaluate(_) | Self::Gather { .. } | Self::Launch(_) => Effect::MayFail,
+            Self::If | Self::For | Self::Timed | Self::Unstage => Effect::Reads,
+            // A `while` may never end, which the program can see.
+            Self::While | Self::Yield | Self::Free => Effect::Writes,
+            Self::CopyAsync | Self::Record(..) | Self::Wait(..) | Self::Sync(_) => Effect::Writes,
+        }
+    }
+
+    pub fn is_view(&self) -> bool {
+        matches!(self, Self::View(_) | Self::Reshape)
+    }
+
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Self::For | Self::While)
+    }
+
+    /// Whether it is a tensor primitive, which fusion turns into a part of a kernel.
+    pub fn is_primitive(&self) -> bool {
+        self.is_view()
+            || matches!(self, Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Gather { .. } | Self::Update(_))
+            || matches!(self, Self::Reduce(..) | Self::Contract | Self::Attention { .. })
+    }
+
+    /// The run-time numbers that it mentions, other than as operands.
+    pub fn numbers(&self) -> Vec<Value> {
+        match self {
+            Self::Evaluate(size) | Self::Attention { diagonal: Some(size) } => size.symbols().collect(),
+            Self::View(window) | Self::Update(window) => window.symbols().collect(),
+            Self::Launch(launch) => launch.numbers.iter().flat_map(Argument::values).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn replace_numbers(&mut self, replacement: &impl Fn(Value) -> Value) {
+        match self {
+            Self::Evaluate(size) | Self::Attention { diagonal: Some(size) } => size.replace_symbols(replacement),
+            Self::View(window) | Self::Update(window) => window.replace_symbols(replacement),
+            Self::Launch(launch) => launch.numbers.iter_mut().for_each(|argument| match argument {
+                Argument::Size(size) => size.replace_symbols(replacement),
+                Argument::Number(value, _) => *value = replacement(*value),
+            }),
+            _ => {}
+        }
+    }
+}
+
+impl Argument {
+    fn values(&self) -> Vec<Value> {
+        match self {
+            Self::Size(size) => size.symbols().collect(),
+            Self::Number(value, _) => vec![*value],
+        }
+    }
+}

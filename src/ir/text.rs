@@ -1,0 +1,200 @@
+//! The text form, which is for people: `tl ir` prints it, and golden files hold it. Nothing parses it.
+//!
+//! ```text
+//! %x.3 = for %1 trips, carrying %x.2 : f32[8] @cpu {    # line 2
+//!   given %i.4 : int, %x.5 : f32[8] @cpu
+//!     %x.6 = mul %x.5, %0 : f32[8] @cpu                 # line 3
+//!     yield %2, %x.6
+//! }
+//! ```
+//! Values are numbered in the order of their definitions, after the user's name for them if they have one.
+
+use std::collections::HashMap;
+
+use super::{
+    Argument, Block, Coordinate, Destination, Elementwise, Instruction, Launch, Op, Pick, Placement, Program, Size,
+    Type, Value, Window,
+};
+use crate::source::Sources;
+
+/// The column at which comments start.
+const COMMENTS: usize = 100;
+
+impl Program {
+    pub fn text(&self, sources: &Sources) -> String {
+        let mut printer = Printer { program: self, sources, numbers: HashMap::new(), line: 0, text: String::new() };
+        for (position, kernel) in self.kernels.iter().enumerate() {
+            printer.text += &format!("kernel k{position}{kernel}\n\n");
+        }
+        printer.block(&self.body, 0);
+        printer.text
+    }
+}
+
+struct Printer<'a> {
+    program: &'a Program,
+    sources: &'a Sources,
+    numbers: HashMap<Value, usize>,
+    /// The source line that was mentioned last.
+    line: usize,
+    text: String,
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> String {
+    items.into_iter().map(show).collect::<Vec<_>>().join(", ")
+}
+
+impl Printer<'_> {
+    fn define(&mut self, values: &[Value]) {
+        for &value in values {
+            self.numbers.insert(value, self.numbers.len());
+        }
+    }
+
+    fn block(&mut self, block: &Block, indent: usize) {
+        self.define(&block.parameters);
+        if !block.parameters.is_empty() {
+            let parameters = list(&block.parameters, |&value| format!("{} : {}", self.value(value), self.ty(value)));
+            self.text += &format!("{:1$}given {parameters}\n", "", indent - 2);
+        }
+        block.instructions.iter().for_each(|instruction| self.instruction(instruction, indent));
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, indent: usize) {
+        let Instruction { results, blocks, .. } = instruction;
+        self.define(results);
+        let mut text = self.operation(instruction).trim_end().to_owned();
+        if !results.is_empty() {
+            let names = list(results, |&result| self.value(result));
+            text = format!("{names} = {text} : {}", list(results, |&result| self.ty(result)));
+        }
+        text = format!("{:indent$}{text}{}", "", if blocks.is_empty() { "" } else { " {" });
+        let line = self.sources.line(instruction.span);
+        if instruction.op != Op::Yield && std::mem::replace(&mut self.line, line) != line {
+            text = format!("{text:COMMENTS$}  # line {line}");
+        }
+        self.text += &(text + "\n");
+        for (position, block) in blocks.iter().enumerate() {
+            self.block(block, indent + 4);
+            self.text += &format!("{:indent$}{}\n", "", if position + 1 < blocks.len() { "} else {" } else { "}" });
+        }
+    }
+
+    fn operation(&self, instruction: &Instruction) -> String {
+        let operand = |value: &Value| {
+            format!("{}{}", if instruction.moved.contains(value) { "move " } else { "" }, self.value(*value))
+        };
+        let operands: Vec<String> = instruction.operands.iter().map(operand).collect();
+        let all = operands.join(", ");
+        let carrying =
+            || if operands.len() > 1 { format!(", carrying {}", operands[1..].join(", ")) } else { "".into() };
+        match &instruction.op {
+            Op::Host(op) => format!("{op} {all}"),
+            Op::Evaluate(size) => format!("size {}", self.size(size)),
+            Op::Fill => format!("fill {all}"),
+            Op::Iota(axis) => format!("iota i{axis}"),
+            Op::Map(Elementwise::Unary(op)) => format!("{} {all}", op.name()),
+            Op::Map(Elementwise::Binary(op)) => format!("{} {all}", op.name()),
+            Op::Map(Elementwise::Select) => format!("select {all}"),
+            Op::Map(Elementwise::Cast) => format!("cast {all}"),
+            Op::Reduce(op, dimensions) => format!("reduce {} {all} over {dimensions:?}", op.name()),
+            Op::Contract => format!("contract {all}"),
+            Op::Attention { diagonal: None } => format!("attention {all}"),
+            Op::Attention { diagonal: Some(size) } => format!("attention {all} up to diagonal {}", self.size(size)),
+            Op::View(window) => format!("view {all}[{}]", self.window(window)),
+            Op::Reshape => format!("reshape {all}"),
+            Op::Gather { picks, wraps } => {
+                let picks = list(picks, |pick| match *pick {
+                    Pick::Axis(axis) => format!("i{axis}"),
+                    Pick::Operand(position) => operands[position].clone(),
+                });
+                format!("gather {}[{picks}]{}", operands[0], if *wraps { " wrapping" } else { "" })
+            }
+            Op::Update(window) => format!("update {}[{}] with {}", operands[0], self.window(window), operands[1]),
+            Op::Copy => format!("copy {all}"),
+            Op::If => format!("if {all}"),
+            Op::For => format!("for {} trips{}", operands[0], carrying()),
+            Op::While => format!("while {}{}", operands[0], carrying()),
+            Op::Timed => format!("timed {all} times"),
+            Op::Yield => format!("yield {all}"),
+            Op::Launch(launch) => self.launch(launch, instruction, &operands),
+            Op::Stage => format!("stage_pinned {all}"),
+            Op::CopyAsync => format!("copy_async {all}"),
+            Op::Unstage => format!("unstage {all}"),
+            Op::Record(device, stream) => format!("record {device}.{stream}"),
+            Op::Wait(device, stream) => format!("wait {device}.{stream} for {all}"),
+            Op::Sync(cause) => format!("wait host for {all}, because of {cause}"),
+            Op::Free => format!("free {all}"),
+        }
+    }
+
+    fn launch(&self, launch: &Launch, instruction: &Instruction, operands: &[String]) -> String {
+        let input_count = self.program.kernels[launch.kernel].inputs.len();
+        let numbers = launch.numbers.iter().map(|number| match number {
+            Argument::Size(size) => self.size(size),
+            Argument::Number(value, _) => self.value(*value),
+        });
+        let arguments: Vec<String> = operands[..input_count].iter().cloned().chain(numbers).collect();
+        let destinations = launch.destinations.iter().enumerate().map(|(output, destination)| match *destination {
+            Destination::Fresh => String::new(),
+            Destination::Over(operand) => format!(", out{output} over {}", self.value(instruction.operands[operand])),
+            Destination::Into(operand) => format!(", out{output} into {}", operands[operand]),
+        });
+        format!("launch k{}({}){}", launch.kernel, arguments.join(", "), destinations.collect::<String>())
+    }
+
+    fn value(&self, value: Value) -> String {
+        let number = self.numbers.get(&value).map_or("?".to_owned(), usize::to_string);
+        match &self.program.values[value].name {
+            Some(name) => format!("%{name}.{number}"),
+            None => format!("%{number}"),
+        }
+    }
+
+    fn ty(&self, value: Value) -> String {
+        match &self.program.values[value].ty {
+            Type::Host(kind) => kind.to_string(),
+            Type::Event(_) => "event".to_owned(),
+            Type::Tensor(tensor) => {
+                let text = format!("{}[{}]", tensor.dtype, list(&tensor.shape, |size| self.size(size)));
+                match tensor.placement {
+                    Placement::Unplaced => text,
+                    Placement::On(device) => format!("{text} @{device}"),
+                }
+            }
+        }
+    }
+
+    fn size(&self, size: &Size) -> String {
+        size.text(|symbol| self.value(symbol))
+    }
+
+    fn window(&self, window: &Window) -> String {
+        list(&window.0, |Coordinate { offset, steps }| {
+            let step = |(axis, step): &(usize, Size)| match step.terms().count() {
+                _ if step.is(1) => format!("i{axis}"),
+                0 | 1 => format!("{}*i{axis}", self.size(step)),
+                _ => format!("({})*i{axis}", self.size(step)),
+            };
+            let offset = (steps.is_empty() || !offset.is(0)).then(|| self.size(offset));
+            steps.iter().map(step).chain(offset).collect::<Vec<_>>().join(" + ")
+        })
+    }
+}
+
+impl Size {
+    /// As in `2*n + 1`, with `name` giving the run-time ints' names.
+    pub fn text(&self, name: impl Fn(Value) -> String) -> String {
+        let term = |(factors, coefficient): (&[Value], i128)| {
+            let factors = factors.iter().map(|&factor| name(factor)).collect::<Vec<_>>().join("*");
+            match coefficient {
+                _ if factors.is_empty() => coefficient.to_string(),
+                1 => factors,
+                -1 => format!("-{factors}"),
+                _ => format!("{coefficient}*{factors}"),
+            }
+        };
+        let terms: Vec<String> = self.terms().rev().map(term).collect();
+        if terms.is_empty() { "0".to_owned() } else { terms.join(" + ").replace("+ -", "- ") }
+    }
+}

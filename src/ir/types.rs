@@ -1,0 +1,81 @@
+//! The types of values.
+
+use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
+use tl_runtime::host::Kind;
+
+use super::{Size, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// A number or a string. It lives on the host.
+    Host(Kind),
+    Tensor(TensorType),
+    /// A point in one of a GPU's streams.
+    Event(DeviceId),
+}
+
+/// A tensor has no layout: whatever is in memory is dense and row-major, and a view is not in memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorType {
+    pub dtype: DType,
+    pub shape: Vec<Size>,
+    /// Where it lives, and so where the operation that makes it runs.
+    pub placement: Placement,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Placement {
+    /// Left for the `place` pass to settle.
+    Unplaced,
+    On(DeviceId),
+}
+
+impl Type {
+    pub const BOOL: Self = Self::Host(Kind::Bool);
+    pub const INT: Self = Self::Host(Kind::Int);
+
+    pub fn as_tensor(&self) -> Option<&TensorType> {
+        match self {
+            Self::Tensor(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The run-time ints in its shape.
+    pub fn symbols(&self) -> impl Iterator<Item = Value> {
+        self.as_tensor().into_iter().flat_map(|tensor| &tensor.shape).flat_map(Size::symbols)
+    }
+
+    pub fn replace_symbols(&mut self, replacement: &impl Fn(Value) -> Value) {
+        if let Self::Tensor(tensor) = self {
+            tensor.shape.iter_mut().for_each(|size| size.replace_symbols(replacement));
+        }
+    }
+}
+
+impl TensorType {
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub fn element_count(&self) -> Size {
+        self.shape.iter().product()
+    }
+
+    pub fn placed(&self, placement: Placement) -> Self {
+        Self { placement, ..self.clone() }
+    }
+
+    /// The device of a tensor that the `place` pass has settled.
+    pub fn device(&self) -> DeviceId {
+        match self.placement {
+            Placement::On(device) => device,
+            Placement::Unplaced => unreachable!("the place pass settles every tensor"),
+        }
+    }
+}
+
+impl Placement {
+    pub const CPU: Self = Self::On(DeviceId::Cpu);
+}

@@ -1,0 +1,136 @@
+//! Checks that a program is well formed. A failure is a bug in the compiler, never in the user's program.
+//!
+//! - Every value is defined once, before its uses and in scope; the ints in sizes count as uses.
+//! - No tensor is used after it is moved or freed, and a loop moves nothing that comes from outside it.
+//! - Nested blocks, and only they, end in a `yield`, whose types are those of the values that it feeds.
+//! - Each instruction obeys its operation's type rule, in `rules`.
+//! - The program holds only what its [`Stage`] allows.
+
+mod rules;
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Block, Instruction, Op, Placement, Program, Type, Value};
+
+/// How far a program has come. Each stage promises what those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Elaborated,
+    /// Every tensor has a device.
+    Placed,
+    /// Every operation's operands are where it runs.
+    Local,
+    /// Primitives have become launches. A `reshape` may be left, and shares its operand's buffer.
+    Fused,
+    /// Copies have become staging, asynchronous copies and events.
+    Scheduled,
+}
+
+/// What is wrong.
+type Verdict = Result<(), String>;
+
+fn require(holds: bool, otherwise: &str) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+}
+
+pub fn verify(program: &Program, stage: Stage) -> Verdict {
+    let mut verifier = Verifier { program, stage, defined: HashSet::new(), usable: HashMap::new(), loops: 0 };
+    verifier.block(&program.body, false)
+}
+
+struct Verifier<'a> {
+    program: &'a Program,
+    stage: Stage,
+    defined: HashSet<Value>,
+    /// The values in scope, each with the number of loops around its definition.
+    usable: HashMap<Value, usize>,
+    loops: usize,
+}
+
+impl Verifier<'_> {
+    fn define(&mut self, values: &[Value]) -> Verdict {
+        for &value in values {
+            require(self.defined.insert(value), "a value is defined twice")?;
+            self.usable.insert(value, self.loops);
+        }
+        for &value in values {
+            let ty = &self.program.values[value].ty;
+            ty.symbols().try_for_each(|symbol| self.check_size(symbol))?;
+            let is_unplaced = ty.as_tensor().is_some_and(|tensor| tensor.placement == Placement::Unplaced);
+            require(self.stage < Stage::Placed || !is_unplaced, "a tensor is still unplaced")?;
+        }
+        Ok(())
+    }
+
+    fn check_size(&self, symbol: Value) -> Verdict {
+        require(self.usable.contains_key(&symbol), "a size depends on a value that is not in scope")?;
+        require(self.program.values[symbol].ty == Type::INT, "a size depends on a value that is not an int")
+    }
+
+    fn block(&mut self, block: &Block, is_nested: bool) -> Verdict {
+        self.define(&block.parameters)?;
+        let end = block.instructions.iter().position(|instruction| instruction.op == Op::Yield);
+        let expected_end = is_nested.then(|| block.instructions.len().saturating_sub(1));
+        require(end == expected_end, "a nested block, and nothing else, must end in a yield")?;
+        for instruction in &block.instructions {
+            self.instruction(instruction).map_err(|why| format!("{why}\n  in {:?}", instruction.op))?;
+        }
+        for value in block.parameters.iter().chain(block.instructions.iter().flat_map(|i| &i.results)) {
+            self.usable.remove(value);
+        }
+        Ok(())
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) -> Verdict {
+        let Instruction { op, operands, results, blocks, moved, .. } = instruction;
+        let is_usable = |value: &Value| self.usable.contains_key(value);
+        require(operands.iter().chain(&op.numbers()).all(is_usable), "a value is out of scope, moved or freed")?;
+        self.check_stage(instruction)?;
+        rules::check(self.program, instruction)?;
+        for value in if *op == Op::Free { operands } else { moved } {
+            require(operands.contains(value), "only an operand can be moved")?;
+            require(self.usable.remove(value) == Some(self.loops), "a value would be moved more than once")?;
+        }
+        let repeats = usize::from(*op != Op::If);
+        let mut released = Vec::new();
+        for block in blocks {
+            let outer = self.released_by(block);
+            self.loops += repeats;
+            self.block(block, true)?;
+            self.loops -= repeats;
+            // What one branch releases, the other may still use.
+            self.usable.extend(outer.iter().map(|&value| (value, self.loops)));
+            released.extend(outer);
+        }
+        for value in &released {
+            self.usable.remove(value);
+        }
+        self.define(results)
+    }
+
+    /// The values now in scope that `block` moves or frees.
+    fn released_by(&self, block: &Block) -> Vec<Value> {
+        let mut released = Vec::new();
+        block.walk(&mut |inner| released.extend(if inner.op == Op::Free { &inner.operands } else { &inner.moved }));
+        released.retain(|value| self.usable.contains_key(value));
+        released
+    }
+
+    fn check_stage(&self, Instruction { op, operands, results, .. }: &Instruction) -> Verdict {
+        let is_fused = !op.is_primitive() || *op == Op::Reshape;
+        require(self.stage < Stage::Fused || is_fused, "a primitive was not fused")?;
+        require(self.stage < Stage::Scheduled || *op != Op::Copy, "a copy was not scheduled")?;
+        let placements = |values: &[Value]| -> Vec<Placement> {
+            values.iter().filter_map(|&value| Some(self.program.values[value].ty.as_tensor()?.placement)).collect()
+        };
+        let site = match op {
+            Op::Host(_) | Op::Stage | Op::Unstage => Placement::CPU,
+            Op::Launch(_) => placements(results).first().copied().ok_or("a launch has no output")?,
+            _ if op.is_primitive() => placements(results).first().copied().ok_or("a primitive has no result")?,
+            _ => return Ok(()),
+        };
+        let all_there = |values: &[Value]| placements(values).iter().all(|placement| *placement == site);
+        require(all_there(results), "a result is not where the operation runs")?;
+        require(self.stage < Stage::Local || all_there(operands), "an operand is not where the operation runs")
+    }
+}

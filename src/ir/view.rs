@@ -1,0 +1,67 @@
+//! Windows: the index maps behind slices, transposes, broadcasts, flips, diagonals and `unfold`.
+
+use super::{Size, Value};
+
+/// For each dimension of a source tensor, which position a view's element comes from.
+///
+/// `x[2:, 5].expand(7, -1)`, whose axes are `i0` and `i1`, is `[i1 + 2, 5]`. Every position is within the source:
+/// whoever makes a window checks that first.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Window(pub Vec<Coordinate>);
+
+/// `offset + Σ step * (position along the view's axis)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Coordinate {
+    pub offset: Size,
+    pub steps: Vec<(usize, Size)>,
+}
+
+impl Coordinate {
+    /// Follows one axis of the view.
+    pub fn along(axis: usize) -> Self {
+        Self::slice(axis, Size::ZERO, Size::from(1))
+    }
+
+    pub fn slice(axis: usize, offset: Size, step: Size) -> Self {
+        Self { offset, steps: vec![(axis, step)] }
+    }
+
+    /// The same position for every element.
+    pub fn fixed(offset: Size) -> Self {
+        Self { offset, steps: Vec::new() }
+    }
+
+    fn sizes(&self) -> impl Iterator<Item = &Size> {
+        self.steps.iter().map(|(_, step)| step).chain([&self.offset])
+    }
+}
+
+impl Window {
+    /// With a new shape, this renames sizes that a run-time check has shown to be equal.
+    pub fn identity(rank: usize) -> Self {
+        Self((0..rank).map(Coordinate::along).collect())
+    }
+
+    /// The run-time ints that it depends on.
+    pub fn symbols(&self) -> impl Iterator<Item = Value> {
+        self.0.iter().flat_map(Coordinate::sizes).flat_map(Size::symbols)
+    }
+
+    pub fn replace_symbols(&mut self, replacement: &impl Fn(Value) -> Value) {
+        for coordinate in &mut self.0 {
+            coordinate.offset.replace_symbols(replacement);
+            coordinate.steps.iter_mut().for_each(|(_, step)| step.replace_symbols(replacement));
+        }
+    }
+
+    /// Whether a view of this shape may show an element more than once, as broadcasts and overlapping windows do.
+    pub fn may_repeat(&self, shape: &[Size]) -> bool {
+        let follows = |axis: usize| self.0.iter().flat_map(|c| &c.steps).any(|step| step.0 == axis);
+        let broadcasts = shape.iter().enumerate().any(|(axis, size)| !size.is(1) && !follows(axis));
+        let overlaps = |coordinate: &Coordinate| {
+            let moving: Vec<_> = coordinate.steps.iter().filter(|(axis, _)| !shape[*axis].is(1)).collect();
+            moving.len() > 1
+        };
+        broadcasts || self.0.iter().any(overlaps)
+    }
+}
