@@ -1,6 +1,7 @@
 //! The `tl` command.
 
 mod diagnostic;
+mod elaborate;
 mod ir;
 mod source;
 mod syntax;
