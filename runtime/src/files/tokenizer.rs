@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Source;
@@ -22,7 +23,8 @@ impl Tokenizer {
         let invalid = |error: tokenizers::Error| {
             source.error(&format!("it is not a tokenizer: {error}")).with_help("give the model's `tokenizer.json`")
         };
-        let mut inner: tokenizers::Tokenizer = source.read_text()?.parse().map_err(invalid)?;
+        let text = source.read_text()?;
+        let mut inner: tokenizers::Tokenizer = guarded(|| text.parse()).map_err(invalid)?;
         inner.with_padding(None).with_truncation(None).map_err(invalid)?;
         Ok(Self { source, inner: Arc::new(inner) })
     }
@@ -33,7 +35,7 @@ impl Tokenizer {
 
     /// The ids of `text`, with the special tokens that the model expects around it.
     pub(crate) fn encode(&self, text: &str) -> Result<Vec<u32>, HostError> {
-        match self.inner.encode_fast(text, true) {
+        match guarded(|| self.inner.encode_fast(text, true)) {
             Ok(encoding) => Ok(encoding.get_ids().to_vec()),
             Err(error) => Err(HostError::new(format!("the tokenizer cannot encode this text: {error}"))),
         }
@@ -48,10 +50,14 @@ impl Tokenizer {
             })
         };
         let ids: Vec<u32> = ids.map(known).collect::<Result<_, _>>()?;
-        self.inner
-            .decode(&ids, false)
+        guarded(|| self.inner.decode(&ids, false))
             .map_err(|error| HostError::new(format!("the tokenizer cannot decode these ids: {error}")))
     }
+}
+
+/// The library panics on some damaged files, which must be an error in the user's file instead.
+fn guarded<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> tokenizers::Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err("the file is damaged".into()))
 }
 
 impl PartialEq for Tokenizer {

@@ -33,10 +33,10 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
         (HostOp::Unary(op), [operand]) => op.apply(operand)?,
         (HostOp::Binary(op), [left, right]) => op.apply(left, right)?,
         (HostOp::Select, [Bool(condition), choices @ ..]) if choices.len() == 2 => {
-            Some(promoted(choices, usize::from(!condition)))
+            promoted(choices, usize::from(!condition))
         }
         (HostOp::Pick, [Int(index), choices @ ..]) => {
-            Some(promoted(choices, indexing::wrap(*index, choices.len() as i64)? as usize))
+            promoted(choices, indexing::wrap(*index, choices.len() as i64)? as usize)
         }
 
         (HostOp::Concat, _) => Some(Str(show::joined(operands).into())),
@@ -66,14 +66,13 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
 }
 
 /// One of `choices`, as wide as the widest number among them, so that its kind does not depend on the choice.
-fn promoted(choices: &[HostValue], position: usize) -> HostValue {
+fn promoted(choices: &[HostValue], position: usize) -> Option<HostValue> {
     let chosen = &choices[position];
-    let widened = match chosen {
-        Bool(_) | Int(_) if choices.iter().any(|other| matches!(other, Float(_))) => chosen.as_float().map(Float),
-        Bool(_) if choices.iter().any(|other| matches!(other, Int(_))) => chosen.as_int().map(Int),
-        _ => None,
-    };
-    widened.unwrap_or_else(|| chosen.clone())
+    match choices.iter().try_fold(chosen.kind()?, |kind, other| kind.common(other.kind()?))? {
+        Kind::Float => chosen.as_float().map(Float),
+        Kind::Int => chosen.as_int().map(Int),
+        Kind::Bool | Kind::Str => Some(chosen.clone()),
+    }
 }
 
 fn decode(tokenizer: &Tokenizer, ids: &HostTensor) -> Result<HostValue, HostError> {

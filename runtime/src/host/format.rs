@@ -134,7 +134,7 @@ impl FormatSpec {
         let (mut digits, exponent) = match self.style {
             Some('f' | 'F' | '%') => (format!("{magnitude:.precision$}"), None),
             Some('e' | 'E') => {
-                let (mantissa, exponent) = scientific(magnitude, Some(precision));
+                let (mantissa, exponent) = split_exponent(&format!("{magnitude:.precision$e}"));
                 (mantissa, Some(exponent))
             }
             None if self.precision.is_none() => shortest(magnitude),
@@ -148,7 +148,7 @@ impl FormatSpec {
 
     /// The `g` style. With no style at all, a whole number keeps a `.0`, which takes the place of one digit.
     fn general(&self, magnitude: f64, significant: usize) -> (String, Option<i32>) {
-        let (mantissa, exponent) = scientific(magnitude, Some(significant - 1));
+        let (mantissa, exponent) = split_exponent(&format!("{magnitude:.*e}", significant - 1));
         let decimals = significant as i32 - 1 - exponent;
         let fixed = exponent >= -4 && decimals >= i32::from(self.style.is_none());
         let mut digits = if fixed { format!("{magnitude:.*}", decimals as usize) } else { mantissa };
@@ -248,17 +248,19 @@ pub(super) fn float_repr(value: f64) -> String {
 }
 
 fn shortest(value: f64) -> (String, Option<i32>) {
-    match scientific(value, None) {
-        (_, -4..16) if value.fract() == 0.0 => (format!("{value}.0"), None),
-        (_, -4..16) => (value.to_string(), None),
+    let rust = format!("{value:e}");
+    let decimals = rust.bytes().take_while(|byte| *byte != b'e').filter(u8::is_ascii_digit).count() - 1;
+    // Where two last digits are equally near, `rust` has the larger and Python the even one.
+    let even = format!("{value:.decimals$e}");
+    match split_exponent(if even.parse() == Ok(value) { &even } else { &rust }) {
+        (_, exponent @ -4..16) => (format!("{value:.*}", (decimals as i32 - exponent).max(1) as usize), None),
         (mantissa, exponent) => (mantissa, Some(exponent)),
     }
 }
 
-/// The mantissa and the power of ten of a finite `value`, with this many decimals or as few as will do.
-fn scientific(value: f64, decimals: Option<usize>) -> (String, i32) {
-    let text = decimals.map_or_else(|| format!("{value:e}"), |decimals| format!("{value:.decimals$e}"));
-    let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+/// The mantissa and the power of ten in a number such as `1.5e-7`.
+fn split_exponent(text: &str) -> (String, i32) {
+    let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
     (mantissa.to_owned(), exponent.parse().unwrap_or(0))
 }
 

@@ -11,7 +11,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::request::Failure;
+use super::request::{Failure, Version};
 use super::{Address, BRANCH, is_hash};
 
 /// The place of one file of one model.
@@ -41,11 +41,10 @@ impl<'a> ModelCache<'a> {
         self.folder.join("snapshots").join(commit).join(self.file)
     }
 
-    /// Enters the file under `commit`. `download` is called unless its data is there already.
+    /// Enters this version of the file. `download` is called unless its data is there already.
     pub(super) fn store(
         &self,
-        commit: &str,
-        etag: &str,
+        Version { commit, etag, .. }: &Version,
         download: impl FnOnce(&mut File) -> Result<(), Failure>,
     ) -> Result<PathBuf, Failure> {
         let _lock = self.lock(etag)?;

@@ -5,14 +5,15 @@
 mod cache;
 mod progress;
 mod request;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use self::cache::ModelCache;
-use self::progress::Progress;
-use self::request::{Download, Failure};
+use self::request::{Client, Failure};
 use crate::host::HostError;
 
 pub(super) const SCHEME: &str = "hf://";
@@ -83,20 +84,14 @@ impl Hub {
             ))
             .with_help(format!("unset HF_HUB_OFFLINE for one run; the cache is {}", self.cache.display())));
         }
-        let mut download = self.start(&address, commit.as_deref()).map_err(|failure| self.explain(path, failure))?;
-        let mut progress = self.shows_progress.then(|| Progress::new(address.file, download.size));
-        let (commit, etag) = (download.commit.clone(), download.etag.clone());
-        cache
-            .store(&commit, &etag, |file| download.copy_to(file, progress.as_mut()))
-            .map_err(|failure| self.explain(path, failure))
-    }
-
-    /// Prefers the commit that the model's cached files came from, so that its weights and its configuration agree.
-    fn start(&self, address: &Address, cached_commit: Option<&str>) -> Result<Download, Failure> {
-        match cached_commit.map(|commit| Download::start(self, address, commit)) {
-            None | Some(Err(Failure::Refused(_))) => Download::start(self, address, BRANCH),
+        let client = Client::new(self, &address);
+        // The commit that the model's other files came from is preferred, so that its weights and configuration agree.
+        let version = match commit.map(|commit| client.version(&commit)) {
+            None | Some(Err(Failure::Refused(_))) => client.version(BRANCH),
             Some(outcome) => outcome,
-        }
+        };
+        let stored = version.and_then(|version| cache.store(&version, |file| client.download(&version, file)));
+        stored.map_err(|failure| self.explain(path, failure))
     }
 
     fn explain(&self, path: &str, failure: Failure) -> HostError {

@@ -6,7 +6,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use ureq::http::{Response, Uri};
+use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
@@ -14,6 +14,10 @@ use super::progress::Progress;
 use super::{Address, Hub, is_hash};
 
 const MOST_REDIRECTS: usize = 10;
+/// The entity tag of the data that a redirect leads to.
+const LINKED_ETAG: &str = "x-linked-etag";
+
+type Answer = Response<Body>;
 
 pub(super) enum Failure {
     /// With this HTTP status.
@@ -32,76 +36,80 @@ fn network(reason: impl ToString) -> Failure {
     Failure::Network(reason.to_string())
 }
 
-/// A response whose data is still to be read.
-pub(super) struct Download {
+/// One version of a file.
+pub(super) struct Version {
     pub(super) commit: String,
+    /// The name of its data.
     pub(super) etag: String,
-    pub(super) size: Option<u64>,
-    body: Body,
+    size: Option<u64>,
 }
 
-impl Download {
-    pub(super) fn start(hub: &Hub, address: &Address, revision: &str) -> Result<Self, Failure> {
-        let Address { owner, model, file } = address;
-        let url = format!("{}/{owner}/{model}/resolve/{revision}/{}", hub.endpoint, escaped(file));
-        let (redirects, last) = follow(hub, url)?;
-        let first = |name| redirects.iter().chain([&last]).find_map(|response| header(response, name));
-        let commit = first("x-repo-commit").filter(|commit| is_hash(commit));
-        let etag = first("x-linked-etag").or_else(|| header(&last, "etag"));
-        let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"')).filter(|etag| is_hash(etag));
-        let (commit, etag) = commit.zip(etag).ok_or_else(|| network("the server does not answer as a hub does"))?;
-        let size = first("x-linked-size").and_then(|size| size.parse().ok()).or(last.body().content_length());
-        Ok(Self { commit: commit.into(), etag: etag.into(), size, body: last.into_body() })
+/// Asks about one file.
+pub(super) struct Client<'a> {
+    hub: &'a Hub,
+    address: &'a Address<'a>,
+    agent: Agent,
+}
+
+impl<'a> Client<'a> {
+    pub(super) fn new(hub: &'a Hub, address: &'a Address) -> Self {
+        Self { hub, address, agent: agent(hub) }
     }
 
-    pub(super) fn copy_to(
-        &mut self,
-        file: &mut impl Write,
-        mut progress: Option<&mut Progress>,
-    ) -> Result<(), Failure> {
-        let mut reader = self.body.as_reader();
+    /// The version at a branch or commit. Some mirrors tell it only in answer to `HEAD`.
+    pub(super) fn version(&self, revision: &str) -> Result<Version, Failure> {
+        let response = self.request(Method::HEAD, revision, |response| header(response, LINKED_ETAG).is_some())?;
+        let commit = header(&response, "x-repo-commit").filter(|commit| is_hash(commit));
+        let etag = header(&response, LINKED_ETAG).or_else(|| header(&response, "etag"));
+        let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"')).filter(|etag| is_hash(etag));
+        let (commit, etag) = commit.zip(etag).ok_or_else(|| network("the server does not answer as a hub does"))?;
+        let size = header(&response, if response.status().is_success() { "content-length" } else { "x-linked-size" });
+        Ok(Version { commit: commit.into(), etag: etag.into(), size: size.and_then(|size| size.parse().ok()) })
+    }
+
+    pub(super) fn download(&self, version: &Version, file: &mut impl Write) -> Result<(), Failure> {
+        let mut body = self.request(Method::GET, &version.commit, |_| false)?.into_body();
+        let size = version.size.or(body.content_length());
+        let mut progress = self.hub.shows_progress.then(|| Progress::new(self.address.file, size));
+        let mut reader = body.as_reader();
         let mut buffer = vec![0; 1 << 18];
         let mut received = 0;
-        loop {
-            let count =
-                reader.read(&mut buffer).map_err(|error| network(format!("the download broke off: {error}")))?;
-            if count == 0 {
-                break;
-            }
+        let broke_off = |error| network(format!("the download broke off: {error}"));
+        while let count @ 1.. = reader.read(&mut buffer).map_err(broke_off)? {
             file.write_all(&buffer[..count])?;
             received += count as u64;
             if let Some(progress) = &mut progress {
                 progress.show(received);
             }
         }
-        match self.size {
+        match size {
             Some(size) if size != received => Err(network(format!("the server sent {received} bytes of {size}"))),
             _ => Ok(()),
         }
     }
-}
 
-/// The redirects that `url` leads through, and the successful response at their end.
-fn follow(hub: &Hub, mut url: String) -> Result<(Vec<Response<Body>>, Response<Body>), Failure> {
-    let agent = agent(hub);
-    let hub_origin = origin(&hub.endpoint)?;
-    let mut redirects = Vec::new();
-    while redirects.len() <= MOST_REDIRECTS {
-        let server = origin(&url)?;
-        let mut request = agent.get(&url).header("accept-encoding", "identity");
-        if let Some(token) = hub.token.as_ref().filter(|_| server == hub_origin) {
-            request = request.header("authorization", format!("Bearer {token}"));
+    /// Follows redirects until a request succeeds, or a redirect itself is `enough`.
+    fn request(&self, method: Method, revision: &str, enough: fn(&Answer) -> bool) -> Result<Answer, Failure> {
+        let Address { owner, model, file } = self.address;
+        let mut url = format!("{}/{owner}/{model}/resolve/{revision}/{}", self.hub.endpoint, escaped(file));
+        let hub_origin = origin(&self.hub.endpoint)?;
+        for _ in 0..=MOST_REDIRECTS {
+            let server = origin(&url)?;
+            let mut request = Request::builder().method(&method).uri(&url).header("accept-encoding", "identity");
+            if let Some(token) = self.hub.token.as_ref().filter(|_| server == hub_origin) {
+                request = request.header("authorization", format!("Bearer {token}"));
+            }
+            let response = self.agent.run(request.body(()).map_err(network)?).map_err(network)?;
+            url = match (response.status().as_u16(), header(&response, "location")) {
+                (200, _) => return Ok(response),
+                (300..400, _) if enough(&response) => return Ok(response),
+                (300..400, Some(path)) if path.starts_with('/') => server + path,
+                (300..400, Some(elsewhere)) => elsewhere.to_owned(),
+                (status, _) => return Err(Failure::Refused(status)),
+            };
         }
-        let response = request.call().map_err(network)?;
-        url = match (response.status().as_u16(), header(&response, "location")) {
-            (200, _) => return Ok((redirects, response)),
-            (300..400, Some(path)) if path.starts_with('/') => server + path,
-            (300..400, Some(elsewhere)) => elsewhere.to_owned(),
-            (status, _) => return Err(Failure::Refused(status)),
-        };
-        redirects.push(response);
+        Err(network("the server keeps redirecting"))
     }
-    Err(network("the server keeps redirecting"))
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds much faster than aws-lc")]
@@ -133,7 +141,7 @@ fn origin(url: &str) -> Result<String, Failure> {
     }
 }
 
-fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
+fn header<'a>(response: &'a Answer, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
