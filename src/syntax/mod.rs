@@ -1,3 +1,63 @@
 //! From text to a syntax tree.
+//!
+//! `lexer` cuts the text into tokens, and `layout` drops the newlines that do not end a statement. The parser,
+//! generated from `grammar/tl.lalrpop`, makes its nodes through `build`. `explain` words what it refuses.
 
+mod build;
+mod explain;
+mod layout;
+mod lexer;
+mod literal;
+#[cfg(test)]
+mod tests;
+mod token;
 pub mod tree;
+
+lalrpop_util::lalrpop_mod!(grammar, "/tl.rs");
+
+use lalrpop_util::ParseError;
+
+use crate::diagnostic::Diagnostic;
+use crate::source::{FileId, Sources};
+use build::{Builder, Built};
+use token::{Lexeme, Token};
+use tree::Block;
+
+/// How deep a tree can be. Every operator, `.`, call and `else if` in a chain is a level.
+///
+/// Walking or dropping a tree this deep needs more stack than a thread has by default.
+const MAX_DEPTH: usize = 10_000;
+
+/// Parses a file, or gives its first error.
+pub fn parse(sources: &Sources, file: FileId) -> Result<Block, Diagnostic> {
+    let text = sources.contents(file);
+    let lexemes = layout::end_statements(file, lexer::lex(file, text));
+    let mut unread = lexemes.iter().copied();
+    match read(Builder::new(file, text), &mut unread) {
+        Ok(block) => Ok(block),
+        Err(ParseError::User { error }) => Err(error),
+        Err(_) => {
+            let refused = lexemes.len() - unread.len() - 1;
+            let expected = expected_at(Builder::new(file, text), &lexemes, refused);
+            Err(explain::refusal(text, &lexemes, refused, &expected))
+        }
+    }
+}
+
+fn read(mut builder: Builder, lexemes: &mut dyn Iterator<Item = Lexeme>) -> Built<Block> {
+    let tokens = lexemes.map(|Lexeme { token, span }| (span.range().start, token, span.range().end));
+    let statements = grammar::FileParser::new().parse(&mut builder, tokens)?;
+    Ok(builder.finish(statements)?)
+}
+
+/// The grammar's terminals that could stand in place of `lexemes[position]`.
+///
+/// An LALR parser may finish several nodes before it refuses a token, and then no longer knows what could have
+/// continued them. A token that no rule takes stops it at once.
+fn expected_at(builder: Builder, lexemes: &[Lexeme], position: usize) -> Vec<String> {
+    let probe = Lexeme { token: Token::Stray, ..lexemes[position] };
+    match read(builder, &mut lexemes[..position].iter().copied().chain([probe])) {
+        Err(ParseError::UnrecognizedToken { expected, .. }) => expected,
+        _ => unreachable!("the parser took the tokens before the probe once already"),
+    }
+}

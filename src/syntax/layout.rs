@@ -1,0 +1,67 @@
+//! Decides which newlines end a statement.
+//!
+//! A line goes on where the innermost bracket is `(` or `[`; after a binary operator, an assignment, `=>`, `,` or an
+//! annotation; and when the next line starts with `.` or `else`. Newlines just inside braces go too, for records' sake.
+
+use super::token::{Lexeme, Token};
+use crate::source::{FileId, Span};
+
+/// Keeps only the newlines that end a statement, and ends the file.
+///
+/// Both kinds of end stand right after the last token before them, which is where an error should point.
+pub fn end_statements(file: FileId, lexemes: Vec<Lexeme>) -> Vec<Lexeme> {
+    let mut kept = Vec::with_capacity(lexemes.len() + 1);
+    let mut line = Line { brackets: Vec::new(), previous: Token::Newline, goes_on: true };
+    let mut end = Span::new(file, 0..0);
+    let mut has_ended = false;
+    for lexeme in lexemes {
+        if lexeme.token == Token::Newline {
+            has_ended = line.can_end();
+            continue;
+        }
+        if has_ended && !matches!(lexeme.token, Token::Dot | Token::Else | Token::CloseBrace) {
+            kept.push(Lexeme { token: Token::Newline, span: end });
+        }
+        kept.push(lexeme);
+        line.advance(lexeme.token);
+        end = Span { start: lexeme.span.end, ..lexeme.span };
+        has_ended = false;
+    }
+    kept.push(Lexeme { token: Token::EndOfFile, span: end });
+    kept
+}
+
+struct Line {
+    brackets: Vec<Bracket>,
+    previous: Token,
+    /// Whether `previous` asks for more.
+    goes_on: bool,
+}
+
+struct Bracket {
+    opener: Token,
+    /// As in `@cuda(1)`.
+    ends_annotation: bool,
+}
+
+impl Line {
+    fn can_end(&self) -> bool {
+        !self.goes_on && self.brackets.last().is_none_or(|bracket| bracket.opener == Token::OpenBrace)
+    }
+
+    fn advance(&mut self, token: Token) {
+        if token.is_opener() {
+            let ends_annotation = token == Token::OpenParen && self.previous.is_annotation();
+            self.brackets.push(Bracket { opener: token, ends_annotation });
+        }
+        self.goes_on = if token.is_closer() {
+            self.brackets.pop().is_some_and(|bracket| bracket.ends_annotation)
+        } else {
+            token.is_binary_operator()
+                || token.is_assignment()
+                || token.is_annotation()
+                || matches!(token, Token::FatArrow | Token::Comma | Token::OpenBrace)
+        };
+        self.previous = token;
+    }
+}
