@@ -1,8 +1,10 @@
 //! The syntax tree: plain data, with a span on every node.
 //!
 //! A tree that the parser returns obeys every rule that needs no values: `break` and `continue` are in loops,
-//! `return` is in a function, no parameter, keyword, record key or name in a pattern is repeated, and
+//! `return` is in a function, no parameter, keyword, record key or name in a pattern is repeated (`_` may be), and
 //! its depth is bounded, so it can be walked by recursion.
+//!
+//! Parentheses that only group leave no node, and lie outside the span of what they hold.
 
 use std::rc::Rc;
 

@@ -66,6 +66,13 @@ fn hint(site: &Site) -> Option<&'static str> {
         (_, Newline | EndOfFile) if site.statement_starts_with(Let) && site.expects("=") => {
             "a variable starts with a value: `let x = 0`"
         }
+        (Name, Dot | OpenBracket) if site.statement_starts_with(Let) && site.expects("=") => {
+            "to assign to a part of a variable, leave out `let`"
+        }
+        (Name, Colon) if bracket == Some(OpenParen) && site.expects("=") => {
+            "a keyword argument is written `name=value`"
+        }
+        (Comma, Equal | In) => "a list that ends with a comma needs parentheses: `(a,)`",
         (String, _) if site.expects("as") => r#"give the file a name: `import "net.tl" as net`"#,
         (_, Dot | Comma) if site.statement_starts_with(Import) => {
             r#"import one module, as in `import optim`, or one file, as in `import "lib/net.tl" as net`"#

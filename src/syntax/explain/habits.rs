@@ -13,10 +13,11 @@ pub fn explain(site: &Site) -> Option<Diagnostic> {
 fn foreign_word(site: &Site) -> Option<Diagnostic> {
     let among = |lexeme: &Lexeme, words: &[&str]| words.contains(&site.text(*lexeme));
     let stops_after_word = site.found.token != Token::Newline && !site.found.token.is_closer();
+    let is_in_its_place = site.statement().len() == 1 || among(&site.previous(), &["lambda", "mut"]);
     let candidates = [
         site.statement().first().copied().filter(|first| among(first, &["elif"])),
         Some(site.found).filter(|found| among(found, &["elif", "is"])),
-        Some(site.previous()).filter(|_| stops_after_word),
+        Some(site.previous()).filter(|_| stops_after_word && is_in_its_place),
     ];
     candidates.into_iter().flatten().find_map(|word| {
         let text = site.text(word);
