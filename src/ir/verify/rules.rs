@@ -19,18 +19,18 @@ pub fn check(program: &Program, instruction: &Instruction) -> Verdict {
     let is_event = |ty: &&Type| matches!(ty, Type::Event(_));
     match (op, &types(operands)[..], &types(results)[..], &blocks[..]) {
         (Op::Host(_), _, _, []) | (Op::Yield | Op::Free, _, [], []) => Ok(()),
-        (Op::Evaluate(_), [], [&Type::INT], []) => Ok(()),
-        (Op::If, [&Type::BOOL], _, [_, _]) => blocks.iter().try_for_each(|branch| {
+        (Op::Evaluate(_), [], [Type::Host(Kind::Int)], []) => Ok(()),
+        (Op::If, [Type::Host(Kind::Bool)], _, [_, _]) => blocks.iter().try_for_each(|branch| {
             require(branch.parameters.is_empty(), "a branch has parameters")?;
             feeds(values, branch.yielded(), results)
         }),
-        (Op::For, [&Type::INT, ..], _, [body]) => {
+        (Op::For, [Type::Host(Kind::Int), ..], _, [body]) => {
             let (trip, carried) = body.parameters.split_first().ok_or("the trip's number is missing")?;
             require(values[*trip].ty == Type::INT, "the trip's number is not an int")?;
             carries(values, instruction, body, carried)
         }
-        (Op::While, [&Type::BOOL, ..], _, [body]) => carries(values, instruction, body, &body.parameters),
-        (Op::Timed, [&Type::INT], [Type::Host(Kind::Float)], [_]) => Ok(()),
+        (Op::While, [Type::Host(Kind::Bool), ..], _, [body]) => carries(values, instruction, body, &body.parameters),
+        (Op::Timed, [Type::Host(Kind::Int)], [Type::Host(Kind::Float)], [_]) => Ok(()),
         (Op::Launch(launch), _, _, []) => fits_kernel(program, launch, instruction),
         (Op::Record(device, _), [], [Type::Event(recorder)], []) if device == recorder => Ok(()),
         (Op::Wait(device, _), [Type::Event(recorder)], [], []) if device == recorder => Ok(()),
