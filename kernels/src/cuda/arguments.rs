@@ -1,0 +1,157 @@
+//! What a launch passes to an entry point, on the C++ side and on the host's.
+//!
+//! Buffers and numbers are parameters. When they are too many for that, small launches first copy them to scratch
+//! memory, which keeps them in stream order without the host having to hold on to anything.
+
+use super::body::{element_type, value_type};
+use super::code::{Code, emit};
+use super::strategy::{Entry, Step};
+use super::{Launch, TooLarge};
+use crate::{Fault, Kernel, Scalar};
+
+/// With the last parameter, these fit the 4,096 bytes that every driver takes.
+const MAX_WORDS: usize = 500;
+const STAGING_ENTRY: &str = "stage_arguments";
+const MAX_BLOCKS: u64 = (1 << 31) - 1;
+
+/// The device addresses and the numbers of one run.
+pub struct Bindings<'a> {
+    pub inputs: &'a [u64],
+    pub outputs: &'a [u64],
+    pub numbers: &'a [Scalar],
+    /// A [`FaultRecord`].
+    pub fault: u64,
+    /// Added to the position of a check that fails.
+    pub first_check: usize,
+    /// At least [`super::Source::scratch_bytes`], aligned to 16 bytes, which nothing else uses during the run.
+    pub scratch: u64,
+}
+
+/// Where the first failed check is written: `struct Fault` in the C++.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct FaultRecord {
+    /// Not 0 once a thread has begun to fill the record.
+    pub claimed: u32,
+    check: i64,
+    details: [i64; 2],
+}
+
+impl From<FaultRecord> for Fault {
+    fn from(record: FaultRecord) -> Self {
+        Self { check: record.check as usize, details: record.details }
+    }
+}
+
+pub struct Arguments<'a> {
+    kernel: &'a Kernel,
+    words: usize,
+}
+
+struct Field {
+    ty: String,
+    name: String,
+    /// Nothing writes to what it points at, so loads may be reordered and go through the read-only cache.
+    read_only: bool,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn of(kernel: &'a Kernel) -> Self {
+        let for_checks = if kernel.checks.is_empty() { 0 } else { 2 };
+        Self { kernel, words: kernel.inputs.len() + kernel.outputs.len() + kernel.numbers.len() + for_checks }
+    }
+
+    fn are_staged(&self) -> bool {
+        self.words > MAX_WORDS
+    }
+
+    /// The scratch memory that staged arguments take, before any partial sums.
+    pub fn staged_bytes(&self) -> usize {
+        if self.are_staged() { self.words.next_multiple_of(MAX_WORDS) * size_of::<u64>() } else { 0 }
+    }
+
+    fn fields(&self) -> Vec<Field> {
+        let Kernel { inputs, outputs, numbers, .. } = self.kernel;
+        let field = |ty: &str, name: &str| Field { ty: ty.into(), name: name.into(), read_only: false };
+        let mut fields = Vec::new();
+        for (input, dtype) in inputs.iter().enumerate() {
+            let read_only = !(0..outputs.len()).any(|output| self.kernel.may_overwrite(input, output));
+            fields.push(Field {
+                ty: format!("const {}*", element_type(*dtype)),
+                name: format!("in{input}"),
+                read_only,
+            });
+        }
+        for (output, dtype) in outputs.iter().enumerate() {
+            fields.push(field(&format!("{}*", element_type(*dtype)), &format!("out{output}")));
+        }
+        fields.extend(numbers.iter().enumerate().map(|(number, ty)| field(value_type(*ty), &format!("n{number}"))));
+        fields.extend([field("Fault*", "fault"), field("i64", "first_check")]);
+        fields.truncate(self.words);
+        fields
+    }
+
+    pub fn write_fields(&self, code: &mut Code) {
+        let alignment = if self.are_staged() { "alignas(8) " } else { "" };
+        self.fields().iter().for_each(|Field { ty, name, .. }| emit!(code, "{alignment}{ty} {name};"));
+        code.line("");
+    }
+
+    pub fn write_entry(&self, code: &mut Code, entry: &Entry) {
+        let (parameters, kernel) = if self.are_staged() {
+            ("const Kernel* __restrict__ staged, ".into(), "const Kernel& kernel = *staged;".into())
+        } else {
+            let fields = self.fields();
+            let restrict = |field: &Field| if field.read_only { " __restrict__" } else { "" };
+            let parameters: String = fields.iter().map(|f| format!("{}{} {}, ", f.ty, restrict(f), f.name)).collect();
+            let names: Vec<_> = fields.into_iter().map(|field| field.name).collect();
+            (parameters, format!("const Kernel kernel = {{{}}};", names.join(", ")))
+        };
+        emit!(code, "\nextern \"C\" __global__ void __launch_bounds__({})", entry.threads);
+        code.block(&format!("{}({parameters}Split split)", entry.name), |code| {
+            code.line(&kernel);
+            emit!(code, "{};", entry.call);
+        });
+    }
+
+    /// Gives the entry point's name, if the kernel needs it.
+    pub fn write_staging_entry(&self, code: &mut Code) -> Option<&'static str> {
+        self.are_staged().then(|| {
+            emit!(code, "\nstruct Words {{ u64 at[{MAX_WORDS}]; }};\n");
+            let head = format!("extern \"C\" __global__ void {STAGING_ENTRY}(u64* staged, const Words words)");
+            code.block(&head, |code| code.line("staged[threadIdx.x] = words.at[threadIdx.x];"));
+            STAGING_ENTRY
+        })
+    }
+
+    pub fn bind(&self, bindings: &Bindings<'_>, steps: &[Step]) -> Result<Vec<Launch>, TooLarge> {
+        let mut words = [bindings.inputs, bindings.outputs].concat();
+        words.extend(bindings.numbers.iter().map(|number| number.bits()));
+        words.extend([bindings.fault, bindings.first_check as u64]);
+        words.truncate(self.words);
+        let mut launches = Vec::new();
+        if self.are_staged() {
+            launches = staging_launches(&words, bindings.scratch);
+            words = vec![bindings.scratch];
+        }
+        let partials = bindings.scratch + self.staged_bytes() as u64;
+        for &Step { entry, blocks, threads, split } in steps.iter().filter(|step| step.blocks[0] > 0) {
+            if blocks[0] > MAX_BLOCKS {
+                return Err(TooLarge);
+            }
+            let arguments = [&words[..], &[partials, split.parts, split.span, split.stage]].concat();
+            launches.push(Launch { entry, grid: blocks.map(|count| count as u32), threads: threads as u32, arguments });
+        }
+        Ok(launches)
+    }
+}
+
+fn staging_launches(words: &[u64], scratch: u64) -> Vec<Launch> {
+    let places = (scratch..).step_by(MAX_WORDS * size_of::<u64>());
+    let launch = |(chunk, place): (&[u64], u64)| {
+        let mut arguments = [&[place], chunk].concat();
+        arguments.resize(1 + MAX_WORDS, 0);
+        Launch { entry: STAGING_ENTRY, grid: [1, 1], threads: chunk.len() as u32, arguments }
+    };
+    words.chunks(MAX_WORDS).zip(places).map(launch).collect()
+}

@@ -1,0 +1,207 @@
+// Attention with an online softmax. A block computes `SLOTS` features for each lane; wider values take more blocks.
+
+// One batch of an operand.
+template <class Element> struct Matrix {
+    const Element* start;
+    i64 row_stride, column_stride;
+    INLINE Value operator()(Index row, Index column) const {
+        return cast<Value>(widen(start[row * row_stride + column * column_stride]));
+    }
+};
+
+struct NoMask {};
+
+INLINE Value hidden() { return __uint_as_float(0xff800000u); }
+
+INLINE Value masked(Value score, NoMask, Index, Index) { return score; }
+INLINE Value masked(Value score, Matrix<flag> mask, Index query, Index key) {
+    return score + (mask(query, key) != 0 ? 0 : hidden());
+}
+template <class Element> INLINE Value masked(Value score, Matrix<Element> mask, Index query, Index key) {
+    return score + mask(query, key);
+}
+
+INLINE Value warp_max(Value x) {
+#pragma unroll
+    for (int distance = WARP / 2; distance > 0; distance /= 2) x = fmax(x, __shfl_xor_sync(ALL_LANES, x, distance));
+    return x;
+}
+
+// One query's sums so far, with the weights taken relative to its highest score.
+template <int SLOTS> struct Softmax {
+    Value highest = hidden(), total = 0, mixed[SLOTS] = {};
+
+    INLINE Value weight(Value score) const { return exp(score - (highest == hidden() ? 0 : highest)); }
+
+    INLINE void raise_to(Value score) {
+        const Value before = highest;
+        highest = fmax(highest, score);
+        const Value shrink = weight(before);
+        total *= shrink;
+#pragma unroll
+        for (int slot = 0; slot < SLOTS; slot++) mixed[slot] *= shrink;
+    }
+
+    // `features` are those of one key's value, in shared memory.
+    INLINE void mix(Value weight, const Value* features) {
+#pragma unroll
+        for (int slot = 0; slot < SLOTS; slot++) {
+            mixed[slot] = multiply_add(weight, features[slot * WARP + lane_index()], mixed[slot]);
+        }
+    }
+};
+
+// A query that sees no key gives zeros.
+INLINE Value normalized(Value mixed, Value total) { return total == 0 ? 0 : mixed / total; }
+
+// A block takes a tile of 32 queries through tiles of 32 keys. Each warp has `OWN` of the queries. Its lanes are the
+// keys while it scores them, and the features while it mixes the values.
+template <int THREADS, int SLOTS, class Kernel> INLINE void attend_tiles(const Kernel& kernel) {
+    constexpr int OWN = WARP / (THREADS / WARP), FEATURES = SLOTS * WARP;
+    __shared__ struct alignas(16) {
+        Value queries[WARP][WARP + 4];  // By step, then query.
+        Value weights[WARP][WARP + 4];  // By key, then query.
+        Value keys[WARP][WARP + 1];     // By step, then key.
+        Value values[WARP][FEATURES];   // By key, then feature; in the end, the results by query.
+    } shared;
+    Digits<unsigned> tile = {blockIdx.x};
+    const Index first_feature = tile.take(groups_of(FEATURES, kernel.features())) * FEATURES;
+    const Index first_query = tile.take(groups_of(WARP, kernel.queries())) * WARP, batch = tile.rest;
+    const auto queries = kernel.query(batch);
+    const auto keys = kernel.key(batch);
+    const auto values = kernel.value(batch);
+    const auto mask = kernel.mask(batch);
+    const int lane = lane_index(), own = warp_index() * OWN;
+    const auto query_at = [&](int i) { return least(first_query + i, kernel.queries() - 1); };
+    const Index seen = kernel.seen_by(query_at(WARP - 1));
+
+    Softmax<SLOTS> softmax[OWN];
+    for (Index first_key = 0; first_key < seen; first_key += WARP) {
+        const auto key_at = [&](int i) { return least(first_key + i, seen - 1); };
+        const auto keys_here = [&](int i) { return (int)least(WARP, maximum<Index>(kernel.seen_by(query_at(i)) - first_key, 0)); };
+        Value scores[OWN] = {};
+        for (Index first_step = 0; first_step < kernel.depth(); first_step += WARP) {
+            const Index step = first_step + lane;
+#pragma unroll
+            for (int i = 0; i < OWN; i++) {
+                shared.queries[lane][own + i] = step < kernel.depth() ? queries(query_at(own + i), step) : 0;
+                shared.keys[lane][own + i] = step < kernel.depth() ? keys(key_at(own + i), step) : 0;
+            }
+            __syncthreads();
+#pragma unroll 8
+            for (int at = 0; at < WARP; at++) {
+                const auto query = pack_at<OWN>(&shared.queries[at][own]);
+#pragma unroll
+                for (int i = 0; i < OWN; i++) scores[i] = multiply_add(query.at[i], shared.keys[at][lane], scores[i]);
+            }
+            __syncthreads();
+        }
+#pragma unroll
+        for (int i = 0; i < OWN; i++) {
+            Value score = masked(scores[i] * kernel.scale(), mask, query_at(own + i), key_at(lane));
+            if (lane >= keys_here(own + i)) score = hidden();
+            softmax[i].raise_to(warp_max(score));
+            const Value weight = softmax[i].weight(score);
+            softmax[i].total += weight;
+            shared.weights[lane][own + i] = weight;
+#pragma unroll
+            for (int feature = lane, slot = 0; slot < SLOTS; slot++, feature += WARP) {
+                shared.values[own + i][feature] = values(key_at(own + i), least(first_feature + feature, kernel.features() - 1));
+            }
+        }
+        __syncthreads();
+        // Past the diagonal even a weight of zero would let a NaN through, so those keys are left out.
+        int key = 0;
+#pragma unroll 4
+        for (const int common = keys_here(own); key < common; key++) {
+            const auto weights = pack_at<OWN>(&shared.weights[key][own]);
+#pragma unroll
+            for (int i = 0; i < OWN; i++) softmax[i].mix(weights.at[i], shared.values[key]);
+        }
+#pragma unroll 1
+        for (const int last = keys_here(own + OWN - 1); key < last; key++) {
+#pragma unroll
+            for (int i = 1; i < OWN; i++) {
+                if (key < keys_here(own + i)) softmax[i].mix(shared.weights[key][own + i], shared.values[key]);
+            }
+        }
+        __syncthreads();
+    }
+
+    // Going through shared memory compiles the epilogue once instead of once for each register.
+#pragma unroll
+    for (int i = 0; i < OWN; i++) {
+        const Value total = warp_sum(softmax[i].total);
+#pragma unroll
+        for (int slot = 0; slot < SLOTS; slot++) {
+            shared.values[own + i][slot * WARP + lane] = normalized(softmax[i].mixed[slot], total);
+        }
+    }
+#pragma unroll 1
+    for (int i = own; i < own + OWN && first_query + i < kernel.queries(); i++) {
+#pragma unroll 1
+        for (int feature = lane; feature < FEATURES && first_feature + feature < kernel.features(); feature += WARP) {
+            kernel.finish(batch, first_query + i, first_feature + feature, shared.values[i][feature]);
+        }
+    }
+}
+
+// A block takes one query. Its warps take the keys in turn, a few at a time, with their lanes along the features.
+template <int THREADS, int SLOTS, class Kernel> INLINE void attend_singly(const Kernel& kernel) {
+    constexpr int WARPS = THREADS / WARP, KEYS = 4, FEATURES = SLOTS * WARP;
+    static_assert(FEATURES <= THREADS, "each thread finishes at most one feature");
+    __shared__ struct { Value highest[WARPS], totals[WARPS], mixed[WARPS][FEATURES]; } shared;
+    Digits<unsigned> task = {blockIdx.x};
+    const Index first_feature = task.take(groups_of(FEATURES, kernel.features())) * FEATURES;
+    const Index query = task.take(kernel.queries()), batch = task.rest, seen = kernel.seen_by(query);
+    const auto queries = kernel.query(batch);
+    const auto keys = kernel.key(batch);
+    const auto values = kernel.value(batch);
+    const auto mask = kernel.mask(batch);
+    const int lane = lane_index(), warp = warp_index();
+
+    Softmax<SLOTS> softmax;
+    for (Index first_key = warp * KEYS; first_key < seen; first_key += WARPS * KEYS) {
+        const auto key_at = [&](int i) { return least(first_key + i, seen - 1); };
+        Value scores[KEYS] = {}, highest = hidden();
+#pragma unroll 2
+        for (Index step = lane; step < kernel.depth(); step += WARP) {
+#pragma unroll
+            for (int i = 0; i < KEYS; i++) scores[i] = multiply_add(queries(query, step), keys(key_at(i), step), scores[i]);
+        }
+#pragma unroll
+        for (int i = 0; i < KEYS; i++) {
+            scores[i] = masked(warp_sum(scores[i]) * kernel.scale(), mask, query, key_at(i));
+            highest = fmax(highest, scores[i]);
+        }
+        softmax.raise_to(highest);
+#pragma unroll
+        for (int i = 0; i < KEYS; i++) {
+            if (first_key + i >= seen) break;
+            const Value weight = softmax.weight(scores[i]);
+            softmax.total += weight;
+#pragma unroll
+            for (int slot = 0; slot < SLOTS; slot++) {
+                const Index feature = least(first_feature + slot * WARP + lane, kernel.features() - 1);
+                softmax.mixed[slot] = multiply_add(weight, values(first_key + i, feature), softmax.mixed[slot]);
+            }
+        }
+    }
+
+    if (lane == 0) shared.highest[warp] = softmax.highest;
+    __syncthreads();
+    softmax.raise_to(warp_max(shared.highest[lane % WARPS]));
+    if (lane == 0) shared.totals[warp] = softmax.total;
+#pragma unroll
+    for (int slot = 0; slot < SLOTS; slot++) shared.mixed[warp][slot * WARP + lane] = softmax.mixed[slot];
+    __syncthreads();
+    const int feature = threadIdx.x;
+    if (feature >= FEATURES || first_feature + feature >= kernel.features()) return;
+    Value mixed = 0, total = 0;
+#pragma unroll
+    for (int other = 0; other < WARPS; other++) {
+        mixed += shared.mixed[other][feature];
+        total += shared.totals[other];
+    }
+    kernel.finish(batch, query, first_feature + feature, normalized(mixed, total));
+}

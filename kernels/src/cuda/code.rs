@@ -1,0 +1,50 @@
+//! Indented C++ text.
+
+#[derive(Default)]
+pub struct Code {
+    text: String,
+    depth: usize,
+}
+
+/// Adds formatted text to a [`Code`] as a line of its own.
+macro_rules! emit {
+    ($code:expr, $($format:tt)*) => { $code.line(&format!($($format)*)) };
+}
+pub(super) use emit;
+
+impl Code {
+    pub fn line(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.text.extend(std::iter::repeat_n("    ", self.depth));
+        }
+        self.text.extend([text, "\n"]);
+    }
+
+    /// `head { ... }tail`
+    pub fn braces(&mut self, head: &str, tail: &str, inside: impl FnOnce(&mut Self)) {
+        emit!(self, "{head} {{");
+        self.depth += 1;
+        inside(self);
+        self.depth -= 1;
+        emit!(self, "}}{tail}");
+    }
+
+    pub fn block(&mut self, head: &str, inside: impl FnOnce(&mut Self)) {
+        self.braces(head, "", inside);
+    }
+
+    /// A member function of `struct Kernel`.
+    pub fn method(&mut self, signature: &str, inside: impl FnOnce(&mut Self)) {
+        self.line("");
+        self.block(&format!("INLINE {signature} const"), inside);
+    }
+
+    /// A member function of `struct Kernel` that is one expression.
+    pub fn getter(&mut self, signature: &str, value: &str) {
+        emit!(self, "INLINE {signature} const {{ return {value}; }}");
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
+    }
+}

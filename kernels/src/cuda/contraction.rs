@@ -1,0 +1,248 @@
+//! Matrix products: tiles of three shapes, matrix-vector kernels for both layouts, and short sums.
+//!
+//! When the outputs are too few to fill a GPU, the depth is cut into parts that different blocks sum, and a second
+//! launch adds the parts in order and runs the epilogue.
+
+use super::body::{Body, value_type};
+use super::code::{Code, emit};
+use super::indexing::{Group, body_fits_32_bits, fit_32_bits};
+use super::strategy::{ANY, Entry, Generator, Rules, Split, Step, WARP};
+use crate::{Affine, Contraction, Kernel, Operand, Scalar, ScalarType};
+
+/// In a block, except for tiles.
+const THREADS: u64 = 128;
+/// The lines that a warp multiplies by a vector at once, to read the vector less often.
+const LINES_AT_ONCE: u64 = 4;
+/// The columns of a tile that one thread holds.
+const THREAD_COLUMNS: u64 = 4;
+/// Enough to fill the largest GPUs. It does not depend on the GPU, so that neither do the results.
+const ENOUGH_WARPS: u64 = 2_048;
+const PARTIAL_BYTES: u64 = 2 << 20;
+const FINISH_ENTRY: &str = "add_parts";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Side {
+    Lhs,
+    Rhs,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Strategy {
+    /// A thread for each output.
+    ShortSums,
+    /// A warp for each output.
+    Dots,
+    /// This side is a matrix, and the other a vector.
+    Matrix(Side),
+    FewRows,
+    FewColumns,
+    Tiles,
+}
+
+/// By rows, columns and depth.
+const RULES: Rules<Strategy, 3> = Rules(&[
+    (Strategy::ShortSums, [ANY, ANY, 4]),
+    (Strategy::ShortSums, [4, ANY, 16]),
+    (Strategy::ShortSums, [ANY, 4, 16]),
+    (Strategy::ShortSums, [16, 16, 32]),
+    (Strategy::Dots, [8, 8, ANY]),
+    (Strategy::Dots, [1, 32, ANY]),
+    (Strategy::Dots, [32, 1, ANY]),
+    (Strategy::Matrix(Side::Rhs), [1, ANY, ANY]),
+    (Strategy::Matrix(Side::Lhs), [ANY, 1, ANY]),
+    (Strategy::FewColumns, [ANY, 16, ANY]),
+    (Strategy::FewRows, [48, ANY, ANY]),
+    (Strategy::FewColumns, [ANY, 32, ANY]),
+    (Strategy::Tiles, [ANY, ANY, ANY]),
+]);
+
+/// How a strategy shares out the work.
+struct Layout {
+    name: &'static str,
+    threads: u64,
+    /// The rows and columns of one task.
+    task: [u64; 2],
+    /// The threads that work on one task.
+    team: u64,
+    /// The fewest steps that are worth a part of their own.
+    least_span: u64,
+    template: Template,
+}
+
+enum Template {
+    ShortSums,
+    Along(Side, u64),
+    Across(Side),
+    /// With the rows that one thread holds.
+    Tiles(u64),
+}
+
+pub struct ContractionForm<'a> {
+    pub kernel: &'a Kernel,
+    pub product: &'a Contraction,
+}
+
+impl ContractionForm<'_> {
+    fn batches(&self) -> Group {
+        Group::new(0, &self.kernel.axes[..self.product.batch])
+    }
+
+    fn lines(&self, side: Side) -> Group {
+        let (rows, columns) = (self.product.batch, self.product.batch + self.product.rows);
+        match side {
+            Side::Lhs => Group::new(rows, &self.kernel.axes[rows..columns]),
+            Side::Rhs => Group::new(columns, &self.kernel.axes[columns..]),
+        }
+    }
+
+    fn depth(&self) -> Group {
+        Group::new(self.kernel.axes.len(), &self.product.depth)
+    }
+
+    fn sizes(&self) -> [Group; 3] {
+        [self.lines(Side::Lhs), self.lines(Side::Rhs), self.depth()]
+    }
+
+    fn operand(&self, side: Side) -> &Operand {
+        if side == Side::Lhs { &self.product.lhs } else { &self.product.rhs }
+    }
+
+    /// Whether an operand's steps lie closer together in memory than its lines do.
+    fn lies_along_depth(&self, side: Side) -> bool {
+        let spacing = |axes: Group| axes.spacing(&self.operand(side).at).filter(|gap| *gap > 0).unwrap_or(ANY);
+        spacing(self.depth()) < spacing(self.lines(side))
+    }
+
+    fn layout(&self, strategy: Strategy) -> Layout {
+        let layout = |name, task, team, least_span, template| Layout {
+            name,
+            threads: THREADS,
+            task,
+            team,
+            least_span,
+            template,
+        };
+        let tiles = |name, [rows, columns]: [u64; 2], high| {
+            let threads = rows / high * columns / THREAD_COLUMNS;
+            Layout { threads, ..layout(name, [rows, columns], threads, 64, Template::Tiles(high)) }
+        };
+        match strategy {
+            Strategy::ShortSums => layout("product_of_short_sums", [1, 1], 1, ANY, Template::ShortSums),
+            Strategy::Dots => layout("product_by_dots", [1, 1], WARP, 512, Template::Along(Side::Rhs, 1)),
+            Strategy::Matrix(side) => {
+                let name = if side == Side::Lhs { "matrix_times_vector" } else { "vector_times_matrix" };
+                let task = |lines| if side == Side::Lhs { [lines, 1] } else { [1, lines] };
+                if self.lies_along_depth(side) {
+                    layout(name, task(LINES_AT_ONCE), WARP, 256, Template::Along(side, LINES_AT_ONCE))
+                } else {
+                    layout(name, task(THREADS), THREADS, 64, Template::Across(side))
+                }
+            }
+            Strategy::FewRows => tiles("product_of_few_rows", [16, 128], 4),
+            Strategy::FewColumns => tiles("product_of_few_columns", [128, 16], 4),
+            // A tile's sums must fit in 48 KB of shared memory.
+            Strategy::Tiles if self.product.ty == ScalarType::F32 => tiles("product_by_tiles", [128, 64], 8),
+            Strategy::Tiles => tiles("product_by_tiles", [64, 64], 4),
+        }
+    }
+
+    fn layouts(&self) -> Vec<Layout> {
+        let strategies = RULES.reachable(self.sizes().map(|axes| axes.constant()));
+        strategies.into_iter().map(|strategy| self.layout(strategy)).collect()
+    }
+
+    fn entry(&self, layout: &Layout) -> Entry {
+        let Layout { name, threads, task: [rows, columns], .. } = *layout;
+        let call = match layout.template {
+            Template::ShortSums => format!("short_sums<{threads}>(kernel)"),
+            Template::Along(side, lines) => format!("vector_along<{threads}, {lines}>(kernel, {side:?}{{}}, split)"),
+            Template::Across(side) => format!("vector_across<{threads}>(kernel, {side:?}{{}}, split)"),
+            Template::Tiles(high) => {
+                let [lhs, rhs] = [Side::Lhs, Side::Rhs].map(|side| self.lies_along_depth(side));
+                format!("tiles<{rows}, {columns}, {high}, {THREAD_COLUMNS}, {lhs}, {rhs}>(kernel, split)")
+            }
+        };
+        Entry { name, threads, call }
+    }
+
+    fn may_split(&self) -> bool {
+        let depth = self.depth().constant().unwrap_or(ANY);
+        self.layouts().iter().any(|layout| depth / layout.least_span > 1)
+    }
+
+    fn write_operand(&self, code: &mut Code, side: Side) {
+        let Operand { input, at } = self.operand(side);
+        let start = Affine { offset: at.offset, ..self.batches().part_of(at) };
+        code.method(&format!("auto line({side:?}, Index batch, Index line)"), |code| {
+            self.batches().write_positions(code, "batch");
+            self.lines(side).write_positions(code, "line");
+            emit!(code, "return in{input} + ({start}) + ({});", self.lines(side).part_of(at));
+        });
+        code.method(&format!("i64 step({side:?}, Index step)"), |code| {
+            self.depth().write_positions(code, "step");
+            emit!(code, "return {};", self.depth().part_of(at));
+        });
+    }
+}
+
+impl Generator for ContractionForm<'_> {
+    fn fits_32_bits(&self) -> bool {
+        let operand_fits = |side: Side| {
+            let axes = [self.batches().0, self.lines(side).0, self.depth().0].concat();
+            let at = &self.operand(side).at;
+            let (strides, extents): (_, Vec<_>) =
+                axes.iter().map(|(axis, extent)| (at.strides[*axis], *extent)).unzip();
+            fit_32_bits(&extents, [&Affine { offset: at.offset, strides }])
+        };
+        body_fits_32_bits(self.kernel) && operand_fits(Side::Lhs) && operand_fits(Side::Rhs)
+    }
+
+    fn templates(&self) -> String {
+        format!("typedef {} Value;\n\n{}", value_type(self.product.ty), include_str!("contraction.cuh"))
+    }
+
+    fn write_members(&self, code: &mut Code) {
+        let [rows, columns, depth] = self.sizes();
+        code.getter("Index batches()", &self.batches().count_text());
+        code.getter("Index lines(Lhs)", &rows.count_text());
+        code.getter("Index lines(Rhs)", &columns.count_text());
+        code.getter("Index depth()", &depth.count_text());
+        self.write_operand(code, Side::Lhs);
+        self.write_operand(code, Side::Rhs);
+        code.method("void finish(Index batch, Index row, Index column, Value product)", |code| {
+            self.batches().write_positions(code, "batch");
+            rows.write_positions(code, "row");
+            columns.write_positions(code, "column");
+            Body::new(self.kernel).write_point(code);
+        });
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let finish =
+            Entry { name: FINISH_ENTRY, threads: THREADS, call: format!("finish_parts<{THREADS}>(kernel, split)") };
+        self.layouts().iter().map(|layout| self.entry(layout)).chain(self.may_split().then_some(finish)).collect()
+    }
+
+    fn partial_bytes(&self) -> usize {
+        if self.may_split() { PARTIAL_BYTES as usize } else { 0 }
+    }
+
+    fn steps(&self, numbers: &[Scalar]) -> Vec<Step> {
+        let sizes @ [rows, columns, depth] = self.sizes().map(|axes| axes.count(numbers));
+        let batches = self.batches().count(numbers);
+        let outputs = batches.saturating_mul(rows).saturating_mul(columns);
+        if outputs == 0 {
+            return Vec::new();
+        }
+        let Layout { name, threads, task, team, least_span, .. } = self.layout(RULES.choose(sizes));
+        let tasks = batches.saturating_mul(rows.div_ceil(task[0])).saturating_mul(columns.div_ceil(task[1]));
+        let room = PARTIAL_BYTES / self.product.ty.dtype().bytes() as u64 / outputs;
+        let wanted = (ENOUGH_WARPS * WARP / team / tasks).min(depth / least_span).min(room).max(1);
+        // Whole warps and tiles of steps keep the parts aligned.
+        let span = depth.div_ceil(wanted).max(1).next_multiple_of(WARP);
+        let split = Split { parts: depth.div_ceil(span).max(1), span, ..Split::NONE };
+        let sums = Step { entry: name, blocks: [tasks.div_ceil(threads / team), split.parts], threads, split };
+        let finish = Step { split, ..Step::whole(FINISH_ENTRY, outputs.div_ceil(THREADS), THREADS) };
+        if split.parts == 1 { vec![sums] } else { vec![sums, finish] }
+    }
+}

@@ -1,0 +1,104 @@
+//! Extents, positions and offsets: as C++, as constants and as a launch's numbers.
+//!
+//! The position along axis `a` is the variable `ia`, and the launch's number `k` is `nk`, as in the IR's text.
+
+use super::code::{Code, emit};
+use crate::{Affine, Dim, Kernel, Load, Node, Scalar};
+
+/// Leaves room for the threads that overshoot the end.
+const LIMIT_32_BITS: u64 = (1 << 31) - (1 << 24);
+
+/// Axes that one flat position runs over, each with its extent, outermost first.
+pub struct Group(pub Vec<(usize, Dim)>);
+
+impl Group {
+    /// Consecutive axes, from axis `first` on.
+    pub fn new(first: usize, extents: &[Dim]) -> Self {
+        Self((first..).zip(extents.iter().copied()).collect())
+    }
+
+    fn product(&self, size: impl Fn(Dim) -> Option<i64>) -> Option<u64> {
+        self.0.iter().try_fold(1_u64, |points, (_, extent)| Some(points.saturating_mul(size(*extent)?.unsigned_abs())))
+    }
+
+    pub fn count(&self, numbers: &[Scalar]) -> u64 {
+        self.product(|extent| Some(extent.resolve(numbers))).unwrap_or_default()
+    }
+
+    /// The number of points, unless it is known only at run time.
+    pub fn constant(&self) -> Option<u64> {
+        self.product(constant)
+    }
+
+    /// The number of points, as C++.
+    pub fn count_text(&self) -> String {
+        if let Some(count) = self.constant() {
+            return count.min(i64::MAX.unsigned_abs()).to_string();
+        }
+        let factors: Vec<_> = self.0.iter().map(|(_, extent)| extent.to_string()).collect();
+        let widen = if constant(self.0[0].1).is_some() { "(Index)" } else { "" };
+        format!("{widen}{}", factors.join(" * "))
+    }
+
+    /// Declares the position along each axis, given the flat one.
+    pub fn write_positions(&self, code: &mut Code, flat: &str) {
+        match self.0.as_slice() {
+            [] => {}
+            [(axis, _)] => emit!(code, "const Index i{axis} = {flat};"),
+            [(outermost, _), inner @ ..] => {
+                emit!(code, "Digits<Unsigned> {flat}_digits = {{(Unsigned){flat}}};");
+                for (axis, extent) in inner.iter().rev() {
+                    // Code for an empty axis never runs, but it must not divide by a constant zero.
+                    let extent = if *extent == Dim::ZERO { Dim::Const(1) } else { *extent };
+                    emit!(code, "const Index i{axis} = {flat}_digits.take({extent});");
+                }
+                emit!(code, "const Index i{outermost} = {flat}_digits.rest;");
+            }
+        }
+    }
+
+    /// How far apart `at` puts neighbouring points, if that is a constant. A single point has no neighbour.
+    pub fn spacing(&self, at: &Affine) -> Option<u64> {
+        let (axis, _) = self.0.iter().rfind(|(_, extent)| *extent != Dim::Const(1))?;
+        constant(at.strides[*axis]).map(i64::unsigned_abs)
+    }
+
+    /// `at` with only these axes' strides.
+    pub fn part_of(&self, at: &Affine) -> Affine {
+        let mut strides = vec![Dim::ZERO; at.strides.len()];
+        self.0.iter().for_each(|(axis, _)| strides[*axis] = at.strides[*axis]);
+        Affine { offset: Dim::ZERO, strides }
+    }
+}
+
+fn constant(dim: Dim) -> Option<i64> {
+    match dim {
+        Dim::Const(value) => Some(value),
+        Dim::Number(_) => None,
+    }
+}
+
+/// Where the body loads and the kernel stores.
+pub fn accesses(kernel: &Kernel) -> impl Iterator<Item = &Affine> {
+    let loads =
+        kernel.body.iter().filter_map(|node| if let Node::Load(Load { at, .. }) = node { Some(at) } else { None });
+    loads.chain(kernel.stores.iter().map(|store| &store.at))
+}
+
+/// Whether an `int` can count the points of these axes, and hold the constant terms of each affine over them.
+/// The terms with a run-time number are computed in 64 bits in any case.
+pub fn fit_32_bits<'a>(extents: &[Dim], affines: impl IntoIterator<Item = &'a Affine>) -> bool {
+    let size = |dim: Dim| constant(dim).map_or(0, i64::unsigned_abs);
+    let reach = |at: &Affine| {
+        let terms = at.strides.iter().zip(extents).map(|(stride, extent)| size(*stride).saturating_mul(size(*extent)));
+        terms.fold(size(at.offset), u64::saturating_add)
+    };
+    let points = Group::new(0, extents).product(|extent| constant(extent).map(|extent| extent.max(1)));
+    points.is_some_and(|points| points < LIMIT_32_BITS) && affines.into_iter().all(|at| reach(at) < LIMIT_32_BITS)
+}
+
+/// Whether the kernel's own axes, body and stores need no more than 32 bits.
+pub fn body_fits_32_bits(kernel: &Kernel) -> bool {
+    let indices = kernel.body.iter().filter_map(|node| if let Node::Index(at) = node { Some(at) } else { None });
+    fit_32_bits(&kernel.axes, accesses(kernel).chain(indices))
+}

@@ -1,0 +1,112 @@
+// A row kernel: a team of threads passes along each row, once for each reduction that needs an earlier one.
+
+// A reducer takes in one thread's points, and is then merged with other threads' reducers in a fixed order.
+template <class T> struct Sum {
+    T sum, lost;
+    INLINE void take(T x, Index) {
+        const T next = sum + x;
+        lost += x - (next - sum);
+        sum = next;
+    }
+    // What was lost means nothing once the sum has overflowed.
+    INLINE T result() const { return isfinite(lost) ? sum + lost : sum; }
+    INLINE void merge(Sum other) { *this = {result() + other.result(), 0}; }
+    INLINE Sum from_lane(int distance) const { return {__shfl_xor_sync(ALL_LANES, result(), distance), 0}; }
+};
+
+template <class T, T (*combine)(T, T)> struct Fold {
+    T value;
+    INLINE void take(T x, Index) { value = combine(value, x); }
+    INLINE T result() const { return value; }
+    INLINE void merge(Fold other) { take(other.value, 0); }
+    INLINE Fold from_lane(int distance) const { return {__shfl_xor_sync(ALL_LANES, value, distance)}; }
+};
+
+template <class T, bool GREATEST> struct Search {
+    T best;
+    Index position;
+    static INLINE bool beats(T a, T b) { return (GREATEST ? a > b : a < b) || (a != a && b == b); }
+    INLINE void take(T x, Index at) {
+        if (beats(x, best)) *this = {x, at};
+    }
+    INLINE i64 result() const { return position; }
+    INLINE void merge(Search other) {
+        if (beats(other.best, best) || (!beats(best, other.best) && other.position < position)) *this = other;
+    }
+    INLINE Search from_lane(int distance) const {
+        return {__shfl_xor_sync(ALL_LANES, best, distance), __shfl_xor_sync(ALL_LANES, position, distance)};
+    }
+};
+
+template <int LANES, class Reducer> INLINE void merge_lanes(Reducer& reducer) {
+#pragma unroll
+    for (int distance = LANES / 2; distance > 0; distance /= 2) reducer.merge(reducer.from_lane(distance));
+}
+
+// One thread, one warp or the whole block, which has a row to itself.
+template <int WIDTH> struct Team {
+    Index row;
+
+    static INLINE int member() { return threadIdx.x % WIDTH; }
+    INLINE Index first() const { return member(); }
+    INLINE Index stride() const { return WIDTH; }
+    INLINE bool makes(int pass) const { return true; }
+    INLINE bool stops_after(int pass) const { return false; }
+
+    static INLINE void barrier() {
+        if (WIDTH == WARP) __syncwarp();
+        if (WIDTH > WARP) __syncthreads();
+    }
+
+    // Gives every member the whole team's result.
+    template <class Reducer> INLINE void combine(Reducer& reducer, int pass, int slot) const {
+        if constexpr (WIDTH >= WARP) merge_lanes<WARP>(reducer);
+        if constexpr (WIDTH > WARP) {
+            __shared__ Reducer of_warp[WIDTH / WARP];
+            if (lane_index() == 0) of_warp[warp_index()] = reducer;
+            __syncthreads();
+            reducer = of_warp[lane_index() % (WIDTH / WARP)];
+            __syncthreads();
+            merge_lanes<WIDTH / WARP>(reducer);
+        }
+    }
+};
+
+// One of the teams that share a row. A launch makes one pass, and reads the earlier passes' partial results.
+template <int WIDTH, int SLOT_BYTES> struct SplitTeam : Team<WIDTH> {
+    Index part, rows;
+    Split split;
+
+    INLINE Index first() const { return part * WIDTH + this->member(); }
+    INLINE Index stride() const { return split.parts * WIDTH; }
+    INLINE bool makes(int pass) const { return pass == split.stage; }
+    INLINE bool stops_after(int pass) const { return makes(pass); }
+
+    template <class Reducer> INLINE void combine(Reducer& reducer, int pass, int slot) const {
+        static_assert(sizeof(Reducer) <= SLOT_BYTES, "a reducer fits its slot");
+        const auto partial = [&](Index of_part) {
+            return (Reducer*)(split.partials + ((slot * split.parts + of_part) * rows + this->row) * SLOT_BYTES);
+        };
+        if (!makes(pass)) {
+            for (Index other = this->member(); other < split.parts; other += WIDTH) reducer.merge(*partial(other));
+        }
+        Team<WIDTH>::combine(reducer, pass, slot);
+        if (makes(pass) && this->member() == 0) *partial(part) = reducer;
+    }
+};
+
+template <int THREADS, int WIDTH> INLINE Index team_index() {
+    return (Index)blockIdx.x * (THREADS / WIDTH) + (WIDTH == THREADS ? 0 : (int)threadIdx.x / WIDTH);
+}
+
+template <int THREADS, int WIDTH, class Kernel> INLINE void whole_rows(const Kernel& kernel) {
+    const Index row = team_index<THREADS, WIDTH>();
+    if (row < kernel.rows()) kernel.visit(Team<WIDTH>{row});
+}
+
+template <int THREADS, int WIDTH, int SLOT_BYTES, class Kernel>
+INLINE void split_rows(const Kernel& kernel, const Split& split) {
+    Digits<unsigned> team = {(unsigned)team_index<THREADS, WIDTH>()};
+    const Index row = team.take(kernel.rows()), part = team.rest;
+    if (part < split.parts) kernel.visit(SplitTeam<WIDTH, SLOT_BYTES>{{row}, part, kernel.rows(), split});
+}

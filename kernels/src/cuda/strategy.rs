@@ -1,0 +1,88 @@
+//! What each form of kernel provides, and how it picks a strategy from its sizes.
+
+use super::code::Code;
+use crate::Scalar;
+
+pub const WARP: u64 = 32;
+
+/// No bound on a size.
+pub const ANY: u64 = u64::MAX;
+
+pub trait Generator {
+    /// Whether constants show that every position and offset fits an `int`.
+    fn fits_32_bits(&self) -> bool;
+
+    /// The C++ that the entry points instantiate.
+    fn templates(&self) -> String;
+
+    /// The member functions that the templates expect of `struct Kernel`.
+    fn write_members(&self, code: &mut Code);
+
+    /// Every entry point that [`Self::steps`] can ask for.
+    fn entries(&self) -> Vec<Entry>;
+
+    /// The most scratch memory that the parts of a split sum take.
+    fn partial_bytes(&self) -> usize {
+        0
+    }
+
+    fn steps(&self, numbers: &[Scalar]) -> Vec<Step>;
+}
+
+pub struct Entry {
+    pub name: &'static str,
+    pub threads: u64,
+    /// A C++ expression, in which `kernel` and `split` are in scope.
+    pub call: String,
+}
+
+/// A launch that has yet to get its arguments.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub entry: &'static str,
+    /// Along x and y. A step with no blocks is not launched.
+    pub blocks: [u64; 2],
+    pub threads: u64,
+    pub split: Split,
+}
+
+/// The numbers in the C++ struct of this name.
+#[derive(Clone, Copy)]
+pub struct Split {
+    pub parts: u64,
+    pub span: u64,
+    pub stage: u64,
+}
+
+impl Split {
+    pub const NONE: Self = Self { parts: 1, span: 0, stage: 0 };
+}
+
+impl Step {
+    pub fn whole(entry: &'static str, blocks: u64, threads: u64) -> Self {
+        Self { entry, blocks: [blocks, 1], threads, split: Split::NONE }
+    }
+}
+
+/// Strategies, each with the greatest sizes that it is for. The first that fits is chosen; the last fits all.
+pub struct Rules<S: 'static, const N: usize>(pub &'static [(S, [u64; N])]);
+
+impl<S: Copy + PartialEq, const N: usize> Rules<S, N> {
+    pub fn choose(&self, sizes: [u64; N]) -> S {
+        let fits = |limits: &[u64; N]| sizes.iter().zip(limits).all(|(size, limit)| size <= limit);
+        self.0.iter().find(|(_, limits)| fits(limits)).expect("the last rule has no limits").0
+    }
+
+    /// Every strategy that can be chosen, where `None` is a size known only at run time.
+    pub fn reachable(&self, sizes: [Option<u64>; N]) -> Vec<S> {
+        let mut strategies = Vec::new();
+        // If a rule is ever chosen, it is chosen with each unknown size at its limit.
+        for (_, limits) in self.0 {
+            let strategy = self.choose(std::array::from_fn(|i| sizes[i].unwrap_or(limits[i])));
+            if !strategies.contains(&strategy) {
+                strategies.push(strategy);
+            }
+        }
+        strategies
+    }
+}

@@ -1,0 +1,57 @@
+//! Compiled kernels on disk. Whatever goes wrong with the folder or a file in it costs a compilation, and no more.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use super::locate::variable;
+
+/// A hash of everything that decides what the compiler gives.
+pub struct Key([u8; 32]);
+
+impl Key {
+    pub fn of(parts: &[&str]) -> Self {
+        Self(Sha256::digest(parts.join("\0")).into())
+    }
+
+    /// It covers the key too, so that a sound file under the wrong name is not used.
+    fn checksum(&self, image: &[u8]) -> [u8; 32] {
+        Sha256::new().chain_update(self.0).chain_update(image).finalize().into()
+    }
+
+    fn file_name(&self) -> String {
+        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+/// A file for each key, which holds a checksum and then the image.
+pub struct Cache {
+    folder: Option<PathBuf>,
+}
+
+impl Cache {
+    pub fn of_user() -> Self {
+        let root = variable("TL_CACHE_DIR").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("tl")));
+        Self { folder: root.map(|root| root.join("kernels")) }
+    }
+
+    pub fn read(&self, key: &Key) -> Option<Vec<u8>> {
+        let contents = fs::read(self.folder.as_ref()?.join(key.file_name())).ok()?;
+        let (checksum, image) = contents.split_first_chunk()?;
+        (*checksum == key.checksum(image)).then(|| image.to_vec())
+    }
+
+    pub fn write(&self, key: &Key, image: &[u8]) {
+        // Renaming a finished file into place lets processes share the folder.
+        let write = |folder: &PathBuf| -> io::Result<()> {
+            fs::create_dir_all(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&[&key.checksum(image), image].concat())?;
+            file.persist(folder.join(key.file_name()))?;
+            Ok(())
+        };
+        _ = self.folder.as_ref().map(write);
+    }
+}

@@ -1,0 +1,79 @@
+//! Compiles many sources at once, through the cache.
+
+use std::num::NonZero;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use tl_kernels::cuda::COMPILER_OPTIONS;
+
+use super::cache::{Cache, Key};
+use super::nvrtc::{Nvrtc, Product};
+use super::target::Architecture;
+
+/// NVRTC recurses over long chains of expressions, on the calling thread.
+const STACK_BYTES: usize = 256 << 20;
+
+static COMPILED: AtomicUsize = AtomicUsize::new(0);
+static CACHED: AtomicUsize = AtomicUsize::new(0);
+
+/// How many kernels this process has had NVRTC compile, and how many it found in the cache instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompileCounts {
+    pub compiled: usize,
+    pub cached: usize,
+}
+
+pub fn compile_counts() -> CompileCounts {
+    CompileCounts { compiled: COMPILED.load(Ordering::Relaxed), cached: CACHED.load(Ordering::Relaxed) }
+}
+
+pub struct Compiler {
+    nvrtc: Nvrtc,
+    options: Vec<String>,
+    cache: Cache,
+}
+
+impl Compiler {
+    pub fn new(nvrtc: Nvrtc, architecture: Architecture) -> Self {
+        let mut options: Vec<String> = COMPILER_OPTIONS.map(String::from).into();
+        options.extend(["-lineinfo".into(), format!("--gpu-architecture={architecture}")]);
+        Self { nvrtc, options, cache: Cache::of_user() }
+    }
+
+    pub fn compile_all(&self, sources: &[&str], product: Product) -> Result<Vec<Vec<u8>>, String> {
+        let results: Vec<OnceLock<_>> = sources.iter().map(|_| OnceLock::new()).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for job in jobs.take_while(|job| *job < sources.len()) {
+                results[job].get_or_init(|| self.compile(sources[job], product));
+            }
+        };
+        let workers = thread::available_parallelism().map_or(1, NonZero::get).min(sources.len());
+        thread::scope(|scope| {
+            let spawn = |_: &usize| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).is_ok();
+            if (0..workers).filter(spawn).count() == 0 {
+                work();
+            }
+        });
+        results.into_iter().map(|result| result.into_inner().expect("every job has been taken")).collect()
+    }
+
+    fn compile(&self, source: &str, product: Product) -> Result<Vec<u8>, String> {
+        let version = self.nvrtc.version;
+        let key = Key::of(&[&version.to_string(), &self.options.join(" "), &format!("{product:?}"), source]);
+        if let Some(image) = self.cache.read(&key) {
+            CACHED.fetch_add(1, Ordering::Relaxed);
+            return Ok(image);
+        }
+        let image = self.nvrtc.compile(source, &self.options, product).map_err(|log| {
+            format!(
+                "NVRTC {version} could not compile a kernel; unless it is badly installed, this is a bug in tl:\n{log}"
+            )
+        })?;
+        COMPILED.fetch_add(1, Ordering::Relaxed);
+        self.cache.write(&key, &image);
+        Ok(image)
+    }
+}

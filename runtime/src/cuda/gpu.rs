@@ -1,0 +1,300 @@
+//! A real GPU behind the [`Device`] trait.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{CString, c_void};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{
+    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUevent, CUfunction, CUmodule, CUresult, CUstream,
+    CUstream_flags,
+};
+use tl_kernels::cuda::{self, Bindings, FaultRecord, Source, TooLarge};
+use tl_kernels::{Fault, Kernel};
+
+use super::compile::Compiler;
+use super::context::{Card, Context, PooledEvent};
+use super::driver::{self, check};
+use super::nvrtc::Product;
+use super::target::Target;
+use crate::device::{Address, Device, DeviceError, Event, Launch, Memory, Stream};
+
+pub struct Gpu {
+    name: String,
+    compiler: Compiler,
+    context: Rc<Context>,
+    /// In the order of [`Stream`]'s variants.
+    streams: Vec<CUstream>,
+    /// In pinned host memory, which kernels reach at `fault_address`.
+    fault: *mut FaultRecord,
+    fault_address: Address,
+    /// Shared by all kernels, since they run one after another.
+    scratch: Address,
+    scratch_bytes: usize,
+    modules: Vec<CUmodule>,
+    prepared: Vec<Prepared>,
+    handles: HashMap<Arc<Kernel>, usize>,
+}
+
+struct Prepared {
+    kernel: Arc<Kernel>,
+    functions: HashMap<&'static str, CUfunction>,
+}
+
+impl Gpu {
+    /// The error gives the cause and the fix, worded for the user.
+    pub fn open(ordinal: u32) -> Result<Self, String> {
+        let driver_major = driver::start()?;
+        let card = Card::find(ordinal).map_err(driver::explain)?;
+        let compiler = Target { architecture: card.architecture, driver_major: Some(driver_major) }.find_compiler()?;
+        Self::start(card, compiler).map_err(driver::explain)
+    }
+
+    fn start(card: Card, compiler: Compiler) -> Result<Self, DeviceError> {
+        let mut gpu = Self {
+            context: Context::retain(&card)?,
+            name: card.name,
+            compiler,
+            streams: Vec::new(),
+            fault: ptr::null_mut(),
+            fault_address: 0,
+            scratch: 0,
+            scratch_bytes: 0,
+            modules: Vec::new(),
+            prepared: Vec::new(),
+            handles: HashMap::new(),
+        };
+        gpu.context.bind()?;
+        for _ in [Stream::Compute, Stream::Upload, Stream::Download] {
+            let (mut stream, flags) = (ptr::null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+            // SAFETY: it writes one handle.
+            check("creating a stream", unsafe { driver::cuStreamCreate(&mut stream, flags) })?;
+            gpu.streams.push(stream);
+        }
+        gpu.fault = allocate_pinned(size_of::<FaultRecord>(), CU_MEMHOSTALLOC_DEVICEMAP)?.cast();
+        // SAFETY: the memory is fresh, and large and aligned enough.
+        unsafe { gpu.fault.write(FaultRecord::default()) };
+        // SAFETY: the memory is mapped, and the call writes one address.
+        let mapped = unsafe { driver::cuMemHostGetDevicePointer_v2(&mut gpu.fault_address, gpu.fault.cast(), 0) };
+        check("mapping pinned memory", mapped)?;
+        Ok(gpu)
+    }
+
+    /// Binds the context, as every call on a stream needs.
+    fn stream(&self, stream: Stream) -> Result<CUstream, DeviceError> {
+        self.context.bind()?;
+        Ok(self.streams[stream as usize])
+    }
+
+    fn drain(&self, stream: Stream) -> Result<(), DeviceError> {
+        let stream = self.stream(stream)?;
+        // SAFETY: the stream is alive.
+        check("running the GPU's work", unsafe { driver::cuStreamSynchronize(stream) })
+    }
+
+    fn reserve_scratch(&mut self, bytes: usize) -> Result<(), DeviceError> {
+        if bytes <= self.scratch_bytes {
+            return Ok(());
+        }
+        if self.scratch_bytes > 0 {
+            self.drain(Stream::Compute)?;
+        }
+        let larger = self.allocate(Memory::Own, bytes)?;
+        self.release_scratch();
+        (self.scratch, self.scratch_bytes) = (larger, bytes);
+        Ok(())
+    }
+
+    /// The compute stream must be idle.
+    fn release_scratch(&mut self) {
+        if self.scratch_bytes > 0 {
+            // SAFETY: only kernels use it, and none is queued.
+            unsafe { self.release(Memory::Own, self.scratch, self.scratch_bytes) };
+        }
+    }
+
+    fn load(&mut self, kernel: &Arc<Kernel>, source: &Source, cubin: &[u8]) -> Result<(), DeviceError> {
+        const DOING: &str = "loading a kernel";
+        self.context.bind()?;
+        let mut module = ptr::null_mut();
+        // SAFETY: `cubin` is a whole image from NVRTC, and the call writes one handle.
+        check(DOING, unsafe { driver::cuModuleLoadData(&mut module, cubin.as_ptr().cast()) })?;
+        self.modules.push(module);
+        let mut functions = HashMap::new();
+        for &entry in &source.entries {
+            let (mut function, name) = (ptr::null_mut(), CString::new(entry).unwrap_or_default());
+            // SAFETY: the module is loaded, and the call writes one handle.
+            check(DOING, unsafe { driver::cuModuleGetFunction(&mut function, module, name.as_ptr()) })?;
+            functions.insert(entry, function);
+        }
+        self.handles.insert(Arc::clone(kernel), self.prepared.len());
+        self.prepared.push(Prepared { kernel: Arc::clone(kernel), functions });
+        Ok(())
+    }
+}
+
+/// Never write-combined, since the host reads it too. A context must be bound.
+fn allocate_pinned(bytes: usize, flags: u32) -> Result<*mut c_void, DeviceError> {
+    let mut start = ptr::null_mut();
+    // SAFETY: it writes one pointer.
+    check("pinning memory", unsafe { driver::cuMemHostAlloc(&mut start, bytes, CU_MEMHOSTALLOC_PORTABLE | flags) })?;
+    Ok(start)
+}
+
+fn handle_of(event: &Event) -> CUevent {
+    event.0.downcast_ref::<PooledEvent>().expect("a GPU is given only events that a GPU recorded").handle
+}
+
+impl Device for Gpu {
+    fn gpu_name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
+    fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<usize>, DeviceError> {
+        let mut seen = HashSet::new();
+        let new: Vec<_> =
+            kernels.iter().filter(|&kernel| !self.handles.contains_key(kernel) && seen.insert(kernel)).collect();
+        let sources: Vec<Source> = new.iter().map(|kernel| cuda::source(kernel)).collect();
+        let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
+        let cubins = self.compiler.compile_all(&texts, Product::Cubin).map_err(DeviceError::Failed)?;
+        self.reserve_scratch(sources.iter().map(|source| source.scratch_bytes).max().unwrap_or(0))?;
+        for ((kernel, source), cubin) in new.iter().zip(&sources).zip(&cubins) {
+            self.load(kernel, source, cubin)?;
+        }
+        Ok(kernels.iter().map(|kernel| self.handles[kernel]).collect())
+    }
+
+    fn allocate(&mut self, memory: Memory, bytes: usize) -> Result<Address, DeviceError> {
+        self.context.bind()?;
+        if memory == Memory::Pinned {
+            return Ok(allocate_pinned(bytes, 0)? as Address);
+        }
+        let mut address = 0;
+        // SAFETY: it writes one address.
+        check("allocating memory", unsafe { driver::cuMemAlloc_v2(&mut address, bytes) })?;
+        Ok(address)
+    }
+
+    // Freeing fails only once the context is broken, which the next call that can fail reports.
+    unsafe fn release(&mut self, memory: Memory, address: Address, _bytes: usize) {
+        if self.context.bind().is_ok() {
+            match memory {
+                // SAFETY: the caller promises that it came from `allocate` and is no longer used.
+                Memory::Own => unsafe { driver::cuMemFree_v2(address) },
+                // SAFETY: as above.
+                Memory::Pinned => unsafe { driver::cuMemFreeHost(address as *mut c_void) },
+            };
+        }
+    }
+
+    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
+        let &Launch { kernel, inputs, outputs, numbers, first_check } = launch;
+        let Prepared { kernel, functions } = &self.prepared[kernel];
+        let bindings =
+            Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
+        let too_large =
+            |TooLarge| DeviceError::Failed("this operation is too large for a GPU: cut it into batches".into());
+        let stream = self.stream(Stream::Compute)?;
+        for cuda::Launch { entry, grid: [x, y], threads, mut arguments } in
+            cuda::launches(kernel, &bindings).map_err(too_large)?
+        {
+            let words = arguments.as_mut_ptr();
+            let mut parameters: Vec<*mut c_void> =
+                (0..arguments.len()).map(|word| words.wrapping_add(word).cast()).collect();
+            let (function, parameters) = (functions[entry], parameters.as_mut_ptr());
+            // SAFETY: the generator made both the entry point and its arguments, and the caller vouches for the buffers.
+            let result = unsafe {
+                driver::cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, parameters, ptr::null_mut())
+            };
+            check("launching a kernel", result)?;
+        }
+        Ok(())
+    }
+
+    unsafe fn copy(&mut self, stream: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        let queue = self.stream(stream)?;
+        // SAFETY: the caller vouches for both ranges, and the stream says where each lies.
+        let result = unsafe {
+            match stream {
+                Stream::Upload => driver::cuMemcpyHtoDAsync_v2(to, from as *const c_void, bytes, queue),
+                Stream::Download => driver::cuMemcpyDtoHAsync_v2(to as *mut c_void, from, bytes, queue),
+                Stream::Compute => driver::cuMemcpyDtoDAsync_v2(to, from, bytes, queue),
+            }
+        };
+        check("copying", result)
+    }
+
+    fn record(&mut self, stream: Stream) -> Result<Event, DeviceError> {
+        let stream = self.stream(stream)?;
+        let event = self.context.event()?;
+        // SAFETY: both are alive, and of the bound context.
+        check("recording an event", unsafe { driver::cuEventRecord(event.handle, stream) })?;
+        Ok(Event(Rc::new(event)))
+    }
+
+    fn wait(&mut self, stream: Stream, event: &Event) -> Result<(), DeviceError> {
+        let stream = self.stream(stream)?;
+        // SAFETY: both are alive.
+        check("ordering two streams", unsafe { driver::cuStreamWaitEvent(stream, handle_of(event), 0) })
+    }
+
+    fn has_happened(&mut self, event: &Event) -> Result<bool, DeviceError> {
+        self.context.bind()?;
+        // SAFETY: the event is alive.
+        match unsafe { driver::cuEventQuery(handle_of(event)) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            result => check("running the GPU's work", result).map(|()| true),
+        }
+    }
+
+    fn synchronize(&mut self, event: &Event) -> Result<(), DeviceError> {
+        self.context.bind()?;
+        // SAFETY: the event is alive.
+        check("running the GPU's work", unsafe { driver::cuEventSynchronize(handle_of(event)) })
+    }
+
+    fn finish(&mut self) -> Result<(), DeviceError> {
+        [Stream::Upload, Stream::Compute, Stream::Download].into_iter().try_for_each(|stream| self.drain(stream))
+    }
+
+    fn take_fault(&mut self) -> Result<Option<Fault>, DeviceError> {
+        // SAFETY: the record lives as long as `self`. A kernel may be setting this word, and either value will do.
+        if unsafe { (&raw const (*self.fault).claimed).read_volatile() } == 0 {
+            return Ok(None);
+        }
+        // The thread that claimed the record may still be filling it.
+        self.drain(Stream::Compute)?;
+        // SAFETY: no kernel is running or queued.
+        let record = unsafe { self.fault.read_volatile() };
+        // SAFETY: as above.
+        unsafe { self.fault.write_volatile(FaultRecord::default()) };
+        Ok(Some(record.into()))
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if self.context.bind().is_err() {
+            return;
+        }
+        for &stream in &self.streams {
+            // SAFETY: the stream is alive.
+            unsafe { driver::cuStreamSynchronize(stream) };
+            // SAFETY: it is not used again.
+            unsafe { driver::cuStreamDestroy_v2(stream) };
+        }
+        for &module in &self.modules {
+            // SAFETY: its kernels have all run.
+            unsafe { driver::cuModuleUnload(module) };
+        }
+        self.release_scratch();
+        if !self.fault.is_null() {
+            // SAFETY: only kernels write to it, and they have all run.
+            unsafe { driver::cuMemFreeHost(self.fault.cast()) };
+        }
+    }
+}

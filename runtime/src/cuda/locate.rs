@@ -1,0 +1,77 @@
+//! Where NVRTC may be, in the order in which it is looked for.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+const WHEEL_FOLDERS: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
+
+pub fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The library that the user named, or those in the folder, or under the toolkit, that they named.
+pub fn at(path: &Path) -> Vec<PathBuf> {
+    let path = std::path::absolute(path).unwrap_or_default();
+    if path.is_file() { vec![path] } else { libraries_in([path.clone(), path.join("lib64"), path.join("lib")]) }
+}
+
+/// Paths of files that exist, and bare names for the system's loader to look for.
+pub fn everywhere() -> impl Iterator<Item = PathBuf> {
+    let toolkits = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from);
+    let installed = starting_with(Path::new("/usr/local"), "cuda").into_iter().chain(["/opt/cuda".into()]);
+    let in_toolkits = toolkits.chain(installed).flat_map(|toolkit| at(&toolkit));
+    let in_wheels = std::iter::once_with(package_folders).flat_map(wheels_in);
+    // A launcher such as pyenv's hides where its packages are. Asking it is slow, so that comes last.
+    let in_hidden_wheels = std::iter::once_with(ask_python).flat_map(wheels_in);
+    in_toolkits.chain(in_wheels).chain(NAMES.map(PathBuf::from)).chain(in_hidden_wheels)
+}
+
+fn libraries_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let files = folders.into_iter().flat_map(|folder| NAMES.map(|name| folder.join(name)));
+    files.filter(|file| file.is_absolute() && file.is_file()).collect()
+}
+
+fn wheels_in(package_folders: Vec<PathBuf>) -> Vec<PathBuf> {
+    libraries_in(package_folders.iter().flat_map(|packages| WHEEL_FOLDERS.map(|wheel| packages.join(wheel))))
+}
+
+fn starting_with(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let matching = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
+    let mut paths: Vec<_> = matching.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn paths_in(name: &str) -> Vec<PathBuf> {
+    variable(name).map(|paths| env::split_paths(&paths).filter(|path| path.is_absolute()).collect()).unwrap_or_default()
+}
+
+fn python_on_path() -> Option<PathBuf> {
+    let programs = paths_in("PATH").into_iter().flat_map(|folder| [folder.join("python3"), folder.join("python")]);
+    programs.into_iter().find(|program| program.is_file())
+}
+
+/// Where pip installs to, going by the layout of Python's folders.
+fn package_folders() -> Vec<PathBuf> {
+    let active = ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"].into_iter().filter_map(variable).map(PathBuf::from);
+    let user = env::home_dir().map(|home| home.join(".local"));
+    let python = python_on_path().and_then(|program| Some(program.parent()?.parent()?.to_path_buf()));
+    // A distribution's Python in /usr installs to /usr/local.
+    let prefixes = active.chain(user).chain(python.into_iter().flat_map(|prefix| [prefix.join("local"), prefix]));
+    let libraries = prefixes.flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]);
+    let versions = libraries.flat_map(|library| starting_with(&library, "python3"));
+    let folders = versions.flat_map(|version| [version.join("site-packages"), version.join("dist-packages")]);
+    paths_in("PYTHONPATH").into_iter().chain(folders).collect()
+}
+
+fn ask_python() -> Vec<PathBuf> {
+    let ask = |python| {
+        Command::new(python).args(["-c", "import sys; print(*sys.path, sep='\\n')"]).stdin(Stdio::null()).output().ok()
+    };
+    let answer = python_on_path().and_then(ask).map(|output| output.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&answer).lines().map(PathBuf::from).collect()
+}

@@ -1,0 +1,45 @@
+//! NVIDIA GPUs: the driver, the NVRTC compiler, the cache of compiled kernels, and the device that joins them.
+//!
+//! Both libraries are opened at run time, and only when a GPU is opened or a kernel is compiled.
+
+mod cache;
+mod compile;
+mod context;
+mod driver;
+mod gpu;
+mod locate;
+mod nvrtc;
+mod target;
+
+use std::sync::Arc;
+
+use tl_kernels::Kernel;
+
+pub use compile::{CompileCounts, compile_counts};
+pub use gpu::Gpu;
+
+use nvrtc::Product;
+use target::{Architecture, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Self-contained CUDA C++.
+    Cuda,
+    Ptx,
+    Cubin,
+}
+
+/// The contents of one file for each kernel, for an architecture such as `sm_90`.
+///
+/// It needs no GPU and no driver, and [`Format::Cuda`] needs no NVRTC. An error is worded for the user.
+pub fn emit(kernels: &[Arc<Kernel>], format: Format, arch: &str) -> Result<Vec<Vec<u8>>, String> {
+    let architecture: Architecture = arch.parse()?;
+    let sources: Vec<String> = kernels.iter().map(|kernel| tl_kernels::cuda::source(kernel).text).collect();
+    let product = match format {
+        Format::Ptx if !sources.is_empty() => Product::Ptx,
+        Format::Cubin if !sources.is_empty() => Product::Cubin,
+        _ => return Ok(sources.into_iter().map(String::into_bytes).collect()),
+    };
+    let compiler = Target { architecture, driver_major: None }.find_compiler()?;
+    compiler.compile_all(&sources.iter().map(String::as_str).collect::<Vec<_>>(), product)
+}
