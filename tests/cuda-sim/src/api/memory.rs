@@ -1,0 +1,209 @@
+//! Allocations, copies and memsets.
+
+use super::{In, Out};
+use crate::driver::Driver;
+use crate::driver::handles::Handle;
+use crate::driver::work::Work;
+use crate::error::{OUT_OF_MEMORY, Result, require};
+use crate::memory::{Home, Span, Use};
+
+const DEFAULT_STREAM: Handle = 0;
+
+exports! {
+    fn cuMemGetInfo_v2(driver, free: Out<usize>, total: Out<usize>) {
+        free.set(driver.free_bytes()?)?;
+        total.set(driver.settings.memory)
+    }
+
+    fn cuMemAlloc_v2(driver, address: Out<u64>, size: usize) {
+        if size > driver.free_bytes()? {
+            return Err(OUT_OF_MEMORY);
+        }
+        let gpu = driver.current()?;
+        address.set(driver.allocate(Home::Gpu(gpu), size)?)?;
+        driver.counts.allocations.add(size);
+        driver.counts.peak_device_bytes = driver.counts.peak_device_bytes.max(driver.memory.used(gpu));
+        Ok(())
+    }
+
+    fn cuMemFree_v2(driver, address: u64) {
+        driver.release(address, false)
+    }
+
+    fn cuMemHostAlloc(driver, address: Out<u64>, size: usize, flags: u32) {
+        require!(flags < 8, "invalid value: the flags {flags:#x}");
+        address.set(driver.allocate_pinned(size)?)
+    }
+
+    fn cuMemAllocHost_v2(driver, address: Out<u64>, size: usize) {
+        address.set(driver.allocate_pinned(size)?)
+    }
+
+    fn cuMemHostGetDevicePointer_v2(driver, mapped: Out<u64>, address: u64, flags: u32) {
+        driver.current()?;
+        require!(flags == 0, "invalid value: the flags must be 0");
+        require!(driver.pinned(address, 1)?.is_some(), "invalid value: {address:#x} is not pinned");
+        mapped.set(address)
+    }
+
+    fn cuMemFreeHost(driver, address: u64) {
+        driver.release(address, true)
+    }
+
+    fn cuMemcpyHtoDAsync_v2(driver, to: u64, from: In<u8>, size: usize, stream: Handle) {
+        driver.upload(to, from, size, stream).map(drop)
+    }
+
+    fn cuMemcpyHtoD_v2(driver, to: u64, from: In<u8>, size: usize) {
+        // From pageable memory, the call may return before the data has arrived.
+        let pinned = driver.upload(to, from, size, DEFAULT_STREAM)?;
+        if pinned { driver.wait_for_default_stream() } else { Ok(()) }
+    }
+
+    fn cuMemcpyDtoHAsync_v2(driver, to: Out<u8>, from: u64, size: usize, stream: Handle) {
+        let pinned = driver.download(to, from, size, stream)?;
+        driver.counts.host_waits += u64::from(!pinned);
+        Ok(())
+    }
+
+    fn cuMemcpyDtoH_v2(driver, to: Out<u8>, from: u64, size: usize) {
+        driver.download(to, from, size, DEFAULT_STREAM)?;
+        driver.wait_for_default_stream()
+    }
+
+    fn cuMemcpyDtoDAsync_v2(driver, to: u64, from: u64, size: usize, stream: Handle) {
+        driver.copy_between_devices(to, from, size, stream)
+    }
+
+    fn cuMemcpyDtoD_v2(driver, to: u64, from: u64, size: usize) {
+        driver.copy_between_devices(to, from, size, DEFAULT_STREAM)
+    }
+
+    fn cuMemcpyPeerAsync(driver, to: u64, to_context: Handle, from: u64, from_context: Handle, size: usize, stream: Handle) {
+        for (address, context) in [(to, to_context), (from, from_context)] {
+            let (gpu, allocation) = (driver.context(context)?, &driver.memory.allocations[driver.memory.locate(address)?]);
+            require!(allocation.home == Home::Gpu(gpu), "wrong context: GPU {gpu} is named for {allocation}");
+        }
+        driver.copy_between_devices(to, from, size, stream)
+    }
+
+    fn cuMemsetD8Async(driver, to: u64, value: u8, count: usize, stream: Handle) {
+        driver.memset(to, &[value], count, stream)
+    }
+
+    fn cuMemsetD16Async(driver, to: u64, value: u16, count: usize, stream: Handle) {
+        driver.memset(to, &value.to_le_bytes(), count, stream)
+    }
+
+    fn cuMemsetD32Async(driver, to: u64, value: u32, count: usize, stream: Handle) {
+        driver.memset(to, &value.to_le_bytes(), count, stream)
+    }
+
+    fn cuMemsetD8_v2(driver, to: u64, value: u8, count: usize) {
+        driver.memset(to, &[value], count, DEFAULT_STREAM)
+    }
+
+    fn cuMemsetD32_v2(driver, to: u64, value: u32, count: usize) {
+        driver.memset(to, &value.to_le_bytes(), count, DEFAULT_STREAM)
+    }
+}
+
+impl Driver {
+    fn free_bytes(&self) -> Result<usize> {
+        Ok(self.settings.memory.saturating_sub(self.memory.used(self.current()?)))
+    }
+
+    fn allocate(&mut self, home: Home, size: usize) -> Result<u64> {
+        self.current()?;
+        require!(size > 0, "invalid value: an allocation of no bytes");
+        Ok(self.memory.allocate(home, size)?.base)
+    }
+
+    fn allocate_pinned(&mut self, size: usize) -> Result<u64> {
+        self.allocate(Home::Pinned, size).inspect(|_| self.counts.pinned_allocations.add(size))
+    }
+
+    fn release(&mut self, address: u64, pinned: bool) -> Result {
+        self.current()?;
+        if address == 0 {
+            return Ok(());
+        }
+        let index = self.memory.locate(address)?;
+        let allocation = &self.memory.allocations[index];
+        require!(allocation.base == address, "invalid value: {address:#x} is not the start of {allocation}");
+        require!(
+            (allocation.home == Home::Pinned) == pinned,
+            "invalid value: this is the wrong call to free {allocation}"
+        );
+        self.free(index)
+    }
+
+    fn wait_for_default_stream(&mut self) -> Result {
+        self.wait(&self.schedule.end_of(self.stream(DEFAULT_STREAM)?))
+    }
+
+    /// The pinned memory at a host address, or nothing if the memory is pageable.
+    fn pinned(&mut self, address: u64, size: usize) -> Result<Option<Span>> {
+        if self.memory.find(address).is_none() {
+            return Ok(None);
+        }
+        let span = self.memory.span(address, size)?;
+        require!(self.memory.home(&span) == Home::Pinned, "invalid value: {address:#x} is not a host address");
+        Ok(Some(span))
+    }
+
+    /// Returns whether the source is pinned. A pageable one is copied aside at once, as real drivers do.
+    fn upload(&mut self, to: u64, from: In<u8>, size: usize, stream: Handle) -> Result<bool> {
+        let stream = self.stream(stream)?;
+        if size == 0 {
+            return Ok(true);
+        }
+        let to = self.memory.span(to, size)?;
+        let (work, pinned) = match self.pinned(from.0 as u64, size)? {
+            Some(from) => (Work::Copy { to, from }, true),
+            None => (Work::Fill { to, pattern: from.slice(size)?.to_vec() }, false),
+        };
+        self.counts.host_to_device.add(size, pinned);
+        self.enqueue(stream, format!("an upload of {size} bytes"), work).and(Ok(pinned))
+    }
+
+    /// Returns whether the target is pinned. A pageable one is filled at once, but that orders nothing.
+    fn download(&mut self, to: Out<u8>, from: u64, size: usize, stream: Handle) -> Result<bool> {
+        let (stream, what) = (self.stream(stream)?, format!("a download of {size} bytes"));
+        if size == 0 {
+            return Ok(true);
+        }
+        let (pinned, from) = (self.pinned(to.0 as u64, size)?, self.memory.span(from, size)?);
+        self.counts.device_to_host.add(size, pinned.is_some());
+        if let Some(to) = pinned {
+            return self.enqueue(stream, what, Work::Copy { to, from }).and(Ok(true));
+        }
+        self.enqueue(stream, what, Work::Read(from.clone()))?;
+        self.run_until(&self.schedule.end_of(stream))?;
+        to.set_all(self.memory.bytes(&from)?).and(Ok(false))
+    }
+
+    fn copy_between_devices(&mut self, to: u64, from: u64, size: usize, stream: Handle) -> Result {
+        let stream = self.stream(stream)?;
+        if size == 0 {
+            return Ok(());
+        }
+        let (to, from) = (self.memory.span(to, size)?, self.memory.span(from, size)?);
+        let overlap = to.used(Use::Write).overlap(&from.used(Use::Read));
+        require!(overlap.is_none(), "invalid value: the source and the target of a copy overlap");
+        let is_peer = self.memory.home(&to) != self.memory.home(&from);
+        if is_peer { &mut self.counts.peer } else { &mut self.counts.device_to_device }.add(size);
+        self.enqueue(stream, format!("a device copy of {size} bytes"), Work::Copy { to, from })
+    }
+
+    fn memset(&mut self, to: u64, pattern: &[u8], count: usize, stream: Handle) -> Result {
+        let (stream, size) = (self.stream(stream)?, count.saturating_mul(pattern.len()));
+        if size == 0 {
+            return Ok(());
+        }
+        require!(to.is_multiple_of(pattern.len() as u64), "misaligned address: a memset at {to:#x}");
+        let to = self.memory.span(to, size)?;
+        self.counts.memsets.add(size);
+        self.enqueue(stream, format!("a memset of {size} bytes"), Work::Fill { to, pattern: pattern.to_vec() })
+    }
+}

@@ -1,0 +1,81 @@
+//! Loads, stores and atomics.
+
+use super::Decoder;
+use crate::error::Result;
+use crate::execute::kernel::{Access, Action, Coherence, Operation, Update};
+use crate::execute::registers::Slot;
+use crate::ptx::{Operand, Space, Type};
+
+pub(super) const SCOPES: &[&str] = &["cta", "gpu", "gl", "sys"];
+const CACHE_HINTS: &[&str] = &["weak", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "v2", "v4", "v8"];
+
+impl Decoder<'_> {
+    pub(super) fn access(&mut self, name: &str) -> Result {
+        let (element, space) = (self.take_type()?, self.take_with(Space::named));
+        self.take_all(SCOPES);
+        self.take_all(CACHE_HINTS);
+        self.modifiers.retain(|hint| !hint.starts_with("L1::") && !hint.starts_with("L2::"));
+        let order = self.take_one(&["volatile", "relaxed", "acquire", "release", "acq_rel"]);
+        if matches!(order, Some("release" | "acq_rel")) {
+            self.emit(Operation::Fence);
+        }
+        let coherence = match order {
+            Some(_) => Coherence::Volatile,
+            None if self.take("nc") => Coherence::ReadOnly,
+            None => Coherence::Plain,
+        };
+        let mut values = match name {
+            "st" => Vec::new(),
+            "red" => vec![self.temporary(element)],
+            _ => self.operand()?.members().iter().map(|value| self.register(value)).collect::<Result<_>>()?,
+        };
+        let (base, offset) = self.address()?;
+        let action = match name {
+            "ld" | "ldu" => Action::Load(coherence),
+            "st" => {
+                let stored = self.operand()?.members().iter();
+                values = stored.map(|value| self.raw_value(value, element)).collect::<Result<_>>()?;
+                Action::Store(coherence)
+            }
+            _ => self.atomic(element)?,
+        };
+        self.emit(Operation::Access(Access { space, base, offset, element, values, action }));
+        Ok(())
+    }
+
+    fn address(&mut self) -> Result<(Slot, i64)> {
+        let (base, offset) = match self.operand()? {
+            Operand::Offset(base, offset) => (&**base, *offset),
+            base => (base, 0),
+        };
+        Ok((self.raw_value(base, Type::U64)?, offset))
+    }
+
+    fn atomic(&mut self, ty: Type) -> Result<Action> {
+        let update = self.take_with(|name| update(name, ty)).ok_or_else(|| self.unknown())?;
+        let first = self.source(ty)?;
+        let second = if self.operands.is_empty() { first } else { self.source(ty)? };
+        Ok(Action::Atomic { operands: [first, second], update })
+    }
+}
+
+fn update(name: &str, ty: Type) -> Option<Update> {
+    Some(match (name, ty) {
+        ("add", Type::F32) => |old, [a, _]| (f32::from_bits(old as u32) + f32::from_bits(a as u32)).to_bits().into(),
+        ("add", Type::F64) => |old, [a, _]| (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
+        _ if ty.is_float() => return None,
+        ("add", _) => |old, [a, _]| old.wrapping_add(a),
+        ("min", _) if ty.is_signed() => |old, [a, _]| (old as i64).min(a as i64) as u64,
+        ("max", _) if ty.is_signed() => |old, [a, _]| (old as i64).max(a as i64) as u64,
+        ("min", _) => |old, [a, _]| old.min(a),
+        ("max", _) => |old, [a, _]| old.max(a),
+        ("and", _) => |old, [a, _]| old & a,
+        ("or", _) => |old, [a, _]| old | a,
+        ("xor", _) => |old, [a, _]| old ^ a,
+        ("inc", _) => |old, [limit, _]| if old >= limit { 0 } else { old + 1 },
+        ("dec", _) => |old, [limit, _]| if old == 0 || old > limit { limit } else { old - 1 },
+        ("exch", _) => |_, [a, _]| a,
+        ("cas", _) => |old, [expected, new]| if old == expected { new } else { old },
+        _ => return None,
+    })
+}

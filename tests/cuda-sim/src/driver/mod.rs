@@ -1,0 +1,183 @@
+//! The state of the simulated driver, and what happens around every call.
+
+pub mod handles;
+mod hazards;
+pub mod modules;
+pub mod schedule;
+pub mod work;
+
+use crate::counts::Counts;
+use crate::error::{Error, INVALID_DEVICE, NO_DEVICE, Result, require, violation};
+use crate::memory::Memory;
+use crate::settings::Settings;
+use handles::{Handle, Table};
+use hazards::Hazards;
+use modules::{Function, Module};
+use schedule::{Clock, Schedule};
+use std::cell::Cell;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+const VIOLATION_EXIT_STATUS: i32 = 70;
+const LEGACY_STREAM: Handle = 1;
+
+thread_local! {
+    /// The GPU whose primary context is current.
+    pub static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
+    // SAFETY: `at_exit` may run at any time that the driver is not locked by the same thread.
+    unsafe { libc::atexit(at_exit) };
+    Mutex::new(Driver::new(Settings::from_environment().unwrap_or_else(|error| fail(error))))
+});
+
+pub struct Event {
+    pub gpu: usize,
+    pub timed: bool,
+    pub polled: bool,
+    /// What the latest record covers, and the number of jobs queued by then.
+    pub record: Option<(Clock, u64)>,
+}
+
+pub struct Driver {
+    pub settings: Settings,
+    pub counts: Counts,
+    pub memory: Memory,
+    pub schedule: Schedule,
+    pub events: Table<Event>,
+    pub modules: Table<Module>,
+    pub functions: Table<Function>,
+    /// How often each GPU's primary context is retained.
+    pub retained: Vec<usize>,
+    pub initialised: bool,
+    hazards: Hazards,
+    calls_toward_failure: u64,
+    sticky_status: Option<i32>,
+}
+
+/// Runs one call of the C interface, and returns its status.
+pub fn call(name: &str, body: impl FnOnce(&mut Driver) -> Result) -> i32 {
+    let mut driver = lock();
+    let result = driver.admit(name.trim_end_matches("_v2")).and_then(|()| body(&mut driver));
+    match result.and_then(|()| driver.run_unasked()) {
+        Ok(()) => 0,
+        Err(Error::Status(status)) => status,
+        Err(violation) => fail(violation.within(format_args!("a call of {name}"))),
+    }
+}
+
+fn lock() -> MutexGuard<'static, Driver> {
+    DRIVER.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends the process, so that no client can overlook a violation.
+fn fail(error: Error) -> ! {
+    if let Error::Violation(message) = error {
+        eprintln!("cuda-sim: {message}");
+    }
+    // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs no handler that could call the locked driver.
+    unsafe { libc::_exit(VIOLATION_EXIT_STATUS) }
+}
+
+/// Work that nobody waited for is checked too.
+extern "C" fn at_exit() {
+    let mut driver = lock();
+    let everything = driver.schedule.all(|_| true);
+    if let Err(error) = driver.complete(&everything).and_then(|()| driver.write_counts()) {
+        fail(error.within("the checks at exit"));
+    }
+}
+
+impl Driver {
+    fn new(settings: Settings) -> Self {
+        Self {
+            counts: Counts::default(),
+            memory: Memory::default(),
+            schedule: Schedule::new(settings.gpus, settings.seed),
+            events: Table::new("event"),
+            modules: Table::new("module"),
+            functions: Table::new("function"),
+            retained: vec![0; settings.gpus],
+            initialised: false,
+            hazards: Hazards::default(),
+            calls_toward_failure: 0,
+            sticky_status: None,
+            settings,
+        }
+    }
+
+    fn write_counts(&self) -> Result {
+        let Some(path) = self.settings.counts.as_ref().filter(|_| self.counts.calls > 0) else { return Ok(()) };
+        std::fs::write(path, self.counts.json()).map_err(|error| violation!("cannot write {}: {error}", path.display()))
+    }
+
+    /// Counts a call, and fails it if it was chosen to fail.
+    fn admit(&mut self, name: &str) -> Result {
+        // NVRTC makes these calls too, so they are left out of the counts.
+        let is_counted = !matches!(name, "cuInit" | "cuDriverGetVersion");
+        if is_counted && self.settings.gpus == 0 {
+            return Err(NO_DEVICE);
+        }
+        require!(self.initialised || !is_counted, "not initialised: cuInit has not succeeded");
+        self.counts.calls += u64::from(is_counted);
+        if let Some(status) = self.sticky_status {
+            return Err(Error::Status(status));
+        }
+        let failure = self.settings.failure.as_ref();
+        let Some(failure) =
+            failure.filter(|failure| failure.function.as_ref().map_or(is_counted, |chosen| chosen == name))
+        else {
+            return Ok(());
+        };
+        self.calls_toward_failure += 1;
+        if self.calls_toward_failure != failure.nth {
+            return Ok(());
+        }
+        let status = failure.status.unwrap_or(match name {
+            _ if name.starts_with("cublas") => 14,
+            _ if name.contains("Alloc") => 2,
+            _ => 999,
+        });
+        self.sticky_status = matches!(status, 700 | 702 | 714..=719).then_some(status);
+        Err(Error::Status(status))
+    }
+
+    pub fn device(&self, ordinal: i32) -> Result<usize> {
+        usize::try_from(ordinal).ok().filter(|&gpu| gpu < self.settings.gpus).ok_or(INVALID_DEVICE)
+    }
+
+    pub fn context(&self, handle: Handle) -> Result<usize> {
+        let gpu = handles::index("context", handle);
+        require!(
+            self.retained.get(gpu).is_some_and(|&count| count > 0),
+            "invalid handle: {handle:#x} is no living context"
+        );
+        Ok(gpu)
+    }
+
+    /// The GPU of the calling thread's context.
+    pub fn current(&self) -> Result<usize> {
+        let gpu = CURRENT.get().ok_or_else(|| violation!("missing context: this thread has no current context"))?;
+        require!(self.retained[gpu] > 0, "missing context: the current context has been released");
+        Ok(gpu)
+    }
+
+    pub fn require_current(&self, gpu: usize, what: &str) -> Result {
+        let current = self.current()?;
+        require!(current == gpu, "wrong context: the {what} belongs to GPU {gpu}, but GPU {current} is current");
+        Ok(())
+    }
+
+    pub fn stream(&self, handle: Handle) -> Result<usize> {
+        let gpu = self.current()?;
+        let index = if handle <= LEGACY_STREAM { gpu } else { handles::index("stream", handle) };
+        let lives = self.schedule.streams.get(index).is_some_and(|stream| !stream.destroyed);
+        require!(lives, "invalid handle: {handle:#x} is no living stream");
+        Ok(index)
+    }
+
+    pub fn free(&mut self, allocation: usize) -> Result {
+        self.hazards.before_freeing(allocation, &self.schedule.host, &self.memory)?;
+        self.memory.free(allocation)
+    }
+}

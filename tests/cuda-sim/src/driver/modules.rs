@@ -1,0 +1,114 @@
+//! Loaded modules, their kernels, and the limits on a launch.
+
+use super::Driver;
+use super::handles::Handle;
+use crate::decode::decode;
+use crate::error::{INVALID_IMAGE, NO_BINARY_FOR_GPU, NOT_FOUND, Result, UNSUPPORTED_PTX_VERSION, require, violation};
+use crate::execute::Launch;
+use crate::execute::kernel::Kernel;
+use crate::memory::Home;
+use crate::ptx::{self, Space, cubin::Image};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub const MAX_GRID: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
+pub const MAX_BLOCK: [usize; 3] = [1024, 1024, 64];
+pub const MAX_THREADS: usize = 1024;
+pub const MAX_REGISTERS: usize = 65_536;
+pub const DEFAULT_SHARED_MEMORY: usize = 48 * 1024;
+/// Newer drivers allow more.
+const MAX_PARAMETER_BYTES: usize = 4096;
+
+pub struct Module {
+    gpu: usize,
+    ptx: ptx::Module,
+    globals: HashMap<String, u64>,
+    registers: HashMap<String, usize>,
+    functions: HashMap<String, Handle>,
+}
+
+pub struct Function {
+    pub gpu: usize,
+    pub kernel: Arc<Kernel>,
+    pub registers: usize,
+    pub max_threads: usize,
+    pub max_dynamic_shared: usize,
+}
+
+impl Driver {
+    pub fn load_module(&mut self, image: Image) -> Result<Handle> {
+        let (gpu, ptx) = (self.current()?, ptx::parse(&image.ptx)?);
+        // PTX 8 comes with CUDA 12, and PTX 9 with CUDA 13.
+        if ptx.version + 4 > self.settings.driver_version / 1000 {
+            return Err(if image.is_binary { INVALID_IMAGE } else { UNSUPPORTED_PTX_VERSION });
+        }
+        let ours = self.settings.architecture;
+        if ptx.architecture > ours || image.is_binary && ptx.architecture / 10 != ours / 10 {
+            return Err(NO_BINARY_FOR_GPU);
+        }
+        let globals = ptx.variables.iter().filter(|variable| variable.space == Space::Global);
+        let globals =
+            globals.map(|variable| Ok((variable.name.clone(), self.place(gpu, variable)?))).collect::<Result<_>>()?;
+        self.counts.module_loads += 1;
+        Ok(self.modules.insert(Module { gpu, ptx, globals, registers: image.registers, functions: HashMap::new() }))
+    }
+
+    fn place(&mut self, gpu: usize, variable: &ptx::Declaration) -> Result<u64> {
+        let unknown = || violation!("the simulator cannot work out the initial value of {}", variable.name);
+        let allocation = self.memory.allocate(Home::Gpu(gpu), variable.size)?;
+        let bytes = allocation.bytes()?;
+        bytes.fill(0);
+        for (element, value) in bytes.chunks_mut(variable.element.size()).zip(&variable.initial) {
+            element.copy_from_slice(&value.bits(variable.element).ok_or_else(unknown)?.to_le_bytes()[..element.len()]);
+        }
+        Ok(allocation.base)
+    }
+
+    pub fn unload_module(&mut self, handle: Handle) -> Result {
+        self.current()?;
+        self.modules.get(handle)?.functions.values().try_for_each(|&function| self.functions.remove(function))?;
+        self.modules.remove(handle)
+    }
+
+    pub fn find_function(&mut self, handle: Handle, name: &str) -> Result<Handle> {
+        self.current()?;
+        let module = self.modules.get(handle)?;
+        if let Some(&known) = module.functions.get(name) {
+            return Ok(known);
+        }
+        let bound = module.ptx.functions.get(name).filter(|function| function.is_kernel).ok_or(NOT_FOUND)?.max_threads;
+        let kernel = Arc::new(decode(&module.ptx, &module.globals, name)?);
+        let registers = module.registers.get(name).copied().unwrap_or(32);
+        // Registers are handed out in eights, and each quarter of a multiprocessor has its own.
+        let fitting = MAX_REGISTERS / registers.max(1).next_multiple_of(8) / 128 * 128;
+        let max_threads = bound.unwrap_or(MAX_THREADS).min(fitting);
+        let max_dynamic_shared = DEFAULT_SHARED_MEMORY.saturating_sub(kernel.size_of(Space::Shared));
+        let function =
+            self.functions.insert(Function { gpu: module.gpu, kernel, registers, max_threads, max_dynamic_shared });
+        module.functions.insert(name.into(), function);
+        Ok(function)
+    }
+}
+
+impl Function {
+    pub fn check_limits(&self, launch: &Launch) -> Result {
+        let within = |what: &str, asked: usize, least: usize, most: usize| {
+            let name = &self.kernel.name;
+            require!(
+                (least..=most).contains(&asked),
+                "launch past the limits: kernel {name} has {asked} {what}, and may have from {least} to {most}"
+            );
+            Ok(())
+        };
+        for (axis, name) in ["x", "y", "z"].iter().enumerate() {
+            within(&format!("blocks along {name}"), launch.grid[axis], 1, MAX_GRID[axis])?;
+            within(&format!("threads along {name}"), launch.block[axis], 1, MAX_BLOCK[axis])?;
+        }
+        within("threads in a block", launch.threads(), 1, self.max_threads)?;
+        within("bytes of dynamic shared memory", launch.dynamic_shared, 0, self.max_dynamic_shared)?;
+        let parameters = self.kernel.variables_in(Space::Parameter);
+        let bytes =
+            parameters.fold(0_usize, |end, parameter| end.next_multiple_of(parameter.alignment) + parameter.size);
+        within("bytes of parameters", bytes, 0, MAX_PARAMETER_BYTES)
+    }
+}

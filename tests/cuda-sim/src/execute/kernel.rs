@@ -1,0 +1,127 @@
+//! A kernel, decoded and ready to run.
+
+use super::registers::{Mask, Registers, Slot};
+use crate::ptx::{Space, Type};
+
+/// Each parameter, shared array and local array has a range of `1 << WINDOW_BITS` addresses to itself, all below
+/// `1 << 32`. So an address tells its space, converting between spaces changes nothing, and an overrun hits no neighbour.
+pub const WINDOW_BITS: u32 = 20;
+
+#[derive(Default)]
+pub struct Kernel {
+    pub name: String,
+    pub operations: Vec<Operation>,
+    /// The PTX that each operation came from.
+    pub texts: Vec<String>,
+    /// The operation that each label stands before.
+    pub labels: Vec<usize>,
+    pub rows: u32,
+    pub presets: Vec<(Slot, Preset)>,
+    /// In the order of their windows, and the kernel's parameters first.
+    pub variables: Vec<Variable>,
+}
+
+impl Kernel {
+    pub fn variables_in(&self, space: Space) -> impl Iterator<Item = &Variable> {
+        self.variables.iter().filter(move |variable| variable.space == space)
+    }
+
+    pub fn size_of(&self, space: Space) -> usize {
+        self.variables_in(space).map(|variable| variable.size).sum()
+    }
+
+    /// The size of the smallest store that may reach a space: races need tracking no more finely than this.
+    pub fn smallest_store(&self, space: Space) -> usize {
+        let sizes = self.operations.iter().filter_map(|operation| match operation {
+            Operation::Access(Access { action: Action::Load(_), .. }) => None,
+            Operation::Access(access) if access.space.is_none_or(|named| named == space) => Some(access.size()),
+            _ => None,
+        });
+        sizes.min().unwrap_or(16)
+    }
+}
+
+pub struct Variable {
+    pub name: String,
+    pub space: Space,
+    pub address: u64,
+    /// Zero for dynamic shared memory.
+    pub size: usize,
+    pub alignment: usize,
+}
+
+/// A register that is filled before a block starts. The numbers 0 to 2 stand for x, y and z.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Preset {
+    Constant(u64),
+    Thread(usize),
+    BlockSize(usize),
+    Block(usize),
+    GridSize(usize),
+    Lane,
+}
+
+pub type Compute = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;
+
+pub enum Operation {
+    Compute(Compute),
+    Access(Access),
+    /// Lanes jump if the predicate has the given value, or if there is none.
+    Branch {
+        label: usize,
+        condition: Option<(Slot, bool)>,
+    },
+    /// A shuffle or vote, which runs once all its members have arrived.
+    Collective {
+        members: Slot,
+        compute: Compute,
+    },
+    SyncWarp {
+        members: Slot,
+    },
+    Barrier(Option<BarrierVote>),
+    Fence,
+    Trap,
+    Exit,
+}
+
+pub struct BarrierVote {
+    pub result: Slot,
+    pub predicate: Slot,
+    /// From the number of threads whose predicate holds and the number of all.
+    pub decide: fn(u32, u32) -> u32,
+}
+
+pub struct Access {
+    /// A generic address has none.
+    pub space: Option<Space>,
+    pub base: Slot,
+    pub offset: i64,
+    pub element: Type,
+    /// The registers that are loaded or stored: several for a vector.
+    pub values: Vec<Slot>,
+    pub action: Action,
+}
+
+impl Access {
+    pub fn size(&self) -> usize {
+        self.element.size() * self.values.len()
+    }
+}
+
+pub enum Action {
+    Load(Coherence),
+    Store(Coherence),
+    Atomic { operands: [Slot; 2], update: Update },
+}
+
+/// An atomic's new value, from the old one and two operands.
+pub type Update = fn(u64, [u64; 2]) -> u64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Coherence {
+    Plain,
+    /// `ld.global.nc`, which may miss the launch's own writes.
+    ReadOnly,
+    Volatile,
+}

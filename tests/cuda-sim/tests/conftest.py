@@ -1,0 +1,7 @@
+import client
+import pytest
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    return client.use_gpu()
