@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to tl: nothing in it is promised to stay as it is.
 
+pub mod cpu;
 pub mod cuda;
 mod dtype;
 mod kernel;

@@ -1,0 +1,32 @@
+//! Scratch memory that is aligned for any vector, and kept from one launch to the next.
+
+use std::cell::UnsafeCell;
+
+pub const CACHE_LINE: usize = 64;
+
+#[repr(C, align(64))]
+struct Line(UnsafeCell<[u8; CACHE_LINE]>);
+
+/// Its contents are always initialised, and are reached only through raw pointers.
+#[derive(Default)]
+pub struct Buffer(Vec<Line>);
+
+// SAFETY: a shared buffer gives out only raw pointers, whose users keep their accesses apart.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Makes room for `count` values and returns the first. Earlier pointers are no longer valid.
+    #[inline]
+    pub fn reserve<T>(&mut self, count: usize) -> *mut T {
+        let lines = (count * size_of::<T>()).div_ceil(CACHE_LINE);
+        if lines > self.0.len() {
+            self.0.resize_with(lines, || Line(UnsafeCell::new([0; CACHE_LINE])));
+        }
+        self.start()
+    }
+
+    #[inline]
+    pub fn start<T>(&self) -> *mut T {
+        self.0.as_ptr().cast_mut().cast()
+    }
+}

@@ -1,0 +1,185 @@
+//! Copies a strided block, converting each element. Tiles are loaded and stored with it, and operands packed.
+
+use std::any::TypeId;
+
+use super::buffer::CACHE_LINE;
+use super::simd::{SQUARE, Simd, prefetch};
+
+/// How many elements a vectorised loop takes at a time.
+pub const CHUNK: usize = 16;
+
+pub type Chunk<T> = [T; CHUNK];
+
+/// `[rows, columns]`
+pub type Size = [usize; 2];
+
+/// Where the elements of a block lie. They need not be aligned.
+pub struct Strided<T> {
+    pub start: *mut T,
+    /// In elements, from one row to the next and from one column to the next.
+    pub steps: [isize; 2],
+}
+
+impl<T> Clone for Strided<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Strided<T> {}
+
+impl<T> Strided<T> {
+    /// Contiguous rows that start `row_step` apart.
+    #[inline(always)]
+    pub fn rows(start: *mut T, row_step: usize) -> Self {
+        Self { start, steps: [row_step as isize, 1] }
+    }
+
+    #[inline(always)]
+    pub fn at(self, row: usize, column: usize) -> *mut T {
+        self.start.wrapping_offset(row as isize * self.steps[0] + column as isize * self.steps[1])
+    }
+
+    #[inline(always)]
+    pub fn starting_at(self, row: usize, column: usize) -> Self {
+        Self { start: self.at(row, column), ..self }
+    }
+
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Self { steps: [self.steps[1], self.steps[0]], ..self }
+    }
+
+    /// The same steps, in elements of another type.
+    #[inline(always)]
+    pub fn cast<U>(self) -> Strided<U> {
+        Strided { start: self.start.cast(), steps: self.steps }
+    }
+
+    /// Whether each row starts where the one before it would go on.
+    #[inline(always)]
+    pub fn is_flat(self, [rows, columns]: Size) -> bool {
+        rows == 1 || self.steps[0] == self.steps[1] * columns as isize
+    }
+
+    #[inline(always)]
+    pub fn is_uniform(self, [rows, columns]: Size) -> bool {
+        (rows == 1 || self.steps[0] == 0) && (columns == 1 || self.steps[1] == 0)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, size: Size) {
+        let (block, [rows, columns]) =
+            if self.steps[1] == 1 { (self, size) } else { (self.transposed(), [size[1], size[0]]) };
+        if block.steps[1] == 1 {
+            for row in 0..rows {
+                for line in 0..(columns * size_of::<T>()).div_ceil(CACHE_LINE) {
+                    prefetch(block.at(row, 0).wrapping_byte_add(line * CACHE_LINE));
+                }
+            }
+        }
+    }
+}
+
+/// A chunk from a function of the lane. Unlike `array::from_fn`, it is sure to be inlined.
+#[inline(always)]
+pub fn lanes<T: Copy>(lane: impl Fn(usize) -> T) -> Chunk<T> {
+    let mut chunk = [const { std::mem::MaybeUninit::uninit() }; CHUNK];
+    let mut index = 0;
+    while index < CHUNK {
+        chunk[index].write(lane(index));
+        index += 1;
+    }
+    // SAFETY: the loop wrote every lane.
+    unsafe { chunk.as_ptr().cast::<Chunk<T>>().read() }
+}
+
+/// `convert` must be the identity from f32 to f32.
+///
+/// # Safety
+/// Both blocks are in bounds, and are either the same memory or apart.
+#[inline(always)]
+pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
+    mut from: Strided<A>,
+    mut to: Strided<B>,
+    mut size: Size,
+    convert: impl Fn(A) -> B + Copy,
+) {
+    if from.is_flat(size) && to.is_flat(size) {
+        size = [1, size[0] * size[1]];
+    } else if size[1] == 1 || (to.steps[0] == 1 && to.steps[1] != 1 && size[0] >= SQUARE) {
+        (from, to, size) = (from.transposed(), to.transposed(), [size[1], size[0]]);
+    }
+    let [rows, columns] = size;
+    let is_plain = TypeId::of::<(A, B)>() == TypeId::of::<(f32, f32)>();
+    // SAFETY: each way of copying stays inside the blocks.
+    unsafe {
+        if to.steps[1] == 1 && from.steps[1] == 1 && columns >= CHUNK {
+            for_each_chunk(
+                to,
+                size,
+                #[inline(always)]
+                |row, column| {
+                    let chunk = from.at(row, 0).add(column).cast::<Chunk<A>>().read_unaligned();
+                    lanes(
+                        #[inline(always)]
+                        |lane| convert(chunk[lane]),
+                    )
+                },
+            );
+        } else if to.steps[1] == 1 && from.steps[1] == 0 && columns >= CHUNK {
+            for_each_chunk(
+                to,
+                size,
+                #[inline(always)]
+                |row, _| [convert(from.at(row, 0).read_unaligned()); CHUNK],
+            );
+        } else if to.steps[1] == 1 && from.steps[0] == 0 && rows > 1 && columns >= CHUNK {
+            copy_singly(from, to, [1, columns], convert);
+            for_each_chunk(
+                to.starting_at(1, 0),
+                [rows - 1, columns],
+                #[inline(always)]
+                |_, column| to.start.add(column).cast::<Chunk<B>>().read_unaligned(),
+            );
+        } else if is_plain && to.steps[1] == 1 && from.steps[0] == 1 && rows >= SQUARE && columns >= SQUARE {
+            transpose::<S>(from.cast(), to.cast(), size);
+        } else {
+            copy_singly(from, to, size, convert);
+        }
+    }
+}
+
+/// Fills rows of at least a chunk. The last chunk of each overlaps the one before it, so as to stay in bounds.
+#[inline(always)]
+unsafe fn for_each_chunk<T>(to: Strided<T>, [rows, columns]: Size, chunk: impl Fn(usize, usize) -> Chunk<T>) {
+    for row in 0..rows {
+        for index in 0..columns.div_ceil(CHUNK) {
+            let column = (index * CHUNK).min(columns - CHUNK);
+            // SAFETY: the chunk is inside the block.
+            unsafe { to.at(row, 0).add(column).cast::<Chunk<T>>().write_unaligned(chunk(row, column)) };
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn transpose<S: Simd>(from: Strided<f32>, to: Strided<f32>, [rows, columns]: Size) {
+    for across in 0..columns.div_ceil(SQUARE) {
+        for down in 0..rows.div_ceil(SQUARE) {
+            let (row, column) = ((down * SQUARE).min(rows - SQUARE), (across * SQUARE).min(columns - SQUARE));
+            // SAFETY: the square is inside the blocks.
+            unsafe { S::transpose(from.starting_at(row, column), to.starting_at(row, column)) };
+        }
+    }
+}
+
+/// No SIMD level does this faster, so they all share it.
+#[inline(never)]
+unsafe fn copy_singly<A: Copy, B>(from: Strided<A>, to: Strided<B>, [rows, columns]: Size, convert: impl Fn(A) -> B) {
+    for row in 0..rows {
+        for column in 0..columns {
+            // SAFETY: the element is inside the blocks.
+            unsafe { to.at(row, column).write_unaligned(convert(from.at(row, column).read_unaligned())) };
+        }
+    }
+}

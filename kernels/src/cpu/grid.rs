@@ -1,0 +1,141 @@
+//! Covers some of a kernel's axes with tiles, of the shape that suits the way its buffers are laid out.
+
+use std::ops::Range;
+
+use super::Launch;
+use super::copy::{CHUNK, Size};
+use super::tile::{Frame, NO_AXIS, Program, TILE, Tile};
+use crate::Affine;
+
+/// What it costs to reach an instruction, however small the tile.
+pub const INSTRUCTION_CYCLES: usize = 14;
+/// With fewer points than this, the buffers are likely to be in a cache already.
+const LEAST_PREFETCHED_POINTS: usize = 1 << 18;
+
+/// Tiles in row-major order. Those at the far edges may be smaller than `tile`.
+pub struct Grid<'a> {
+    launch: &'a Launch<'a>,
+    axes: Range<usize>,
+    pub tile: Tile,
+    pub tiles: usize,
+}
+
+impl<'a> Grid<'a> {
+    #[inline]
+    pub fn new(launch: &'a Launch<'a>, axes: Range<usize>, tile: Tile) -> Self {
+        let mut grid = Self { launch, axes, tile, tiles: 0 };
+        grid.tiles = grid.axes.clone().map(|axis| grid.tiles_along(axis)).fold(1, usize::saturating_mul);
+        grid
+    }
+
+    /// Tiles whose points come in row-major order.
+    #[inline]
+    pub fn in_order(launch: &'a Launch<'a>, axes: Range<usize>) -> Self {
+        let mut long = axes.clone().rev().filter(|axis| launch.extent(*axis) > 1);
+        let tile = long.next().map_or(Tile::POINT, |last| shaped(launch, [long.next().unwrap_or(NO_AXIS), last], TILE));
+        Self::new(launch, axes, tile)
+    }
+
+    #[inline]
+    pub fn cheapest(launch: &'a Launch<'a>, program: &Program, axes: Range<usize>) -> Self {
+        let in_order = Self::in_order(launch, axes.clone());
+        if in_order.tiles <= 1 || axes.len() == 1 {
+            return in_order;
+        }
+        let long = || axes.clone().rev().filter(|axis| launch.extent(*axis) > 1);
+        let pairs = long().flat_map(|last| [NO_AXIS].into_iter().chain(long()).map(move |first| [first, last]));
+        let tiles = pairs
+            .filter(|[first, last]| first != last)
+            .flat_map(|pair| [TILE, CHUNK].map(|width| shaped(launch, pair, width)));
+        let costed = tiles.map(|tile| (cycles_per_point(launch, program, tile), tile));
+        let cheapest = costed.min_by(|(a, _), (b, _)| a.total_cmp(b));
+        cheapest.map_or(in_order, |(_, tile)| Self::new(launch, axes, tile))
+    }
+
+    /// How many points one tile spans along an axis.
+    #[inline]
+    fn step(&self, axis: usize) -> usize {
+        self.tile.axes.iter().position(|own| *own == axis).map_or(1, |side| self.tile.size[side])
+    }
+
+    #[inline]
+    fn tiles_along(&self, axis: usize) -> usize {
+        let (extent, step) = (self.launch.extent(axis), self.step(axis));
+        if extent <= step { extent.min(1) } else { extent.div_ceil(step) }
+    }
+
+    /// The value for [`Frame::ahead`] while these tiles are visited.
+    pub fn ahead(&self) -> Option<(usize, usize)> {
+        if self.launch.points(0..self.launch.kernel().axes.len()) < LEAST_PREFETCHED_POINTS {
+            return None;
+        }
+        let axis = self.axes.clone().rev().find(|axis| self.tiles_along(*axis) > 1)?;
+        Some((axis, 2 * self.step(axis)))
+    }
+
+    /// Moves the frame to tile `index`, given that it is at tile `from`, and returns that tile.
+    #[inline]
+    pub fn move_to(&self, frame: &mut Frame, index: usize, from: Option<usize>) -> Tile {
+        if from.is_some_and(|from| from + 1 == index) {
+            for axis in self.axes.clone().rev() {
+                frame.position[axis] += self.step(axis) as i64;
+                if (frame.position[axis] as usize) < self.launch.extent(axis) {
+                    break;
+                }
+                frame.position[axis] = 0;
+            }
+        } else {
+            let mut rest = index;
+            for axis in self.axes.clone().rev() {
+                let along = if rest == 0 { 1 } else { self.tiles_along(axis) };
+                let (quotient, remainder) = if along == 1 { (rest, 0) } else { (rest / along, rest % along) };
+                (rest, frame.position[axis]) = (quotient, (remainder * self.step(axis)) as i64);
+            }
+        }
+        let clipped = |side: usize| match self.tile.axes[side] {
+            NO_AXIS => 1,
+            axis => self.tile.size[side].min(self.launch.extent(axis) - frame.position[axis] as usize),
+        };
+        Tile { size: [clipped(0), clipped(1)], ..self.tile }
+    }
+}
+
+/// The largest tile along `axes` that is no wider than `widest`.
+#[inline]
+fn shaped(launch: &Launch, axes: [usize; 2], widest: usize) -> Tile {
+    let columns = launch.extent(axes[1]).min(widest);
+    if axes[0] == NO_AXIS || columns > TILE / 2 {
+        return Tile { axes: [NO_AXIS, axes[1]], size: [1, columns] };
+    }
+    // Whole chunks can be read in place.
+    let most = TILE / columns;
+    let rows = if most > CHUNK { most / CHUNK * CHUNK } else { most };
+    Tile { axes, size: [launch.extent(axes[0]).min(rows), columns] }
+}
+
+/// A rough cost, leaving out the arithmetic, which is the same for any shape.
+pub fn cycles_per_point(launch: &Launch, program: &Program, tile: Tile) -> f32 {
+    let instructions: usize = program.passes.iter().map(|pass| pass.each_tile.len()).sum();
+    let steps =
+        |at: &Affine| tile.axes.map(|axis| at.strides.get(axis).map_or(0, |stride| stride.resolve(launch.numbers)));
+    let copying: usize = program.accesses.iter().map(|at| copying_cycles(steps(at), tile.size)).sum();
+    let gathering = if program.gathers && tile.size[0] > 1 { 2 * tile.points() } else { 0 };
+    (instructions * INSTRUCTION_CYCLES + copying + gathering) as f32 / tile.points() as f32
+}
+
+/// What it costs to bring a block with these steps into a register.
+fn copying_cycles([down, across]: [i64; 2], [rows, columns]: Size) -> usize {
+    let is_flat = rows == 1 || down == across * columns as i64;
+    let by_chunks = rows * (4 + columns / 8);
+    // A step of a cache line or more uses little of each line that it fetches.
+    let singly = if across.abs() < CHUNK as i64 { 1 } else { 3 };
+    match (down, across) {
+        (_, 0 | 1) if is_flat => 0,
+        (0, 0 | 1) if columns >= CHUNK => by_chunks,
+        // Short pieces of many rows are hard on the hardware's prefetcher.
+        (_, 0 | 1) if columns >= CHUNK => by_chunks + 8 * rows * across as usize,
+        (0, _) if columns >= CHUNK => by_chunks + singly * columns,
+        (1, _) if rows >= CHUNK / 2 => rows * columns * 3 / 4,
+        _ => rows * (4 + singly * columns),
+    }
+}

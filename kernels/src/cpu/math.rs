@@ -1,0 +1,164 @@
+//! Functions of an f32, good to a few ulp. They select instead of branching, so that a loop over them vectorises.
+//!
+//! Each polynomial is a minimax fit over the range that its comment gives, lowest power first.
+
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f64::consts::{FRAC_1_PI, PI};
+
+use super::simd::Simd;
+
+/// Adding this rounds a small number to an integer, which the low bits of the sum then hold.
+const ROUNDER: f32 = (3 << 22) as f32;
+const WIDE_ROUNDER: f64 = (3_u64 << 51) as f64;
+const FRACTION_BITS: u32 = 23;
+
+/// `ln 2` in two parts. The first is short, so that its product with an exponent is exact.
+const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+
+/// [`sin`] and [`cos`] are accurate up to this size.
+pub const LARGEST_ANGLE: f32 = 1e6;
+
+#[inline(always)]
+fn polynomial<S: Simd, const TERMS: usize>(x: f32, coefficients: [f32; TERMS]) -> f32 {
+    let mut sum = coefficients[TERMS - 1];
+    for power in (0..TERMS - 1).rev() {
+        sum = S::mul_add(sum, x, coefficients[power]);
+    }
+    sum
+}
+
+/// Lets a NaN through.
+#[inline(always)]
+fn at_most(x: f32, limit: f32) -> f32 {
+    if x > limit { limit } else { x }
+}
+
+#[inline(always)]
+fn power_of_two(exponent: i32) -> f32 {
+    f32::from_bits(exponent.wrapping_add(127).cast_unsigned() << FRACTION_BITS)
+}
+
+/// `(n, p)` such that `e^x = 2^n * (1 + p)`.
+#[inline(always)]
+fn split_exp<S: Simd>(x: f32) -> (i32, f32) {
+    let rounded = S::mul_add(x, LOG2_E, ROUNDER);
+    let n = rounded - ROUNDER;
+    let r = S::mul_add(n, -LN_2[1], S::mul_add(n, -LN_2[0], x));
+    // (e^r - 1 - r) / r² for |r| <= ln 2 / 2
+    let tail = polynomial::<S, 5>(r, [0.5, 0.166_665_43, 0.041_666_28, 0.008_366_583, 0.001_394_644_5]);
+    (rounded.to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed(), S::mul_add(r * r, tail, r))
+}
+
+/// `e^x - 1` where `2^n` is a normal number.
+#[inline(always)]
+fn moderate_expm1<S: Simd>(x: f32) -> f32 {
+    let (n, p) = split_exp::<S>(x);
+    S::mul_add(power_of_two(n), p, power_of_two(n) - 1.0)
+}
+
+#[inline(always)]
+pub fn exp<S: Simd>(x: f32) -> f32 {
+    // Reaching 0 by underflow is very slow on some machines, and masked scores would do it all the time.
+    let vanishes = x < -104.0;
+    let (n, p) = split_exp::<S>(at_most(x, 89.0));
+    // Two factors reach the subnormals and infinity, which one cannot.
+    let [first, second] = [power_of_two(n >> 1), power_of_two(n.wrapping_sub(n >> 1))];
+    if vanishes { 0.0 } else { S::mul_add(first, p, first) * second }
+}
+
+#[inline(always)]
+pub fn expm1<S: Simd>(x: f32) -> f32 {
+    let moderate = moderate_expm1::<S>(if x < -20.0 { -20.0 } else { x }).copysign(x);
+    if x > 20.0 { exp::<S>(x) } else { moderate }
+}
+
+#[inline(always)]
+pub fn tanh<S: Simd>(x: f32) -> f32 {
+    let grown = moderate_expm1::<S>(at_most(2.0 * x.abs(), 20.0));
+    (grown / (grown + 2.0)).copysign(x)
+}
+
+#[inline(always)]
+pub fn erf<S: Simd>(x: f32) -> f32 {
+    // erf(x) / x - 1 in x², for |x| <= 1
+    let near = [0.128_379_17, -0.376_126_26, 0.112_836, -0.026_854_444, 0.005_189_535, -8.020_841e-4, 7.889_119e-5];
+    // ln(1 - erf(x)) in x - 1, for 1 <= x <= 4
+    let far = [-1.849_605_6, -2.638_966_8, -0.843_118_3, -0.041_500_69, 0.009_890_896, -1.826_166_4e-3, 1.855_749e-4];
+    let small = S::mul_add(x, polynomial::<S, 7>(x * x, near), x);
+    let large = moderate_expm1::<S>(polynomial::<S, 7>(at_most(x.abs(), 4.0) - 1.0, far)).copysign(x);
+    if x.abs() < 1.0 { small } else { large }
+}
+
+/// `(n, l)` such that `ln x = n * ln 2 + l`, where `x` is positive and finite.
+#[inline(always)]
+fn split_log<S: Simd>(x: f32) -> (f32, f32) {
+    let (normal, scaled_by) = if x < f32::MIN_POSITIVE { (x * power_of_two(24), 24) } else { (x, 0) };
+    let n = normal.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()).cast_signed() >> FRACTION_BITS;
+    let f = f32::from_bits(normal.to_bits().wrapping_sub(n.cast_unsigned() << FRACTION_BITS)) - 1.0;
+    // ln(1 + f) = 2 atanh(s), and 2s = f - sf.
+    let s = f / (2.0 + f);
+    // (2 atanh(s) - 2s) / s³ in s², for |s| <= 0.172
+    let tail = polynomial::<S, 3>(s * s, [0.666_667_76, 0.399_775_4, 0.298_718_57]);
+    ((n - scaled_by) as f32, S::mul_add(s, S::mul_add(s * s, tail, -f), f))
+}
+
+/// Any logarithm of `x`, given its value where `x` is positive and finite.
+#[inline(always)]
+fn with_log_limits(x: f32, ordinary: f32) -> f32 {
+    let not_positive = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
+    let positive = if x == f32::INFINITY { x } else { ordinary };
+    if x > 0.0 { positive } else { not_positive }
+}
+
+#[inline(always)]
+pub fn log<S: Simd>(x: f32) -> f32 {
+    let (n, rest) = split_log::<S>(x);
+    with_log_limits(x, S::mul_add(n, LN_2[0], S::mul_add(n, LN_2[1], rest)))
+}
+
+#[inline(always)]
+pub fn log2<S: Simd>(x: f32) -> f32 {
+    let (n, rest) = split_log::<S>(x);
+    with_log_limits(x, S::mul_add(rest, LOG2_E, n))
+}
+
+#[inline(always)]
+pub fn log10<S: Simd>(x: f32) -> f32 {
+    // In f64, so that a power of ten gives an integer.
+    let (n, rest) = split_log::<S>(x);
+    let wide = S::mul_add(n.into(), std::f64::consts::LOG10_2, f64::from(rest) * std::f64::consts::LOG10_E);
+    with_log_limits(x, wide as f32)
+}
+
+#[inline(always)]
+pub fn log1p<S: Simd>(x: f32) -> f32 {
+    let sum = 1.0 + x;
+    let correction = (x - (sum - 1.0)) / sum;
+    (log::<S>(sum) + if correction.is_finite() { correction } else { 0.0 }).copysign(x)
+}
+
+/// `sin(x + turn * π)`, where `turn` is 0 or ½.
+#[inline(always)]
+fn turned_sine<S: Simd>(x: f32, turn: f64) -> f32 {
+    // π in two parts. The first is short, so that its product with `n` is exact.
+    const PI_HIGH: f64 = f64::from_bits(PI.to_bits() >> 22 << 22);
+    const PI_LOW: f64 = (PI - PI_HIGH) + 1.224_646_799_147_353_2e-16;
+    let rounded = S::mul_add(x.into(), FRAC_1_PI, turn) + WIDE_ROUNDER;
+    let n = (rounded - WIDE_ROUNDER) - turn;
+    let r = S::mul_add(n, -PI_LOW, S::mul_add(n, -PI_HIGH, x.into())) as f32;
+    // (sin(r) - r) / r³ in r², for |r| <= π / 2
+    let tail = polynomial::<S, 4>(r * r, [-0.166_666_6, 0.008_333_066_5, -1.980_958_8e-4, 2.605_744e-6]);
+    let size = at_most(S::mul_add(r * r * r, tail, r).abs(), 1.0);
+    f32::from_bits(size.copysign(r).to_bits() ^ ((rounded.to_bits() as u32) << 31))
+}
+
+#[inline(always)]
+pub fn sin<S: Simd>(x: f32) -> f32 {
+    turned_sine::<S>(x, 0.0)
+}
+
+#[inline(always)]
+pub fn cos<S: Simd>(x: f32) -> f32 {
+    // The polynomial may miss 1 by an ulp, which would show.
+    if x.abs() < 2e-4 { 1.0 } else { turned_sine::<S>(x, 0.5) }
+}

@@ -1,0 +1,230 @@
+//! Attention, a block of keys at a time.
+//!
+//! A task takes one panel of queries, which lie along the SIMD lanes. Then the softmax needs no sum across lanes, its
+//! weights are already a packed panel for the second product, and keys and values are read in place. With only a few
+//! queries, a task takes one, and streams the keys and values past it.
+
+use std::ops::Range;
+use std::slice;
+
+use super::blocks::{Block, Panels, SCRATCH, Scratch, can_stream};
+use super::epilogue::{Side, finish};
+use super::matrix::{Matrix, parts};
+use super::micro::Upcoming;
+use super::softmax::{Column, Float, Running, Softmax};
+use crate::cpu::buffer::Buffer;
+use crate::cpu::copy::{CHUNK, Strided};
+use crate::cpu::tile::Frame;
+use crate::cpu::{Launch, Threads};
+use crate::{Attention, DType};
+
+/// The scores of this many keys against a panel stay in the first cache.
+const KEYS_FOR_A_PANEL: usize = 96;
+const KEYS_FOR_ONE_QUERY: usize = 1024;
+const WIDEST_PANEL: usize = 4 * CHUNK;
+
+/// The operands, for all batches or for one.
+#[derive(Clone, Copy)]
+struct Heads<'a, T> {
+    routines: &'a dyn Softmax<T>,
+    query: Matrix<'a>,
+    key: Matrix<'a>,
+    /// Its lines are the features, and its depth the keys.
+    value: Matrix<'a>,
+    /// Its lines are the queries, and its depth the keys.
+    mask: Option<Matrix<'a>>,
+    diagonal: Option<i64>,
+    scale: T,
+}
+
+pub fn run<T: Float>(launch: &Launch, threads: &Threads, attention: &Attention, routines: &dyn Softmax<T>) {
+    let axes = launch.kernel().axes.len();
+    if launch.points(0..axes) == 0 {
+        return;
+    }
+    let heads = Heads::new(launch, attention, routines);
+    let (queries, features) = (heads.query.lines.len(), heads.value.lines.len());
+    let is_streamed = can_stream::<T>(queries, heads.key) && can_stream::<T>(queries, heads.value);
+    let width = if is_streamed { 1 } else { routines.panel_width().max(CHUNK) };
+    let panels = queries.div_ceil(width);
+    let cycles = (width + 8) * heads.key.lines.len() * (heads.key.depth.len() + features + 32) / routines.lanes() + 500;
+    threads.share(launch.points(0..axes - 2) * panels, cycles, |claims| {
+        SCRATCH.with_borrow_mut(|scratch| {
+            Frame::with(launch, &launch.compiled.program, |frame| {
+                for task in claims {
+                    // Later queries see more keys, so they go first.
+                    let (batch, first) = (task / panels, (panels - 1 - task % panels) * width);
+                    let (head, own) = (heads.in_batch(batch), first..queries.min(first + width));
+                    let sums = if is_streamed {
+                        head.attend_one(first, scratch)
+                    } else {
+                        head.attend_panel(own.clone(), scratch)
+                    };
+                    frame.seek(0..axes - 2, batch);
+                    let sides = [
+                        Side { axes: axes - 2..axes - 1, points: own },
+                        Side { axes: axes - 1..axes, points: 0..features },
+                    ];
+                    // SAFETY: the sums are those of these queries, which are claimed once.
+                    unsafe { finish(launch, frame, sides, sums) };
+                }
+            });
+        });
+    });
+}
+
+/// Room for `count` values, as a slice.
+fn values<T: Float>(buffer: &mut Buffer, count: usize) -> &mut [T] {
+    // SAFETY: a buffer is aligned and initialised, and any bits are a float.
+    unsafe { slice::from_raw_parts_mut(buffer.reserve(count), count) }
+}
+
+/// The values of a chunk of lanes, in rows of `width`.
+fn column<T>(values: &mut [T], width: usize, chunk: usize) -> Column<'_, T> {
+    Column { chunks: values.as_chunks_mut().0.get_mut(chunk..).unwrap_or_default(), step: width / CHUNK }
+}
+
+/// A query that sees no key keeps its zeros.
+fn reciprocal<T: Float>(total: T) -> T {
+    if total == T::default() { total } else { T::from_i64(1) / total }
+}
+
+impl<'a, T: Float> Heads<'a, T> {
+    fn new(launch: &'a Launch, attention: &'a Attention, routines: &'a dyn Softmax<T>) -> Self {
+        let axes = &launch.kernel().axes;
+        let batch = axes.len() - 2;
+        let [queries, features, keys, depth] =
+            [&axes[batch], &axes[batch + 1], &attention.keys, &attention.depth].map(slice::from_ref);
+        let matrix = |operand, lines, depth| Matrix::new(launch, operand, batch, [(lines, batch), (depth, batch + 1)]);
+        Self {
+            routines,
+            query: matrix(&attention.query, queries, depth),
+            key: matrix(&attention.key, keys, depth),
+            value: Matrix::new(launch, &attention.value, batch, [(features, batch + 1), (keys, batch)]),
+            mask: attention.mask.as_ref().map(|mask| matrix(mask, queries, keys)),
+            diagonal: attention.diagonal.map(|diagonal| diagonal.resolve(launch.numbers)),
+            scale: T::from_scalar(launch.numbers[attention.scale]),
+        }
+    }
+
+    fn in_batch(self, batch: usize) -> Self {
+        let [query, key, value] = [self.query, self.key, self.value].map(|matrix| matrix.in_batch(batch));
+        Self { query, key, value, mask: self.mask.map(|mask| mask.in_batch(batch)), ..self }
+    }
+
+    /// How many keys the diagonal lets a query see.
+    fn seen_by(&self, query: usize) -> usize {
+        let keys = self.key.lines.len();
+        self.diagonal.map_or(keys, |diagonal| diagonal.saturating_add(query as i64 + 1).clamp(0, keys as i64) as usize)
+    }
+
+    /// Scaled queries as `[depth, width]`, padded with zeros.
+    fn pack_queries(&self, queries: Range<usize>, width: usize, buffer: &mut Buffer) -> *mut T {
+        let depth = self.query.depth.len();
+        let packed = values(buffer, depth * width);
+        packed.fill(T::default());
+        let to = Strided::rows(packed.as_mut_ptr(), width).transposed();
+        // SAFETY: there are no more queries than `width`.
+        unsafe { Block { matrix: self.query, lines: queries, depth: 0..depth }.copy(self.routines, to) };
+        packed.iter_mut().for_each(|x: &mut T| *x = *x * self.scale);
+        packed.as_mut_ptr()
+    }
+
+    /// `scores` is `[keys, width]`.
+    fn apply_mask(&self, scores: &mut [T], width: usize, [queries, keys]: [Range<usize>; 2], buffer: &mut Buffer) {
+        let Some(matrix) = self.mask else { return };
+        let mask = values(buffer, keys.len() * width);
+        mask.fill(T::default());
+        // SAFETY: the mask has the shape of the scores.
+        unsafe {
+            Block { matrix, lines: queries, depth: keys }
+                .copy(self.routines, Strided::rows(mask.as_mut_ptr(), width).transposed())
+        };
+        let pairs = scores.iter_mut().zip(mask);
+        if matrix.dtype == DType::Bool {
+            pairs.for_each(|(score, is_seen)| *score = if *is_seen == T::default() { T::HIDDEN } else { *score });
+        } else {
+            pairs.for_each(|(score, bias)| *score = *score + *bias);
+        }
+    }
+
+    /// Returns the results as `[1, features]`.
+    fn attend_one(&self, query: usize, scratch: &mut Scratch) -> Strided<T> {
+        let (depth, features) = (self.key.depth.len(), self.value.lines.len());
+        let packed = Strided::rows(self.pack_queries(query..query + 1, 1, &mut scratch.panels), 0);
+        let (sums, mut running) = (values(&mut scratch.sums, features.next_multiple_of(CHUNK)), Running::new());
+        sums.fill(T::default());
+        for keys in parts(0..self.seen_by(query), KEYS_FOR_ONE_QUERY) {
+            let scores = values(&mut scratch.scores, keys.len().next_multiple_of(CHUNK));
+            scores.fill(T::default());
+            scores[keys.len()..].fill(T::HIDDEN);
+            let key = Block { matrix: self.key, lines: keys.clone(), depth: 0..depth };
+            // SAFETY: the keys can stream, and there is a score for each.
+            unsafe { key.stream(self.routines, packed, 1, Strided::rows(scores.as_mut_ptr(), 0)) };
+            self.apply_mask(scores, 1, [query..query + 1, keys.clone()], &mut scratch.mask);
+            self.routines.weigh(&mut running, column(scores, CHUNK, 0), column(sums, CHUNK, 0), true);
+            let value = Block { matrix: self.value, lines: 0..features, depth: keys };
+            // SAFETY: the values can stream, and there is a weight for each key and a sum for each feature.
+            unsafe {
+                value.stream(
+                    self.routines,
+                    Strided::rows(scores.as_mut_ptr(), 0),
+                    1,
+                    Strided::rows(sums.as_mut_ptr(), 0),
+                )
+            };
+        }
+        let share = reciprocal(running.total.into_iter().fold(T::default(), T::plus));
+        sums.iter_mut().for_each(|sum| *sum = *sum * share);
+        Strided::rows(sums.as_mut_ptr(), 0)
+    }
+
+    /// Returns the results as `[queries, features]`.
+    fn attend_panel(&self, queries: Range<usize>, scratch: &mut Scratch) -> Strided<T> {
+        let (depth, features, width) =
+            (self.key.depth.len(), self.value.lines.len(), queries.len().next_multiple_of(CHUNK));
+        let packed = Panels {
+            start: self.pack_queries(queries.clone(), width, &mut scratch.panels),
+            columns: queries.len(),
+            row_step: width,
+            panel_step: self.routines.panel_width(),
+        };
+        let (sums, mut running) = (values(&mut scratch.sums, features * width), [Running::new(); WIDEST_PANEL / CHUNK]);
+        sums.fill(T::default());
+        for keys in parts(0..self.seen_by(queries.end - 1), KEYS_FOR_A_PANEL) {
+            let scores = values(&mut scratch.scores, keys.len() * width);
+            let (key, to) = (
+                Block { matrix: self.key, lines: keys.clone(), depth: 0..depth },
+                Strided::rows(scores.as_mut_ptr(), width),
+            );
+            // SAFETY: the queries are one panel, and the scores have a row of it for each key.
+            unsafe { key.multiply(self.routines, &mut scratch.left, packed, (to, false), Upcoming::NONE) };
+            self.apply_mask(scores, width, [queries.clone(), keys.clone()], &mut scratch.mask);
+            self.hide_past_diagonal(scores, width, [queries.clone(), keys.clone()]);
+            for (chunk, running) in running[..width / CHUNK].iter_mut().enumerate() {
+                self.routines.weigh(running, column(scores, width, chunk), column(sums, width, chunk), false);
+            }
+            let (value, weights) = (
+                Block { matrix: self.value, lines: 0..features, depth: keys },
+                Panels { start: scores.as_mut_ptr(), ..packed },
+            );
+            let to = Strided::rows(sums.as_mut_ptr(), width);
+            // SAFETY: the weights are one panel, and the sums have a row of it for each feature.
+            unsafe { value.multiply(self.routines, &mut scratch.left, weights, (to, true), Upcoming::NONE) };
+        }
+        let shares = running.map(|running| running.total.map(reciprocal));
+        for row in sums.chunks_exact_mut(width) {
+            row.iter_mut().zip(shares.as_flattened()).for_each(|(sum, share)| *sum = *sum * *share);
+        }
+        Strided::rows(sums.as_mut_ptr(), width).transposed()
+    }
+
+    /// `scores` is `[keys, width]`.
+    fn hide_past_diagonal(&self, scores: &mut [T], width: usize, [queries, keys]: [Range<usize>; 2]) {
+        let Some(diagonal) = self.diagonal else { return };
+        for key in keys.start.max(self.seen_by(queries.start))..keys.end {
+            let hidden_from = (key as i64 - diagonal) as usize - queries.start;
+            scores[(key - keys.start) * width..][..hidden_from].fill(T::HIDDEN);
+        }
+    }
+}

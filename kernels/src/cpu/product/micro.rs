@@ -1,0 +1,246 @@
+//! The innermost loops of a product. Each keeps its sums in registers.
+
+use std::any::TypeId;
+
+use crate::cpu::buffer::CACHE_LINE;
+use crate::cpu::copy::Strided;
+use crate::cpu::element::{BF16, Element, F16, Lane, Number};
+use crate::cpu::simd::{Vector, prefetch};
+
+/// The most rows that [`multiply`] takes. With the widest panel, their sums fill three quarters of the registers.
+pub const STRIP_ROWS: usize = 6;
+/// The most rows that [`dots`] and [`scaled_sums`] take.
+pub const FEW_ROWS: usize = 4;
+
+/// A few rows, read in place, against a packed panel of columns.
+pub struct Strip<'a, T> {
+    /// Element `k` of row `r` is at `left + rows[r] + depth[k]`.
+    pub left: *const T,
+    pub rows: &'a [isize],
+    pub depth: &'a [isize],
+    /// For each step of the depth, whole vectors of columns.
+    pub panel: Strided<T>,
+    /// Its rows are contiguous, with room for whole vectors.
+    pub sums: Strided<T>,
+    /// Whether to add to the sums instead of replacing them.
+    pub adds: bool,
+}
+
+/// Rows of memory that will soon be needed, to be prefetched a little at a time while the arithmetic goes on.
+pub struct Upcoming {
+    row: *const u8,
+    row_step: isize,
+    row_bytes: usize,
+    rows_left: usize,
+    done_bytes: usize,
+    lines_at_once: usize,
+}
+
+impl Upcoming {
+    /// How many steps of [`multiply`] pass between two calls of [`Self::advance`].
+    const INTERVAL: usize = 8;
+    pub const NONE: Self =
+        Self { row: std::ptr::null(), row_step: 0, row_bytes: 0, rows_left: 0, done_bytes: 0, lines_at_once: 0 };
+
+    /// To be spread over this many `steps` of [`multiply`].
+    pub fn new(row: *const u8, row_step: isize, [rows, row_bytes]: [usize; 2], steps: usize) -> Self {
+        // An unaligned row reaches into one more line.
+        let row_bytes = row_bytes + CACHE_LINE - 1;
+        let lines_at_once = (rows * row_bytes.div_ceil(CACHE_LINE) * Self::INTERVAL).div_ceil(steps.max(1));
+        Self { row, row_step, row_bytes, rows_left: rows, done_bytes: 0, lines_at_once }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        for _ in 0..self.lines_at_once {
+            prefetch(self.row.wrapping_add(self.done_bytes));
+            self.done_bytes += CACHE_LINE;
+            if self.done_bytes >= self.row_bytes {
+                (self.row, self.done_bytes) = (self.row.wrapping_offset(self.row_step), 0);
+                self.rows_left = self.rows_left.saturating_sub(1);
+                if self.rows_left == 0 {
+                    self.lines_at_once = 0;
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The strip has `ROWS` rows and `VECTORS` vectors of columns, all in bounds.
+#[inline(always)]
+pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    strip: &Strip<V::Lane>,
+    upcoming: &mut Upcoming,
+) {
+    let zero = V::splat(V::Lane::default());
+    let (mut sums, mut columns, mut panel) = ([[zero; VECTORS]; ROWS], [zero; VECTORS], strip.panel.start);
+    let rows: [_; ROWS] = std::array::from_fn(|row| strip.left.wrapping_offset(strip.rows[row]));
+    // SAFETY: every access is inside the strip.
+    unsafe {
+        for steps in strip.depth.chunks(Upcoming::INTERVAL) {
+            upcoming.advance();
+            for &offset in steps {
+                for (vector, column) in columns.iter_mut().enumerate() {
+                    *column = V::load(panel.add(vector * V::LANES));
+                }
+                panel = panel.wrapping_offset(strip.panel.steps[0]);
+                for row in 0..ROWS {
+                    let factor = V::splat(rows[row].wrapping_offset(offset).read_unaligned());
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
+                    }
+                }
+            }
+        }
+        for (row, sums) in sums.into_iter().enumerate() {
+            for (vector, sum) in sums.into_iter().enumerate() {
+                let to = strip.sums.at(row, 0).add(vector * V::LANES);
+                if strip.adds { sum.add(V::load(to)) } else { sum }.store(to);
+            }
+        }
+    }
+}
+
+/// A few packed rows against a matrix that is read once, in place. The products are added to `sums`.
+#[derive(Clone, Copy)]
+pub struct Few<T> {
+    /// `[rows, depth]`, with contiguous rows.
+    pub left: Strided<T>,
+    /// `[columns, depth]`, with steps in elements of its dtype.
+    pub right: Strided<u8>,
+    /// `[rows, columns]`, with contiguous rows.
+    pub sums: Strided<T>,
+    pub rows: usize,
+    pub columns: usize,
+    pub depth: usize,
+}
+
+/// How many parts of the matrix are read side by side. Each is one long stream, which prefetchers like best.
+const STREAMS: usize = 4;
+/// How far ahead of each stream to prefetch. The hardware stops at the end of each page.
+const AHEAD_BYTES: usize = 1024;
+
+#[inline(always)]
+unsafe fn load<V: Vector, E: Element>(from: *const E) -> V {
+    let is = |other: TypeId| TypeId::of::<E>() == other;
+    // SAFETY: the caller vouches for a vector of elements, and each cast is to the type that `E` is.
+    unsafe {
+        if is(TypeId::of::<V::Lane>()) {
+            V::load(from.cast())
+        } else if is(TypeId::of::<F16>()) {
+            V::load_f16(from.cast())
+        } else if is(TypeId::of::<BF16>()) {
+            V::load_bf16(from.cast())
+        } else {
+            V::load_converted(from)
+        }
+    }
+}
+
+/// For a matrix that is contiguous along the depth.
+///
+/// # Safety
+/// The three blocks are in bounds, with `ROWS` rows, and the right one holds `E`s.
+#[inline(always)]
+pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) {
+    let (right, apart) = (few.right.cast::<E>(), few.columns.div_ceil(STREAMS));
+    let whole = few.depth / V::LANES * V::LANES;
+    for first in 0..apart {
+        // A stream that has run out repeats the last column, and its sums are dropped.
+        let lines: [_; STREAMS] =
+            std::array::from_fn(|stream| right.at((first + stream * apart).min(few.columns - 1), 0));
+        let ahead = ahead_bytes::<E>(right.steps[0], few.depth);
+        let mut sums = [[V::splat(V::Lane::default()); ROWS]; STREAMS];
+        // SAFETY: every access is inside the blocks.
+        unsafe {
+            for k in (0..whole).step_by(V::LANES) {
+                for stream in 0..STREAMS {
+                    prefetch(lines[stream].add(k).wrapping_byte_offset(ahead));
+                    let elements = load::<V, E>(lines[stream].add(k));
+                    for row in 0..ROWS {
+                        sums[stream][row] = elements.mul_add(V::load(few.left.at(row, 0).add(k)), sums[stream][row]);
+                    }
+                }
+            }
+            for stream in 0..STREAMS {
+                for row in 0..ROWS {
+                    let (mut sum, column) = (sums[stream][row].sum(), first + stream * apart);
+                    for k in whole..few.depth {
+                        sum = sum.plus(
+                            few.left.at(row, k).read().times(lines[stream].add(k).read_unaligned().widen().cast()),
+                        );
+                    }
+                    if column < few.columns {
+                        *few.sums.at(row, column) = sum.plus(*few.sums.at(row, column));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Where a stream that reads `length` elements of each line, `step` apart, will be after about [`AHEAD_BYTES`].
+#[inline(always)]
+fn ahead_bytes<E>(step: isize, length: usize) -> isize {
+    if step == length as isize {
+        return AHEAD_BYTES as isize;
+    }
+    AHEAD_BYTES.div_ceil(length.max(1) * size_of::<E>()) as isize * step * size_of::<E>() as isize
+}
+
+/// For a matrix that is contiguous along its columns.
+///
+/// # Safety
+/// The three blocks are in bounds, with `ROWS` rows, and the right one holds `E`s.
+#[inline(always)]
+pub unsafe fn scaled_sums<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) {
+    let apart = few.depth / STREAMS;
+    // SAFETY: each step is inside the depth.
+    unsafe {
+        for first in 0..apart {
+            add_scaled::<V, E, ROWS, STREAMS>(few, std::array::from_fn(|stream| first + stream * apart));
+        }
+        for k in apart * STREAMS..few.depth {
+            add_scaled::<V, E, ROWS, 1>(few, [k]);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn add_scaled<V: Vector, E: Element, const ROWS: usize, const STEPS: usize>(
+    few: Few<V::Lane>,
+    steps: [usize; STEPS],
+) {
+    let (right, whole) = (few.right.cast::<E>(), few.columns / V::LANES * V::LANES);
+    let (lines, ahead) = (steps.map(|k| right.at(0, k)), ahead_bytes::<E>(right.steps[1], few.columns));
+    // SAFETY: every access is inside the blocks.
+    unsafe {
+        let factors: [_; ROWS] = std::array::from_fn(|row| steps.map(|k| few.left.at(row, k).read()));
+        let mut elements = [V::splat(V::Lane::default()); STEPS];
+        for column in (0..whole).step_by(V::LANES) {
+            for step in 0..STEPS {
+                prefetch(lines[step].add(column).wrapping_byte_offset(ahead));
+                elements[step] = load::<V, E>(lines[step].add(column));
+            }
+            for (row, factors) in factors.iter().enumerate() {
+                let to = few.sums.at(row, 0).add(column);
+                let mut sum = V::load(to);
+                for step in 0..STEPS {
+                    sum = V::splat(factors[step]).mul_add(elements[step], sum);
+                }
+                sum.store(to);
+            }
+        }
+        for column in whole..few.columns {
+            for (row, factors) in factors.iter().enumerate() {
+                let terms = factors
+                    .iter()
+                    .zip(lines)
+                    .map(|(factor, line)| factor.times(line.add(column).read_unaligned().widen().cast()));
+                *few.sums.at(row, column) = terms.fold(*few.sums.at(row, column), Number::plus);
+            }
+        }
+    }
+}

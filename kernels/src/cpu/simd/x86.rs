@@ -1,0 +1,119 @@
+//! AVX2 with FMA, and AVX-512.
+
+use std::arch::x86_64::*;
+
+use super::{Boxed, SQUARE, Simd, Vector, vector};
+use crate::cpu::copy::Strided;
+use crate::cpu::element::{BF16, F16};
+
+macro_rules! level {
+    ($level:ident, $f32:ty, $f64:ty, [$($feature:tt),*]) => {
+        pub struct $level;
+
+        impl $level {
+            pub fn is_available() -> bool {
+                $(is_x86_feature_detected!($feature))&&*
+            }
+        }
+
+        impl Simd for $level {
+            const FUSES: bool = true;
+            type F32 = $f32;
+            type F64 = $f64;
+
+            #[inline(always)]
+            fn enable<R>(work: impl FnOnce() -> R) -> R {
+                $(#[target_feature(enable = $feature)])*
+                fn enabled<R>(work: impl FnOnce() -> R) -> R {
+                    work()
+                }
+                // SAFETY: the level is named only once its features were detected.
+                unsafe { enabled(work) }
+            }
+
+            fn boxed<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A> {
+                // A closure inherits the features of the function around it.
+                $(#[target_feature(enable = $feature)])*
+                fn enabled<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A> {
+                    Box::new(move |argument| work(argument))
+                }
+                // SAFETY: the level is named only once its features were detected.
+                unsafe { enabled(work) }
+            }
+
+            #[inline(always)]
+            unsafe fn transpose(from: Strided<f32>, to: Strided<f32>) {
+                // SAFETY: both levels include AVX, and the caller vouches for the squares.
+                unsafe { transpose(from, to) }
+            }
+        }
+    };
+}
+
+level!(Avx2, __m256, __m256d, ["avx2", "fma", "f16c"]);
+level!(Avx512, __m512, __m512d, ["avx512f", "avx512bw", "avx512dq", "avx512vl"]);
+
+/// Each half of a register transposes a 4 by 4 corner.
+#[inline(always)]
+unsafe fn transpose(from: Strided<f32>, to: Strided<f32>) {
+    for top in [0, SQUARE / 2] {
+        // SAFETY: every access is inside the squares.
+        unsafe {
+            let a = _mm256_loadu2_m128(from.at(top, 4), from.at(top, 0));
+            let b = _mm256_loadu2_m128(from.at(top, 5), from.at(top, 1));
+            let c = _mm256_loadu2_m128(from.at(top, 6), from.at(top, 2));
+            let d = _mm256_loadu2_m128(from.at(top, 7), from.at(top, 3));
+            let (ab_low, cd_low) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+            let (ab_high, cd_high) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+            _mm256_shuffle_ps::<0x44>(ab_low, cd_low).store(to.at(top, 0));
+            _mm256_shuffle_ps::<0xee>(ab_low, cd_low).store(to.at(top + 1, 0));
+            _mm256_shuffle_ps::<0x44>(ab_high, cd_high).store(to.at(top + 2, 0));
+            _mm256_shuffle_ps::<0xee>(ab_high, cd_high).store(to.at(top + 3, 0));
+        }
+    }
+}
+
+vector! {
+    __m256: [f32; 8] * 16,
+    fn splat(x: f32) -> Self = _mm256_set1_ps(x);
+    fn add(self, other: Self) -> Self = _mm256_add_ps(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm256_fmadd_ps(self, factor, term);
+    fn sum(self) -> f32 = {
+        let four = _mm_add_ps(_mm256_castps256_ps128(self), _mm256_extractf128_ps::<1>(self));
+        let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+    };
+    load load_f16(from: F16) = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+    load load_bf16(from: BF16) =
+        _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))));
+}
+
+vector! {
+    __m256d: [f64; 4] * 16,
+    fn splat(x: f64) -> Self = _mm256_set1_pd(x);
+    fn add(self, other: Self) -> Self = _mm256_add_pd(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm256_fmadd_pd(self, factor, term);
+    fn sum(self) -> f64 = {
+        let two = _mm_add_pd(_mm256_castpd256_pd128(self), _mm256_extractf128_pd::<1>(self));
+        _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+    };
+}
+
+vector! {
+    __m512: [f32; 16] * 32,
+    fn splat(x: f32) -> Self = _mm512_set1_ps(x);
+    fn add(self, other: Self) -> Self = _mm512_add_ps(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm512_fmadd_ps(self, factor, term);
+    fn sum(self) -> f32 = _mm512_reduce_add_ps(self);
+    load load_f16(from: F16) = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
+    load load_bf16(from: BF16) =
+        _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))));
+}
+
+vector! {
+    __m512d: [f64; 8] * 32,
+    fn splat(x: f64) -> Self = _mm512_set1_pd(x);
+    fn add(self, other: Self) -> Self = _mm512_add_pd(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm512_fmadd_pd(self, factor, term);
+    fn sum(self) -> f64 = _mm512_reduce_add_pd(self);
+}

@@ -1,0 +1,212 @@
+//! One thread's registers, and the tile that they are about.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::ptr;
+
+use super::{Program, Register, TILE};
+use crate::cpu::Launch;
+use crate::cpu::buffer::{Buffer, CACHE_LINE};
+use crate::cpu::copy::{CHUNK, Chunk, Size, Strided};
+use crate::cpu::element::Lane;
+use crate::{Affine, Scalar};
+
+/// Room for a tile of any type. The extra line keeps registers from competing for the same cache sets.
+pub(super) const SLOT_BYTES: usize = TILE * size_of::<f64>() + CACHE_LINE;
+
+pub const NO_AXIS: usize = usize::MAX;
+
+/// A rectangle of points, held in registers row by row.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    /// The kernel's axes that its rows and its columns step along.
+    pub axes: [usize; 2],
+    pub size: Size,
+}
+
+impl Tile {
+    pub const POINT: Self = Self { axes: [NO_AXIS; 2], size: [1, 1] };
+
+    #[inline(always)]
+    pub fn points(self) -> usize {
+        self.size[0] * self.size[1]
+    }
+}
+
+/// Where a register's value lies: in its own slot, or in place in a buffer. Whole chunks of it can be read.
+#[derive(Clone, Copy)]
+pub(super) struct Value {
+    pub start: *mut u8,
+    /// 1, or 0 if the value is the same all over the tile and is held as one chunk.
+    pub step: usize,
+}
+
+impl Value {
+    const UNSET: Self = Self { start: ptr::null_mut(), step: 0 };
+
+    /// # Safety
+    /// The value has type `T`, and the chunk is inside the tile.
+    #[inline(always)]
+    pub unsafe fn chunk<T>(self, index: usize) -> Chunk<T> {
+        // SAFETY: as the caller promises.
+        unsafe { self.start.cast::<Chunk<T>>().add(index * self.step).read_unaligned() }
+    }
+
+    /// # Safety
+    /// The value has type `T`, and the point is inside the tile.
+    #[inline(always)]
+    pub unsafe fn lane<T>(self, point: usize) -> T {
+        // SAFETY: as the caller promises.
+        unsafe { self.start.cast::<T>().add(point * self.step).read_unaligned() }
+    }
+}
+
+/// It is lent out only for a [`Launch`], whose arguments it then points to, and runs only that launch's program.
+pub struct Frame {
+    /// The tile's first point.
+    pub position: Vec<i64>,
+    pub tile: Tile,
+    /// The axis and the distance along it to a tile that comes soon, whose elements are worth prefetching.
+    pub ahead: Option<(usize, usize)>,
+    /// The elements of the product at the tile.
+    pub product: Strided<u8>,
+    /// How many tiles, and how many points, of the row come before this tile.
+    pub tiles_before: usize,
+    pub points_before: usize,
+    /// Whether each point of the tile is in a different row.
+    pub across_rows: bool,
+    launch: *const Launch<'static>,
+    values: Vec<Value>,
+    slots: Buffer,
+    /// Where the next value goes instead of its register's slot, or null.
+    pub(super) aim: *mut u8,
+    pub(super) kept_values: Vec<Value>,
+    pub(super) kept_slots: Buffer,
+}
+
+thread_local! {
+    static FRAME: RefCell<Frame> = RefCell::new(Frame {
+        position: Vec::new(),
+        tile: Tile::POINT,
+        ahead: None,
+        product: Strided::rows(ptr::null_mut(), 0),
+        tiles_before: 0,
+        points_before: 0,
+        across_rows: false,
+        launch: ptr::null(),
+        values: Vec::new(),
+        slots: Buffer::default(),
+        aim: ptr::null_mut(),
+        kept_values: Vec::new(),
+        kept_slots: Buffer::default(),
+    });
+}
+
+impl Frame {
+    /// Lends this thread's frame, holding the values that never vary. The launch must have a point or a row.
+    #[inline]
+    pub(in crate::cpu) fn with(launch: &Launch, program: &Program, work: impl FnOnce(&mut Self)) {
+        FRAME.with_borrow_mut(|frame| {
+            frame.launch = ptr::from_ref(launch).cast();
+            frame.position.resize(launch.kernel().axes.len(), 0);
+            if frame.values.len() < program.registers {
+                frame.values.resize(program.registers, Value::UNSET);
+                frame.slots.reserve::<u8>(program.registers * SLOT_BYTES);
+            }
+            (frame.tile, frame.ahead) = (Tile::POINT, None);
+            program.prologue.run(frame);
+            work(frame);
+        });
+    }
+
+    /// Makes room for this many tiles of kept values.
+    pub fn reserve_kept(&mut self, tiles: usize) {
+        if self.kept_values.len() < tiles {
+            self.kept_values.resize(tiles, Value::UNSET);
+            self.kept_slots.reserve::<u8>(tiles * SLOT_BYTES);
+        }
+    }
+
+    /// Moves to the point that is `index`th, in row-major order, along these axes.
+    pub fn seek(&mut self, axes: Range<usize>, mut index: usize) {
+        for axis in axes.rev() {
+            let extent = self.launch().extent(axis);
+            (index, self.position[axis]) = (index / extent, (index % extent) as i64);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn launch(&self) -> &Launch<'_> {
+        // SAFETY: the frame is lent out only while its launch lives.
+        unsafe { &*self.launch }
+    }
+
+    #[inline(always)]
+    pub(super) fn numbers(&self) -> &[Scalar] {
+        self.launch().numbers
+    }
+
+    #[inline(always)]
+    pub(super) fn stride(&self, at: &Affine, axis: usize) -> isize {
+        at.strides.get(axis).map_or(0, |stride| stride.resolve(self.numbers()) as isize)
+    }
+
+    /// The value of `at` at the tile's first point, and its steps across the tile.
+    #[inline(always)]
+    pub(super) fn locate(&self, at: &Affine) -> (isize, [isize; 2]) {
+        let mut first = at.offset.resolve(self.numbers());
+        for (stride, position) in at.strides.iter().zip(&self.position) {
+            first = first.wrapping_add(stride.resolve(self.numbers()).wrapping_mul(*position));
+        }
+        (first as isize, [self.stride(at, self.tile.axes[0]), self.stride(at, self.tile.axes[1])])
+    }
+
+    #[inline(always)]
+    pub(super) fn value(&self, register: Register) -> Value {
+        self.values[register.0]
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, register: Register, value: Value) {
+        self.values[register.0] = value;
+    }
+
+    #[inline(always)]
+    pub(super) fn slot<T>(&self, register: Register) -> *mut T {
+        self.slots.start::<u8>().wrapping_add(register.0 * SLOT_BYTES).cast()
+    }
+
+    /// Starts a new value in `register`, and returns where its chunks are to be written.
+    #[inline(always)]
+    pub(super) fn define<T>(&mut self, register: Register, step: usize) -> *mut T {
+        let aim = std::mem::replace(&mut self.aim, ptr::null_mut());
+        let start = if aim.is_null() { self.slot(register) } else { aim };
+        self.set(register, Value { start, step });
+        start.cast()
+    }
+
+    #[inline(always)]
+    pub(super) fn chunks(&self) -> usize {
+        self.tile.points().div_ceil(CHUNK)
+    }
+
+    /// Defines `register` a chunk at a time: one chunk if `step` is 0, and otherwise the whole tile.
+    #[inline(always)]
+    pub(super) fn fill<T>(&mut self, register: Register, step: usize, chunk: impl Fn(usize) -> Chunk<T>) {
+        let (to, chunks) = (self.define::<Chunk<T>>(register, step), if step == 0 { 1 } else { self.chunks() });
+        for index in 0..chunks {
+            // SAFETY: a slot has room for a tile, and an instruction aims only where whole chunks fit.
+            unsafe { to.add(index).write_unaligned(chunk(index)) };
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn splat<T: Lane>(&mut self, register: Register, x: T) {
+        self.fill(
+            register,
+            0,
+            #[inline(always)]
+            |_| [x; CHUNK],
+        );
+    }
+}
