@@ -23,7 +23,7 @@ template <class Element> INLINE Value masked(Value score, Matrix<Element> mask, 
 
 INLINE Value warp_max(Value x) {
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) x = fmax(x, __shfl_xor_sync(ALL_LANES, x, distance));
+    for (int distance = WARP / 2; distance > 0; distance /= 2) x = fmax(x, exchange(x, distance));
     return x;
 }
 
@@ -78,7 +78,9 @@ template <int THREADS, int SLOTS, class Kernel> INLINE void attend_tiles(const K
     Softmax<SLOTS> softmax[OWN];
     for (Index first_key = 0; first_key < seen; first_key += WARP) {
         const auto key_at = [&](int i) { return least(first_key + i, seen - 1); };
-        const auto keys_here = [&](int i) { return (int)least(WARP, maximum<Index>(kernel.seen_by(query_at(i)) - first_key, 0)); };
+        const auto keys_here = [&](int i) -> int {
+            return least(WARP, maximum<Index>(kernel.seen_by(query_at(i)) - first_key, 0));
+        };
         Value scores[OWN] = {};
         for (Index first_step = 0; first_step < kernel.depth(); first_step += WARP) {
             const Index step = first_step + lane;
@@ -105,8 +107,9 @@ template <int THREADS, int SLOTS, class Kernel> INLINE void attend_tiles(const K
             softmax[i].total += weight;
             shared.weights[lane][own + i] = weight;
 #pragma unroll
-            for (int feature = lane, slot = 0; slot < SLOTS; slot++, feature += WARP) {
-                shared.values[own + i][feature] = values(key_at(own + i), least(first_feature + feature, kernel.features() - 1));
+            for (int slot = 0; slot < SLOTS; slot++) {
+                const Index feature = least(first_feature + slot * WARP + lane, kernel.features() - 1);
+                shared.values[own + i][slot * WARP + lane] = values(key_at(own + i), feature);
             }
         }
         __syncthreads();
@@ -167,7 +170,9 @@ template <int THREADS, int SLOTS, class Kernel> INLINE void attend_singly(const 
 #pragma unroll 2
         for (Index step = lane; step < kernel.depth(); step += WARP) {
 #pragma unroll
-            for (int i = 0; i < KEYS; i++) scores[i] = multiply_add(queries(query, step), keys(key_at(i), step), scores[i]);
+            for (int i = 0; i < KEYS; i++) {
+                scores[i] = multiply_add(queries(query, step), keys(key_at(i), step), scores[i]);
+            }
         }
 #pragma unroll
         for (int i = 0; i < KEYS; i++) {

@@ -70,7 +70,7 @@ template <int THREADS, class Kernel> INLINE void short_sums(const Kernel& kernel
 
 // One thread's sums of a vector with `LINES` lines of a matrix, `SPACING` apart, over every `STRIDE`th step.
 template <int LINES, int SPACING, int STRIDE, class Kernel, class Side>
-INLINE Pack<Value, LINES> dot_lines(const Kernel& kernel, Side side, Index batch, Index vector, Index first, Steps steps) {
+INLINE auto dot_lines(const Kernel& kernel, Side side, Index batch, Index vector, Index first, Steps steps) {
     const auto factors = kernel.line(other(side), batch, vector);
     decltype(kernel.line(side, 0, 0)) lines[LINES];
 #pragma unroll
@@ -96,7 +96,7 @@ INLINE void vector_along(const Kernel& kernel, Side side, const Split& split) {
     if (batch >= kernel.batches()) return;
     Steps steps = steps_of(kernel, split);
     steps.begin += lane_index();
-    const Pack<Value, LINES> sums = dot_lines<LINES, 1, WARP>(kernel, side, batch, vector, first, steps);
+    const auto sums = dot_lines<LINES, 1, WARP>(kernel, side, batch, vector, first, steps);
     Value own = 0;
 #pragma unroll
     for (int i = 0; i < LINES; i++) {
@@ -143,7 +143,8 @@ template <int THREADS, int LINES, bool ALONG, class Side, class Kernel> struct P
         return ALONG ? (int)threadIdx.x / TILE_STEPS + i * (THREADS / TILE_STEPS) : threadIdx.x % LINES;
     }
     static INLINE int step(int i) {
-        return ALONG ? threadIdx.x % TILE_STEPS : (LINES == THREADS ? 0 : (int)threadIdx.x / LINES) + i * (THREADS / LINES);
+        if (ALONG) return threadIdx.x % TILE_STEPS;
+        return LINES == THREADS ? i : (int)threadIdx.x / LINES + i * (THREADS / LINES);
     }
 
     INLINE PanelReader(const Kernel& kernel, Index batch, Index first) {

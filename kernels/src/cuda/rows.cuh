@@ -11,7 +11,7 @@ template <class T> struct Sum {
     // What was lost means nothing once the sum has overflowed.
     INLINE T result() const { return isfinite(lost) ? sum + lost : sum; }
     INLINE void merge(Sum other) { *this = {result() + other.result(), 0}; }
-    INLINE Sum from_lane(int distance) const { return {__shfl_xor_sync(ALL_LANES, result(), distance), 0}; }
+    INLINE Sum from_lane(int distance) const { return {exchange(result(), distance), 0}; }
 };
 
 template <class T, T (*combine)(T, T)> struct Fold {
@@ -19,7 +19,7 @@ template <class T, T (*combine)(T, T)> struct Fold {
     INLINE void take(T x, Index) { value = combine(value, x); }
     INLINE T result() const { return value; }
     INLINE void merge(Fold other) { take(other.value, 0); }
-    INLINE Fold from_lane(int distance) const { return {__shfl_xor_sync(ALL_LANES, value, distance)}; }
+    INLINE Fold from_lane(int distance) const { return {exchange(value, distance)}; }
 };
 
 template <class T, bool GREATEST> struct Search {
@@ -33,9 +33,7 @@ template <class T, bool GREATEST> struct Search {
     INLINE void merge(Search other) {
         if (beats(other.best, best) || (!beats(best, other.best) && other.position < position)) *this = other;
     }
-    INLINE Search from_lane(int distance) const {
-        return {__shfl_xor_sync(ALL_LANES, best, distance), __shfl_xor_sync(ALL_LANES, position, distance)};
-    }
+    INLINE Search from_lane(int distance) const { return {exchange(best, distance), exchange(position, distance)}; }
 };
 
 template <int LANES, class Reducer> INLINE void merge_lanes(Reducer& reducer) {
@@ -108,5 +106,5 @@ template <int THREADS, int WIDTH, int SLOT_BYTES, class Kernel>
 INLINE void split_rows(const Kernel& kernel, const Split& split) {
     Digits<unsigned> team = {(unsigned)team_index<THREADS, WIDTH>()};
     const Index row = team.take(kernel.rows()), part = team.rest;
-    if (part < split.parts) kernel.visit(SplitTeam<WIDTH, SLOT_BYTES>{{row}, part, kernel.rows(), split});
+    if (part < split.span) kernel.visit(SplitTeam<WIDTH, SLOT_BYTES>{{row}, part, kernel.rows(), split});
 }

@@ -110,7 +110,8 @@ impl Generator for RowsForm<'_> {
     fn write_members(&self, code: &mut Code) {
         code.getter("Index rows()", &self.rows.count_text());
         code.getter("Index length()", &self.row.count_text());
-        code.block("\n    template <class Team> INLINE void visit(const Team& team) const", |code| {
+        code.line("");
+        code.block("template <class Team> INLINE void visit(const Team& team) const", |code| {
             code.line("const Index row = team.row;");
             self.rows.write_positions(code, "row");
             self.passes().write(code);
@@ -141,9 +142,9 @@ impl Generator for RowsForm<'_> {
         // Every team reads all the partial results of its row, so the parts stay few beside the row's length.
         let parts = (teams / rows.max(1)).min(length.isqrt()).min(length / (8 * strategy.width()));
         let passes = self.passes();
-        let launch = |pass: usize| Step {
-            split: Split { parts, stage: pass as u64, ..Split::NONE },
-            ..step(if pass == passes.closing_pass() { rows } else { rows * parts })
+        let launch = |pass: usize| {
+            let span = if pass == passes.closing_pass() { 1 } else { parts };
+            Step { split: Split { parts, span, stage: pass as u64 }, ..step(rows * span) }
         };
         passes.needed().map(launch).collect()
     }

@@ -115,12 +115,11 @@ INLINE void report(Fault* fault, i64 check, i64 first_detail, i64 second_detail)
 struct Split {
     char* partials;
     i64 parts;
-    i64 span;   // For a contraction: the steps in each part.
-    i64 stage;  // For rows: the pass that this launch makes.
+    i64 span;   // For a contraction, the steps in each part; for rows, the parts that this launch covers.
+    i64 stage;  // For rows, the pass that this launch makes.
 };
 
 constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xffffffffu;
 
 INLINE int lane_index() { return threadIdx.x % WARP; }
 INLINE int warp_index() { return threadIdx.x / WARP; }
@@ -137,9 +136,12 @@ template <class T> struct Digits {
     }
 };
 
+// The `x` of the lane whose index differs from this one's in the bit `distance`.
+template <class T> INLINE T exchange(T x, int distance) { return __shfl_xor_sync(0xffffffffu, x, distance); }
+
 template <class T> INLINE T warp_sum(T x) {
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) x = add(x, __shfl_xor_sync(ALL_LANES, x, distance));
+    for (int distance = WARP / 2; distance > 0; distance /= 2) x = add(x, exchange(x, distance));
     return x;
 }
 

@@ -142,6 +142,18 @@ fn allocate_pinned(bytes: usize, flags: u32) -> Result<*mut c_void, DeviceError>
     Ok(start)
 }
 
+/// # Safety
+/// The function takes these arguments, and is sound to run with them. It and the stream are of the bound context.
+unsafe fn enqueue(function: CUfunction, launch: cuda::Launch, stream: CUstream) -> Result<(), DeviceError> {
+    let cuda::Launch { grid: [x, y], threads, mut arguments, .. } = launch;
+    let words = arguments.as_mut_ptr();
+    let mut parameters: Vec<*mut c_void> = (0..arguments.len()).map(|word| words.wrapping_add(word).cast()).collect();
+    let (parameters, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
+    // SAFETY: the caller vouches for the launch, and the driver copies the arguments before it returns.
+    let result = unsafe { driver::cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, parameters, extra) };
+    check("launching a kernel", result)
+}
+
 fn handle_of(event: &Event) -> CUevent {
     event.0.downcast_ref::<PooledEvent>().expect("a GPU is given only events that a GPU recorded").handle
 }
@@ -193,23 +205,12 @@ impl Device for Gpu {
         let Prepared { kernel, functions } = &self.prepared[kernel];
         let bindings =
             Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
-        let too_large =
-            |TooLarge| DeviceError::Failed("this operation is too large for a GPU: cut it into batches".into());
+        let launches = cuda::launches(kernel, &bindings).map_err(|TooLarge| {
+            DeviceError::Failed("this operation is too large for a GPU: cut it into batches".into())
+        })?;
         let stream = self.stream(Stream::Compute)?;
-        for cuda::Launch { entry, grid: [x, y], threads, mut arguments } in
-            cuda::launches(kernel, &bindings).map_err(too_large)?
-        {
-            let words = arguments.as_mut_ptr();
-            let mut parameters: Vec<*mut c_void> =
-                (0..arguments.len()).map(|word| words.wrapping_add(word).cast()).collect();
-            let (function, parameters) = (functions[entry], parameters.as_mut_ptr());
-            // SAFETY: the generator made both the entry point and its arguments, and the caller vouches for the buffers.
-            let result = unsafe {
-                driver::cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, parameters, ptr::null_mut())
-            };
-            check("launching a kernel", result)?;
-        }
-        Ok(())
+        // SAFETY: the generator made the entry points and their arguments, and the caller vouches for the buffers.
+        launches.into_iter().try_for_each(|launch| unsafe { enqueue(functions[launch.entry], launch, stream) })
     }
 
     unsafe fn copy(&mut self, stream: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {

@@ -1,0 +1,60 @@
+//! The cache of compiled kernels, from one process to the next.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tl_kernels::samples::maps::{bias_gelu, transpose};
+use tl_runtime::cuda::compile_counts;
+
+use crate::support::{Rerun, assert_all_match};
+
+const COLD: &str = "compiled 2, cached 0";
+const WARM: &str = "compiled 0, cached 2";
+
+/// Runs two kernels, one of them at two sizes.
+fn counts_of_a_run() -> String {
+    assert_all_match(&[transpose(3, 5), bias_gelu(2, 3).sized_at_run_time(), bias_gelu(9, 70).sized_at_run_time()]);
+    let counts = compile_counts();
+    format!("compiled {}, cached {}", counts.compiled, counts.cached)
+}
+
+fn files_in(cache: &Path) -> Vec<PathBuf> {
+    fs::read_dir(cache.join("kernels")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn a_second_run_compiles_nothing_unless_the_gpu_differs() {
+    let Some(rerun) = Rerun::of(counts_of_a_run) else { return };
+    let home = tempfile::tempdir().unwrap();
+    let rerun = rerun.without("TL_CACHE_DIR").with("XDG_CACHE_HOME", home.path());
+    assert_eq!(rerun.answer(), COLD);
+    assert_eq!(rerun.answer(), WARM);
+    assert_eq!(rerun.with("CUDA_SIM_ARCH", "sm_80").answer(), COLD);
+    assert_eq!(files_in(&home.path().join("tl")).len(), 4);
+}
+
+#[test]
+fn damaged_files_are_replaced() {
+    let Some(rerun) = Rerun::of(counts_of_a_run) else { return };
+    let cache = tempfile::tempdir().unwrap();
+    let rerun = rerun.with("TL_CACHE_DIR", cache.path());
+    assert_eq!(rerun.answer(), COLD);
+    let [first, second] = files_in(cache.path()).try_into().unwrap();
+    let sound = fs::read(&first).unwrap();
+    let mut flipped = sound.clone();
+    flipped[sound.len() / 2] ^= 1;
+    for contents in [[&flipped[..], &sound], [&sound[..sound.len() - 1], &[]]] {
+        fs::write(&first, contents[0]).unwrap();
+        fs::write(&second, contents[1]).unwrap();
+        assert_eq!(rerun.answer(), COLD);
+    }
+    assert_eq!(rerun.answer(), WARM);
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_costs_only_time() {
+    let Some(rerun) = Rerun::of(counts_of_a_run) else { return };
+    // Permissions would not stop root, but nobody can make a folder inside a file.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_eq!(rerun.with("TL_CACHE_DIR", file.path().join("cache")).answer(), COLD);
+}
