@@ -154,9 +154,9 @@ fn arguments_past_the_parameter_limit_are_staged() {
 }
 
 #[test]
-fn a_long_sum_in_one_thread_stays_accurate() {
-    // Adding these one by one in f32 is off by a hundred times the tolerance.
-    let mut b = Builder::new("tenths", Form::Rows { outer: 1 }, &[2, 128]);
+fn a_sum_keeps_its_small_terms() {
+    // In a plain f32 sum, every term after the first would be rounded away.
+    let mut b = Builder::new("small terms", Form::Rows { outer: 1 }, &[2, 128]);
     let values: Vec<_> = (0..256).map(|i| Scalar::F32(if i < 2 { 1e4 } else { 0.0004 })).collect();
     let x = b.load_values(F32, &values, &[1, 2]);
     let sum = b.reduce(ReduceOp::Sum, x);

@@ -101,6 +101,8 @@ fn nvrtc_is_found_where_it_is_usually_installed() {
         assert_says(&bare.with("PATH", python.parent().unwrap()), &[found]);
     }
 
-    let loader_path = env::join_paths([&simulator_path("LD_LIBRARY_PATH"), library.parent().unwrap()]).unwrap();
-    assert_says(&bare.with("LD_LIBRARY_PATH", loader_path), &["at libnvrtc.so.13", "pip install", "set TL_NVRTC"]);
+    let driver = simulator_path("LD_LIBRARY_PATH");
+    let loader_path = env::join_paths([&driver, library.parent().unwrap()]).unwrap();
+    assert_says(&bare.with("LD_LIBRARY_PATH", loader_path), &["at libnvrtc.so.13"]);
+    assert_says(&bare.with("LD_LIBRARY_PATH", driver), &["run `pip install", "or set TL_NVRTC"]);
 }
