@@ -29,6 +29,8 @@ impl Decoder<'_> {
         }
         match (name, part) {
             ("mul" | "mad", Some(part)) => self.product(ty, part, name == "mad"),
+            ("dp2a", Some(half @ ("lo" | "hi"))) => self.dot_product(ty, 16, if half == "hi" { 16 } else { 0 }),
+            ("dp4a", None) => self.dot_product(ty, 8, 0),
             (_, Some(_)) => Err(self.unknown()),
             ("not" | "neg" | "abs", _) => self.integer_unary(name, ty),
             ("add" | "sub" | "div" | "rem" | "min" | "max" | "and" | "or" | "xor" | "shl" | "shr", _) => {
@@ -36,6 +38,15 @@ impl Decoder<'_> {
             }
             _ => self.bit_field(name, ty),
         }
+    }
+
+    /// Multiplies each `bits`-wide field of one word by a byte of another, from `first_bit` on, and adds them to a third.
+    fn dot_product(&mut self, ty: Type, bits: u32, first_bit: u32) -> Result {
+        let (field, byte) = (Type { bits, ..ty }, Type { bits: 8, ..self.take_type()? });
+        self.scalar(Type::U32, &[Type::U32; 3], move |[a, b, sum, _]| {
+            let term = |i| field.extend(a >> (i * bits)).wrapping_mul(byte.extend(b >> (first_bit + i * 8)));
+            (0..32 / bits).map(term).fold(sum, u64::wrapping_add)
+        })
     }
 
     fn integer_unary(&mut self, name: &str, ty: Type) -> Result {
