@@ -16,4 +16,5 @@ mod error;
 mod execute;
 mod memory;
 mod ptx;
+mod rounding;
 mod settings;

@@ -22,6 +22,19 @@ pub fn poison(bytes: &mut [u8]) {
     rest.fill(POISON as u8);
 }
 
+/// The little-endian number in up to eight bytes.
+#[inline(always)]
+pub fn from_bytes(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    u64::from_le_bytes(word)
+}
+
+#[inline(always)]
+pub fn to_bytes<const SIZE: usize>(value: u64) -> [u8; SIZE] {
+    std::array::from_fn(|byte| value.to_le_bytes()[byte])
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Home {
     Gpu(usize),

@@ -20,7 +20,7 @@ def check(result):
 
 
 def compile_file(name, *options):
-    """Returns the CUBIN and the PTX. The bindings are not used here, because they load only NVRTC 13."""
+    """Returns the CUBIN, the PTX and the log. The bindings are not used here, because they load only NVRTC 13."""
     nvrtc, program = ctypes.CDLL(os.environ["TL_NVRTC"]), ctypes.c_void_p()
 
     def output(kind):
@@ -33,7 +33,7 @@ def compile_file(name, *options):
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), (KERNELS / name).read_bytes(), name.encode(), 0, None, None)
     words = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
     assert nvrtc.nvrtcCompileProgram(program, len(options), words) == 0, output("ProgramLog").decode()
-    return output("CUBIN"), output("PTX").rstrip(b"\0").decode()
+    return output("CUBIN"), output("PTX").rstrip(b"\0").decode(), output("ProgramLog").decode()
 
 
 def cubin(name, architecture=ARCHITECTURE):
@@ -113,3 +113,29 @@ def launch(function, grid, block, *arguments, shared=0, stream=0):
     pointers = np.array([value.ctypes.data for value in values], np.uint64)
     grid, block = ((*np.atleast_1d(sizes).tolist(), 1, 1)[:3] for sizes in (grid, block))
     return cu.cuLaunchKernel(function, *grid, *block, shared, stream, pointers.ctypes.data, 0)
+
+
+def main(function, arguments, settings, log):
+    """The body of a child process."""
+    os.environ.update(settings)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    function(*arguments)
+    # multiprocessing would skip the C library's exit handlers, and so the simulator's last checks.
+    ctypes.CDLL(None).exit(0)
+
+
+class Blas:
+    """Calls cuBLAS by its C interface. An Array is passed as its address, and a NumPy scalar by reference."""
+
+    def __init__(self, stream):
+        self.library, self.handle = ctypes.CDLL("libcublas.so"), ctypes.c_void_p()
+        assert self.library.cublasCreate_v2(ctypes.byref(self.handle)) == 0
+        self.call("SetStream_v2", ctypes.c_void_p(int(stream)))
+
+    def call(self, name, *arguments):
+        def value(argument):
+            if isinstance(argument, np.generic):
+                return argument.tobytes()
+            return ctypes.c_uint64(argument.address) if isinstance(argument, Array) else argument
+
+        assert getattr(self.library, f"cublas{name}")(self.handle, *map(value, arguments)) == 0

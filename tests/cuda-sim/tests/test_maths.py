@@ -30,7 +30,7 @@ def pairs(special, ordinary):
 
 def floats(dtype):
     random, limits = np.random.default_rng(1), np.finfo(dtype)
-    special = np.array([0, 0.5, 1, 2, 2.5, np.inf, np.nan, limits.max, limits.tiny, limits.tiny / 8], dtype)
+    special = np.array([0, 0.5, 1, 2, 2.5, np.inf, np.nan, limits.max / 2, limits.tiny, limits.tiny / 8], dtype)
     spread = random.normal(size=600) * 10 ** random.uniform(-30, 30, 600)
     ordinary = np.concatenate([random.uniform(-1, 1, 300), random.normal(0, 20, 300), spread]).astype(dtype)
     return pairs(np.concatenate([special, -special]), ordinary)
@@ -96,6 +96,11 @@ BIT_TRICKS = [
     ("first_set", "u32", lambda x, _, bits: (x & -x).bit_length()),
     ("rotate", "u32 u64", lambda x, _, bits: (x << 13 | x >> (bits - 13)) % 2**bits),
     ("swap_bytes", "u32", lambda x, _, bits: int.from_bytes(x.to_bytes(4, "big"), "little")),
+    ("ptx_is_finite", "u32", lambda x, _, bits: x >> 23 & 255 != 255),
+    ("ptx_guarded", "u32", lambda x, y, bits: min(x, y)),
+    ("ptx_extract", "u32", lambda x, _, bits: ((x >> 4 & 255 ^ 128) - 128) % 2**bits),
+    ("ptx_insert", "u32", lambda x, y, bits: x & ~0xF00 | y % 16 << 8),
+    ("ptx_indexed", "u32", lambda x, y, bits: x & 1 or y),
 ]
 
 

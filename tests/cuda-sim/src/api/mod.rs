@@ -10,6 +10,7 @@ macro_rules! exports {
     )*};
 }
 
+mod blas;
 mod device;
 mod memory;
 mod module;

@@ -1,10 +1,10 @@
 //! The `cvt` instruction. A float is first widened to f64, which is exact, so that it is rounded only once.
 
 use super::Decoder;
-use super::rounding::{Float, Half, Rounding};
 use crate::error::Result;
 use crate::execute::registers::Slot;
 use crate::ptx::Type;
+use crate::rounding::{Float, Half, Rounding};
 
 impl Decoder<'_> {
     pub(super) fn conversion(&mut self) -> Result {

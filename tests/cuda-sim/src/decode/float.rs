@@ -1,12 +1,16 @@
 //! Arithmetic on f32 and f64. The approximate instructions give the nearest value.
 
 use super::Decoder;
-use super::rounding::{Float, Rounding, exact_fma};
 use crate::error::Result;
 use crate::execute::registers::Slot;
+use crate::ptx::Type;
+use crate::rounding::{Float, Rounding, exact_fma};
 
 impl Decoder<'_> {
     pub(super) fn float<F: Float>(&mut self, name: &str) -> Result {
+        if name == "testp" {
+            return self.classify::<F>();
+        }
         self.take_all(&["approx", "full"]);
         let rounding = self.take_with(Rounding::named).unwrap_or(Rounding::Nearest);
         let flushes = self.take("ftz");
@@ -24,6 +28,19 @@ impl Decoder<'_> {
             _ => return Err(self.unknown()),
         }
         self.finish::<F>(to, flushes);
+        Ok(())
+    }
+
+    fn classify<F: Float>(&mut self) -> Result {
+        let holds: fn(f64) -> bool = match self.take_one(&["finite", "infinite", "number", "notanumber"]) {
+            Some("finite") => f64::is_finite,
+            Some("infinite") => f64::is_infinite,
+            Some("number") => |a| !a.is_nan(),
+            Some(_) => f64::is_nan,
+            None => return Err(self.unknown()),
+        };
+        let (to, a) = (self.target(Type::PREDICATE)?, self.source(F::TYPE)?);
+        self.map1(to, a, move |a: F| u32::from(holds(a.into())));
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! Loads, stores and atomics.
 
-use super::Decoder;
+use super::{Decoder, Symbol};
 use crate::error::Result;
-use crate::execute::kernel::{Access, Action, Coherence, Operation, Update};
+use crate::execute::kernel::{Access, Action, Coherence, Operation, Preset, Update, Variable};
 use crate::execute::registers::Slot;
 use crate::ptx::{Operand, Space, Type};
 
@@ -29,7 +29,14 @@ impl Decoder<'_> {
             "red" => vec![self.temporary(element)],
             _ => self.operand()?.members().iter().map(|value| self.register(value)).collect::<Result<_>>()?,
         };
-        let (base, offset) = self.address()?;
+        let (base, offset) = match self.operand()? {
+            Operand::Offset(base, offset) => (&**base, *offset),
+            base => (base, 0),
+        };
+        if name == "ld" && self.load_argument(base, offset as usize, element, &values) {
+            return Ok(());
+        }
+        let base = self.raw_value(base, Type::U64)?;
         let action = match name {
             "ld" | "ldu" => Action::Load(coherence),
             "st" => {
@@ -43,12 +50,19 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn address(&mut self) -> Result<(Slot, i64)> {
-        let (base, offset) = match self.operand()? {
-            Operand::Offset(base, offset) => (&**base, *offset),
-            base => (base, 0),
+    /// Reads a kernel's argument once for the whole launch, if that is what the address names.
+    fn load_argument(&mut self, base: &Operand, offset: usize, element: Type, values: &[Slot]) -> bool {
+        let Ok(Symbol::Address(address)) = self.symbol(base) else { return false };
+        let size = element.size();
+        let holds_it = |parameter: &Variable| {
+            parameter.address == address && offset.saturating_add(size * values.len()) <= parameter.size
         };
-        Ok((self.raw_value(base, Type::U64)?, offset))
+        let Some(index) = self.kernel.variables_in(Space::Parameter).position(holds_it) else { return false };
+        for (&value, offset) in values.iter().zip((offset..).step_by(size)) {
+            let argument = self.preset(Preset::Argument { index, offset, size }, element);
+            self.extend(value, argument, element);
+        }
+        true
     }
 
     fn atomic(&mut self, ty: Type) -> Result<Action> {

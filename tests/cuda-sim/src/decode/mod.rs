@@ -9,7 +9,6 @@ mod float;
 mod integer;
 mod memory;
 mod operands;
-mod rounding;
 mod warp;
 
 use crate::error::{Error, Result, require, violation};

@@ -44,7 +44,7 @@ impl<'a> Decoder<'a> {
         self.preset(Preset::Constant(bits), ty)
     }
 
-    fn preset(&mut self, preset: Preset, ty: Type) -> Slot {
+    pub(super) fn preset(&mut self, preset: Preset, ty: Type) -> Slot {
         let key = (preset, ty.bits == 64);
         self.presets.get(&key).copied().unwrap_or_else(|| {
             let slot = self.temporary(ty);
@@ -123,10 +123,12 @@ impl<'a> Decoder<'a> {
 
     /// Copies a value of `ty` between registers of any widths.
     pub(super) fn extend(&mut self, to: Slot, from: Slot, ty: Type) {
-        self.compute(move |registers, mask| {
-            let values = registers.bits(from);
-            registers.set_bits(to, mask, each_lane(|lane| ty.extend(values[lane])));
-        });
+        match (to.wide, from.wide) {
+            (true, true) => self.map1(to, from, move |a: u64| ty.extend(a)),
+            (true, false) => self.map1(to, from, move |a: u32| ty.extend(a.into())),
+            (false, true) => self.map1(to, from, move |a: u64| ty.extend(a) as u32),
+            (false, false) => self.map1(to, from, move |a: u32| ty.extend(a.into()) as u32),
+        }
     }
 
     /// Like `map1`, into a new register.

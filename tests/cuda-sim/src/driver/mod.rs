@@ -1,5 +1,6 @@
 //! The state of the simulated driver, and what happens around every call.
 
+pub mod gemm;
 pub mod handles;
 mod hazards;
 pub mod modules;
@@ -39,6 +40,11 @@ pub struct Event {
     pub record: Option<(Clock, u64)>,
 }
 
+pub struct Blas {
+    pub gpu: usize,
+    pub stream: Handle,
+}
+
 pub struct Driver {
     pub settings: Settings,
     pub counts: Counts,
@@ -47,6 +53,7 @@ pub struct Driver {
     pub events: Table<Event>,
     pub modules: Table<Module>,
     pub functions: Table<Function>,
+    pub blas: Table<Blas>,
     /// How often each GPU's primary context is retained.
     pub retained: Vec<usize>,
     pub initialised: bool,
@@ -97,6 +104,7 @@ impl Driver {
             events: Table::new("event"),
             modules: Table::new("module"),
             functions: Table::new("function"),
+            blas: Table::new("BLAS handle"),
             retained: vec![0; settings.gpus],
             initialised: false,
             hazards: Hazards::default(),
@@ -138,6 +146,10 @@ impl Driver {
             _ if name.contains("Alloc") => 2,
             _ => 999,
         });
+        // A wait that reports an error has still seen the work end, so the client may clean up.
+        if name.ends_with("Synchronize") {
+            self.complete(&self.schedule.all(|_| true))?;
+        }
         self.sticky_status = matches!(status, 700 | 702 | 714..=719).then_some(status);
         Err(Error::Status(status))
     }

@@ -1,6 +1,7 @@
 //! The kinds of work that a stream holds, and running them.
 
 use super::Driver;
+use super::gemm::Gemm;
 use super::schedule::{Clock, Job};
 use crate::counts::Traffic;
 use crate::error::{NOT_READY, Result};
@@ -20,6 +21,7 @@ pub enum Work {
     /// Stands in a stream for a download to pageable memory, which the caller then does.
     Read(Span),
     Launch(Launch),
+    Gemm(Box<Gemm>),
 }
 
 impl Driver {
@@ -85,6 +87,7 @@ impl Driver {
                 Ok(vec![to.used(Use::Write)])
             }
             Work::Read(from) => Ok(vec![from.used(Use::Read)]),
+            Work::Gemm(gemm) => gemm.run(&mut self.memory),
             Work::Launch(launch) => {
                 let mut traffic = Traffic { launches: 1, ..Traffic::default() };
                 let footprints = launch.run(&mut self.memory, self.settings.counts.is_some().then_some(&mut traffic));

@@ -59,6 +59,7 @@ pub enum Preset {
     Block(usize),
     GridSize(usize),
     Lane,
+    Argument { index: usize, offset: usize, size: usize },
 }
 
 pub type Compute = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;

@@ -4,12 +4,13 @@ pub mod kernel;
 mod races;
 pub mod registers;
 mod spaces;
+mod touch;
 mod tracker;
 mod warp;
 
 use crate::counts::Traffic;
 use crate::error::{Result, require};
-use crate::memory::{Footprint, Memory};
+use crate::memory::{Footprint, Memory, from_bytes};
 use kernel::{Kernel, Operation, Preset};
 use registers::{LANES, Mask, each_lane};
 use spaces::Spaces;
@@ -56,6 +57,9 @@ impl Launch {
                 Preset::Thread(axis) => each_lane(|lane| position(warp.first_thread + lane, self.block)[axis] as u64),
                 Preset::BlockSize(axis) => [self.block[axis] as u64; LANES],
                 Preset::GridSize(axis) => [self.grid[axis] as u64; LANES],
+                Preset::Argument { index, offset, size } => {
+                    [from_bytes(&self.arguments[index][offset..][..size]); LANES]
+                }
                 Preset::Lane => each_lane(|lane| lane as u64),
             };
             warp.registers.set_bits(slot, Mask::MAX, values);

@@ -3,7 +3,8 @@
 //! Blocks run one after another, and between two barriers so do a block's warps. Each cell of memory remembers a writer
 //! and a reader as a stamp: a time and a thread. Of two readers it keeps the one that more later writes would race with.
 
-use super::registers::{LANES, Lanes, Mask, lanes};
+use super::registers::{Mask, lanes};
+use super::touch::Touch;
 use crate::error::{Error, Result, require, violation};
 use crate::memory::Use;
 
@@ -31,15 +32,18 @@ impl Moment {
     #[inline(always)]
     fn races_with(&self, stamp: u64, me: u64) -> bool {
         let differs = stamp ^ me;
-        let other_lane = (stamp >= self.last_warp_sync) & (differs & (LANE_BITS | SEVERAL) != 0);
-        let other_thread = (stamp >= self.last_barrier) & ((differs & WARP_BITS != 0) | other_lane);
-        (stamp >= self.acquired) & ((stamp < self.block_start) | other_thread)
+        let is_unordered = if stamp < self.last_barrier {
+            stamp < self.block_start
+        } else {
+            differs & WARP_BITS != 0 || stamp >= self.last_warp_sync && differs & (LANE_BITS | SEVERAL) != 0
+        };
+        is_unordered && stamp >= self.acquired
     }
 
     /// One stamp for two accesses that are allowed to be unordered.
     #[inline(always)]
     fn merge(&self, stamp: u64, me: u64) -> u64 {
-        let same_warp = (stamp >= self.last_barrier) & ((stamp ^ me) & WARP_BITS == 0);
+        let same_warp = stamp >= self.last_barrier && (stamp ^ me) & WARP_BITS == 0;
         let unordered = if same_warp { me | SEVERAL } else { stamp };
         if self.races_with(stamp, me) { unordered } else { me }
     }
@@ -101,18 +105,6 @@ impl Timeline {
     }
 }
 
-/// One warp's access to one array or allocation.
-#[derive(Clone)]
-pub struct Touch {
-    pub usage: Use,
-    pub mask: Mask,
-    pub offsets: Lanes<u64>,
-    pub size: usize,
-    /// The lanes that stored what was there already. Two stores of one value do not race.
-    pub unchanged: Mask,
-    pub read_only_cache: bool,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Cell {
     writer: u64,
@@ -137,7 +129,7 @@ impl Shadow {
         let usage = touch.usage;
         let written = |cell: &Cell| (if cell.writer & ATOMIC == 0 { Use::Write } else { Use::Atomic }, cell.writer);
         if usage == Use::Read {
-            return self.visit(touch, moment, |cell, me, offset| {
+            return self.visit(touch, touch.mask & !touch.third_in_a_row(), moment, |cell, me, offset| {
                 if moment.races_with(cell.writer, me) {
                     return Err(moment.race((usage, me), written(cell), offset));
                 }
@@ -149,7 +141,7 @@ impl Shadow {
                 Ok(())
             });
         }
-        self.visit(touch, moment, |cell, me, offset| {
+        self.visit(touch, touch.mask, moment, |cell, me, offset| {
             let repeats = touch.unchanged >> (me & LANE_BITS) & 1 != 0;
             let commutes = written(cell).0 == usage && (usage == Use::Atomic || repeats);
             if !commutes && moment.races_with(cell.writer, me) {
@@ -165,15 +157,19 @@ impl Shadow {
 
     /// Calls `check` with each cell that is touched, the stamp of the lane that touches it, and the lane's offset.
     #[inline(always)]
-    fn visit(&mut self, touch: &Touch, moment: &Moment, check: impl Fn(&mut Cell, u64, usize) -> Result) -> Result {
+    fn visit(
+        &mut self,
+        touch: &Touch,
+        mask: Mask,
+        moment: &Moment,
+        check: impl Fn(&mut Cell, u64, usize) -> Result,
+    ) -> Result {
         let cells = (touch.size >> self.cell_bits).max(1);
-        for lane in lanes(touch.mask) {
-            let offset = touch.offsets[lane % LANES] as usize;
+        for lane in lanes(mask) {
+            let (offset, me) = (touch.offsets[lane] as usize, moment.now | moment.first_thread | lane as u64);
             let first = offset >> self.cell_bits;
-            for index in first..first + cells {
-                let page = self.pages[index / PAGE_CELLS].get_or_insert_with(fresh_page);
-                check(&mut page[index % PAGE_CELLS], moment.now | moment.first_thread | lane as u64, offset)?;
-            }
+            let page = self.pages[first / PAGE_CELLS].get_or_insert_with(fresh_page);
+            page[first % PAGE_CELLS..].iter_mut().take(cells).try_for_each(|cell| check(cell, me, offset))?;
         }
         Ok(())
     }

@@ -25,7 +25,17 @@ pub fn each_lane<T: Word>(value: impl Fn(usize) -> T) -> Lanes<T> {
 
 #[inline(always)]
 pub fn lanes_where(test: impl Fn(usize) -> bool) -> Mask {
-    (0..LANES).fold(0, |mask, lane| mask | Mask::from(test(lane)) << lane)
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= Mask::from(test(lane)) << lane;
+    }
+    mask
+}
+
+/// `inside` for a lane in the mask, without a branch.
+#[inline(always)]
+pub fn choose<T>(mask: Mask, lane: usize, inside: T, outside: T) -> T {
+    std::hint::select_unpredictable(mask & 1 << lane != 0, inside, outside)
 }
 
 /// A type that a register can be viewed as.
@@ -74,16 +84,22 @@ impl Registers {
         let rows = &mut self.0[slot.row as usize..][..size_of::<T>() / 4];
         // SAFETY: as in `get`.
         let target: &mut Lanes<T> = unsafe { &mut *rows.as_mut_ptr().cast() };
-        if mask == Mask::MAX { *target = values } else { blend(target, mask, &values) }
+        *target =
+            if mask == Mask::MAX { values } else { each_lane(|lane| choose(mask, lane, values[lane], target[lane])) };
     }
 
     /// A register of either width.
-    #[inline]
+    #[inline(always)]
     pub fn bits(&self, slot: Slot) -> Lanes<u64> {
-        if slot.wide { *self.get(slot) } else { self.get::<u32>(slot).map(u64::from) }
+        if slot.wide {
+            *self.get(slot)
+        } else {
+            let narrow = self.get::<u32>(slot);
+            each_lane(|lane| narrow[lane].into())
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_bits(&mut self, slot: Slot, mask: Mask, values: Lanes<u64>) {
         if slot.wide {
             self.set(slot, mask, values)
@@ -97,9 +113,4 @@ impl Registers {
         let values = self.get::<u32>(slot);
         lanes_where(|lane| values[lane] != 0)
     }
-}
-
-#[inline(never)]
-fn blend<T: Word>(target: &mut Lanes<T>, mask: Mask, values: &Lanes<T>) {
-    *target = each_lane(|lane| std::hint::select_unpredictable(mask >> lane & 1 != 0, values[lane], target[lane]));
 }

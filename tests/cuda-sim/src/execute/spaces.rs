@@ -2,8 +2,9 @@
 
 use super::Launch;
 use super::kernel::{Access, Action, Coherence, Kernel, Variable, WINDOW_BITS};
-use super::races::{Shadow, Timeline, Touch};
-use super::registers::{Lanes, Mask, Registers, each_lane, lanes, lanes_where};
+use super::races::{Shadow, Timeline};
+use super::registers::{LANES, Mask, Registers, choose, each_lane, lanes_where};
+use super::touch::Touch;
 use super::tracker::Tracker;
 use crate::counts::Traffic;
 use crate::error::{Result, require, violation};
@@ -42,7 +43,7 @@ impl<'a> Spaces<'a> {
             let size = if variable.size == 0 { launch.dynamic_shared } else { variable.size };
             let bytes = match variable.space {
                 Space::Parameter => launch.arguments[index].clone(),
-                Space::Local => vec![0; size * launch.threads()],
+                Space::Local => vec![0; size * launch.threads().next_multiple_of(LANES)],
                 _ => vec![0; size],
             };
             Window {
@@ -97,16 +98,18 @@ impl<'a> Spaces<'a> {
                 self.locate(addresses[leader], access).map_err(|error| error.within(by_leader()))?;
             let offsets = each_lane(|lane| addresses[lane].wrapping_sub(start));
             let end = (length as u64 + 1).saturating_sub(size);
-            let group = mask & lanes_where(|lane| (offsets[lane] < end) & (addresses[lane] & (size - 1) == 0));
+            let group = mask & lanes_where(|lane| (offsets[lane] < end) & ((start | offsets[lane]) & (size - 1) == 0));
             if group >> leader & 1 == 0 {
                 let problem = if offsets[leader] < end { "misaligned address" } else { "out of bounds" };
                 let (address, offset, place) = (addresses[leader], offsets[leader] as i64, self.describe(place));
                 return Err(violation!("{problem}: {} at {address:#x}, offset {offset} in {place}", by_leader()));
             }
-            // Idle lanes repeat the leader, so that loads need no mask.
-            let offsets = each_lane(|lane| if group >> lane & 1 != 0 { offsets[lane] } else { offsets[leader] });
-            self.serve(access, registers, place, (group, offsets), first_thread)
-                .map_err(|error| error.within(self.describe(place)))?;
+            let stride = self.bytes_for_each_thread(place);
+            let offsets = each_lane(|lane| {
+                choose(group, lane, offsets[lane], offsets[leader]) + ((first_thread + lane) * stride) as u64
+            });
+            let served = self.serve(access, registers, place, &mut Touch::new(access, group, offsets));
+            served.map_err(|error| error.within(self.describe(place)))?;
             mask &= !group;
         }
         Ok(())
@@ -139,40 +142,23 @@ impl<'a> Spaces<'a> {
         }
     }
 
+    /// How far apart the threads' own copies of a place are.
+    fn bytes_for_each_thread(&self, place: Place) -> usize {
+        match place {
+            Place::Window(index) if self.kernel.variables[index].space == Space::Local => self.windows[index].size,
+            _ => 0,
+        }
+    }
+
     #[inline]
-    fn serve(
-        &mut self,
-        access: &Access,
-        registers: &mut Registers,
-        place: Place,
-        (mask, mut offsets): (Mask, Lanes<u64>),
-        first_thread: usize,
-    ) -> Result {
+    fn serve(&mut self, access: &Access, registers: &mut Registers, place: Place, touch: &mut Touch) -> Result {
         let bytes = match place {
             Place::Allocation(index) => self.memory.allocations[index].bytes()?,
-            Place::Window(index) => {
-                let window = &mut self.windows[index];
-                if self.kernel.variables[index].space == Space::Local {
-                    lanes(mask).for_each(|lane| offsets[lane] += ((first_thread + lane) * window.size) as u64);
-                }
-                &mut window.bytes[..]
-            }
+            Place::Window(index) => &mut self.windows[index].bytes[..],
         };
-        let unchanged = match access.element.size() {
-            1 => transfer::<1>(access, registers, bytes, mask, &offsets),
-            2 => transfer::<2>(access, registers, bytes, mask, &offsets),
-            4 => transfer::<4>(access, registers, bytes, mask, &offsets),
-            _ => transfer::<8>(access, registers, bytes, mask, &offsets),
-        };
-        let usage = match access.action {
-            // A volatile load is how a thread looks at what others may be changing.
-            Action::Load(Coherence::Volatile) => return Ok(()),
-            Action::Load(_) => Use::Read,
-            Action::Store(Coherence::Volatile) | Action::Atomic { .. } => Use::Atomic,
-            Action::Store(_) => Use::Write,
-        };
-        let read_only_cache = matches!(access.action, Action::Load(Coherence::ReadOnly));
-        self.record(place, &Touch { usage, mask, offsets, size: access.size(), unchanged, read_only_cache })
+        touch.transfer(access, registers, bytes);
+        // A volatile load is how a thread looks at what others may be changing.
+        if matches!(access.action, Action::Load(Coherence::Volatile)) { Ok(()) } else { self.record(place, touch) }
     }
 
     #[inline]
@@ -198,50 +184,4 @@ impl<'a> Spaces<'a> {
         });
         self.trackers[tracker].record(touch, moment)
     }
-}
-
-/// Moves elements of `SIZE` bytes. Returns the lanes whose stores changed nothing.
-fn transfer<const SIZE: usize>(
-    access: &Access,
-    registers: &mut Registers,
-    bytes: &mut [u8],
-    mask: Mask,
-    offsets: &Lanes<u64>,
-) -> Mask {
-    let decode = |element: [u8; SIZE]| {
-        let mut word = [0; 8];
-        word[..SIZE].copy_from_slice(&element);
-        u64::from_le_bytes(word)
-    };
-    let encode = |value: u64| -> [u8; SIZE] { std::array::from_fn(|byte| value.to_le_bytes()[byte]) };
-    let (elements, _) = bytes.as_chunks_mut::<SIZE>();
-    let mut unchanged = mask;
-    for (position, &slot) in access.values.iter().enumerate() {
-        let index = |lane: usize| offsets[lane] as usize / SIZE + position;
-        match &access.action {
-            Action::Load(_) if SIZE == 4 && !slot.wide => {
-                registers.set(slot, mask, each_lane(|lane| decode(elements[index(lane)]) as u32));
-            }
-            Action::Load(_) => {
-                registers.set_bits(slot, mask, each_lane(|lane| access.element.extend(decode(elements[index(lane)]))));
-            }
-            Action::Store(_) => {
-                let values = registers.bits(slot);
-                for lane in lanes(mask) {
-                    let value = encode(values[lane]);
-                    unchanged &= !(Mask::from(std::mem::replace(&mut elements[index(lane)], value) != value) << lane);
-                }
-            }
-            Action::Atomic { operands, update } => {
-                let (operands, mut old) = (operands.map(|slot| registers.bits(slot)), Lanes::default());
-                for lane in lanes(mask) {
-                    old[lane] = access.element.extend(decode(elements[index(lane)]));
-                    let operands = [0, 1].map(|which| access.element.extend(operands[which][lane]));
-                    elements[index(lane)] = encode(update(old[lane], operands));
-                }
-                registers.set_bits(slot, mask, old);
-            }
-        }
-    }
-    unchanged
 }

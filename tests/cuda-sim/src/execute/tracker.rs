@@ -1,7 +1,8 @@
 //! What a launch does to one allocation in global memory: the bytes that it uses, and the races among its threads.
 
-use super::races::{Moment, Shadow, Touch};
-use super::registers::{LANES, Mask, lanes, lanes_where};
+use super::races::{Moment, Shadow};
+use super::registers::lanes;
+use super::touch::Touch;
 use crate::error::Result;
 use crate::memory::{Footprint, Use};
 use std::ops::Range;
@@ -10,7 +11,6 @@ use std::ops::Range;
 /// allocation is taken for an input, such as weights, and the notes stop.
 const MOST_NOTED_READS: usize = 4096;
 const PAGE_WORDS: usize = 128;
-const SECTOR: u64 = 32;
 
 pub struct Tracker {
     pub allocation: usize,
@@ -51,31 +51,6 @@ impl Tracker {
         let footprint =
             |usage| Footprint { allocation: self.allocation, usage, ranges: self.used[usage as usize].ranges() };
         [Use::Read, Use::Write, Use::Atomic].map(footprint).into_iter().filter(|used| !used.ranges.is_empty())
-    }
-}
-
-impl Touch {
-    /// The bytes touched, if the lanes all touch the same ones or a whole warp touches one after another.
-    fn single_range(&self) -> Option<Range<usize>> {
-        let first = self.offsets[self.mask.trailing_zeros() as usize];
-        let steps_by = |step| lanes_where(|lane| self.offsets[lane] == first + (lane * step) as u64) & self.mask;
-        let count = match () {
-            () if steps_by(self.size) == Mask::MAX => LANES,
-            () if steps_by(0) == self.mask => 1,
-            () => return None,
-        };
-        Some(first as usize..first as usize + count * self.size)
-    }
-
-    pub fn sectors(&self) -> u64 {
-        if let Some(range) = self.single_range() {
-            return (range.end as u64).div_ceil(SECTOR) - range.start as u64 / SECTOR;
-        }
-        let sectors = self.offsets.map(|offset| offset / SECTOR);
-        let first_of_its_sector = |&lane: &usize| {
-            (lanes_where(|other| sectors[other] == sectors[lane]) & self.mask).trailing_zeros() as usize == lane
-        };
-        lanes(self.mask).filter(first_of_its_sector).count() as u64
     }
 }
 

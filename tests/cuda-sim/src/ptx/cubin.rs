@@ -1,6 +1,7 @@
 //! Reads the embedded PTX and each kernel's register count from a CUBIN, which is a 64-bit ELF file.
 
 use crate::error::{INVALID_IMAGE, Result, violation};
+use crate::memory::from_bytes;
 use std::collections::HashMap;
 use std::ffi::CStr;
 
@@ -58,7 +59,7 @@ fn register_counts(mut info: &[u8]) -> Vec<(usize, usize)> {
 }
 
 fn field(bytes: &[u8], offset: usize, size: usize) -> usize {
-    bytes.iter().skip(offset).take(size).rev().fold(0, |value, &byte| value << 8 | usize::from(byte))
+    bytes.get(offset..offset + size).map_or(0, from_bytes) as usize
 }
 
 fn string(table: &[u8], offset: usize) -> &str {

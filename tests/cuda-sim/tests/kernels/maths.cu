@@ -45,6 +45,19 @@ KERNEL(add_down_f32, float, __fadd_rd(x, y)) KERNEL(multiply_up_f32, float, __fm
 KERNEL(fma_to_zero_f32, float, __fmaf_rz(x, y, x))
 KERNEL(add_down_f64, double, __dadd_rd(x, y)) KERNEL(multiply_up_f64, double, __dmul_ru(x, y))
 
+// Instructions that only inline PTX or other versions of the compiler produce: ptx_NAME.
+#define PTX(NAME, TEXT)                                                                          \
+    __device__ unsigned NAME(unsigned x, unsigned y) {                                           \
+        asm("{ .reg .pred p; " TEXT " }" : "+r"(x) : "r"(y));                       \
+        return x;                                                                                \
+    }                                                                                            \
+    KERNEL(ptx_##NAME##_u32, unsigned, NAME(x, y))
+PTX(is_finite, "testp.finite.f32 p, %0; selp.u32 %0, 1, 0, p;")
+PTX(guarded, "setp.lo.u32 p, %0, %1; @!p mov.u32 %0, %1;")
+PTX(extract, "bfe.s32 %0, %0, 4, 8;")
+PTX(insert, "bfi.b32 %0, %1, %0, 8, 4;")
+PTX(indexed, "{ and.b32 %0, %0, 1; T: .branchtargets A, B; brx.idx %0, T; A: mov.u32 %0, %1; B: }")
+
 #define CAST(NAME, FROM, TO, VALUE)                               \
     extern "C" __global__ void NAME(TO* out, const FROM* a, int n) { \
         int i = blockIdx.x * blockDim.x + threadIdx.x;            \

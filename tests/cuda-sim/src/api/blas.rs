@@ -1,0 +1,181 @@
+//! The cuBLAS double.
+
+use super::{In, Out};
+use crate::driver::gemm::{Gemm, Matrices, number};
+use crate::driver::handles::Handle;
+use crate::driver::work::Work;
+use crate::driver::{Blas, Driver};
+use crate::error::{Result, require, violation};
+use crate::memory::{Home, Span, Use};
+use crate::ptx::{Class, Type};
+
+const R_32F: u32 = 0;
+const R_64F: u32 = 1;
+const R_16F: u32 = 2;
+const R_16BF: u32 = 14;
+const COMPUTE_32F: u32 = 68;
+const COMPUTE_64F: u32 = 70;
+
+/// An operand as the caller gives it: the operation, address, data type, leading dimension and stride.
+struct Operand(u32, u64, u32, i32, i64);
+
+/// Defines the plain and the strided-batched product for one data type.
+macro_rules! typed_products {
+    ($plain:ident, $batched:ident, $data:expr, $compute:expr) => {
+        exports! {
+            fn $plain(
+                driver, blas: Handle, op_a: u32, op_b: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
+                a: u64, lda: i32, b: u64, ldb: i32, beta: In<u8>, c: u64, ldc: i32
+            ) {
+                let (a, b) = (Operand(op_a, a, $data, lda, 0), Operand(op_b, b, $data, ldb, 0));
+                driver.gemm(blas, [m, n, k, 1], [a, b, Operand(0, c, $data, ldc, 0)], [alpha, beta], $compute)
+            }
+
+            fn $batched(
+                driver, blas: Handle, op_a: u32, op_b: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
+                a: u64, lda: i32, stride_a: i64, b: u64, ldb: i32, stride_b: i64, beta: In<u8>,
+                c: u64, ldc: i32, stride_c: i64, batch: i32
+            ) {
+                let (a, b) = (Operand(op_a, a, $data, lda, stride_a), Operand(op_b, b, $data, ldb, stride_b));
+                driver.gemm(blas, [m, n, k, batch], [a, b, Operand(0, c, $data, ldc, stride_c)], [alpha, beta], $compute)
+            }
+        }
+    };
+}
+
+typed_products!(cublasSgemm_v2, cublasSgemmStridedBatched, R_32F, COMPUTE_32F);
+typed_products!(cublasDgemm_v2, cublasDgemmStridedBatched, R_64F, COMPUTE_64F);
+
+exports! {
+    fn cublasCreate_v2(driver, blas: Out<Handle>) {
+        let gpu = driver.current()?;
+        blas.set(driver.blas.insert(Blas { gpu, stream: 0 }))
+    }
+
+    fn cublasDestroy_v2(driver, blas: Handle) {
+        driver.current_blas(blas)?;
+        driver.blas.remove(blas)
+    }
+
+    fn cublasSetStream_v2(driver, blas: Handle, stream: Handle) {
+        driver.stream(stream)?;
+        driver.current_blas(blas)?.stream = stream;
+        Ok(())
+    }
+
+    fn cublasSetMathMode(driver, blas: Handle, mode: u32) {
+        // 16 is a flag that forbids reductions in less precision.
+        require!(mode & !16 <= 3, "invalid value: the math mode {mode}");
+        driver.current_blas(blas).map(drop)
+    }
+
+    fn cublasGemmEx(
+        driver, blas: Handle, op_a: u32, op_b: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
+        a: u64, type_a: u32, lda: i32, b: u64, type_b: u32, ldb: i32, beta: In<u8>,
+        c: u64, type_c: u32, ldc: i32, compute: u32, _algorithm: i32
+    ) {
+        let (a, b) = (Operand(op_a, a, type_a, lda, 0), Operand(op_b, b, type_b, ldb, 0));
+        driver.gemm(blas, [m, n, k, 1], [a, b, Operand(0, c, type_c, ldc, 0)], [alpha, beta], compute)
+    }
+
+    fn cublasGemmStridedBatchedEx(
+        driver, blas: Handle, op_a: u32, op_b: u32, m: i32, n: i32, k: i32, alpha: In<u8>,
+        a: u64, type_a: u32, lda: i32, stride_a: i64, b: u64, type_b: u32, ldb: i32, stride_b: i64, beta: In<u8>,
+        c: u64, type_c: u32, ldc: i32, stride_c: i64, batch: i32, compute: u32, _algorithm: i32
+    ) {
+        let (a, b) = (Operand(op_a, a, type_a, lda, stride_a), Operand(op_b, b, type_b, ldb, stride_b));
+        driver.gemm(blas, [m, n, k, batch], [a, b, Operand(0, c, type_c, ldc, stride_c)], [alpha, beta], compute)
+    }
+}
+
+fn element(data: u32) -> Type {
+    match data {
+        R_32F => Type::F32,
+        R_64F => Type::F64,
+        R_16F => Type { class: Class::Float, bits: 16 },
+        _ => Type { class: Class::Brain, bits: 16 },
+    }
+}
+
+/// The type of alpha and beta, if cuBLAS offers this combination of types.
+fn scale_type(compute: u32, data: [u32; 3]) -> Result<Type> {
+    // Each compute type is followed by its pedantic form; 74, 75 and 77 allow f32 to be rounded to fewer bits.
+    let scale = match (compute, data) {
+        (64 | 65, [R_16F, R_16F, R_16F]) => R_16F,
+        (68 | 69, [R_16F, R_16F, R_16F | R_32F] | [R_16BF, R_16BF, R_16BF | R_32F]) => R_32F,
+        (68 | 69 | 74 | 75 | 77, [R_32F, R_32F, R_32F]) => R_32F,
+        (70 | 71, [R_64F, R_64F, R_64F]) => R_64F,
+        _ => return Err(violation!("invalid value: compute type {compute} with the data types {data:?}")),
+    };
+    Ok(element(scale))
+}
+
+impl Driver {
+    fn current_blas(&mut self, blas: Handle) -> Result<&mut Blas> {
+        let gpu = self.blas.get(blas)?.gpu;
+        self.require_current(gpu, "cuBLAS handle")?;
+        self.blas.get(blas)
+    }
+
+    fn gemm(
+        &mut self,
+        blas: Handle,
+        sizes: [i32; 4],
+        [a, b, c]: [Operand; 3],
+        scales: [In<u8>; 2],
+        compute: u32,
+    ) -> Result {
+        let stream = self.current_blas(blas)?.stream;
+        let stream = self.stream(stream)?;
+        self.require_current(self.schedule.streams[stream].gpu, "stream")?;
+        require!(sizes.iter().all(|&size| size >= 0), "invalid value: m, n, k and the batch are {sizes:?}");
+        let [m, n, k, batch] = sizes.map(|size| size as usize);
+        let scale = scale_type(compute, [a.2, b.2, c.2])?;
+        let [alpha, beta] = scales.map(|value| value.slice(scale.size()).map(|bytes| number(scale, bytes)));
+        if m * n * batch == 0 {
+            return Ok(());
+        }
+        let c = self.matrices("C", c, [m, n, batch], None)?;
+        let (a, b) = (self.matrices("A", a, [m, k, batch], Some(&c))?, self.matrices("B", b, [k, n, batch], Some(&c))?);
+        let written: usize = c.used(batch, Use::Write).ranges.iter().map(|range| range.len()).sum();
+        require!(written == m * n * batch * c.element.size(), "invalid value: the matrices of C overlap each other");
+        self.counts.gemms += 1;
+        let gemm = Gemm { a, b, c, alpha: alpha?, beta: beta?, batch };
+        self.enqueue(stream, format!("a cuBLAS product with m, n, k = {m}, {n}, {k}"), Work::Gemm(Box::new(gemm)))
+    }
+
+    /// Checks an operand. An input must stay clear of the `output`.
+    fn matrices(
+        &mut self,
+        name: &str,
+        operand: Operand,
+        [m, n, batch]: [usize; 3],
+        output: Option<&Matrices>,
+    ) -> Result<Matrices> {
+        let Operand(operation, address, data, leading, stride) = operand;
+        require!(operation <= 2 && stride >= 0, "invalid value: {name} has operation {operation} and stride {stride}");
+        let (element, transposed) = (element(data), operation != 0);
+        let (rows, columns) = if transposed { (n, m) } else { (m, n) };
+        require!(
+            leading >= rows.max(1) as i32,
+            "invalid value: {name} has {rows} rows, but a leading dimension of {leading}"
+        );
+        require!(address.is_multiple_of(element.size() as u64), "misaligned address: {name} is at {address:#x}");
+        let (leading, stride) = (leading as usize, stride as usize);
+        if let Some(output) = output.filter(|_| rows * columns == 0) {
+            let span = Span { range: 0..0, ..output.span };
+            return Ok(Matrices { span, element, rows: 0, columns: 0, leading, stride, transposed });
+        }
+        let span =
+            self.memory.span(address, ((batch - 1) * stride + (columns - 1) * leading + rows) * element.size())?;
+        require!(
+            self.memory.home(&span) == Home::Gpu(self.current()?),
+            "wrong device: {name} is not on the current GPU"
+        );
+        let matrices = Matrices { span, element, rows, columns, leading, stride, transposed };
+        let overlap =
+            output.and_then(|output| output.used(batch, Use::Write).overlap(&matrices.used(batch, Use::Read)));
+        require!(overlap.is_none(), "invalid value: C overlaps {name}");
+        Ok(matrices)
+    }
+}

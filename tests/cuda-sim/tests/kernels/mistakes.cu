@@ -1,0 +1,79 @@
+// Kernels that are right or wrong according to their arguments.
+
+extern "C" __global__ void fill(float* out, float value, int first, int step) {
+    out[first + (int)(blockIdx.x * blockDim.x + threadIdx.x) * step] = value;
+}
+
+extern "C" __global__ void gather(float* out, const float* in, int step) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    out[i] = in[i * step];
+}
+
+extern "C" __global__ void copy_four(float4* out, const float* in, int offset) { *out = *(const float4*)(in + offset); }
+
+// Each thread takes the value of thread `threadIdx.x ^ partner`. `sync` is 0 for none, 1 for the warp, 2 for the block.
+__device__ void trade(float* out, float* board, int partner, int sync) {
+    board[threadIdx.x] = threadIdx.x;
+    if (sync == 1) __syncwarp();
+    if (sync == 2) __syncthreads();
+    out[threadIdx.x] = board[threadIdx.x ^ partner];
+}
+
+extern "C" __global__ void trade_shared(float* out, int partner, int sync) {
+    __shared__ float board[64];
+    trade(out, board, partner, sync);
+}
+
+extern "C" __global__ void trade_dynamic(float* out) {
+    extern __shared__ float board[];
+    trade(out, board, 1, 2);
+}
+
+extern "C" __global__ void trade_global(float* out, float* board, int partner, int sync) { trade(out, board, partner, sync); }
+
+// All threads read one cell, which the last of them then overwrites.
+extern "C" __global__ void reuse_cell(float* out, int sync) {
+    __shared__ float cell;
+    for (int round = 0; round < 2; round++) {
+        if (threadIdx.x == blockDim.x - 1) cell = round;
+        __syncthreads();
+        out[threadIdx.x] = cell;
+        if (sync) __syncthreads();
+    }
+}
+
+// With a shift, each block reads what the next one writes later.
+extern "C" __global__ void shift_in_place(float* values, int shift) { values[blockIdx.x] = values[blockIdx.x + shift] + 1; }
+
+extern "C" __global__ void number_blocks(char* out, int step) { out[blockIdx.x * step] = blockIdx.x; }
+
+extern "C" __global__ void reread(float* out, int cached) {
+    out[threadIdx.x] = 1;
+    __syncthreads();
+    float value;
+    if (cached) asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(value) : "l"(out));
+    else value = out[0];
+    out[32 + threadIdx.x] = value;
+}
+
+extern "C" __global__ void local_array(float* out, int count, int index) {
+    float values[8];
+    for (int i = 0; i < count; i++) values[i] = i;
+    *out = values[index];
+}
+
+extern "C" __global__ void split_barrier(float* out, int split) {
+    if (threadIdx.x < split) __syncthreads();
+    else out[threadIdx.x] = __syncthreads_count(1);
+}
+
+extern "C" __global__ void half_shuffle(float* out, unsigned members) {
+    if (threadIdx.x < 16) out[threadIdx.x] = __shfl_xor_sync(members, threadIdx.x, 1);
+    __syncthreads();
+}
+
+extern "C" __global__ void __launch_bounds__(128) bounded(float* out) { out[threadIdx.x] = 0; }
+
+extern "C" __global__ void known(unsigned* out) { asm("popc.b32 %0, %1;" : "=r"(*out) : "r"(*out)); }
+extern "C" __global__ void unknown(unsigned* out) { asm("dp4a.u32.u32 %0, %1, %1, %1;" : "=r"(*out) : "r"(*out)); }
+extern "C" __global__ void unknown_modifier(unsigned* out) { asm("add.sat.s32 %0, %1, %1;" : "=r"(*out) : "r"(*out)); }

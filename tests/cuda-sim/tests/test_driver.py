@@ -1,0 +1,163 @@
+"""Scheduling, settings, counts and images. Each scenario makes its own assertions, in a process of its own."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from client import Array, check, cu, cubin, kernel, launch, new_stream, pinned, record, use_gpu
+
+Status = cu.CUresult
+PASSED = (0, "")
+
+
+def download(array, stream):
+    host = pinned(array.like.size)
+    host[:] = 0
+    check(cu.cuMemcpyDtoHAsync(host.ctypes.data, array.address, host.nbytes, stream))
+    return host
+
+
+def run_late():
+    use_gpu()
+    stream, data = new_stream(), Array.of(np.ones(8, "f4"))
+    first, event, second = download(data, stream), record(stream), download(data, stream)
+    assert cu.cuEventQuery(event) == (Status.CUDA_ERROR_NOT_READY,)
+    assert not first.any()
+    check(cu.cuEventQuery(event))
+    assert first.all() and not second.any()
+    while cu.cuStreamQuery(stream) == (Status.CUDA_ERROR_NOT_READY,):
+        pass
+    assert second.all()
+    assert check(cu.cuEventElapsedTime(event, record(stream))) > 0
+
+
+def test_work_runs_late_but_polling_ends(isolated):
+    assert isolated(run_late) == PASSED
+
+
+def note_what_ran_early(path):
+    use_gpu()
+    data = Array.of(np.ones(1, "f4"))
+    hosts = [download(data, new_stream()) for _ in range(8)]
+    path.write_text(str([host[0] for host in hosts]))
+
+
+def test_a_seed_fixes_the_random_order(isolated, tmp_path):
+    orders = []
+    for seed in (1, 1, 2, 3, 4):
+        assert isolated(note_what_ran_early, tmp_path / "order", schedule=f"random:{seed}") == PASSED
+        orders.append((tmp_path / "order").read_text())
+    assert orders[0] == orders[1] and len(set(orders)) > 1
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_fresh_memory_is_poisoned(gpu, dtype):
+    assert np.isnan(Array(9, dtype).get()).all() and np.isnan(pinned(9, dtype)).all()
+
+
+def move_data_about():
+    first = use_gpu(0)
+    stream, data, out, staging = new_stream(), Array(1024), Array(128), pinned(1024)
+    staging[:] = np.arange(1024)
+    check(cu.cuMemcpyHtoDAsync(data.address, staging.ctypes.data, 4096, stream))
+    check(cu.cuMemsetD32Async(data.address, 0x3F800000, 1, stream))
+    launch(kernel("mistakes.cu", "gather"), 2, 64, out, data, 8, stream=stream)
+    done = record(stream)
+    second = use_gpu(1)
+    stream, near, far = new_stream(), Array(128), Array(128)
+    check(cu.cuStreamWaitEvent(stream, done, 0))
+    check(cu.cuMemcpyPeerAsync(near.address, second, out.address, first, 512, stream))
+    check(cu.cuMemcpyDtoDAsync(far.address, near.address, 512, stream))
+    assert far.get().tolist() == [1, *range(8, 1024, 8)]
+
+
+def test_counts(isolated, tmp_path):
+    assert isolated(move_data_about, counts=tmp_path / "counts.json") == PASSED
+    counts = json.loads((tmp_path / "counts.json").read_text())
+    none, page, part = ({"count": int(size > 0), "bytes": size} for size in (0, 4096, 512))
+    traffic = {"launches": 1, "sectors_read": 128, "sectors_written": 16}
+    assert counts.pop("calls") > 20
+    assert counts == traffic | {
+        "kernels": {"gather": traffic},
+        "host_to_device": page | {"pinned": page, "pageable": none},
+        "device_to_host": part | {"pinned": none, "pageable": part},
+        "device_to_device": part,
+        "peer": part,
+        "memsets": {"count": 1, "bytes": 4},
+        "allocations": {"count": 4, "bytes": 4096 + 3 * 512},
+        "pinned_allocations": page,
+        "peak_device_bytes": 4096 + 512,
+        "host_waits": 2,
+        "module_loads": 1,
+        "gemms": 0,
+    }
+
+
+def use_a_small_machine():
+    use_gpu(2)
+    assert check(cu.cuDeviceGetCount()) == 3
+    assert cu.cuDeviceGet(3)[0] == Status.CUDA_ERROR_INVALID_DEVICE
+    assert check(cu.cuDriverGetVersion()) == 12040
+    assert check(cu.cuDeviceGetName(100, 0)).startswith(b"Simulated GPU (sm_86)\0")
+    assert check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0)) == 6
+    address = check(cu.cuMemAlloc(3072))
+    assert check(cu.cuMemGetInfo()) == [1024, 4096]
+    assert cu.cuMemAlloc(1025)[0] == Status.CUDA_ERROR_OUT_OF_MEMORY
+    check(cu.cuMemFree(address))
+    check(cu.cuMemAlloc(4096))
+
+
+def find_no_device():
+    assert cu.cuInit(0) == (Status.CUDA_ERROR_NO_DEVICE,)
+    assert check(cu.cuGetErrorName(Status.CUDA_ERROR_NO_DEVICE)) == b"CUDA_ERROR_NO_DEVICE"
+
+
+def test_settings(isolated):
+    assert isolated(use_a_small_machine, gpus=3, memory="4K", arch="sm_86", driver=12040) == PASSED
+    assert isolated(find_no_device, gpus=0) == PASSED
+    status, message = isolated(use_gpu, memory="lots")
+    assert status == 70 and "CUDA_SIM_MEMORY is `lots`" in message
+
+
+def allocate_thrice(expected):
+    use_gpu()
+    assert [cu.cuMemAlloc(4)[0] for _ in range(3)] == expected
+
+
+@pytest.mark.parametrize(
+    ("failure", "expected"),
+    [("cuMemAlloc", [2, 0, 0]), ("cuMemAlloc_v2:3", [0, 0, 2]), ("5=999", [0, 999, 0]), ("5=700", [0, 700, 700])],
+)
+def test_injected_failure(isolated, failure, expected):
+    assert isolated(allocate_thrice, expected, fail=failure) == PASSED
+
+
+def clean_up_after_a_failed_wait():
+    use_gpu()
+    stream, data = new_stream(), Array(8)
+    download(data, stream)
+    assert cu.cuStreamSynchronize(stream) == (Status.CUDA_ERROR_UNKNOWN,)
+    check(cu.cuMemFree(data.address))
+
+
+def test_a_failed_wait_still_ends_the_work(isolated):
+    assert isolated(clean_up_after_a_failed_wait, fail="cuStreamSynchronize") == PASSED
+
+
+def load(image, expected):
+    use_gpu()
+    assert cu.cuModuleLoadData(image)[0] == expected
+
+
+def test_images_that_a_driver_refuses(isolated):
+    image = cubin("mistakes.cu")
+    assert isolated(load, image, Status.CUDA_ERROR_NO_BINARY_FOR_GPU, arch="sm_100") == PASSED
+    assert isolated(load, image, Status.CUDA_ERROR_INVALID_IMAGE, driver=11080) == PASSED
+    assert isolated(load, b"not an image\0", Status.CUDA_ERROR_INVALID_IMAGE) == PASSED
+    status, message = isolated(load, image.replace(b".nv_debug_ptx_txt", b".nv_debug_ptx_off"), None)
+    assert status == 70 and "compile with -lineinfo" in message
+
+
+def test_the_driver_matches_nvrtc(gpu):
+    assert os.environ["TL_NVRTC"].endswith(f"libnvrtc.so.{check(cu.cuDriverGetVersion()) // 1000}")
