@@ -73,6 +73,8 @@ pub struct Launch<'a> {
     pub numbers: &'a [Scalar],
     /// Added to the position of a check that fails, since many places share one kernel.
     pub first_check: usize,
+    /// The timer, if any, that the kernel's running time is added to.
+    pub timer: Option<usize>,
 }
 
 pub trait Device {
@@ -118,4 +120,7 @@ pub trait Device {
     /// Gives and clears a failed check. It sees at least the kernels that the host has waited for, and costs next to
     /// nothing when none failed.
     fn take_fault(&mut self) -> Result<Option<Fault>, DeviceError>;
+
+    /// After [`Self::finish`], gives and resets the seconds on each timer. Unused ones at the end may be left out.
+    fn take_timers(&mut self) -> Result<Vec<f64>, DeviceError>;
 }

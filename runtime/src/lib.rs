@@ -2,8 +2,18 @@
 //!
 //! This crate is internal to tl: nothing in it is promised to stay as it is.
 
+mod cpu;
 pub mod cuda;
 pub mod device;
+mod devices;
+mod executor;
 pub mod files;
 pub mod host;
+mod machine;
+mod memory;
 pub mod plan;
+mod report;
+
+pub use executor::RunError;
+pub use machine::{GpuPolicy, Machine};
+pub use report::Report;

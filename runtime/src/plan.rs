@@ -9,6 +9,7 @@ use tl_kernels::{DType, Kernel, ScalarType};
 use crate::device::{DeviceId, Stream};
 use crate::host::HostOp;
 
+#[derive(Default)]
 pub struct Plan {
     pub registers: usize,
     pub kernels: Vec<Arc<Kernel>>,
@@ -54,8 +55,7 @@ pub enum Action {
     For(Block),
     While(Block),
     Timed(Block),
-    /// To page-locked memory, from this GPU's driver if it has one.
-    Stage(DeviceId),
+    Stage,
     /// A position in [`Plan::transfers`].
     CopyAsync(usize),
     Unstage,

@@ -217,6 +217,19 @@ impl Node {
         };
         operands.into_iter().flatten()
     }
+
+    pub fn map_operands(self, new: impl Fn(NodeId) -> NodeId) -> Self {
+        match self {
+            Self::Const(_) | Self::Number(_) | Self::Index(_) | Self::Product => self,
+            Self::Load(load) => Self::Load(Load { shift: load.shift.map(&new), guard: load.guard.map(&new), ..load }),
+            Self::Unary(op, a) => Self::Unary(op, new(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
+            Self::Select(condition, a, b) => Self::Select(new(condition), new(a), new(b)),
+            Self::Cast(ty, a) => Self::Cast(ty, new(a)),
+            Self::Narrow(dtype, a) => Self::Narrow(dtype, new(a)),
+            Self::Reduce(op, a) => Self::Reduce(op, new(a)),
+        }
+    }
 }
 
 impl Form {

@@ -18,6 +18,7 @@ use super::context::{Card, Context, PooledEvent};
 use super::driver::{self, check};
 use super::nvrtc::Product;
 use super::target::Target;
+use super::timers::Timers;
 use crate::device::{Address, Device, DeviceError, Event, Launch, Memory, Stream};
 
 pub struct Gpu {
@@ -35,6 +36,7 @@ pub struct Gpu {
     modules: Vec<CUmodule>,
     prepared: Vec<Prepared>,
     handles: HashMap<Arc<Kernel>, usize>,
+    timers: Timers,
 }
 
 struct Prepared {
@@ -64,6 +66,7 @@ impl Gpu {
             modules: Vec::new(),
             prepared: Vec::new(),
             handles: HashMap::new(),
+            timers: Timers::default(),
         };
         gpu.context.bind()?;
         for _ in [Stream::Compute, Stream::Upload, Stream::Download] {
@@ -201,7 +204,7 @@ impl Device for Gpu {
     }
 
     unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
-        let &Launch { kernel, inputs, outputs, numbers, first_check } = launch;
+        let &Launch { kernel, inputs, outputs, numbers, first_check, timer } = launch;
         let Prepared { kernel, functions } = &self.prepared[kernel];
         let bindings =
             Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
@@ -210,7 +213,11 @@ impl Device for Gpu {
         })?;
         let stream = self.stream(Stream::Compute)?;
         // SAFETY: the generator made the entry points and their arguments, and the caller vouches for the buffers.
-        launches.into_iter().try_for_each(|launch| unsafe { enqueue(functions[launch.entry], launch, stream) })
+        let queue = || launches.into_iter().try_for_each(|one| unsafe { enqueue(functions[one.entry], one, stream) });
+        match timer {
+            Some(timer) => self.timers.time(timer, stream, queue),
+            None => queue(),
+        }
     }
 
     unsafe fn copy(&mut self, stream: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {
@@ -274,6 +281,11 @@ impl Device for Gpu {
         // SAFETY: as above.
         unsafe { self.fault.write_volatile(FaultRecord::default()) };
         Ok(Some(record.into()))
+    }
+
+    fn take_timers(&mut self) -> Result<Vec<f64>, DeviceError> {
+        self.context.bind()?;
+        self.timers.take()
     }
 }
 

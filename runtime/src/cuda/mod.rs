@@ -10,6 +10,7 @@ mod gpu;
 mod locate;
 mod nvrtc;
 mod target;
+mod timers;
 
 use std::sync::Arc;
 

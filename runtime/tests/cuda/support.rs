@@ -150,7 +150,8 @@ impl Queued {
             buffers.extend(shared.is_none().then(|| Buffer::upload(gpu, contents)));
         }
         let outputs: Vec<_> = places.iter().map(|place| buffers[*place].address).collect();
-        let launch = Launch { kernel, inputs: &inputs, outputs: &outputs, numbers: &sample.numbers, first_check };
+        let launch =
+            Launch { kernel, inputs: &inputs, outputs: &outputs, numbers: &sample.numbers, first_check, timer: None };
         // SAFETY: a sample's buffers hold all that its kernel reaches, and they are released only after a wait.
         unsafe { gpu.launch(&launch) }.unwrap_or_else(|error| panic!("{}: {error:?}", sample.name));
         Self { buffers, outputs: places }

@@ -3,7 +3,6 @@
 mod attention;
 mod blocks;
 mod contraction;
-mod cuts;
 mod epilogue;
 mod matrix;
 mod micro;

@@ -1,0 +1,105 @@
+//! The CPU as a device. It also stands in for a missing GPU: then its streams run their work as soon as it is queued.
+
+use std::alloc::{self, Layout};
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use smallvec::SmallVec;
+use tl_kernels::cpu::{Compiled, Threads};
+use tl_kernels::{Fault, Kernel};
+
+use crate::device::{Address, Device, DeviceError, Event, Launch, Memory, Stream};
+
+/// A cache line, and the widest vector.
+const ALIGNMENT: usize = 64;
+
+pub struct Cpu {
+    threads: Rc<Threads>,
+    kernels: Vec<Compiled>,
+    fault: Option<Fault>,
+    seconds: Vec<f64>,
+}
+
+impl Cpu {
+    pub fn new(threads: Rc<Threads>) -> Self {
+        Self { threads, kernels: Vec::new(), fault: None, seconds: Vec::new() }
+    }
+}
+
+fn pointer(address: Address) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+impl Device for Cpu {
+    fn gpu_name(&self) -> Option<&str> {
+        None
+    }
+
+    fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<usize>, DeviceError> {
+        let first = self.kernels.len();
+        self.kernels.extend(kernels.iter().map(|kernel| Compiled::new(kernel)));
+        Ok((first..self.kernels.len()).collect())
+    }
+
+    fn allocate(&mut self, _: Memory, bytes: usize) -> Result<Address, DeviceError> {
+        let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| DeviceError::OutOfMemory)?;
+        // SAFETY: the caller never asks for 0 bytes.
+        let start = unsafe { alloc::alloc(layout) };
+        if start.is_null() { Err(DeviceError::OutOfMemory) } else { Ok(start.expose_provenance() as Address) }
+    }
+
+    unsafe fn release(&mut self, _: Memory, address: Address, bytes: usize) {
+        // SAFETY: `allocate` accepted this layout and gave this address, which nobody uses any more.
+        unsafe { alloc::dealloc(pointer(address), Layout::from_size_align_unchecked(bytes, ALIGNMENT)) }
+    }
+
+    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
+        let inputs: SmallVec<[_; 8]> = launch.inputs.iter().map(|&input| pointer(input).cast_const()).collect();
+        let outputs: SmallVec<[_; 4]> = launch.outputs.iter().map(|&output| pointer(output)).collect();
+        let timer = launch.timer.map(|timer| (timer, Instant::now()));
+        // SAFETY: the caller promises that the buffers hold all that the kernel reaches.
+        let fault = unsafe { self.kernels[launch.kernel].run(&self.threads, &inputs, &outputs, launch.numbers) };
+        if let Some((timer, start)) = timer {
+            self.seconds.resize(self.seconds.len().max(timer + 1), 0.0);
+            self.seconds[timer] += start.elapsed().as_secs_f64();
+        }
+        self.fault = self.fault.or(fault.map(|fault| Fault { check: launch.first_check + fault.check, ..fault }));
+        Ok(())
+    }
+
+    unsafe fn copy(&mut self, _: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {
+        // SAFETY: the caller promises two separate ranges of this length.
+        unsafe { ptr::copy_nonoverlapping(pointer(from), pointer(to), bytes) };
+        Ok(())
+    }
+
+    fn record(&mut self, _: Stream) -> Result<Event, DeviceError> {
+        Ok(Event(Rc::new(())))
+    }
+
+    fn wait(&mut self, _: Stream, _: &Event) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    fn has_happened(&mut self, _: &Event) -> Result<bool, DeviceError> {
+        Ok(true)
+    }
+
+    fn synchronize(&mut self, _: &Event) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    fn take_fault(&mut self) -> Result<Option<Fault>, DeviceError> {
+        Ok(self.fault.take())
+    }
+
+    fn take_timers(&mut self) -> Result<Vec<f64>, DeviceError> {
+        Ok(std::mem::take(&mut self.seconds))
+    }
+}

@@ -1,0 +1,72 @@
+//! The devices of one machine: the CPU, and each GPU or its stand-in.
+
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+
+use tl_kernels::cpu::Threads;
+
+use crate::cpu::Cpu;
+use crate::cuda::Gpu;
+use crate::device::{Device, DeviceId};
+
+pub struct Devices {
+    threads: Rc<Threads>,
+    open: Vec<(DeviceId, Box<dyn Device>)>,
+}
+
+impl Devices {
+    pub fn new(threads: usize) -> Self {
+        let threads = Rc::new(Threads::new(threads));
+        Self { open: vec![(DeviceId::Cpu, Box::new(Cpu::new(threads.clone())))], threads }
+    }
+
+    pub fn is_open(&self, id: DeviceId) -> bool {
+        self.ids().any(|open| open == id)
+    }
+
+    /// Fails with the cause, in the user's terms.
+    pub fn open_gpu(&mut self, ordinal: u32) -> Result<(), String> {
+        self.open.push((DeviceId::Cuda(ordinal), Box::new(Gpu::open(ordinal)?)));
+        Ok(())
+    }
+
+    pub fn stand_in_for(&mut self, ordinal: u32) {
+        self.open.push((DeviceId::Cuda(ordinal), Box::new(Cpu::new(self.threads.clone()))));
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = DeviceId> {
+        self.open.iter().map(|(id, _)| *id)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut dyn Device> {
+        self.open.iter_mut().map(|(_, device)| device.as_mut() as &mut dyn Device)
+    }
+
+    pub fn is_real_gpu(&self, id: DeviceId) -> bool {
+        self[id].gpu_name().is_some()
+    }
+
+    /// The device that page-locks memory for all of them. With no real GPU there is no need to.
+    pub fn pinner(&self) -> DeviceId {
+        self.ids().find(|&id| self.is_real_gpu(id)).unwrap_or(DeviceId::Cpu)
+    }
+
+    fn position(&self, id: DeviceId) -> usize {
+        self.ids().position(|open| open == id).expect("a plan's devices are opened before it runs")
+    }
+}
+
+impl Index<DeviceId> for Devices {
+    type Output = dyn Device;
+
+    fn index(&self, id: DeviceId) -> &Self::Output {
+        self.open[self.position(id)].1.as_ref()
+    }
+}
+
+impl IndexMut<DeviceId> for Devices {
+    fn index_mut(&mut self, id: DeviceId) -> &mut Self::Output {
+        let position = self.position(id);
+        self.open[position].1.as_mut()
+    }
+}

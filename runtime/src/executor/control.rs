@@ -1,0 +1,70 @@
+//! Branches, loops and `timeit`.
+
+use std::time::Instant;
+
+use super::registers::{Slot, Slots};
+use super::{Executor, RunError};
+use crate::host::{HostError, HostValue};
+use crate::plan::{Block, Step};
+
+impl Executor<'_> {
+    pub(super) fn branch(&mut self, then: &Block, otherwise: &Block, step: &Step) -> Result<(), RunError> {
+        let chosen = if self.registers.is_true(step.operands[0]) { then } else { otherwise };
+        self.steps(&chosen.steps)?;
+        let results = self.registers.pass_on(&chosen.yielded, &chosen.moved);
+        self.registers.set_all(&step.results, results);
+        Ok(())
+    }
+
+    pub(super) fn for_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
+        let mut carried = self.registers.pass_on(&step.operands[1..], &step.moved);
+        for trip in 0..self.registers.int(step.operands[0]) {
+            self.registers.set(body.parameters[0], Slot::Host(HostValue::Int(trip)));
+            if !self.trip(body, &mut carried)? {
+                break;
+            }
+        }
+        self.registers.set_all(&step.results, carried);
+        Ok(())
+    }
+
+    pub(super) fn while_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
+        let mut carried = self.registers.pass_on(&step.operands[1..], &step.moved);
+        let mut goes_on = self.registers.is_true(step.operands[0]);
+        while goes_on {
+            goes_on = self.trip(body, &mut carried)?;
+        }
+        self.registers.set_all(&step.results, carried);
+        Ok(())
+    }
+
+    /// Runs a loop's body on the carried values, and says whether the loop goes on.
+    fn trip(&mut self, body: &Block, carried: &mut Slots) -> Result<bool, RunError> {
+        let parameters = &body.parameters[body.parameters.len() - carried.len()..];
+        self.registers.set_all(parameters, std::mem::take(carried));
+        self.steps(&body.steps)?;
+        *carried = self.registers.pass_on(&body.yielded[1..], &body.moved);
+        Ok(self.registers.is_true(body.yielded[0]))
+    }
+
+    pub(super) fn timed(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
+        let repeat = self.registers.int(step.operands[0]);
+        if repeat < 1 {
+            return Err(HostError::new(format!("`timeit` needs `repeat` to be at least 1, but it is {repeat}")).into());
+        }
+        self.finish()?;
+        let mut once = || -> Result<f64, RunError> {
+            let start = Instant::now();
+            self.steps(&body.steps)?;
+            self.finish()?;
+            self.registers.empty(&body.moved);
+            Ok(start.elapsed().as_secs_f64())
+        };
+        once()?;
+        let mut seconds = (0..repeat).map(|_| once()).collect::<Result<Vec<_>, _>>()?;
+        seconds.sort_by(f64::total_cmp);
+        let median = seconds[(seconds.len() - 1) / 2].midpoint(seconds[seconds.len() / 2]);
+        self.registers.set(step.results[0], Slot::Host(HostValue::Float(median)));
+        Ok(())
+    }
+}

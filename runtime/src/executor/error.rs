@@ -1,0 +1,60 @@
+//! Why a run stopped, in the user's terms.
+
+use crate::device::DeviceError;
+use crate::host::HostError;
+use crate::memory::Purpose;
+use crate::plan::{CheckKind, Origin};
+
+#[derive(Debug)]
+pub struct RunError {
+    pub error: HostError,
+    pub origin: Option<Origin>,
+}
+
+impl RunError {
+    /// Blames `origin`, unless a more exact place is known.
+    pub(super) fn or_at(self, origin: Origin) -> Self {
+        Self { origin: self.origin.or(Some(origin)), ..self }
+    }
+
+    pub(super) fn allocating(error: DeviceError, purpose: Purpose, bytes: usize) -> Self {
+        let DeviceError::OutOfMemory = error else { return error.into() };
+        let memory = purpose.device().map_or("pinned memory".to_owned(), |device| format!("memory on {device}"));
+        HostError::new(format!("out of {memory}: this needs {} more", readable(bytes)))
+            .with_help("work on a smaller batch or slice at a time")
+            .into()
+    }
+}
+
+impl From<HostError> for RunError {
+    fn from(error: HostError) -> Self {
+        Self { error, origin: None }
+    }
+}
+
+impl From<DeviceError> for RunError {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::OutOfMemory => HostError::new("the GPU is out of memory").into(),
+            DeviceError::Failed(cause) => HostError::new(cause).into(),
+        }
+    }
+}
+
+impl HostError {
+    pub(super) fn failed_check(kind: CheckKind, [value, limit]: [i64; 2]) -> Self {
+        match kind {
+            CheckKind::Index => Self::new(format!("index {value} is out of range for a dimension of size {limit}")),
+            CheckKind::DivisionByZero => Self::new("integer division by zero")
+                .with_help("replace the zeros of the divisor first, as in `where(d == 0, 1, d)`"),
+        }
+    }
+}
+
+fn readable(bytes: usize) -> String {
+    const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.checked_ilog(1024).unwrap_or(0) {
+        0 => format!("{bytes} bytes"),
+        power => format!("{:.1} {}", bytes as f64 / 1024_f64.powf(power.into()), UNITS[power as usize - 1]),
+    }
+}

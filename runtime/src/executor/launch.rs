@@ -1,0 +1,114 @@
+//! Preparing and launching kernels, in place where a buffer has no other holder.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+use tl_kernels::Scalar;
+
+use super::registers::{Slot, too_large};
+use super::{Executor, RunError};
+use crate::device::{self, Address, DeviceId, Stream};
+use crate::host::HostValue;
+use crate::memory::{Buffer, Pools, Purpose};
+use crate::plan::{Argument, Destination, Step};
+
+impl Executor<'_> {
+    pub(super) fn prepare_kernels(&mut self) -> Result<(), RunError> {
+        let launches = &self.plan.launches;
+        self.handles = vec![0; launches.len()];
+        for device in launches.iter().map(|launch| launch.device).collect::<BTreeSet<_>>() {
+            let on_device = || launches.iter().enumerate().filter(|(_, launch)| launch.device == device);
+            let needed = Vec::from_iter(on_device().map(|(_, launch)| launch.kernel).collect::<BTreeSet<_>>());
+            let kernels: Vec<_> = needed.iter().map(|&kernel| self.plan.kernels[kernel].clone()).collect();
+            let handles = self.machine.devices[device].prepare(&kernels)?;
+            for (position, launch) in on_device() {
+                self.handles[position] = handles[needed.partition_point(|&kernel| kernel < launch.kernel)];
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn launch(&mut self, position: usize, step: &Step) -> Result<(), RunError> {
+        let site = &self.plan.launches[position];
+        let kernel = &self.plan.kernels[site.kernel];
+        let operands: SmallVec<[Rc<Buffer>; 8]> =
+            step.operands.iter().map(|&operand| self.registers.buffer(operand).clone()).collect();
+        self.registers.empty(&step.moved);
+
+        let mut outputs = SmallVec::<[Address; 4]>::new();
+        for (((count, destination), dtype), &result) in site.outputs.iter().zip(&kernel.outputs).zip(&step.results) {
+            let bytes = self.registers.count(count)?.checked_mul(dtype.bytes()).ok_or_else(too_large)?;
+            let buffer = self.output_buffer(site.device, *destination, &operands, bytes)?;
+            outputs.push(buffer.address());
+            self.registers.set(result, Slot::Buffer(buffer));
+        }
+        let inputs: SmallVec<[Address; 8]> =
+            operands[..kernel.inputs.len()].iter().map(|input| input.address()).collect();
+        let mut numbers = SmallVec::<[Scalar; 8]>::new();
+        for argument in &site.numbers {
+            numbers.push(self.number(argument)?);
+        }
+
+        let launch = device::Launch {
+            kernel: self.handles[position],
+            inputs: &inputs,
+            outputs: &outputs,
+            numbers: &numbers,
+            first_check: site.first_check,
+            timer: self.time_kernels.then_some(position),
+        };
+        // SAFETY: the plan sizes the buffers for the kernel and waits for their uploads. The pools hand them out again
+        // only to later work on this stream, or behind a guard.
+        unsafe { self.machine.devices[site.device].launch(&launch)? };
+        self.report.launches[position].count += 1;
+        // A GPU's checks are looked at when the host next waits for it, and so are its stand-in's.
+        if site.device == DeviceId::Cpu && !kernel.checks.is_empty() {
+            self.check_for_fault(site.device)?;
+        }
+        Ok(())
+    }
+
+    fn output_buffer(
+        &mut self,
+        device: DeviceId,
+        destination: Destination,
+        operands: &[Rc<Buffer>],
+        bytes: usize,
+    ) -> Result<Rc<Buffer>, RunError> {
+        if let Destination::Over(operand) | Destination::Into(operand) = destination
+            && operands[operand].is_writable()
+        {
+            Pools::prepare_to_overwrite(&mut self.machine.devices, device, &operands[operand])?;
+            return Ok(operands[operand].clone());
+        }
+        let buffer = self.allocate(Purpose::Compute(device), bytes)?;
+        if let Destination::Into(operand) = destination
+            && bytes > 0
+        {
+            let (from, to) = (operands[operand].address(), buffer.address());
+            // SAFETY: the target of an update has its result's size, and is ordered like the kernel's inputs.
+            unsafe { self.machine.devices[device].copy(Stream::Compute, from, to, bytes)? };
+        }
+        Ok(buffer)
+    }
+
+    fn number(&self, argument: &Argument) -> Result<Scalar, RunError> {
+        Ok(match *argument {
+            Argument::Size(ref size) => Scalar::I64(self.registers.evaluate(size)?),
+            Argument::Number(register, ty) => match self.registers.host(register) {
+                HostValue::Float(value) => Scalar::F64(*value).cast(ty),
+                _ => Scalar::I64(self.registers.int(register)).cast(ty),
+            },
+        })
+    }
+
+    pub(super) fn read_timers(&mut self) -> Result<(), RunError> {
+        for device in self.machine.devices.iter_mut() {
+            for (launches, seconds) in self.report.launches.iter_mut().zip(device.take_timers()?) {
+                launches.seconds += seconds;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs a plan, a step at a time, on the host's thread. Work for a GPU is only queued.
+//!
+//! The executor trusts its plan: the compiler has checked every kernel's accesses against its buffers' sizes, and has
+//! put in the waits that order them.
+
+mod control;
+mod error;
+mod launch;
+mod registers;
+mod transfer;
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+pub use error::RunError;
+use registers::{Registers, Slot};
+
+use crate::device::{DeviceId, Stream};
+use crate::host::{HostError, HostOp, HostTensor, HostValue};
+use crate::machine::Machine;
+use crate::memory::{Buffer, Purpose};
+use crate::plan::{Action, Plan, Step, TensorType};
+use crate::report::Report;
+
+struct Executor<'a> {
+    machine: &'a mut Machine,
+    plan: &'a Plan,
+    registers: Registers,
+    /// For each of the plan's launches, its device's handle for the kernel.
+    handles: Vec<usize>,
+    /// The buffers of the copies that have been queued, but that no event has been recorded after yet.
+    in_flight: Vec<(DeviceId, Stream, Rc<Buffer>)>,
+    time_kernels: bool,
+    report: Report,
+}
+
+pub fn run(machine: &mut Machine, plan: &Plan, time_kernels: bool) -> Result<Report, RunError> {
+    let (registers, report) = (Registers::new(plan.registers), Report::new(plan));
+    let (handles, in_flight) = (Vec::new(), Vec::new());
+    let mut executor = Executor { machine, plan, registers, handles, in_flight, time_kernels, report };
+    executor.prepare_kernels()?;
+    let outcome = executor.steps(&plan.steps);
+    // Also after an error: buffers must outlive the work on them, and a check that failed on a GPU came first.
+    executor.finish().and(outcome)?;
+    executor.read_timers()?;
+    Ok(executor.report)
+}
+
+impl Executor<'_> {
+    fn steps(&mut self, steps: &[Step]) -> Result<(), RunError> {
+        steps.iter().try_for_each(|step| self.step(step).map_err(|error| error.or_at(step.origin)))
+    }
+
+    fn step(&mut self, step: &Step) -> Result<(), RunError> {
+        match &step.action {
+            Action::Host(op, tensors) => self.host(op, tensors, step)?,
+            Action::Evaluate(size) => {
+                let value = HostValue::Int(self.registers.evaluate(size)?);
+                self.registers.set(step.results[0], Slot::Host(value));
+            }
+            Action::Alias => self.registers.set(step.results[0], self.registers.get(step.operands[0]).clone()),
+            // These empty their moved operands first, so that the buffers can be written in place.
+            Action::Launch(position) => return self.launch(*position, step),
+            Action::For(body) => return self.for_loop(body, step),
+            Action::While(body) => return self.while_loop(body, step),
+            Action::If(then, otherwise) => self.branch(then, otherwise, step)?,
+            Action::Timed(body) => self.timed(body, step)?,
+            Action::Stage => self.stage(step)?,
+            Action::CopyAsync(position) => self.copy_async(*position, step)?,
+            Action::Unstage => self.unstage(step)?,
+            Action::Record(device, stream) => self.record(*device, *stream, step)?,
+            Action::Wait(device, stream) => {
+                self.machine.devices[*device].wait(*stream, self.registers.event(step.operands[0]).1)?;
+            }
+            Action::Sync(position) => self.sync(*position, step)?,
+            Action::Free => {}
+        }
+        self.registers.empty(&step.moved);
+        Ok(())
+    }
+
+    fn host(&mut self, op: &HostOp, tensors: &[TensorType], step: &Step) -> Result<(), RunError> {
+        let mut tensors = tensors.iter();
+        let mut operands = SmallVec::<[HostValue; 3]>::new();
+        for &register in &step.operands {
+            operands.push(match self.registers.get(register) {
+                Slot::Buffer(buffer) => {
+                    let TensorType { dtype, shape } = tensors.next().expect("each tensor operand has a type");
+                    let shape = shape.iter().map(|size| self.registers.count(size)).collect::<Result<_, _>>()?;
+                    HostValue::Tensor(HostTensor { dtype: *dtype, shape, bytes: buffer.contents() })
+                }
+                _ => self.registers.host(register).clone(),
+            });
+        }
+        let Machine { host, pools, devices, .. } = &mut *self.machine;
+        for (&register, result) in step.results.iter().zip(host.run(op, &operands)?) {
+            let slot = match result {
+                HostValue::Tensor(tensor) => {
+                    Slot::Buffer(pools.borrow(devices, Purpose::Compute(DeviceId::Cpu), tensor.bytes)?)
+                }
+                other => Slot::Host(other),
+            };
+            self.registers.set(register, slot);
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, purpose: Purpose, bytes: usize) -> Result<Rc<Buffer>, RunError> {
+        let Machine { pools, devices, .. } = &mut *self.machine;
+        pools.allocate(devices, purpose, bytes).map_err(|error| RunError::allocating(error, purpose, bytes))
+    }
+
+    /// Waits for every device, and reports a check that failed on one.
+    fn finish(&mut self) -> Result<(), RunError> {
+        let devices: SmallVec<[DeviceId; 4]> = self.machine.devices.ids().collect();
+        self.machine.devices.iter_mut().try_for_each(|device| device.finish())?;
+        devices.into_iter().try_for_each(|device| self.check_for_fault(device))
+    }
+
+    fn check_for_fault(&mut self, device: DeviceId) -> Result<(), RunError> {
+        match self.machine.devices[device].take_fault()? {
+            None => Ok(()),
+            Some(fault) => {
+                let (kind, origin) = self.plan.checks[fault.check];
+                Err(RunError::from(HostError::failed_check(kind, fault.details)).or_at(origin))
+            }
+        }
+    }
+}

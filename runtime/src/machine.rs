@@ -1,0 +1,82 @@
+//! A machine: the devices, memory and output that plans run with.
+
+use std::io::Write;
+
+use crate::device::DeviceId;
+use crate::devices::Devices;
+use crate::executor::{self, RunError};
+use crate::host::{Host, HostError};
+use crate::memory::Pools;
+use crate::plan::Plan;
+use crate::report::Report;
+
+/// What to do about the parts of a plan that are meant for a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuPolicy {
+    /// Use the GPU if it works, and otherwise interpret them and say so.
+    Auto,
+    Require,
+    /// Interpret them.
+    Off,
+}
+
+pub struct Machine {
+    pub(crate) devices: Devices,
+    pub(crate) pools: Pools,
+    pub(crate) host: Host,
+    policy: GpuPolicy,
+}
+
+impl Machine {
+    /// `print` writes to `output`.
+    pub fn new(policy: GpuPolicy, threads: usize, output: Box<dyn Write>) -> Self {
+        Self { devices: Devices::new(threads), pools: Pools::default(), host: Host::new(output), policy }
+    }
+
+    /// The first GPU if it works and may be used, or else the CPU.
+    pub fn best_device(&mut self) -> DeviceId {
+        let first = DeviceId::Cuda(0);
+        let is_open = self.devices.is_open(first) || self.policy != GpuPolicy::Off && self.devices.open_gpu(0).is_ok();
+        if is_open && self.devices.is_real_gpu(first) { first } else { DeviceId::Cpu }
+    }
+
+    /// Opens the GPUs that `plan` needs. If the interpreter had to stand in for any, gives a line that says so.
+    pub fn open_gpus(&mut self, plan: &Plan) -> Result<Option<String>, RunError> {
+        let mut missing = Vec::new();
+        for &(ordinal, origin) in &plan.gpus {
+            let id = DeviceId::Cuda(ordinal);
+            if self.devices.is_open(id) {
+                continue;
+            }
+            if self.policy != GpuPolicy::Off {
+                match self.devices.open_gpu(ordinal) {
+                    Ok(()) => continue,
+                    Err(cause) if self.policy == GpuPolicy::Auto => missing.push((id.to_string(), cause)),
+                    Err(cause) => {
+                        let error = HostError::new(format!("{id} cannot be used: {cause}"))
+                            .with_help("with `--gpu auto`, the CPU runs the parts that are meant for a missing GPU");
+                        return Err(RunError { error, origin: Some(origin) });
+                    }
+                }
+            }
+            self.devices.stand_in_for(ordinal);
+        }
+        let names = missing.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" and ");
+        Ok(missing.first().map(|(_, cause)| format!("running the parts for {names} on the CPU: {cause}")))
+    }
+
+    /// Runs a plan whose GPUs are open. Timing each kernel costs a little, so it is done only if asked for.
+    pub fn run(&mut self, plan: &Plan, time_kernels: bool) -> Result<Report, RunError> {
+        let mut report = executor::run(self, plan, time_kernels)?;
+        report.gpus = self.devices.iter_mut().filter_map(|device| device.gpu_name().map(str::to_owned)).collect();
+        report.peaks = self.pools.peaks().collect();
+        Ok(report)
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        // A GPU that has failed cannot take its memory back, and the run has already reported the failure.
+        let _ = self.pools.release_idle(&mut self.devices);
+    }
+}
