@@ -1,9 +1,15 @@
-//! The `tl` command.
+//! The `tl` command. A program goes through these modules in order:
+//! `syntax`, `elaborate` with its `library`, `ir`, `passes`, `lower`, and then the `tl-runtime` crate.
 
+mod cli;
 mod diagnostic;
 mod elaborate;
 mod ir;
+mod lower;
+mod passes;
 mod source;
 mod syntax;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -146,6 +146,40 @@ impl Instruction {
         uses
     }
 
+    /// The values that the instructions in its blocks need, also those that the blocks define themselves.
+    pub fn inner_uses(&self, values: &Values) -> Vec<Value> {
+        let mut uses = Vec::new();
+        self.blocks.iter().for_each(|block| block.walk(&mut |inner| uses.extend(inner.uses(values))));
+        uses
+    }
+
+    pub fn all_uses(&self, values: &Values) -> Vec<Value> {
+        [self.uses(values), self.inner_uses(values)].concat()
+    }
+
+    /// The parameters of a loop's body that stand for its results.
+    pub fn carried(&self) -> &[Value] {
+        let parameters = &self.blocks[0].parameters;
+        &parameters[parameters.len() - self.results.len()..]
+    }
+
+    /// Keeps some of the results of a branch or a loop, with what is passed on for them.
+    pub fn retain_results(&mut self, kept: &[bool]) {
+        // In every list, the values that go with the results come last.
+        let retain = |list: &mut Vec<Value>| {
+            let mut kept = std::iter::repeat_n(&true, list.len() - kept.len()).chain(kept);
+            list.retain(|_| kept.next() == Some(&true));
+        };
+        for block in &mut self.blocks {
+            block.instructions.last_mut().into_iter().for_each(|last| retain(&mut last.operands));
+        }
+        if self.op.is_loop() {
+            retain(&mut self.operands);
+            retain(&mut self.blocks[0].parameters);
+        }
+        retain(&mut self.results);
+    }
+
     /// Replaces the values that it uses, also in the types of the values that it and its blocks' headers define.
     pub fn replace_uses(&mut self, values: &mut Values, replacement: &impl Fn(Value) -> Value) {
         self.operands.iter_mut().for_each(|operand| *operand = replacement(*operand));

@@ -58,10 +58,11 @@ impl Window {
     pub fn may_repeat(&self, shape: &[Size]) -> bool {
         let follows = |axis: usize| self.0.iter().flat_map(|c| &c.steps).any(|step| step.0 == axis);
         let broadcasts = shape.iter().enumerate().any(|(axis, size)| !size.is(1) && !follows(axis));
-        let overlaps = |coordinate: &Coordinate| {
-            let moving: Vec<_> = coordinate.steps.iter().filter(|(axis, _)| !shape[*axis].is(1)).collect();
-            moving.len() > 1
-        };
-        broadcasts || self.0.iter().any(overlaps)
+        broadcasts || self.may_overlap(shape)
+    }
+
+    /// Whether several axes of a view of this shape move along one dimension, as they do in sliding windows.
+    pub fn may_overlap(&self, shape: &[Size]) -> bool {
+        self.0.iter().any(|coordinate| coordinate.steps.iter().filter(|(axis, _)| !shape[*axis].is(1)).count() > 1)
     }
 }

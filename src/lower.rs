@@ -1,0 +1,134 @@
+//! Writes the IR that the last pass leaves as a plan, which the runtime can run without knowing any syntax.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tl_runtime::device::DeviceId;
+use tl_runtime::plan::{self, Action, Origin, Plan, Register, Step};
+
+use crate::ir::{Argument, Block, Instruction, Launch, Op, Program, Size, Value, Values};
+use crate::source::{Sources, Span};
+
+pub struct Lowered {
+    pub plan: Plan,
+    /// What each [`Origin`] stands for.
+    pub spans: Vec<Span>,
+}
+
+pub fn lower(program: &Program, sources: &Sources) -> Lowered {
+    let plan = Plan { registers: program.values.len(), kernels: program.kernels.clone(), ..Plan::default() };
+    let mut lowerer = Lowerer { values: &program.values, sources, plan, spans: Vec::new(), gpus: BTreeMap::new() };
+    let steps = lowerer.steps(&program.body.instructions);
+    Lowered { plan: Plan { steps, gpus: lowerer.gpus.into_iter().collect(), ..lowerer.plan }, spans: lowerer.spans }
+}
+
+struct Lowerer<'a> {
+    values: &'a Values,
+    sources: &'a Sources,
+    plan: Plan,
+    spans: Vec<Span>,
+    gpus: BTreeMap<u32, Origin>,
+}
+
+fn registers(values: &[Value]) -> Vec<Register> {
+    values.iter().map(|value| Register(value.index())).collect()
+}
+
+fn size(size: &Size) -> plan::Size {
+    plan::Size(size.terms().map(|(factors, coefficient)| (coefficient, registers(factors))).collect())
+}
+
+/// Gives the position of the new item.
+fn add<T>(list: &mut Vec<T>, item: T) -> usize {
+    list.push(item);
+    list.len() - 1
+}
+
+impl Lowerer<'_> {
+    fn steps(&mut self, instructions: &[Instruction]) -> Vec<Step> {
+        instructions.iter().map(|instruction| self.step(instruction)).collect()
+    }
+
+    fn block(&mut self, block: &Block) -> plan::Block {
+        let (last, instructions) = block.instructions.split_last().expect("a nested block ends in a yield");
+        plan::Block {
+            parameters: registers(&block.parameters),
+            steps: self.steps(instructions),
+            yielded: registers(&last.operands),
+            moved: registers(&last.moved),
+        }
+    }
+
+    fn step(&mut self, instruction: &Instruction) -> Step {
+        let Instruction { op, operands, results, moved, span, .. } = instruction;
+        let origin = Origin(add(&mut self.spans, *span));
+        for tensor in results.iter().filter_map(|&result| self.values[result].ty.as_tensor()) {
+            if let DeviceId::Cuda(ordinal) = tensor.device() {
+                self.gpus.entry(ordinal).or_insert(origin);
+            }
+        }
+        Step {
+            action: self.action(instruction),
+            operands: registers(operands),
+            moved: registers(if *op == Op::Free { operands } else { moved }),
+            results: registers(results),
+            origin,
+        }
+    }
+
+    fn action(&mut self, Instruction { op, operands, results, blocks, span, .. }: &Instruction) -> Action {
+        match op {
+            Op::Host(op) => {
+                let tensors = operands.iter().filter_map(|&operand| self.values[operand].ty.as_tensor());
+                let types =
+                    tensors.map(|t| plan::TensorType { dtype: t.dtype, shape: t.shape.iter().map(size).collect() });
+                Action::Host(op.clone(), types.collect())
+            }
+            Op::Evaluate(polynomial) => Action::Evaluate(size(polynomial)),
+            Op::Reshape => Action::Alias,
+            Op::Launch(launch) => Action::Launch(self.launch(launch, results)),
+            Op::If => Action::If(self.block(&blocks[0]), self.block(&blocks[1])),
+            Op::For => Action::For(self.block(&blocks[0])),
+            Op::While => Action::While(self.block(&blocks[0])),
+            Op::Timed => Action::Timed(self.block(&blocks[0])),
+            Op::Stage => Action::Stage,
+            Op::CopyAsync => Action::CopyAsync(self.transfer(operands[0], results[0], *span)),
+            Op::Unstage => Action::Unstage,
+            Op::Record(device, stream) => Action::Record(*device, *stream),
+            Op::Wait(device, stream) => Action::Wait(*device, *stream),
+            Op::Sync(cause) => {
+                Action::Sync(add(&mut self.plan.syncs, plan::Sync { cause, line: self.sources.line(*span) }))
+            }
+            Op::Free => Action::Free,
+            _ => unreachable!("the passes leave no {op:?}"),
+        }
+    }
+
+    fn launch(&mut self, launch: &Launch, results: &[Value]) -> usize {
+        let first_check = self.plan.checks.len();
+        for &(kind, span) in &launch.checks {
+            self.plan.checks.push((kind, Origin(add(&mut self.spans, span))));
+        }
+        let numbers = launch.numbers.iter().map(|argument| match argument {
+            Argument::Size(polynomial) => plan::Argument::Size(size(polynomial)),
+            Argument::Number(value, ty) => plan::Argument::Number(Register(value.index()), *ty),
+        });
+        let counts = results.iter().map(|&result| size(&self.values.tensor(result).element_count()));
+        let lines: BTreeSet<usize> = launch.spans.iter().map(|&span| self.sources.line(span)).collect();
+        let launch = plan::Launch {
+            kernel: launch.kernel,
+            device: self.values.tensor(results[0]).device(),
+            numbers: numbers.collect(),
+            outputs: counts.zip(launch.destinations.iter().copied()).collect(),
+            first_check,
+            lines: lines.into_iter().collect(),
+        };
+        add(&mut self.plan.launches, launch)
+    }
+
+    fn transfer(&mut self, source: Value, copy: Value, span: Span) -> usize {
+        // A tensor with no name goes by the expression that needs it.
+        let name = self.values[copy].name.as_deref().unwrap_or_else(|| self.sources.text(span)).to_owned();
+        let [from, to] = [source, copy].map(|tensor| self.values.tensor(tensor).device());
+        add(&mut self.plan.transfers, plan::Transfer { from, to, name, line: self.sources.line(span) })
+    }
+}

@@ -1,0 +1,152 @@
+//! Brings every operand to the device where its operation runs.
+//!
+//! A copy goes after the views that shrink a tensor and before those that grow it, so the least data travels.
+//!
+//! Before:
+//! ```text
+//! %1 = view %0[i0 + 500] : f32[10] @cuda(0)         # %0 is f32[8000] @cpu
+//! %2 = view %1[i1] : f32[64, 10] @cuda(0)
+//! ```
+//! After:
+//! ```text
+//! %1 = view %0[i0 + 500] : f32[10] @cpu
+//! %2 = copy %1 : f32[10] @cuda(0)
+//! %3 = view %2[i1] : f32[64, 10] @cuda(0)
+//! ```
+//! A copy between two GPUs goes by way of the host.
+
+use std::collections::HashMap;
+
+use tl_runtime::device::DeviceId;
+
+use super::{Pass, Settings, unused};
+use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Type, Value, Values};
+use crate::source::Span;
+
+pub const PASS: Pass = Pass { name: "copies", run, produces: Stage::Local };
+
+fn run(program: &mut Program, _: &Settings) {
+    let mut copier = Copier {
+        values: &mut program.values,
+        views: HashMap::new(),
+        homes: HashMap::new(),
+        twins: HashMap::new(),
+        twins_in_order: Vec::new(),
+        emitted: Vec::new(),
+    };
+    copier.block(&mut program.body);
+    unused::remove(program);
+}
+
+struct Copier<'a> {
+    values: &'a mut Values,
+    /// Each view's operation and source. A view stays on its source's device until something reads it elsewhere.
+    views: HashMap<Value, (Op, Value)>,
+    /// For the result of a view or copy: the value that holds its data, and the device that the program gave it.
+    homes: HashMap<Value, (Value, DeviceId)>,
+    /// The values in scope that hold a tensor's data on another device.
+    twins: HashMap<(Value, DeviceId), Value>,
+    twins_in_order: Vec<(Value, DeviceId)>,
+    emitted: Vec<Instruction>,
+}
+
+impl Copier<'_> {
+    fn block(&mut self, block: &mut Block) {
+        let (outer, twins_in_scope) = (std::mem::take(&mut self.emitted), self.twins_in_order.len());
+        std::mem::take(&mut block.instructions).into_iter().for_each(|instruction| self.instruction(instruction));
+        for key in self.twins_in_order.drain(twins_in_scope..) {
+            self.twins.remove(&key);
+        }
+        block.instructions = std::mem::replace(&mut self.emitted, outer);
+    }
+
+    fn instruction(&mut self, mut instruction: Instruction) {
+        let site = match instruction.op {
+            Op::Copy => return self.explicit_copy(&instruction),
+            Op::View(_) | Op::Reshape => return self.view(instruction),
+            Op::Host(_) | Op::Stage => Some(DeviceId::Cpu),
+            ref op if op.is_primitive() => Some(self.device(instruction.results[0])),
+            _ => None,
+        };
+        for operand in &mut instruction.operands {
+            if self.values.is_tensor(*operand) {
+                let (data, declared) = self.home(*operand);
+                *operand = self.fetch(data, site.unwrap_or(declared), instruction.span);
+            }
+        }
+        instruction.blocks.iter_mut().for_each(|block| self.block(block));
+        self.emitted.push(instruction);
+    }
+
+    fn explicit_copy(&mut self, Instruction { operands, results, span, .. }: &Instruction) {
+        let (data, device) = (self.home(operands[0]).0, self.device(results[0]));
+        if self.values[data].name.is_none() {
+            self.values[data].name = self.values[results[0]].name.clone();
+        }
+        let copy = self.fetch(data, device, *span);
+        self.homes.insert(results[0], (copy, device));
+    }
+
+    fn view(&mut self, mut instruction: Instruction) {
+        let (source, view) = (self.home(instruction.operands[0]).0, instruction.results[0]);
+        self.homes.insert(view, (view, self.device(view)));
+        self.values[view].ty = Type::Tensor(self.values.tensor(view).placed(self.values.tensor(source).placement));
+        self.views.insert(view, (instruction.op.clone(), source));
+        instruction.operands[0] = source;
+        self.emitted.push(instruction);
+    }
+
+    fn device(&self, tensor: Value) -> DeviceId {
+        self.values.tensor(tensor).device()
+    }
+
+    fn home(&self, tensor: Value) -> (Value, DeviceId) {
+        self.homes.get(&tensor).copied().unwrap_or_else(|| (tensor, self.device(tensor)))
+    }
+
+    /// A value on `device` with the data of `tensor`.
+    fn fetch(&mut self, tensor: Value, device: DeviceId, span: Span) -> Value {
+        if self.device(tensor) == device {
+            return tensor;
+        }
+        if let Some(&twin) = self.twins.get(&(tensor, device)) {
+            return twin;
+        }
+        let (op, source) = match self.views.get(&tensor).cloned() {
+            Some((op, source)) if !self.should_travel(tensor, device) => (op, self.fetch(source, device, span)),
+            _ if device == DeviceId::Cpu => (Op::Copy, tensor),
+            _ => (Op::Copy, self.fetch(tensor, DeviceId::Cpu, span)),
+        };
+        let twin = self.values.twin(tensor, Placement::On(device));
+        if op == Op::Copy {
+            let name = self.beneath(tensor).find_map(|value| self.values[value].name.clone());
+            self.values[twin].name = self.values[tensor].name.clone().or(name);
+        } else {
+            self.views.insert(twin, (op.clone(), source));
+        }
+        self.emitted.push(Instruction::new(op, vec![source], vec![twin], span));
+        for (key, value) in [((tensor, device), twin), ((twin, self.device(tensor)), tensor)] {
+            self.twins.insert(key, value);
+            self.twins_in_order.push(key);
+        }
+        twin
+    }
+
+    /// The source of a view, then its source, and so on.
+    fn beneath(&self, view: Value) -> impl Iterator<Item = Value> {
+        std::iter::successors(Some(view), |value| Some(self.views.get(value)?.1)).skip(1)
+    }
+
+    /// Whether a view is smaller than all that is beneath it, none of which is on `device` already.
+    fn should_travel(&self, view: Value, device: DeviceId) -> bool {
+        let count = |value: Value| self.values.tensor(value).element_count();
+        let (mut above, mut may_have_grown) = (view, false);
+        self.beneath(view).all(|source| {
+            let shape = &self.values.tensor(above).shape;
+            may_have_grown |= matches!(&self.views[&above].0, Op::View(window) if window.may_repeat(shape));
+            above = source;
+            let saving = &count(source) - &count(view);
+            !self.twins.contains_key(&(source, device)) && saving.as_constant().map_or(!may_have_grown, |n| n > 0)
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Builds a kernel's body, sharing equal nodes, folding constants and using the identities that change no result.
+
+use std::collections::HashMap;
+
+use tl_kernels::{BinaryOp, Kernel, Node, NodeId, Scalar, ScalarType, UnaryOp};
+
+#[derive(Default)]
+pub struct Body {
+    nodes: Vec<Node>,
+    known: HashMap<Node, NodeId>,
+}
+
+impl Body {
+    pub fn add(&mut self, node: Node) -> NodeId {
+        if let Some(simpler) = self.fold(&node).map(|value| self.constant(value)).or_else(|| self.simplify(&node)) {
+            return simpler;
+        }
+        *self.known.entry(node).or_insert_with_key(|node| {
+            self.nodes.push(node.clone());
+            NodeId(self.nodes.len() - 1)
+        })
+    }
+
+    pub fn constant(&mut self, value: Scalar) -> NodeId {
+        self.add(Node::Const(value))
+    }
+
+    pub fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> NodeId {
+        self.add(Node::Binary(op, a, b))
+    }
+
+    pub fn value_of(&self, node: NodeId) -> Option<Scalar> {
+        if let Node::Const(value) = self.nodes[node.0] { Some(value) } else { None }
+    }
+
+    fn fold(&self, node: &Node) -> Option<Scalar> {
+        match *node {
+            Node::Unary(op, a) => op.apply(self.value_of(a)?),
+            Node::Binary(op, a, b) => op.apply(self.value_of(a)?, self.value_of(b)?),
+            Node::Cast(ty, a) => Some(self.value_of(a)?.cast(ty)),
+            Node::Narrow(dtype, a) => Some(dtype.narrow(self.value_of(a)?)),
+            _ => None,
+        }
+    }
+
+    fn simplify(&mut self, node: &Node) -> Option<NodeId> {
+        let is = |node: NodeId, number: f64| self.value_of(node).is_some_and(|v| v == Scalar::F64(number).cast(v.ty()));
+        match *node {
+            Node::Select(condition, a, b) => Some(if self.value_of(condition)? == Scalar::Bool(true) { a } else { b }),
+            Node::Binary(BinaryOp::Mul, a, b) if is(a, 1.0) => Some(b),
+            Node::Binary(BinaryOp::Mul | BinaryOp::Div | BinaryOp::Pow, a, b) if is(b, 1.0) => Some(a),
+            // Of the two zeros of a float, only these leave the other's sign alone.
+            Node::Binary(BinaryOp::Add, a, b) if is(a, -0.0) => Some(b),
+            Node::Binary(BinaryOp::Add, a, b) if is(b, -0.0) => Some(a),
+            Node::Binary(BinaryOp::Sub, a, b) if is(b, 0.0) => Some(a),
+            Node::Binary(BinaryOp::Div, a, b) => {
+                let reciprocal = self.constant(exact_reciprocal(self.value_of(b)?)?);
+                Some(self.binary(BinaryOp::Mul, a, reciprocal))
+            }
+            Node::Binary(BinaryOp::Pow, base, exponent) => self.power(base, self.value_of(exponent)?),
+            _ => None,
+        }
+    }
+
+    /// The powers that PyTorch, too, computes without `pow`.
+    fn power(&mut self, base: NodeId, exponent: Scalar) -> Option<NodeId> {
+        let (ty, Scalar::F64(exponent)) = (exponent.ty(), exponent.cast(ScalarType::F64)) else { return None };
+        let one = Scalar::I64(1).cast(ty);
+        Some(match exponent {
+            0.0 => self.constant(one),
+            2.0 => self.binary(BinaryOp::Mul, base, base),
+            3.0 => {
+                let square = self.binary(BinaryOp::Mul, base, base);
+                self.binary(BinaryOp::Mul, square, base)
+            }
+            0.5 => self.add(Node::Unary(UnaryOp::Sqrt, base)),
+            -0.5 => self.add(Node::Unary(UnaryOp::Rsqrt, base)),
+            -1.0 if ty.is_float() => {
+                let one = self.constant(one);
+                self.binary(BinaryOp::Div, one, base)
+            }
+            _ => return None,
+        })
+    }
+
+    /// Gives the kernel the nodes that its stores and checks need.
+    pub fn finish(self, kernel: &mut Kernel) {
+        let stored = kernel.stores.iter_mut().map(|store| &mut store.value);
+        let checked = kernel.checks.iter_mut().flat_map(|check| check.details.iter_mut().chain([&mut check.holds]));
+        let roots: Vec<&mut NodeId> = stored.chain(checked).collect();
+        let mut is_needed = vec![false; self.nodes.len()];
+        roots.iter().for_each(|root| is_needed[root.0] = true);
+        for (position, node) in self.nodes.iter().enumerate().rev() {
+            if is_needed[position] {
+                node.operands().for_each(|operand| is_needed[operand.0] = true);
+            }
+        }
+        let mut renumbered = Vec::with_capacity(self.nodes.len());
+        for (node, is_needed) in self.nodes.into_iter().zip(is_needed) {
+            renumbered.push(NodeId(kernel.body.len()));
+            if is_needed {
+                kernel.body.push(node.map_operands(|operand| renumbered[operand.0]));
+            }
+        }
+        roots.into_iter().for_each(|root| *root = renumbered[root.0]);
+    }
+}
+
+/// Only a power of two has one.
+fn exact_reciprocal(divisor: Scalar) -> Option<Scalar> {
+    let is_exact = match divisor {
+        Scalar::F32(x) => x.to_bits() << 9 == 0 && x.is_normal() && x.recip().is_normal(),
+        Scalar::F64(x) => x.to_bits() << 12 == 0 && x.is_normal() && x.recip().is_normal(),
+        Scalar::Bool(_) | Scalar::I64(_) => false,
+    };
+    BinaryOp::Div.apply(Scalar::I64(1).cast(divisor.ty()), divisor).filter(|_| is_exact)
+}

@@ -1,0 +1,280 @@
+//! Writes a finished group as a kernel, and the instruction that launches it.
+
+use std::collections::HashMap;
+
+use tl_kernels as kernels;
+use tl_kernels::{Affine, BinaryOp, Check, DType, Dim, Kernel, Load, Node, NodeId, Operand, Scalar, ScalarType};
+use tl_runtime::plan::CheckKind;
+
+use super::body::Body;
+use super::group::{Form, Group, Input, Source};
+use super::layout::{Layout, visited_roles};
+use super::space::{Atom, Computed, Index, ReadId, Role};
+use crate::ir::{Argument, Destination, Elementwise, Instruction, Launch, Op, Size, Value, Values};
+use crate::source::Span;
+
+/// `register` gives the kernel its place in the program's list.
+pub fn emit(
+    group: &Group,
+    values: &Values,
+    constants: &HashMap<Value, Scalar>,
+    register: impl FnOnce(Kernel) -> usize,
+) -> Instruction {
+    let layout = &Layout::new(group);
+    let (body, nodes, inputs, numbers, checks) = Default::default();
+    let mut emitter = Emitter { group, values, constants, layout, body, nodes, inputs, numbers, checks };
+    let axes = emitter.extents(visited_roles(&group.form));
+    let form = emitter.form();
+    let stores = emitter.stores();
+    // An index is checked even if a broadcast makes it irrelevant.
+    for (position, computed) in group.space.computed.iter().enumerate() {
+        if matches!(computed, Computed::Lookup { .. }) {
+            emitter.computed(position);
+        }
+    }
+    let Emitter { body, inputs: mut operands, numbers, checks, .. } = emitter;
+
+    let results: Vec<Value> = group.stores.iter().map(|store| store.result).collect();
+    let dtypes = |tensors: &[Value]| tensors.iter().map(|&tensor| values.tensor(tensor).dtype).collect();
+    let number_type = |number: &Argument| if let Argument::Number(_, ty) = number { *ty } else { ScalarType::I64 };
+    let (checks, meanings) = checks.into_iter().unzip();
+    let (inputs, outputs, types) = (dtypes(&operands), dtypes(&results), numbers.iter().map(number_type).collect());
+    let mut kernel = Kernel { inputs, outputs, numbers: types, axes, form, body: Vec::new(), stores, checks };
+    body.finish(&mut kernel);
+
+    let destinations = group.stores.iter().enumerate().map(|(output, store)| {
+        let Some(target) = store.into else { return Destination::Fresh };
+        let input = operands.iter().position(|&input| input == target);
+        // As a second operand, a target that the kernel reads elsewhere has two holders, and so is copied.
+        Destination::Into(input.filter(|&input| kernel.may_overwrite(input, output)).unwrap_or_else(|| {
+            operands.push(target);
+            operands.len() - 1
+        }))
+    });
+    let (destinations, spans) = (destinations.collect(), group.spans.clone());
+    let launch = Launch { kernel: register(kernel), numbers, destinations, checks: meanings, spans };
+    Instruction::new(Op::Launch(Box::new(launch)), operands, results, group.spans[0])
+}
+
+struct Emitter<'a> {
+    group: &'a Group,
+    values: &'a Values,
+    constants: &'a HashMap<Value, Scalar>,
+    layout: &'a Layout,
+    body: Body,
+    nodes: HashMap<ReadId, NodeId>,
+    inputs: Vec<Value>,
+    numbers: Vec<Argument>,
+    checks: Vec<(Check, (CheckKind, Span))>,
+}
+
+/// An i64, and the condition on which it is a valid position.
+type Guarded = (NodeId, Option<NodeId>);
+
+fn intern<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
+impl Emitter<'_> {
+    fn dim(&mut self, size: &Size) -> Dim {
+        size.as_constant()
+            .map_or_else(|| Dim::Number(intern(&mut self.numbers, Argument::Size(size.clone()))), Dim::Const)
+    }
+
+    fn extents(&mut self, roles: &[Role]) -> Vec<Dim> {
+        self.layout.axes(roles).iter().map(|axis| self.dim(&axis.extent)).collect()
+    }
+
+    fn affine(&mut self, index: &Index, roles: &[Role]) -> Affine {
+        let strides = self.layout.axes(roles).iter().map(|axis| self.dim(&index.stride(axis.innermost))).collect();
+        Affine { offset: self.dim(&index.offset), strides }
+    }
+
+    fn form(&mut self) -> kernels::Form {
+        use Role::{Column, Inner, Key, Outer, Row};
+        let [outer, rows] = [Outer, Row].map(|role| self.layout.axes(&[role]).len());
+        match &self.group.form {
+            Form::Map => kernels::Form::Map,
+            Form::Rows => kernels::Form::Rows { outer },
+            &Form::Contraction { operands, ty } => {
+                let [lhs, rhs] = operands.map(|read| self.operand(read, &[Outer, Row, Column, Inner]));
+                let depth = self.extents(&[Inner]);
+                kernels::Form::Contraction(kernels::Contraction { batch: outer, rows, depth, lhs, rhs, ty })
+            }
+            Form::Attention { operands, scale, diagonal, ty } => {
+                kernels::Form::Attention(Box::new(kernels::Attention {
+                    keys: self.extents(&[Key])[0],
+                    depth: self.extents(&[Inner])[0],
+                    query: self.operand(operands[0], &[Outer, Row, Inner]),
+                    key: self.operand(operands[1], &[Outer, Key, Inner]),
+                    value: self.operand(operands[2], &[Outer, Key, Column]),
+                    mask: operands.get(3).map(|&mask| self.operand(mask, &[Outer, Row, Key])),
+                    diagonal: diagonal.as_ref().map(|diagonal| self.dim(diagonal)),
+                    scale: intern(&mut self.numbers, Argument::Number(*scale, *ty)),
+                    ty: *ty,
+                }))
+            }
+        }
+    }
+
+    fn operand(&mut self, read: ReadId, roles: &[Role]) -> Operand {
+        let read = self.group.beneath(read);
+        let input = intern(&mut self.inputs, self.group.reads[read.0].tensor);
+        Operand { input, at: self.affine(&self.group.flat(read), roles) }
+    }
+
+    fn stores(&mut self) -> Vec<kernels::Store> {
+        let Group { space, form, stores, .. } = self.group;
+        let lowered = stores.iter().enumerate().map(|(output, store)| {
+            let (value, at) = (self.read(store.read), self.affine(&space.flat(&store.position), visited_roles(form)));
+            kernels::Store { output, at, value, per_row: store.per_row }
+        });
+        lowered.collect()
+    }
+
+    fn dtype(&self, read: ReadId) -> DType {
+        self.values.tensor(self.group.reads[read.0].tensor).dtype
+    }
+
+    fn read(&mut self, read: ReadId) -> NodeId {
+        if let Some(&node) = self.nodes.get(&read) {
+            return node;
+        }
+        let dtype = self.dtype(read);
+        let node = match self.group.reads[read.0].source {
+            Source::Memory => self.load(read),
+            Source::Nothing => self.body.constant(Scalar::I64(0).cast(dtype.computed_as())),
+            Source::Same(source) => self.read(source),
+            Source::Fill(number) => {
+                let number = self.input(Input::Number(number), dtype.computed_as());
+                self.narrow(number, dtype)
+            }
+            Source::Iota(ref index) => self.index(index).0,
+            Source::Map(op, ref inputs, span) => self.map(op, inputs, dtype, span),
+            Source::Reduce(op, operand) => {
+                let operand = self.read(operand);
+                self.computed_in(Node::Reduce(op, operand), dtype)
+            }
+            Source::Product => self.computed_in(Node::Product, dtype),
+        };
+        self.nodes.insert(read, node);
+        node
+    }
+
+    fn narrow(&mut self, node: NodeId, dtype: DType) -> NodeId {
+        if dtype.is_narrow() { self.body.add(Node::Narrow(dtype, node)) } else { node }
+    }
+
+    /// Narrow integers wrap after each operation. Halves keep their precision until they are cast or stored.
+    fn computed_in(&mut self, node: Node, dtype: DType) -> NodeId {
+        let node = self.body.add(node);
+        if dtype.is_integer() { self.narrow(node, dtype) } else { node }
+    }
+
+    fn input(&mut self, input: Input, ty: ScalarType) -> NodeId {
+        match input {
+            Input::Read(read) => self.read(read),
+            Input::Number(number) => match self.constants.get(&number) {
+                Some(constant) => self.body.constant(constant.cast(ty)),
+                None => self.body.add(Node::Number(intern(&mut self.numbers, Argument::Number(number, ty)))),
+            },
+        }
+    }
+
+    fn map(&mut self, op: Elementwise, inputs: &[Input], result: DType, span: Span) -> NodeId {
+        let first_tensor =
+            inputs.iter().find_map(|input| if let Input::Read(read) = input { Some(*read) } else { None });
+        let operands = first_tensor.filter(|_| op != Elementwise::Select).map_or(result, |read| self.dtype(read));
+        let ty = operands.computed_as();
+        let nodes: Vec<NodeId> = inputs.iter().map(|&input| self.input(input, ty)).collect();
+        match op {
+            Elementwise::Unary(op) => self.computed_in(Node::Unary(op, nodes[0]), result),
+            Elementwise::Binary(op) => {
+                if matches!(op, BinaryOp::FloorDiv | BinaryOp::Mod) && operands.is_integer() {
+                    let zero = self.body.constant(Scalar::I64(0));
+                    let holds = self.body.binary(BinaryOp::Ne, nodes[1], zero);
+                    self.check(Check { holds, details: [zero; 2] }, CheckKind::DivisionByZero, span);
+                }
+                self.computed_in(Node::Binary(op, nodes[0], nodes[1]), result)
+            }
+            Elementwise::Select => self.computed_in(Node::Select(nodes[0], nodes[1], nodes[2]), result),
+            Elementwise::Cast if ty == result.computed_as() => self.narrow(nodes[0], result),
+            Elementwise::Cast => {
+                let converted = self.body.add(Node::Cast(result.computed_as(), nodes[0]));
+                self.narrow(converted, result)
+            }
+        }
+    }
+
+    fn check(&mut self, check: Check, kind: CheckKind, span: Span) {
+        if self.body.value_of(check.holds) != Some(Scalar::Bool(true)) {
+            intern(&mut self.checks, (check, (kind, span)));
+        }
+    }
+
+    fn load(&mut self, read: ReadId) -> NodeId {
+        let flat = self.group.flat(read);
+        let (shift, guard) = self.computed_part(&flat).map_or((None, None), |(shift, guard)| (Some(shift), guard));
+        let input = intern(&mut self.inputs, self.group.reads[read.0].tensor);
+        let at = self.affine(&flat, visited_roles(&self.group.form));
+        self.body.add(Node::Load(Load { input, at, shift, guard }))
+    }
+
+    fn size(&mut self, size: &Size) -> NodeId {
+        let node = match self.dim(size) {
+            Dim::Const(value) => Node::Const(Scalar::I64(value)),
+            Dim::Number(position) => Node::Number(position),
+        };
+        self.body.add(node)
+    }
+
+    fn index(&mut self, index: &Index) -> Guarded {
+        let index = self.group.space.current(index);
+        let at = self.affine(&index, visited_roles(&self.group.form));
+        let is_fixed = at.strides.iter().all(|stride| *stride == Dim::ZERO);
+        let affine = (if is_fixed { self.size(&index.offset) } else { self.body.add(Node::Index(at)) }, None);
+        self.computed_part(&index).map_or(affine, |computed| self.sum(affine, computed))
+    }
+
+    /// The sum of the terms that are not affine, if there are any.
+    fn computed_part(&mut self, index: &Index) -> Option<Guarded> {
+        index.terms.iter().fold(None, |sum, (atom, coefficient)| {
+            let Atom::Computed(position) = *atom else { return sum };
+            let ((value, guard), coefficient) = (self.computed(position), self.size(coefficient));
+            let term = (self.body.binary(BinaryOp::Mul, value, coefficient), guard);
+            Some(sum.map_or(term, |sum| self.sum(sum, term)))
+        })
+    }
+
+    fn sum(&mut self, (a, a_guard): Guarded, (b, b_guard): Guarded) -> Guarded {
+        let guard = [a_guard, b_guard].into_iter().flatten().reduce(|x, y| self.body.binary(BinaryOp::And, x, y));
+        (self.body.binary(BinaryOp::Add, a, b), guard)
+    }
+
+    fn computed(&mut self, position: usize) -> Guarded {
+        let (op, index, divisor) = match self.group.space.computed[position] {
+            Computed::Quotient(ref index, ref divisor) => (BinaryOp::FloorDiv, index, divisor),
+            Computed::Remainder(ref index, ref divisor) => (BinaryOp::Mod, index, divisor),
+            Computed::Lookup { read, ref limit, wraps, span } => return self.lookup(read, limit, wraps, span),
+        };
+        let ((dividend, guard), divisor) = (self.index(index), self.size(divisor));
+        (self.body.binary(op, dividend, divisor), guard)
+    }
+
+    fn lookup(&mut self, read: ReadId, limit: &Size, wraps: bool, span: Span) -> Guarded {
+        let (written, limit, zero) = (self.read(read), self.size(limit), self.size(&Size::ZERO));
+        let mut index = written;
+        if wraps {
+            let is_negative = self.body.binary(BinaryOp::Lt, written, zero);
+            let from_end = self.body.binary(BinaryOp::Add, written, limit);
+            index = self.body.add(Node::Select(is_negative, from_end, written));
+        }
+        let bounds = [self.body.binary(BinaryOp::Le, zero, index), self.body.binary(BinaryOp::Lt, index, limit)];
+        let holds = self.body.binary(BinaryOp::And, bounds[0], bounds[1]);
+        self.check(Check { holds, details: [written, limit] }, CheckKind::Index, span);
+        (index, Some(holds))
+    }
+}

@@ -1,0 +1,104 @@
+//! A group: the operations that become one kernel, as a graph of reads over one space.
+
+use tl_kernels::{ReduceOp, ScalarType};
+
+use super::space::{Index, Position, ReadId, Space};
+use crate::ir::{Elementwise, Size, Value};
+use crate::source::Span;
+
+pub struct Group {
+    /// Where in its block the kernel is launched.
+    pub step: usize,
+    pub space: Space,
+    pub form: Form,
+    pub reads: Vec<Read>,
+    pub stores: Vec<Store>,
+    /// The first is that of the operation that the group was started for.
+    pub spans: Vec<Span>,
+}
+
+#[derive(PartialEq)]
+pub enum Form {
+    Map,
+    Rows,
+    Contraction {
+        operands: [ReadId; 2],
+        ty: ScalarType,
+    },
+    /// The operands are the query, the key, the value and perhaps a mask.
+    Attention {
+        operands: Vec<ReadId>,
+        scale: Value,
+        diagonal: Option<Size>,
+        ty: ScalarType,
+    },
+}
+
+/// The element of one tensor that the kernel needs at each point.
+pub struct Read {
+    pub tensor: Value,
+    pub position: Position,
+    pub usage: Usage,
+    /// Whether windows or a gather may bring the kernel to one element many times.
+    pub overlaps: bool,
+    pub source: Source,
+}
+
+/// What a read is for, which limits where it can come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    /// The body, which can compute anything.
+    Element,
+    /// A product in this type, which reads through strides and converts floats, and can do no more.
+    Operand(ScalarType),
+    /// The body, but only from memory.
+    Stored,
+}
+
+/// Where a read comes from.
+pub enum Source {
+    Memory,
+    /// The tensor has no elements, so no point needs one.
+    Nothing,
+    /// A view, or a gather, of another read.
+    Same(ReadId),
+    Fill(Value),
+    Iota(Index),
+    Map(Elementwise, Vec<Input>, Span),
+    Reduce(ReduceOp, ReadId),
+    Product,
+}
+
+#[derive(Clone, Copy)]
+pub enum Input {
+    Read(ReadId),
+    Number(Value),
+}
+
+pub struct Store {
+    pub result: Value,
+    pub position: Position,
+    pub read: ReadId,
+    pub per_row: bool,
+    /// The target, if this is an update.
+    pub into: Option<Value>,
+}
+
+impl Group {
+    pub fn new(step: usize, span: Span) -> Self {
+        let (space, reads, stores) = Default::default();
+        Self { step, space, form: Form::Map, reads, stores, spans: vec![span] }
+    }
+
+    pub fn flat(&self, read: ReadId) -> Index {
+        self.space.flat(&self.reads[read.0].position)
+    }
+
+    /// The read at the end of a chain of views.
+    pub fn beneath(&self, mut read: ReadId) -> ReadId {
+        while let Source::Same(source) = self.reads[read.0].source {
+            read = source;
+        }
+        read
+    }
+}

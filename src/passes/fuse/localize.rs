@@ -1,0 +1,54 @@
+//! Repeats views and fills inside the nested blocks that compute with them.
+//!
+//! Fusion looks at one block at a time. Without this, a view made before a loop would be copied out for its sake.
+
+use std::collections::HashMap;
+
+use crate::ir::{Block, Instruction, Op, Program, Value, Values};
+
+pub fn localize(program: &mut Program) {
+    Localizer { values: &mut program.values, free: HashMap::new() }.block(&mut program.body);
+}
+
+struct Localizer<'a> {
+    values: &'a mut Values,
+    /// The definitions that cost nothing to repeat.
+    free: HashMap<Value, Instruction>,
+}
+
+impl Localizer<'_> {
+    fn block(&mut self, block: &mut Block) {
+        // The value that stands for each free one in this block.
+        let mut local = HashMap::new();
+        for mut instruction in std::mem::take(&mut block.instructions) {
+            instruction.blocks.iter_mut().for_each(|inner| self.block(inner));
+            if instruction.op.is_primitive() {
+                self.bring_operands(&mut instruction, &mut local, &mut block.instructions);
+            }
+            if instruction.op.is_view() || matches!(instruction.op, Op::Fill | Op::Iota(_)) {
+                local.insert(instruction.results[0], instruction.results[0]);
+                self.free.insert(instruction.results[0], instruction.clone());
+            }
+            block.instructions.push(instruction);
+        }
+    }
+
+    fn bring_operands(
+        &mut self,
+        user: &mut Instruction,
+        local: &mut HashMap<Value, Value>,
+        block: &mut Vec<Instruction>,
+    ) {
+        for operand in &mut user.operands {
+            if !local.contains_key(operand)
+                && let Some(mut repeat) = self.free.get(operand).cloned()
+            {
+                self.bring_operands(&mut repeat, local, block);
+                repeat.results[0] = self.values.twin(*operand, self.values.tensor(*operand).placement);
+                local.insert(*operand, repeat.results[0]);
+                block.push(repeat);
+            }
+            *operand = local.get(operand).copied().unwrap_or(*operand);
+        }
+    }
+}

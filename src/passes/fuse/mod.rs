@@ -1,0 +1,97 @@
+//! Fuses primitives into kernels, so that views and most intermediate results take no memory.
+//!
+//! Before:
+//! ```text
+//! %2 = view %1[i1, i0] : f32[64, 10] @cpu
+//! %3 = contract %0, %2 : f32[8, 10] @cpu
+//! %4 = tanh %3 : f32[8, 10] @cpu
+//! ```
+//! After:
+//! ```text
+//! kernel k0(in0: f32, in1: f32) -> (out0: f32) contraction batch [] rows [i0 < 8] columns [i1 < 10] {
+//!     product: f32 = sum over [i2 < 64] of in0[64*i0 + i2] * in1[64*i1 + i2]
+//!     v0 = product
+//!     v1 = tanh v0
+//!     out0[10*i0 + i1] = v1
+//! }
+//! %2 = launch k0(%0, %1) : f32[8, 10] @cpu
+//! ```
+//! A kernel is a map, a row kernel with any number of reductions along the same rows, or one product with its
+//! epilogue. It may have several outputs. Kernels that share no result are not merged, and equal ones are kept once.
+
+mod body;
+mod emit;
+mod group;
+mod inline;
+mod layout;
+mod localize;
+mod partition;
+mod space;
+mod survey;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tl_kernels::{Kernel, Scalar};
+use tl_runtime::host::{Constant, HostOp};
+
+use self::partition::{Fate, partition};
+use super::{Pass, Settings, unused};
+use crate::ir::{Block, Instruction, Op, Program, Stage, Value, Values};
+
+pub const PASS: Pass = Pass { name: "fuse", run, produces: Stage::Fused };
+
+fn run(program: &mut Program, _: &Settings) {
+    localize::localize(program);
+    let Program { values, kernels, body } = program;
+    Fuser { values, constants: constants(body), kernels, positions: HashMap::new() }.block(body);
+    unused::remove(program);
+}
+
+fn constants(body: &Block) -> HashMap<Value, Scalar> {
+    let mut constants = HashMap::new();
+    body.walk(&mut |instruction| {
+        let scalar = match instruction.op {
+            Op::Host(HostOp::Constant(Constant::Bool(value))) => Scalar::Bool(value),
+            Op::Host(HostOp::Constant(Constant::Int(value))) => Scalar::I64(value),
+            Op::Host(HostOp::Constant(Constant::Float(value))) => Scalar::F64(value),
+            _ => return,
+        };
+        constants.insert(instruction.results[0], scalar);
+    });
+    constants
+}
+
+struct Fuser<'a> {
+    values: &'a Values,
+    constants: HashMap<Value, Scalar>,
+    kernels: &'a mut Vec<Arc<Kernel>>,
+    positions: HashMap<Arc<Kernel>, usize>,
+}
+
+impl Fuser<'_> {
+    fn block(&mut self, block: &mut Block) {
+        // Inner blocks first: what their kernels read is what this one has to keep in memory.
+        block
+            .instructions
+            .iter_mut()
+            .flat_map(|instruction| &mut instruction.blocks)
+            .for_each(|inner| self.block(inner));
+        let fates = partition(self.values, &block.instructions);
+        let fused =
+            std::mem::take(&mut block.instructions).into_iter().zip(fates).filter_map(
+                |(instruction, fate)| match fate {
+                    Fate::Kept => Some(instruction),
+                    Fate::Absorbed => None,
+                    Fate::Alias => Some(Instruction { op: Op::Reshape, ..instruction }),
+                    Fate::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, |kernel| {
+                        *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
+                            self.kernels.push(kernel.clone());
+                            self.kernels.len() - 1
+                        })
+                    })),
+                },
+            );
+        block.instructions = fused.collect();
+    }
+}

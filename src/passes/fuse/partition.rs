@@ -1,0 +1,215 @@
+//! Cuts a block's primitives into groups, going from the last to the first.
+//!
+//! When an operation is reached, all its readers have their groups already. It joins one of them if it can, and
+//! otherwise starts its own. Joining makes the group read the operation's operands in turn.
+
+use std::collections::HashMap;
+
+use tl_kernels::{BinaryOp, UnaryOp};
+
+use super::group::{Form, Group, Read, Source, Store, Usage};
+use super::space::{Position, ReadId, Role};
+use super::survey::Survey;
+use crate::ir::{Elementwise, Instruction, Op, Size, Value, Values};
+
+/// A group with this many reads takes no more work, which bounds a kernel's parameters and its compile time.
+const MOST_READS: usize = 256;
+
+/// What becomes of one instruction.
+pub enum Fate {
+    /// It is not a primitive.
+    Kept,
+    /// It is computed inside other kernels, if at all.
+    Absorbed,
+    /// Its result shares its operand's buffer.
+    Alias,
+    Kernel(Box<Group>),
+}
+
+pub fn partition(values: &Values, instructions: &[Instruction]) -> Vec<Fate> {
+    let (groups, demands, needed_at) = Default::default();
+    let mut partition = Partition { values, survey: Survey::new(values, instructions), groups, demands, needed_at };
+    let mut fates: Vec<Fate> = instructions.iter().map(|_| Fate::Absorbed).collect();
+    for (step, instruction) in instructions.iter().enumerate().rev() {
+        if !instruction.op.is_primitive() {
+            instruction.all_uses(values).into_iter().for_each(|used| partition.need_in_memory(used, step));
+            fates[step] = Fate::Kept;
+        } else if partition.absorb(instruction) {
+            continue;
+        } else if partition.survey.is_alias(instruction) {
+            partition.need_in_memory(instruction.operands[0], step);
+            fates[step] = Fate::Alias;
+        } else {
+            partition.start_group(step, instruction);
+        }
+    }
+    for group in partition.groups {
+        let step = group.step;
+        fates[step] = Fate::Kernel(Box::new(group));
+    }
+    fates
+}
+
+/// A read, and the group that makes it.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    pub group: usize,
+    pub read: ReadId,
+}
+
+pub struct Partition<'a> {
+    pub values: &'a Values,
+    survey: Survey<'a>,
+    pub groups: Vec<Group>,
+    /// The reads of each tensor whose definition has not been reached yet.
+    demands: HashMap<Value, Vec<Demand>>,
+    /// The first step at which something other than a group's read needs a tensor's buffer.
+    needed_at: HashMap<Value, usize>,
+}
+
+impl Partition<'_> {
+    fn need_in_memory(&mut self, tensor: Value, step: usize) {
+        self.needed_at.insert(tensor, step);
+    }
+
+    pub fn get(&self, demand: Demand) -> &Read {
+        &self.groups[demand.group].reads[demand.read.0]
+    }
+
+    /// Makes a group read `tensor` at `position`, unless it does so already.
+    pub fn read(&mut self, group: usize, tensor: Value, position: Position, usage: Usage, overlaps: bool) -> ReadId {
+        let reader = &mut self.groups[group];
+        let (demands, flat) = (self.demands.entry(tensor).or_default(), reader.space.flat(&position));
+        let is_equal = |demand: &&Demand| {
+            demand.group == group && reader.reads[demand.read.0].usage == usage && reader.flat(demand.read) == flat
+        };
+        if let Some(equal) = demands.iter().rev().find(is_equal) {
+            return equal.read;
+        }
+        let read = ReadId(reader.reads.len());
+        let is_void = !matches!(usage, Usage::Operand(_)) && self.values.tensor(tensor).element_count().is(0);
+        let source = if is_void { Source::Nothing } else { Source::Memory };
+        reader.reads.push(Read { tensor, position, usage, overlaps, source });
+        if !is_void {
+            demands.push(Demand { group, read });
+        }
+        read
+    }
+
+    /// Computes the instruction inside the groups that read it, where that pays. Says whether that is all it needs.
+    fn absorb(&mut self, instruction: &Instruction) -> bool {
+        let result = instruction.results[0];
+        let mut demands = self.demands.remove(&result).unwrap_or_default();
+        let needed_at = self.needed_at.get(&result).copied();
+        let deadline = self.survey.deadline(instruction);
+        let is_in_time = |partition: &Self, demand: Demand| {
+            partition.groups[demand.group].step <= deadline && partition.get(demand).usage != Usage::Stored
+        };
+        let is_free = match instruction.op {
+            Op::View(_) | Op::Reshape | Op::Fill | Op::Iota(_) => true,
+            Op::Map(Elementwise::Cast) => needed_at.is_none(),
+            _ => false,
+        };
+        if is_free {
+            demands.retain(|&demand| !(is_in_time(self, demand) && self.inline(demand, instruction)));
+            return demands.is_empty() && needed_at.is_none();
+        }
+        // Only the first reader can compute it. That one then stores it for the others.
+        demands.sort_by_key(|demand| self.groups[demand.group].step);
+        let Some((&first, others)) = demands.split_first() else { return needed_at.is_none() };
+        let step = self.groups[first.group].step;
+        let is_first = needed_at.is_none_or(|at| at > step) && others.iter().all(|other| other.group != first.group);
+        let has_room = self.groups[first.group].reads.len() < MOST_READS;
+        if !(is_first && has_room && is_in_time(self, first) && self.is_worth_inlining(first, instruction)) {
+            return false;
+        }
+        let must_store = needed_at.is_some() || !others.is_empty();
+        let storable_per_row = self.storable_per_row(first);
+        if must_store && storable_per_row.is_none() || !self.inline(first, instruction) {
+            return false;
+        }
+        if must_store {
+            self.store(first);
+        }
+        true
+    }
+
+    /// If the group comes to each element of a read exactly once, whether that is once a row or once a point.
+    fn storable_per_row(&self, demand: Demand) -> Option<bool> {
+        let group = &self.groups[demand.group];
+        let (flat, count) = (group.flat(demand.read), self.values.tensor(self.get(demand).tensor).element_count());
+        let covers = |roles: &[Role]| {
+            let axes: Vec<_> = roles.iter().flat_map(|&role| group.space.axes_for(role)).collect();
+            group.space.covers(&flat, &count, &axes)
+        };
+        match group.form {
+            Form::Rows if covers(&[Role::Outer]) => Some(true),
+            Form::Rows => covers(&[Role::Outer, Role::Inner]).then_some(false),
+            _ => covers(&[Role::Outer, Role::Row, Role::Column]).then_some(false),
+        }
+    }
+
+    fn store(&mut self, demand: Demand) {
+        let Read { tensor, position, .. } = self.get(demand);
+        let per_row = self.storable_per_row(demand) == Some(true);
+        let store = Store { result: *tensor, position: position.clone(), read: demand.read, per_row, into: None };
+        self.groups[demand.group].stores.push(store);
+    }
+
+    /// Costly work must not be repeated for each time that a broadcast or a window comes back to its result.
+    fn is_worth_inlining(&self, demand: Demand, instruction: &Instruction) -> bool {
+        let (group, read) = (&self.groups[demand.group], self.get(demand));
+        match instruction.op {
+            Op::Update(_) | Op::Attention { .. } => return false,
+            Op::Map(op) if is_cheap(op) => return true,
+            _ if read.overlaps => return false,
+            _ => {}
+        }
+        let Some(used) = group.flat(demand.read).axes() else { return true };
+        // What stays the same along the innermost axes is computed once for them, and a statistic is about to make
+        // the axes that it is broadcast along the innermost.
+        let roles = [Role::Outer, Role::Row, Role::Column, Role::Inner];
+        let axes = roles.iter().flat_map(|&role| group.space.axes_for(role));
+        self.survey.is_statistic(read.tensor) || axes.take(used.len()).all(|axis| used.contains(&axis))
+    }
+
+    fn start_group(&mut self, step: usize, instruction: &Instruction) {
+        let (group, result) = (self.groups.len(), instruction.results[0]);
+        self.groups.push(Group::new(step, instruction.span));
+        let ty = self.values.tensor(result);
+        let space = &mut self.groups[group].space;
+        let (position, source) = match &instruction.op {
+            _ if ty.element_count().is(0) => (space.visit(&[Size::ZERO], Role::Outer), Source::Nothing),
+            Op::Update(_) => return self.start_update(group, instruction),
+            Op::Attention { .. } => (self.start_attention(group, instruction), Source::Product),
+            _ => (space.visit(&ty.shape, Role::Outer), Source::Memory),
+        };
+        let is_settled = !matches!(source, Source::Memory);
+        let reads = &mut self.groups[group].reads;
+        reads.push(Read { tensor: result, position, usage: Usage::Element, overlaps: false, source });
+        let root = Demand { group, read: ReadId(reads.len() - 1) };
+        self.store(root);
+        assert!(is_settled || self.inline(root, instruction), "an operation always fits a group of its own");
+    }
+
+    fn start_update(&mut self, group: usize, instruction: &Instruction) {
+        let (Op::Update(window), &[target, value]) = (&instruction.op, &instruction.operands[..]) else { return };
+        self.need_in_memory(target, self.groups[group].step);
+        let in_value = self.groups[group].space.visit(&self.values.tensor(value).shape, Role::Outer);
+        let position = Position::through(window, &in_value.coordinates, &self.values.tensor(target).shape);
+        // Computing such a value first is cheaper than copying the whole target.
+        let usage = if self.survey.reads_its_target_elsewhere(instruction) { Usage::Stored } else { Usage::Element };
+        let read = self.read(group, value, in_value, usage, false);
+        let store = Store { result: instruction.results[0], position, read, per_row: false, into: Some(target) };
+        self.groups[group].stores.push(store);
+    }
+}
+
+fn is_cheap(op: Elementwise) -> bool {
+    use BinaryOp::{Atan2, Div, FloorDiv, Mod, Pow};
+    match op {
+        Elementwise::Unary(op) => matches!(op, UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not),
+        Elementwise::Binary(op) => !matches!(op, Div | FloorDiv | Mod | Pow | Atan2),
+        Elementwise::Select | Elementwise::Cast => true,
+    }
+}

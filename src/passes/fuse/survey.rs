@@ -1,0 +1,99 @@
+//! What is known of a block before it is cut into kernels.
+
+use std::collections::{HashMap, HashSet};
+
+use super::space::{Position, Role, Space};
+use crate::ir::{Instruction, Op, Value, Values};
+
+pub struct Survey<'a> {
+    values: &'a Values,
+    instructions: &'a [Instruction],
+    defined_at: HashMap<Value, usize>,
+    /// The tensors whose last use is to be updated or carried into a loop, and the step of that.
+    overwritten_at: HashMap<Value, usize>,
+    /// The results of reductions, and of elementwise work on them before they are broadcast.
+    statistics: HashSet<Value>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(values: &'a Values, instructions: &'a [Instruction]) -> Self {
+        let (defined_at, overwritten_at, statistics) = Default::default();
+        let mut survey = Self { values, instructions, defined_at, overwritten_at, statistics };
+        instructions.iter().enumerate().for_each(|(step, instruction)| survey.note(step, instruction));
+        survey
+    }
+
+    fn note(&mut self, step: usize, Instruction { op, operands, results, .. }: &Instruction) {
+        self.defined_at.extend(results.iter().map(|&result| (result, step)));
+        for operand in operands {
+            self.overwritten_at.remove(operand);
+        }
+        let overwritten = match op {
+            Op::Update(_) => &operands[..1],
+            Op::For | Op::While => &operands[1..],
+            _ => &[],
+        };
+        self.overwritten_at.extend(overwritten.iter().map(|&tensor| (tensor, step)));
+        let follows_statistic = || operands.iter().any(|operand| self.statistics.contains(operand));
+        let is_statistic = match op {
+            Op::Reduce(..) => true,
+            Op::Map(_) | Op::Reshape => follows_statistic(),
+            Op::View(window) => follows_statistic() && !window.may_repeat(&self.values.tensor(results[0]).shape),
+            _ => false,
+        };
+        if is_statistic {
+            self.statistics.insert(results[0]);
+        }
+    }
+
+    pub fn is_statistic(&self, tensor: Value) -> bool {
+        self.statistics.contains(&tensor)
+    }
+
+    /// The last step at which `instruction` can run without forcing a copy of an operand that is about to change.
+    pub fn deadline(&self, instruction: &Instruction) -> usize {
+        let count = |tensor: Value| self.values.tensor(tensor).element_count();
+        // A view that is no smaller than its source costs as much to keep as the source does to copy.
+        let is_worth_keeping = |operand: Value| match &instruction.op {
+            Op::Reshape => false,
+            Op::View(window) => {
+                let view = instruction.results[0];
+                !window.may_repeat(&self.values.tensor(view).shape) && count(view) != count(operand)
+            }
+            _ => true,
+        };
+        let deadline = |operand: &Value| self.overwritten_at.get(operand).filter(|_| is_worth_keeping(*operand));
+        instruction.operands.iter().filter_map(deadline).min().copied().unwrap_or(usize::MAX)
+    }
+
+    /// Whether an update's value may read the target anywhere but at the element that it replaces.
+    pub fn reads_its_target_elsewhere(&self, update: &Instruction) -> bool {
+        let (Op::Update(window), &[target, value]) = (&update.op, &update.operands[..]) else { return false };
+        let earliest = self.defined_at.get(&target).copied().unwrap_or(0);
+        // With each tensor goes whether only elementwise work lies between it and the update.
+        let (mut pending, mut seen) = (vec![(value, true)], HashSet::new());
+        while let Some((tensor, is_aligned)) = pending.pop() {
+            if tensor == target {
+                return true;
+            }
+            let Some(&step) = self.defined_at.get(&tensor) else { continue };
+            let Instruction { op, operands, .. } = &self.instructions[step];
+            let is_same_element = is_aligned && matches!(op, Op::View(view) if view == window && operands[0] == target);
+            let may_be_fused = op.is_primitive() && !matches!(op, Op::Update(_) | Op::Attention { .. });
+            if step >= earliest && may_be_fused && !is_same_element && seen.insert((tensor, is_aligned)) {
+                pending.extend(operands.iter().map(|&operand| (operand, is_aligned && matches!(op, Op::Map(_)))));
+            }
+        }
+        false
+    }
+
+    /// Whether a view has exactly its source's elements in their order, so that it can share the buffer.
+    pub fn is_alias(&self, view: &Instruction) -> bool {
+        let Op::View(window) = &view.op else { return view.op == Op::Reshape };
+        let [source, result] = [view.operands[0], view.results[0]].map(|tensor| self.values.tensor(tensor));
+        let mut space = Space::default();
+        let position = space.visit(&result.shape, Role::Outer);
+        let in_source = Position::through(window, &position.coordinates, &source.shape);
+        source.element_count() == result.element_count() && space.flat(&in_source) == space.flat(&position)
+    }
+}

@@ -1,0 +1,103 @@
+//! Moves copies and costly work that are the same on every trip out of loops.
+//!
+//! Before:
+//! ```text
+//! for %n trips {
+//!     %1 = copy %w : f32[8] @cuda(0)
+//!     ...
+//! ```
+//! After:
+//! ```text
+//! %1 = copy %w : f32[8] @cuda(0)
+//! for %n trips {
+//!     ...
+//! ```
+//! A loop may have no trips, so only what cannot fail moves. Views and elementwise work move only for the sake of
+//! something costly: left inside, they fuse and take no memory.
+
+use std::collections::HashSet;
+
+use tl_runtime::host::Effect;
+
+use super::{Pass, Settings, simplify};
+use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Value, Values};
+
+pub const PASS: Pass = Pass { name: "hoist", run, produces: Stage::Local };
+
+fn run(program: &mut Program, settings: &Settings) {
+    hoist_from_loops(&program.values, &mut program.body);
+    // What came out of different loops may be equal.
+    simplify::run(program, settings);
+}
+
+fn hoist_from_loops(values: &Values, block: &mut Block) {
+    for mut instruction in std::mem::take(&mut block.instructions) {
+        instruction.blocks.iter_mut().for_each(|inner| hoist_from_loops(values, inner));
+        if instruction.op.is_loop() {
+            let body = &mut instruction.blocks[0];
+            let mut hoister = Hoister { values, varying: HashSet::new(), leaving: HashSet::new() };
+            hoister.find_varying(body);
+            hoister.choose(body, true);
+            hoister.extract(body, &mut block.instructions);
+        }
+        block.instructions.push(instruction);
+    }
+}
+
+/// Works on one loop's body, and the branches in it.
+struct Hoister<'a> {
+    values: &'a Values,
+    /// The values that have to be computed inside the loop.
+    varying: HashSet<Value>,
+    /// The values that have to be there before it.
+    leaving: HashSet<Value>,
+}
+
+fn branches(instruction: &Instruction) -> &[Block] {
+    if instruction.op == Op::If { &instruction.blocks } else { &[] }
+}
+
+impl Hoister<'_> {
+    fn find_varying(&mut self, block: &Block) {
+        self.varying.extend(&block.parameters);
+        for instruction in &block.instructions {
+            branches(instruction).iter().for_each(|branch| self.find_varying(branch));
+            let uses = instruction.uses(self.values);
+            if !self.is_safe_anywhere(instruction) || uses.iter().any(|value| self.varying.contains(value)) {
+                self.varying.extend(&instruction.results);
+            }
+        }
+    }
+
+    fn is_safe_anywhere(&self, Instruction { op, operands, results, .. }: &Instruction) -> bool {
+        // A primitive with a run-time size or position may rely on a check that comes before it.
+        let is_constant = |value: &Value| self.values[*value].ty.symbols().next().is_none();
+        let needs_no_check = || op.numbers().is_empty() && operands.iter().chain(results).all(is_constant);
+        op.effect() == Effect::Pure && (!op.is_primitive() || needs_no_check())
+    }
+
+    fn choose(&mut self, block: &Block, runs_every_trip: bool) {
+        for instruction in block.instructions.iter().rev() {
+            branches(instruction).iter().for_each(|branch| self.choose(branch, false));
+            let &[result] = &instruction.results[..] else { continue };
+            let gains = match instruction.op {
+                Op::Copy => runs_every_trip || self.values.tensor(result).placement != Placement::CPU,
+                Op::Host(_) | Op::Reduce(..) | Op::Contract | Op::Attention { .. } => runs_every_trip,
+                _ => false,
+            };
+            if !self.varying.contains(&result) && (gains || self.leaving.contains(&result)) {
+                self.leaving.extend(instruction.uses(self.values).into_iter().chain([result]));
+            }
+        }
+    }
+
+    fn extract(&self, block: &mut Block, before_loop: &mut Vec<Instruction>) {
+        for mut instruction in std::mem::take(&mut block.instructions) {
+            if instruction.op == Op::If {
+                instruction.blocks.iter_mut().for_each(|branch| self.extract(branch, before_loop));
+            }
+            let leaves = instruction.results.iter().any(|result| self.leaving.contains(result));
+            if leaves { &mut *before_loop } else { &mut block.instructions }.push(instruction);
+        }
+    }
+}

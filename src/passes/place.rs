@@ -1,0 +1,90 @@
+//! Gives each unplaced tensor a device.
+//!
+//! What can be made anywhere (a loaded file, `zeros` and its kin, and views of and elementwise work on those) is made
+//! where it is used, if that is one device. The rest goes to the default device.
+//!
+//! Before:
+//! ```text
+//! %1 = fill %0 : f32[8]
+//! %3 = mul %2, %1 : f32[8] @cuda(0)
+//! ```
+//! After:
+//! ```text
+//! %1 = fill %0 : f32[8] @cuda(0)
+//! %3 = mul %2, %1 : f32[8] @cuda(0)
+//! ```
+
+use std::collections::{HashMap, HashSet};
+
+use tl_runtime::device::DeviceId;
+
+use super::{Pass, Settings};
+use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Type, Value, Values};
+
+pub const PASS: Pass = Pass { name: "place", run, produces: Stage::Placed };
+
+fn run(program: &mut Program, settings: &Settings) {
+    let portable = portable_tensors(program);
+    let default = settings.default_device;
+    Placer { values: &mut program.values, portable, wanted: HashMap::new(), default }.block(&program.body);
+}
+
+fn is_unplaced(values: &Values, value: Value) -> bool {
+    values[value].ty.as_tensor().is_some_and(|tensor| tensor.placement == Placement::Unplaced)
+}
+
+fn portable_tensors(Program { values, body, .. }: &Program) -> HashSet<Value> {
+    let mut portable = HashSet::new();
+    body.walk(&mut |Instruction { op, operands, results, .. }| {
+        let is_portable = match op {
+            Op::Fill | Op::Iota(_) | Op::Copy => true,
+            Op::Map(_) | Op::View(_) | Op::Reshape => {
+                operands.iter().all(|operand| !values.is_tensor(*operand) || portable.contains(operand))
+            }
+            _ => false,
+        };
+        if is_portable && is_unplaced(values, results[0]) {
+            portable.insert(results[0]);
+        }
+    });
+    portable
+}
+
+struct Placer<'a> {
+    values: &'a mut Values,
+    portable: HashSet<Value>,
+    /// Where each portable tensor is to be made, going by the uses seen so far.
+    wanted: HashMap<Value, Option<DeviceId>>,
+    default: DeviceId,
+}
+
+impl Placer<'_> {
+    /// Goes backwards, so that a tensor's users are placed before it is.
+    fn block(&mut self, block: &Block) {
+        for instruction in block.instructions.iter().rev() {
+            instruction.results.iter().for_each(|&result| self.settle(result));
+            instruction.blocks.iter().for_each(|inner| self.block(inner));
+            let site = match instruction.op {
+                // The host reads a tensor wherever it is.
+                Op::Host(_) => continue,
+                Op::Copy | Op::Stage => self.values.tensor(instruction.results[0]).device(),
+                ref op if op.is_primitive() => self.values.tensor(instruction.results[0]).device(),
+                // What a loop or a branch passes on unplaced is not portable.
+                _ => self.default,
+            };
+            for operand in instruction.operands.iter().filter(|operand| self.portable.contains(operand)) {
+                let wanted = self.wanted.entry(*operand).or_insert(Some(site));
+                *wanted = wanted.filter(|device| *device == site);
+            }
+        }
+        block.parameters.iter().for_each(|&parameter| self.settle(parameter));
+    }
+
+    fn settle(&mut self, value: Value) {
+        if let Type::Tensor(tensor) = &mut self.values[value].ty
+            && tensor.placement == Placement::Unplaced
+        {
+            tensor.placement = Placement::On(self.wanted.get(&value).copied().flatten().unwrap_or(self.default));
+        }
+    }
+}

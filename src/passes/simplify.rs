@@ -1,0 +1,130 @@
+//! Drops operations that change nothing or that nothing uses, and shares equal ones.
+//!
+//! Before:
+//! ```text
+//! %1 = reshape %0 : f32[8]
+//! %2 = exp %1 : f32[8]
+//! %3 = exp %0 : f32[8]          # %0 is f32[8]
+//! %4 = add %2, %3 : f32[8]
+//! ```
+//! After:
+//! ```text
+//! %1 = exp %0 : f32[8]
+//! %2 = add %1, %1 : f32[8]
+//! ```
+//! Arithmetic identities are left to fusion, which sees through views and broadcast constants.
+
+use std::collections::HashMap;
+
+use tl_runtime::host::Effect;
+
+use super::{Pass, Settings, unused};
+use crate::ir::{Block, Elementwise, Instruction, Op, Program, Stage, Type, Value, Values, Window};
+
+pub const PASS: Pass = Pass { name: "simplify", run, produces: Stage::Local };
+
+pub fn run(program: &mut Program, _: &Settings) {
+    let (replacements, reshaped, computed) = Default::default();
+    Simplifier { values: &mut program.values, replacements, reshaped, computed }.block(&mut program.body);
+    unused::remove(program);
+}
+
+type Key = (Op, Vec<Value>, Type);
+
+struct Simplifier<'a> {
+    values: &'a mut Values,
+    replacements: HashMap<Value, Value>,
+    /// The source of each reshape.
+    reshaped: HashMap<Value, Value>,
+    /// What is in scope and may be shared.
+    computed: HashMap<Key, Value>,
+}
+
+impl Simplifier<'_> {
+    fn block(&mut self, block: &mut Block) {
+        let mut added = Vec::new();
+        block.instructions.retain_mut(|instruction| {
+            let replacements = &self.replacements;
+            instruction.replace_uses(self.values, &|value| replacements.get(&value).copied().unwrap_or(value));
+            self.nested_blocks(instruction);
+            self.merge_reshapes(instruction);
+            let Some(equal) = self.unchanged(instruction).or_else(|| self.share(instruction, &mut added)) else {
+                return true;
+            };
+            self.replace(instruction.results[0], equal);
+            false
+        });
+        for key in &added {
+            self.computed.remove(key);
+        }
+    }
+
+    fn replace(&mut self, value: Value, equal: Value) {
+        if self.values[equal].name.is_none() {
+            self.values[equal].name = self.values[value].name.clone();
+        }
+        self.replacements.insert(value, equal);
+    }
+
+    fn nested_blocks(&mut self, instruction: &mut Instruction) {
+        if instruction.op.is_loop() {
+            self.stop_carrying_constants(instruction);
+        }
+        // Timed work must not borrow results from outside.
+        let hidden = (instruction.op == Op::Timed).then(|| std::mem::take(&mut self.computed));
+        instruction.blocks.iter_mut().for_each(|block| self.block(block));
+        if let Some(computed) = hidden {
+            self.computed = computed;
+        }
+    }
+
+    /// A value that a loop passes on untouched is the one that it started with.
+    fn stop_carrying_constants(&mut self, instruction: &Instruction) {
+        let (carried, next) = (instruction.carried(), &instruction.blocks[0].yielded()[1..]);
+        for (position, &parameter) in carried.iter().enumerate() {
+            let (first, last) = (instruction.operands[position + 1], instruction.results[position]);
+            let is_size = || carried.iter().any(|&other| self.values[other].ty.symbols().any(|s| s == parameter));
+            if next[position] == parameter && self.values[first].ty == self.values[parameter].ty && !is_size() {
+                self.replace(parameter, first);
+                self.replace(last, first);
+            }
+        }
+    }
+
+    fn merge_reshapes(&mut self, Instruction { op, operands, results, .. }: &mut Instruction) {
+        if *op == Op::Reshape {
+            operands[0] = self.reshaped.get(&operands[0]).copied().unwrap_or(operands[0]);
+            self.reshaped.insert(results[0], operands[0]);
+        }
+    }
+
+    /// The operand that the result is sure to equal.
+    fn unchanged(&self, Instruction { op, operands, results, .. }: &Instruction) -> Option<Value> {
+        let result = self.values[*results.first()?].ty.as_tensor()?;
+        let operand = match op {
+            Op::Reshape => operands[0],
+            // A cast to a narrow dtype rounds what a fused kernel holds in a wider one.
+            Op::Map(Elementwise::Cast) if !result.dtype.is_narrow() => operands[0],
+            Op::View(window) if *window == Window::identity(result.rank()) => operands[0],
+            Op::Update(window) if *window == Window::identity(result.rank()) => operands[1],
+            _ => return None,
+        };
+        (self.values.tensor(operand) == result).then_some(operand)
+    }
+
+    /// The result of an equal instruction in scope. If there is none, this one becomes it.
+    fn share(&mut self, instruction: &Instruction, added: &mut Vec<Key>) -> Option<Value> {
+        let &[result] = &instruction.results[..] else { return None };
+        // Two tensors of zeros are usually about to be updated apart, and filling one costs no more than copying it.
+        if instruction.op.effect() > Effect::MayFail || instruction.op == Op::Fill {
+            return None;
+        }
+        let key = (instruction.op.clone(), instruction.operands.clone(), self.values[result].ty.clone());
+        let earlier = self.computed.get(&key).copied();
+        if earlier.is_none() {
+            self.computed.insert(key.clone(), result);
+            added.push(key);
+        }
+        earlier
+    }
+}

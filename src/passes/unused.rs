@@ -1,0 +1,99 @@
+//! Removes the work, and the carried values, that no effect of the program depends on.
+
+use tl_runtime::host::Effect;
+
+use crate::ir::{Block, Instruction, Op, Program, Value, Values};
+
+pub fn remove(program: &mut Program) {
+    let mut liveness = Liveness { values: &program.values, live: vec![false; program.values.len()], has_grown: true };
+    // One backward walk is not enough for a value that matters only on a later trip.
+    while std::mem::take(&mut liveness.has_grown) {
+        liveness.mark_block(&program.body);
+    }
+    liveness.sweep(&mut program.body);
+}
+
+struct Liveness<'a> {
+    values: &'a Values,
+    live: Vec<bool>,
+    has_grown: bool,
+}
+
+impl Liveness<'_> {
+    fn is_live(&self, value: &Value) -> bool {
+        self.live[value.index()]
+    }
+
+    fn mark(&mut self, value: Value) {
+        if !std::mem::replace(&mut self.live[value.index()], true) {
+            self.has_grown = true;
+            self.values[value].ty.symbols().for_each(|symbol| self.mark(symbol));
+        }
+    }
+
+    /// Says whether the block has an effect.
+    fn mark_block(&mut self, block: &Block) -> bool {
+        let mut block_has_effect = false;
+        for instruction in block.instructions.iter().rev().filter(|instruction| instruction.op != Op::Yield) {
+            let is_used = instruction.results.iter().any(|result| self.is_live(result));
+            self.mark_passed_on(instruction);
+            let mut has_effect = instruction.op.effect() == Effect::Writes;
+            for inner in &instruction.blocks {
+                has_effect |= self.mark_block(inner);
+            }
+            if is_used || has_effect {
+                self.mark_needs(instruction);
+            }
+            block_has_effect |= has_effect;
+        }
+        block_has_effect
+    }
+
+    /// Marks what a branch or a loop passes on for the results and parameters that are live.
+    fn mark_passed_on(&mut self, instruction: &Instruction) {
+        for (position, result) in instruction.results.iter().enumerate() {
+            let mut together = vec![*result];
+            match (&instruction.op, &instruction.blocks[..]) {
+                (Op::If, branches) => together.extend(branches.iter().map(|branch| branch.yielded()[position])),
+                (Op::For | Op::While, [body]) => {
+                    let carried = instruction.carried()[position];
+                    if self.is_live(&carried) {
+                        self.mark(*result);
+                    }
+                    together.extend([carried, instruction.operands[position + 1], body.yielded()[position + 1]]);
+                }
+                _ => return,
+            }
+            if self.is_live(result) {
+                together.into_iter().for_each(|value| self.mark(value));
+            }
+        }
+    }
+
+    /// Marks what an instruction needs in order to run at all.
+    fn mark_needs(&mut self, Instruction { op, operands, results, blocks, .. }: &Instruction) {
+        let needs = match op {
+            Op::If => vec![operands[0]],
+            Op::For | Op::While => vec![operands[0], blocks[0].yielded()[0]],
+            Op::Timed => [operands, blocks[0].yielded()].concat(),
+            _ => [&operands[..], &op.numbers(), results].concat(),
+        };
+        needs.into_iter().for_each(|value| self.mark(value));
+    }
+
+    fn sweep(&self, block: &mut Block) {
+        block.instructions.retain_mut(|instruction| {
+            instruction.blocks.iter_mut().for_each(|inner| self.sweep(inner));
+            if matches!(instruction.op, Op::If | Op::For | Op::While) {
+                let kept: Vec<bool> = instruction.results.iter().map(|result| self.is_live(result)).collect();
+                instruction.retain_results(&kept);
+            }
+            has_effect(instruction) || instruction.results.iter().any(|result| self.is_live(result))
+        });
+    }
+}
+
+fn has_effect(instruction: &Instruction) -> bool {
+    let mut inner = instruction.blocks.iter().flat_map(|block| &block.instructions);
+    instruction.op.effect() == Effect::Writes || inner.any(|inner| inner.op != Op::Yield && has_effect(inner))
+}

@@ -1,0 +1,12 @@
+//! The tests of the `tl` command. `cargo test --test suite -- NAME` runs some; `BLESS=1` rewrites the golden files.
+
+mod golden;
+mod programs;
+mod support;
+
+use libtest_mimic::Arguments;
+
+fn main() -> std::process::ExitCode {
+    let trials = [golden::trials(), programs::trials()];
+    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
+}

@@ -1,0 +1,109 @@
+//! The programs in `tests/programs/`, each run on the CPU and in the simulator.
+//!
+//! A program prints what its `.out` file holds, floats to 2e-4. Its comments say the rest:
+//! - `# flags: ...` adds to the command line;
+//! - `# report: 1 <= launches <= 24 and peak < 16 * MiB` must hold for the totals of `--report`;
+//! - `# fails: WORDS`, instead of an `.out` file, is the line of a run-time error that has these words;
+//! - `# tiny: 1e-30` is the difference below which floats are equal, 2e-5 if not given.
+
+use libtest_mimic::Trial;
+use serde_json::Value;
+
+use crate::support::{Backend, Case, outcome, root};
+
+pub fn trials() -> Vec<Trial> {
+    let on = |backend: Backend, label: &'static str| {
+        Case::all(&root().join("tests/programs")).into_iter().map(move |case| {
+            Trial::test(format!("{}/{label}", case.name()), move || {
+                run(&case, backend);
+                Ok(())
+            })
+        })
+    };
+    on(Backend::Cpu, "cpu").chain(on(Backend::Simulator, "simulator")).collect()
+}
+
+fn run(case: &Case, backend: Backend) {
+    let report = tempfile::NamedTempFile::new().unwrap();
+    let result = outcome(case.command(backend, "run").arg("--report").arg(report.path()));
+    if let [words] = case.marks("fails")[..] {
+        assert_eq!((result.status, result.stdout.as_str()), (Some(1), ""), "{}", result.stderr);
+        let (title, shown) = result.stderr.split_once('\n').unwrap();
+        assert!(words.split_whitespace().all(|word| title.contains(word)), "{}", result.stderr);
+        assert!(shown.contains("# fails:"), "it shows another line: {}", result.stderr);
+        return;
+    }
+    assert_eq!((result.status, result.stderr.as_str()), (Some(0), ""));
+    let tiny = case.marks("tiny").first().map_or(2e-5, |tiny| tiny.parse().unwrap());
+    assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &result.stdout, tiny);
+    let report: Value = serde_json::from_reader(report).unwrap();
+    for claim in case.marks("report").iter().flat_map(|claims| claims.split(" and ")) {
+        assert!(holds(claim, &report), "not {claim}: {report:#}");
+    }
+}
+
+pub fn assert_same_output(expected: &str, found: &str, tiny: f64) {
+    let words = |text: &str| -> Vec<String> {
+        let spaced = "[]{},".chars().fold(text.to_owned(), |text, mark| text.replace(mark, &format!(" {mark} ")));
+        spaced.split_whitespace().map(str::to_owned).collect()
+    };
+    let float =
+        |word: &str| word.parse::<f64>().ok().filter(|value| value.is_finite() && word.parse::<i128>().is_err());
+    let is_close = |(a, b): (f64, f64)| (a - b).abs() <= tiny.max(2e-4 * a.abs().max(b.abs()));
+    let is_same = |(a, b): (&String, &String)| a == b || float(a).zip(float(b)).is_some_and(is_close);
+    assert_eq!(expected.lines().count(), found.lines().count(), "it printed:\n{found}");
+    for (number, (expected, found)) in expected.lines().zip(found.lines()).enumerate() {
+        let (a, b) = (words(expected), words(found));
+        let matches = a.len() == b.len() && a.iter().zip(&b).all(is_same);
+        assert!(matches, "line {}:\nexpected {expected}\n   found {found}", number + 1);
+    }
+}
+
+/// A chain of comparisons between sums of products.
+fn holds(claim: &str, report: &Value) -> bool {
+    let words: Vec<&str> = claim.split_whitespace().collect();
+    let is_comparison = |word: &&str| ["==", "<", "<=", ">", ">="].contains(word);
+    let product =
+        |words: &[&str]| words.iter().filter(|word| **word != "*").map(|word| total(word, report)).product::<u64>();
+    let sides: Vec<u64> =
+        words.split(is_comparison).map(|side| side.split(|word| *word == "+").map(product).sum()).collect();
+    assert!(sides.len() > 1, "`{claim}` compares nothing");
+    words.iter().copied().filter(is_comparison).zip(sides.windows(2)).all(|(comparison, pair)| match comparison {
+        "==" => pair[0] == pair[1],
+        "<" => pair[0] < pair[1],
+        "<=" => pair[0] <= pair[1],
+        ">" => pair[0] > pair[1],
+        _ => pair[0] >= pair[1],
+    })
+}
+
+pub fn total(name: &str, report: &Value) -> u64 {
+    let entries = |list: &str| report[list].as_array().unwrap().iter();
+    let sum = |list: &str, field: &str, keep: fn(&Value) -> bool| {
+        entries(list).filter(|entry| keep(entry)).map(|entry| entry[field].as_u64().unwrap()).sum()
+    };
+    let peak = |prefix: &str| {
+        let peaks = report["peak_bytes"].as_object().unwrap().iter();
+        peaks
+            .filter(|(device, _)| device.starts_with(prefix))
+            .map(|(_, bytes)| bytes.as_u64().unwrap())
+            .max()
+            .unwrap_or(0)
+    };
+    match name {
+        "KiB" => 1 << 10,
+        "MiB" => 1 << 20,
+        "up_bytes" => sum("transfers", "bytes", |copy| copy["from"] == "cpu"),
+        "up_count" => sum("transfers", "count", |copy| copy["from"] == "cpu"),
+        "down_bytes" => sum("transfers", "bytes", |copy| copy["to"] == "cpu"),
+        "down_count" => sum("transfers", "count", |copy| copy["to"] == "cpu"),
+        "unpinned_count" => sum("transfers", "count", |copy| copy["pinned"] != true),
+        "syncs" => sum("syncs", "count", |_| true),
+        "launches" => sum("kernels", "launches", |_| true),
+        "kernels" => entries("kernels").count() as u64,
+        "peak" => peak(""),
+        "gpu_peak" => peak("cuda"),
+        "pinned_peak" => peak("pinned"),
+        number => number.replace('_', "").parse().unwrap_or_else(|_| panic!("the report has no total `{number}`")),
+    }
+}

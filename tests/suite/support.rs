@@ -1,0 +1,83 @@
+//! Runs the `tl` binary as a user would, on the CPU or against the simulated GPUs.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backend {
+    /// The interpreter stands in for every GPU.
+    Cpu,
+    /// Real NVRTC and the simulated driver, with `cuda` as the default device.
+    Simulator,
+}
+
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// `tl`, with nothing in its environment that the person who runs the tests may have set.
+pub fn tl(backend: Backend) -> Command {
+    let binary = env!("CARGO_BIN_EXE_tl");
+    let (mut command, device, gpu) = match backend {
+        Backend::Cpu => (Command::new(binary), "cpu", "off"),
+        Backend::Simulator => (Command::new(root().join("tests/cuda-sim/run")), "cuda", "require"),
+    };
+    if backend == Backend::Simulator {
+        command.arg(binary);
+    }
+    command.env("TL_DEVICE", device).env("TL_GPU", gpu).current_dir(root()).stdin(Stdio::null());
+    command.env("TL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernel-cache"));
+    command
+}
+
+pub fn outcome(command: &mut Command) -> Outcome {
+    let output = command.output().expect("the command starts");
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// A program in a folder of tests.
+pub struct Case {
+    pub path: PathBuf,
+    source: String,
+}
+
+impl Case {
+    /// Every program under `folder`, except those in `lib` folders, which are there to be imported.
+    pub fn all(folder: &Path) -> Vec<Self> {
+        let mut paths: Vec<PathBuf> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        let cases = paths.into_iter().flat_map(|path| match path.extension() {
+            None if path.is_dir() && !path.ends_with("lib") => Self::all(&path),
+            Some(extension) if extension == "tl" => {
+                vec![Self { source: String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned(), path }]
+            }
+            _ => Vec::new(),
+        });
+        cases.collect()
+    }
+
+    pub fn name(&self) -> String {
+        self.path.strip_prefix(root().join("tests")).unwrap().with_extension("").display().to_string()
+    }
+
+    /// What follows each `# label:` comment.
+    pub fn marks(&self, label: &str) -> Vec<&str> {
+        let mark = format!("# {label}:");
+        self.source.lines().filter_map(|line| Some(line.split_once(&mark)?.1.trim())).collect()
+    }
+
+    /// `tl VERB` on this program, from its own folder, with its `# flags:`.
+    pub fn command(&self, backend: Backend, verb: &str) -> Command {
+        let mut command = tl(backend);
+        command.current_dir(self.path.parent().unwrap()).arg(verb).arg(self.path.file_name().unwrap());
+        command.args(self.marks("flags").iter().flat_map(|flags| flags.split_whitespace()));
+        command
+    }
+}
