@@ -21,7 +21,9 @@ def check(result):
 
 def compile_file(name, *options):
     """Returns the CUBIN, the PTX and the log. The bindings are not used here, because they load only NVRTC 13."""
-    nvrtc, program = ctypes.CDLL(os.environ["TL_NVRTC"]), ctypes.c_void_p()
+    path = Path(os.environ["TL_NVRTC"])
+    ctypes.CDLL(str(next(path.parent.glob("libnvrtc-builtins.so.*"))))
+    nvrtc, program = ctypes.CDLL(str(path)), ctypes.c_void_p()
 
     def output(kind):
         size = ctypes.c_size_t()

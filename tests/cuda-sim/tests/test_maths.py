@@ -89,6 +89,10 @@ def test_integer_function(name, suffix):
     np.testing.assert_array_equal(apply(f"{name}_{suffix}", x.dtype, x, y), reference(name, INTEGER_REFERENCES, x, y))
 
 
+def fields(word, dtype):
+    return np.uint32([word]).view(dtype).astype(np.int64)
+
+
 BIT_TRICKS = [
     ("high", "u32 i32 u64 i64", lambda x, y, bits: x * y >> bits),
     ("ones", "u32 u64", lambda x, _, bits: x.bit_count()),
@@ -100,6 +104,8 @@ BIT_TRICKS = [
     ("ptx_guarded", "u32", lambda x, y, bits: min(x, y)),
     ("ptx_extract", "u32", lambda x, _, bits: ((x >> 4 & 255 ^ 128) - 128) % 2**bits),
     ("ptx_insert", "u32", lambda x, y, bits: x & ~0xF00 | y % 16 << 8),
+    ("ptx_dot_of_bytes", "u32", lambda x, y, bits: fields(x, "u1") @ fields(y, "u1") + 5),
+    ("ptx_dot_of_halves", "u32", lambda x, y, bits: fields(x, "i2") @ fields(y, "u1")[2:] % 2**bits),
     ("ptx_indexed", "u32", lambda x, y, bits: x & 1 or y),
 ]
 

@@ -273,7 +273,7 @@ def product_in_place(wrong):
     Blas(0).call("Sgemm_v2", 0, 0, 8, 8, 8, ONE, data, 8, data, 8, ONE, data if wrong else Array(64), 8)
 
 
-@caught("(?s)unknown instruction.*dp4a.*kernel unknown")
+@caught("(?s)unknown instruction.*vabsdiff4.*kernel unknown")
 def unknown_instruction(wrong):
     run("unknown" if wrong else "known", 1, 1, Array(1))
 

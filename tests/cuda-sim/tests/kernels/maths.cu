@@ -56,6 +56,8 @@ PTX(is_finite, "testp.finite.f32 p, %0; selp.u32 %0, 1, 0, p;")
 PTX(guarded, "setp.lo.u32 p, %0, %1; @!p mov.u32 %0, %1;")
 PTX(extract, "bfe.s32 %0, %0, 4, 8;")
 PTX(insert, "bfi.b32 %0, %1, %0, 8, 4;")
+PTX(dot_of_bytes, "dp4a.u32.u32 %0, %0, %1, 5;")
+PTX(dot_of_halves, "dp2a.hi.s32.u32 %0, %0, %1, 0;")
 PTX(indexed, "{ and.b32 %0, %0, 1; T: .branchtargets A, B; brx.idx %0, T; A: mov.u32 %0, %1; B: }")
 
 #define CAST(NAME, FROM, TO, VALUE)                               \

@@ -75,5 +75,5 @@ extern "C" __global__ void half_shuffle(float* out, unsigned members) {
 extern "C" __global__ void __launch_bounds__(128) bounded(float* out) { out[threadIdx.x] = 0; }
 
 extern "C" __global__ void known(unsigned* out) { asm("popc.b32 %0, %1;" : "=r"(*out) : "r"(*out)); }
-extern "C" __global__ void unknown(unsigned* out) { asm("dp4a.u32.u32 %0, %1, %1, %1;" : "=r"(*out) : "r"(*out)); }
+extern "C" __global__ void unknown(unsigned* out) { asm("vabsdiff4.u32.u32.u32 %0, %1, %1, %1;" : "=r"(*out) : "r"(*out)); }
 extern "C" __global__ void unknown_modifier(unsigned* out) { asm("add.sat.s32 %0, %1, %1;" : "=r"(*out) : "r"(*out)); }
