@@ -146,27 +146,27 @@ unsafe fn load<V: Vector, E: Element>(from: *const E) -> V {
 #[inline(always)]
 pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) {
     let (right, apart) = (few.right.cast::<E>(), few.columns.div_ceil(STREAMS));
-    let whole = few.depth / V::LANES * V::LANES;
+    let (whole, ahead) = (few.depth / V::LANES * V::LANES, Ahead::new::<E>(right.steps[0], few.depth));
     for first in 0..apart {
         // A stream that has run out repeats the last column, and its sums are dropped.
         let lines: [_; STREAMS] =
             std::array::from_fn(|stream| right.at((first + stream * apart).min(few.columns - 1), 0));
-        let ahead = ahead_bytes::<E>(right.steps[0], few.depth);
+
         let mut sums = [[V::splat(V::Lane::default()); ROWS]; STREAMS];
         // SAFETY: every access is inside the blocks.
         unsafe {
             for k in (0..whole).step_by(V::LANES) {
                 for stream in 0..STREAMS {
-                    prefetch(lines[stream].add(k).wrapping_byte_offset(ahead));
+                    ahead.prefetch(lines[stream], k);
                     let elements = load::<V, E>(lines[stream].add(k));
-                    for row in 0..ROWS {
-                        sums[stream][row] = elements.mul_add(V::load(few.left.at(row, 0).add(k)), sums[stream][row]);
+                    for (row, sum) in sums[stream].iter_mut().enumerate() {
+                        *sum = elements.mul_add(V::load(few.left.at(row, 0).add(k)), *sum);
                     }
                 }
             }
             for stream in 0..STREAMS {
-                for row in 0..ROWS {
-                    let (mut sum, column) = (sums[stream][row].sum(), first + stream * apart);
+                for (row, lanes) in sums[stream].into_iter().enumerate() {
+                    let (mut sum, column) = (lanes.sum(), first + stream * apart);
                     for k in whole..few.depth {
                         sum = sum.plus(
                             few.left.at(row, k).read().times(lines[stream].add(k).read_unaligned().widen().cast()),
@@ -181,13 +181,29 @@ pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) 
     }
 }
 
-/// Where a stream that reads `length` elements of each line, `step` apart, will be after about [`AHEAD_BYTES`].
-#[inline(always)]
-fn ahead_bytes<E>(step: isize, length: usize) -> isize {
-    if step == length as isize {
-        return AHEAD_BYTES as isize;
+/// Follows a stream that reads part of each line, from the end of one part to the start of the next.
+#[derive(Clone, Copy)]
+struct Ahead {
+    /// From this position on, [`AHEAD_BYTES`] further is one more line further.
+    turn: usize,
+    before_turn: isize,
+    after_turn: isize,
+}
+
+impl Ahead {
+    /// The stream reads `length` elements of each line, and the lines start `step` apart.
+    #[inline(always)]
+    fn new<E>(step: isize, length: usize) -> Self {
+        let (distance, length) = (AHEAD_BYTES / size_of::<E>(), length.max(1));
+        let before_turn = (distance / length) as isize * step + (distance % length) as isize;
+        Self { turn: length - distance % length, before_turn, after_turn: before_turn + step - length as isize }
     }
-    AHEAD_BYTES.div_ceil(length.max(1) * size_of::<E>()) as isize * step * size_of::<E>() as isize
+
+    #[inline(always)]
+    fn prefetch<E>(self, line: *const E, position: usize) {
+        let offset = if position < self.turn { self.before_turn } else { self.after_turn };
+        prefetch(line.wrapping_add(position).wrapping_offset(offset));
+    }
 }
 
 /// For a matrix that is contiguous along its columns.
@@ -214,14 +230,14 @@ unsafe fn add_scaled<V: Vector, E: Element, const ROWS: usize, const STEPS: usiz
     steps: [usize; STEPS],
 ) {
     let (right, whole) = (few.right.cast::<E>(), few.columns / V::LANES * V::LANES);
-    let (lines, ahead) = (steps.map(|k| right.at(0, k)), ahead_bytes::<E>(right.steps[1], few.columns));
+    let (lines, ahead) = (steps.map(|k| right.at(0, k)), Ahead::new::<E>(right.steps[1], few.columns));
     // SAFETY: every access is inside the blocks.
     unsafe {
         let factors: [_; ROWS] = std::array::from_fn(|row| steps.map(|k| few.left.at(row, k).read()));
         let mut elements = [V::splat(V::Lane::default()); STEPS];
         for column in (0..whole).step_by(V::LANES) {
             for step in 0..STEPS {
-                prefetch(lines[step].add(column).wrapping_byte_offset(ahead));
+                ahead.prefetch(lines[step], column);
                 elements[step] = load::<V, E>(lines[step].add(column));
             }
             for (row, factors) in factors.iter().enumerate() {

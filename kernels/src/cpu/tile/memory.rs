@@ -177,7 +177,7 @@ pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instructio
         if start != block.start.cast() || step == 0 || !frame.fits_register(block) {
             let register = Strided { start: start.cast(), steps: [(size[1] * step) as isize, step as isize] };
             // SAFETY: a launch's stores are in bounds, and a register holds a tile.
-            unsafe { copy_block::<S, _, _>(register, block, size, #[inline(always)] |x| E::narrow(x)) };
+            unsafe { copy_block::<S, _, _>(register, block, size, E::narrow) };
         }
     }))
 }
