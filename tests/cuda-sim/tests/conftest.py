@@ -16,6 +16,7 @@ def gpu():
 @pytest.fixture
 def isolated(tmp_path):
     """Runs a function in a process of its own, with CUDA_SIM_* settings, and returns its exit status and stderr."""
+
     def run(function, *arguments, **settings):
         log = tmp_path / "stderr"
         settings = {f"CUDA_SIM_{name.upper()}": str(value) for name, value in settings.items()}

@@ -54,10 +54,56 @@ FLOAT_REFERENCES = {
     "rsqrt": lambda x, _: 1 / np.sqrt(x),
     "not_less": lambda x, y: ~(x < y),
 }
-EXACT = """add subtract multiply divide negative fmod sqrt reciprocal floor ceil rint trunc fabs copysign fmin fmax
-    less not_equal not_less logical_xor isnan isinf isfinite""".split()
-APPROXIMATE = """exp exp2 expm1 log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos arctan arctan2
-    erf erfc power hypot rsqrt cbrt""".split()
+EXACT = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "negative",
+    "fmod",
+    "sqrt",
+    "reciprocal",
+    "floor",
+    "ceil",
+    "rint",
+    "trunc",
+    "fabs",
+    "copysign",
+    "fmin",
+    "fmax",
+    "less",
+    "not_equal",
+    "not_less",
+    "logical_xor",
+    "isnan",
+    "isinf",
+    "isfinite",
+]
+APPROXIMATE = [
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "arcsin",
+    "arccos",
+    "arctan",
+    "arctan2",
+    "erf",
+    "erfc",
+    "power",
+    "hypot",
+    "rsqrt",
+    "cbrt",
+]
 
 
 @pytest.mark.parametrize("suffix", FLOATS)
@@ -78,8 +124,22 @@ INTEGER_REFERENCES = {
     "shift_right": lambda x, y: x >> (y & 7),
     "field": lambda x, _: (x >> 3) & 15,
 }
-INTEGER_UFUNCS = """add subtract multiply negative fmod minimum maximum absolute
-    bitwise_and bitwise_or bitwise_xor invert less greater_equal""".split()
+INTEGER_UFUNCS = [
+    "add",
+    "subtract",
+    "multiply",
+    "negative",
+    "fmod",
+    "minimum",
+    "maximum",
+    "absolute",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "invert",
+    "less",
+    "greater_equal",
+]
 
 
 @pytest.mark.parametrize("suffix", INTEGERS)
@@ -137,8 +197,8 @@ def test_directed_rounding(name, suffixes, function, direction):
             assert sign * Fraction(float(neighbour)) < sign * exact <= sign * Fraction(float(found))
 
 
-@pytest.mark.parametrize("target", "f32 f64 i8 u8 i32 i64 bool".split())
-@pytest.mark.parametrize("source", "f32 f64 i8 u8 i32 i64".split())
+@pytest.mark.parametrize("target", ["f32", "f64", "i8", "u8", "i32", "i64", "bool"])
+@pytest.mark.parametrize("source", ["f32", "f64", "i8", "u8", "i32", "i64"])
 def test_cast(source, target):
     x, _ = (floats if source in FLOATS else integers)(TYPES[source])
     if source in FLOATS and target in INTEGERS:
