@@ -1,8 +1,11 @@
 //! Holds the CPU back end to the reference, at every SIMD level that the machine has.
 
-use tl_kernels::Fault;
+use tl_kernels::BinaryOp::{Add, Mul};
+use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
 use tl_kernels::cpu::{Compiled, Level, Threads};
-use tl_kernels::samples::{self, Sample};
+use tl_kernels::samples::products::{self, Heads, Layout};
+use tl_kernels::samples::{self, Builder, Sample, maps, rows};
+use tl_kernels::{Dim, Fault, Form, Node, ReduceOp, Scalar, UnaryOp};
 
 /// Inputs start at odd addresses, as mapped weights may.
 fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
@@ -35,4 +38,130 @@ fn check(samples: impl IntoIterator<Item = Sample>) {
 #[test]
 fn shared_samples() {
     check(samples::all());
+}
+
+#[test]
+fn maps_of_many_tiles() {
+    check([maps::bias_gelu(25, 1030), maps::bias_gelu(5000, 3), maps::transpose(200, 270), maps::swing(30_000)]);
+    check([maps::padded(90, 130), maps::embedding(F16, 70, 64, 9), maps::gather(F64, 30_000, 48)]);
+}
+
+#[test]
+fn rows_that_are_many_or_cut_into_pieces() {
+    check([rows::softmax(200, 130), rows::layer_norm(2000, 5), rows::distances(50, 64, 9)]);
+    check([
+        rows::layer_norm(1, 70_001),
+        rows::centred_columns(700, 40),
+        rows::reductions(I64, 1, &[20, 600], &[1, 20]),
+    ]);
+    check([rows::reductions(I64, 0, &[300, 250], &[251, 1])]);
+}
+
+#[test]
+fn rows_too_long_to_keep_their_values() {
+    let mut b = Builder::new("many kept values", Form::Rows { outer: 1 }, &[2, 2000]);
+    let x = b.load(I64, &[2000, 1]);
+    let terms: Vec<_> = (0..100).map(|factor| b.with_constant(Mul, x, factor.into())).collect();
+    let sum = terms.iter().fold(x, |sum, term| b.binary(Add, sum, *term));
+    let total = b.reduce(ReduceOp::Sum, sum);
+    let y = terms.iter().fold(total, |sum, term| b.binary(Add, sum, *term));
+    b.overwrite(x, y);
+    check([b.finish(0.0)]);
+}
+
+#[test]
+fn products_of_few_rows() {
+    for layout in [Layout::Plain, Layout::Transposed] {
+        let sizes = [[1, 150, 530], [2, 2100, 9], [4, 33, 70], [1, 1, 33_000], [7, 144, 100]];
+        check(sizes.map(|sizes| products::linear(F32, layout, sizes)));
+        check([F16, BF16, I8].map(|dtype| products::linear(dtype, layout, [2, 70, 50])));
+    }
+}
+
+#[test]
+fn products_of_many_blocks() {
+    for layout in [Layout::Plain, Layout::Transposed] {
+        check([[150, 70, 9], [50, 530, 3], [9, 9, 2100]].map(|sizes| products::linear(F32, layout, sizes)));
+    }
+    check([products::windows(400, 6, 3, 16), products::convolution(1, 20, 2, 9)]);
+    let (mut b, product) =
+        products::contraction("far apart", [&[], &[66], &[70], &[10]], [(F64, &[1, 0, 66]), (F64, &[0, 1, 70])]);
+    b.store(F64, &[70, 1], product);
+    check([b.finish(4.0)]);
+}
+
+#[test]
+fn attention_over_many_blocks() {
+    let (decoding, prompt) = (Heads { features: 3, ..Heads::causal(3, 2, 1100, 17) }, Heads::causal(2, 70, 110, 3));
+    check([decoding, prompt, Heads { mask: Some(Bool), diagonal: Some(-66), ..prompt }].map(Heads::sample));
+    check([1, 9].map(|queries| Heads { features: 2, ..Heads::causal(1, queries, 9, 0) }.sample()));
+}
+
+#[test]
+fn functions_are_accurate_over_all_floats() {
+    let spread = (0..=u32::MAX).step_by(1_000_003).map(f32::from_bits);
+    let values: Vec<Scalar> = spread.chain((-2000..2000).map(|i| i as f32 * 0.0531)).map(Scalar::F32).collect();
+    let mut b = Builder::new("functions", Form::Map, &[values.len() as i64]);
+    let x = b.load_values(F32, &values, &[1]);
+    for &op in UnaryOp::ALL.iter().filter(|op| op.accepts(F32.computed_as())) {
+        let y = b.unary(op, x);
+        b.store(F32, &[1], y);
+    }
+    check([b.finish(0.0)]);
+}
+
+#[test]
+fn halves_convert_exactly() {
+    for dtype in [F16, BF16] {
+        // Every value of the dtype, and then the ties between them.
+        let exact = (0..=u16::MAX).map(|bits| dtype.read(&bits.to_le_bytes()).bits() as u32);
+        let tie = if dtype == F16 { 1 << 12 } else { 1 << 15 };
+        let values: Vec<Scalar> =
+            exact.flat_map(|bits| [bits, bits | tie]).map(|bits| Scalar::F32(f32::from_bits(bits))).collect();
+        let mut b = Builder::new("halves", Form::Map, &[values.len() as i64]);
+        let x = b.load_values(F32, &values, &[1]);
+        let narrowed = b.node(Node::Narrow(dtype, x));
+        b.store(F32, &[1], narrowed);
+        check([b.finish(0.0)]);
+    }
+}
+
+#[test]
+fn stores_in_place_come_after_every_load() {
+    let mut b = Builder::new("swap", Form::Map, &[512]);
+    let (x, y) = (b.load(F32, &[1]), b.load(F32, &[1]));
+    let negated = b.unary(UnaryOp::Neg, y);
+    b.overwrite(x, negated);
+    b.overwrite(y, x);
+    check([b.finish(0.0)]);
+}
+
+#[test]
+fn a_long_sum_stays_accurate() {
+    let count = 20_000_000;
+    let mut b = Builder::new("long sum", Form::Rows { outer: 0 }, &[count]);
+    let x = b.load_values(F32, &[Scalar::F32(0.1)], &[0]);
+    let sum = b.reduce(ReduceOp::Sum, x);
+    b.store_per_row(F32, &[], sum);
+    let sample = b.finish(0.0);
+    let (outputs, _) = launch(&sample, Level::available().last().unwrap(), &Threads::new(2), false);
+    let error = f32::from_le_bytes(outputs[0][..].try_into().unwrap()) / (count as f32 * 0.1) - 1.0;
+    assert!(error.abs() < 3e-7, "the relative error is {error}");
+}
+
+#[test]
+fn positions_pass_two_to_the_32() {
+    const FAR: usize = (1 << 32) + 5;
+    let mut b = Builder::new("far", Form::Map, &[2]);
+    let x = b.load(U8, &[1]);
+    b.store(U8, &[1], x);
+    let mut kernel = b.finish(0.0).kernel;
+    let Node::Load(load) = &mut kernel.body[0] else { unreachable!() };
+    load.at.strides[0] = Dim::Const(FAR as i64);
+    // Zeroed memory takes no room until it is touched.
+    let (mut input, mut output) = (vec![0_u8; FAR + 1], [0; 2]);
+    (input[0], input[FAR]) = (7, 9);
+    // SAFETY: the kernel reads the first and the last byte, and writes two.
+    unsafe { Compiled::new(&kernel).run(&Threads::new(1), &[input.as_ptr()], &[output.as_mut_ptr()], &[]) };
+    assert_eq!(output, [7, 9]);
 }

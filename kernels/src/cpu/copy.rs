@@ -1,6 +1,7 @@
 //! Copies a strided block, converting each element. Tiles are loaded and stored with it, and operands packed.
 
 use std::any::TypeId;
+use std::ops::Range;
 
 use super::buffer::CACHE_LINE;
 use super::simd::{SQUARE, Simd, prefetch};
@@ -94,6 +95,12 @@ pub fn lanes<T: Copy>(lane: impl Fn(usize) -> T) -> Chunk<T> {
     unsafe { chunk.as_ptr().cast::<Chunk<T>>().read() }
 }
 
+/// The indices of a loop over chunks. Left alone, the compiler would vectorise across chunks, with gathers.
+#[inline(always)]
+pub fn chunk_indices(indices: Range<usize>) -> impl Iterator<Item = usize> {
+    indices.inspect(|_| std::hint::black_box(()))
+}
+
 /// `convert` must be the identity from f32 to f32.
 ///
 /// # Safety
@@ -154,7 +161,7 @@ pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
 #[inline(always)]
 unsafe fn for_each_chunk<T>(to: Strided<T>, [rows, columns]: Size, chunk: impl Fn(usize, usize) -> Chunk<T>) {
     for row in 0..rows {
-        for index in 0..columns.div_ceil(CHUNK) {
+        for index in chunk_indices(0..columns.div_ceil(CHUNK)) {
             let column = (index * CHUNK).min(columns - CHUNK);
             // SAFETY: the chunk is inside the block.
             unsafe { to.at(row, 0).add(column).cast::<Chunk<T>>().write_unaligned(chunk(row, column)) };

@@ -183,7 +183,8 @@ impl Element for BF16 {
     #[inline(always)]
     fn narrow(x: f32) -> Self {
         const QUIET: u32 = 1 << 22;
-        Self((if x.is_nan() { (x.to_bits() | QUIET) >> 16 } else { shift_to_nearest_even(x.to_bits(), 16) }) as u16)
+        let (nan, number) = ((x.to_bits() | QUIET) >> 16, shift_to_nearest_even(x.to_bits(), 16));
+        Self(std::hint::select_unpredictable(x.is_nan(), nan, number) as u16)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::Affine;
 pub const INSTRUCTION_CYCLES: usize = 14;
 /// With fewer points than this, the buffers are likely to be in a cache already.
 const LEAST_PREFETCHED_POINTS: usize = 1 << 18;
+const TILES_AHEAD: usize = 4;
 
 /// Tiles in row-major order. Those at the far edges may be smaller than `tile`.
 pub struct Grid<'a> {
@@ -21,7 +22,7 @@ pub struct Grid<'a> {
 }
 
 impl<'a> Grid<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(launch: &'a Launch<'a>, axes: Range<usize>, tile: Tile) -> Self {
         let mut grid = Self { launch, axes, tile, tiles: 0 };
         grid.tiles = grid.axes.clone().map(|axis| grid.tiles_along(axis)).fold(1, usize::saturating_mul);
@@ -29,14 +30,14 @@ impl<'a> Grid<'a> {
     }
 
     /// Tiles whose points come in row-major order.
-    #[inline]
+    #[inline(always)]
     pub fn in_order(launch: &'a Launch<'a>, axes: Range<usize>) -> Self {
         let mut long = axes.clone().rev().filter(|axis| launch.extent(*axis) > 1);
         let tile = long.next().map_or(Tile::POINT, |last| shaped(launch, [long.next().unwrap_or(NO_AXIS), last], TILE));
         Self::new(launch, axes, tile)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cheapest(launch: &'a Launch<'a>, program: &Program, axes: Range<usize>) -> Self {
         let in_order = Self::in_order(launch, axes.clone());
         if in_order.tiles <= 1 || axes.len() == 1 {
@@ -53,12 +54,12 @@ impl<'a> Grid<'a> {
     }
 
     /// How many points one tile spans along an axis.
-    #[inline]
+    #[inline(always)]
     fn step(&self, axis: usize) -> usize {
         self.tile.axes.iter().position(|own| *own == axis).map_or(1, |side| self.tile.size[side])
     }
 
-    #[inline]
+    #[inline(always)]
     fn tiles_along(&self, axis: usize) -> usize {
         let (extent, step) = (self.launch.extent(axis), self.step(axis));
         if extent <= step { extent.min(1) } else { extent.div_ceil(step) }
@@ -70,11 +71,11 @@ impl<'a> Grid<'a> {
             return None;
         }
         let axis = self.axes.clone().rev().find(|axis| self.tiles_along(*axis) > 1)?;
-        Some((axis, 2 * self.step(axis)))
+        Some((axis, TILES_AHEAD * self.step(axis)))
     }
 
     /// Moves the frame to tile `index`, given that it is at tile `from`, and returns that tile.
-    #[inline]
+    #[inline(always)]
     pub fn move_to(&self, frame: &mut Frame, index: usize, from: Option<usize>) -> Tile {
         if from.is_some_and(|from| from + 1 == index) {
             for axis in self.axes.clone().rev() {
@@ -101,7 +102,7 @@ impl<'a> Grid<'a> {
 }
 
 /// The largest tile along `axes` that is no wider than `widest`.
-#[inline]
+#[inline(always)]
 fn shaped(launch: &Launch, axes: [usize; 2], widest: usize) -> Tile {
     let columns = launch.extent(axes[1]).min(widest);
     if axes[0] == NO_AXIS || columns > TILE / 2 {

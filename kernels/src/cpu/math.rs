@@ -58,12 +58,10 @@ fn moderate_expm1<S: Simd>(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn exp<S: Simd>(x: f32) -> f32 {
-    // Reaching 0 by underflow is very slow on some machines, and masked scores would do it all the time.
-    let vanishes = x < -104.0;
     let (n, p) = split_exp::<S>(at_most(x, 89.0));
     // Two factors reach the subnormals and infinity, which one cannot.
     let [first, second] = [power_of_two(n >> 1), power_of_two(n.wrapping_sub(n >> 1))];
-    if vanishes { 0.0 } else { S::mul_add(first, p, first) * second }
+    if x < -104.0 { 0.0 } else { S::mul_add(first, p, first) * second }
 }
 
 #[inline(always)]

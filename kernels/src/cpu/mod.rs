@@ -44,7 +44,7 @@ impl Compiled {
         Self { kernel: kernel.clone(), level, program, recomputing }
     }
 
-    /// Runs the kernel to its end. The result does not depend on the number of threads.
+    /// Runs the kernel to its end. What it stores does not depend on the number of threads.
     ///
     /// # Safety
     /// The buffers and numbers are those that the kernel declares, and keep the promises listed at [`Kernel`].

@@ -96,14 +96,15 @@ fn one_point() -> Sample {
     b.finish(0.0)
 }
 
-/// Products under sums and differences, with each operand in turn the same everywhere.
+/// Pairs of operations that a back end may merge, with each operand in turn the same everywhere.
 fn merged_arithmetic(dtype: DType) -> Sample {
     let mut b = Builder::new(format!("merged arithmetic on {dtype}"), Form::Map, &[290]);
     let (x, y, uniform) = (b.load(dtype, &[1]), b.load(dtype, &[1]), b.load(dtype, &[0]));
-    for [p, q, r] in [[x, y, x], [uniform, y, x], [x, uniform, uniform], [y, y, uniform]] {
-        for (op, product_first) in [(Add, true), (Add, false), (Sub, true), (Sub, false)] {
-            let product = b.binary(Mul, p, q);
-            let z = if product_first { b.binary(op, product, r) } else { b.binary(op, r, product) };
+    for (inner, [p, q, r]) in [(Mul, [x, y, x]), (Mul, [uniform, y, x]), (Add, [x, uniform, y]), (Sub, [x, y, uniform])]
+    {
+        for (op, inner_first) in [(Add, false), (Sub, true), (Sub, false), (Mul, true)] {
+            let first = b.binary(inner, p, q);
+            let z = if inner_first { b.binary(op, first, r) } else { b.binary(op, r, first) };
             b.store(dtype, &[1], z);
         }
     }

@@ -61,7 +61,7 @@ pub fn linear(weights: DType, layout: Layout, [rows, columns, depth]: [i64; 3]) 
     let activated = gelu(&mut b, biased);
     let y = b.binary(Add, residual, activated);
     b.overwrite(residual, y);
-    b.finish(depth as f64 / 4.0 + 2.0)
+    b.finish(depth as f64 * if weights.is_float() { 0.25 } else { 25.0 } + 2.0)
 }
 
 /// A transposed left operand, a right one shared by part of the batch, and a transposed result.

@@ -10,7 +10,7 @@ use std::slice;
 use super::blocks::{Block, Panels, SCRATCH, Scratch, can_stream};
 use super::epilogue::{Side, finish};
 use super::matrix::{Matrix, parts};
-use super::micro::Upcoming;
+
 use super::softmax::{Column, Float, Running, Softmax};
 use crate::cpu::buffer::Buffer;
 use crate::cpu::copy::{CHUNK, Strided};
@@ -198,7 +198,7 @@ impl<'a, T: Float> Heads<'a, T> {
                 Strided::rows(scores.as_mut_ptr(), width),
             );
             // SAFETY: the queries are one panel, and the scores have a row of it for each key.
-            unsafe { key.multiply(self.routines, &mut scratch.left, packed, (to, false), Upcoming::NONE) };
+            unsafe { key.multiply(self.routines, &mut scratch.left, packed, (to, false), None) };
             self.apply_mask(scores, width, [queries.clone(), keys.clone()], &mut scratch.mask);
             self.hide_past_diagonal(scores, width, [queries.clone(), keys.clone()]);
             for (chunk, running) in running[..width / CHUNK].iter_mut().enumerate() {
@@ -210,7 +210,7 @@ impl<'a, T: Float> Heads<'a, T> {
             );
             let to = Strided::rows(sums.as_mut_ptr(), width);
             // SAFETY: the weights are one panel, and the sums have a row of it for each feature.
-            unsafe { value.multiply(self.routines, &mut scratch.left, weights, (to, true), Upcoming::NONE) };
+            unsafe { value.multiply(self.routines, &mut scratch.left, weights, (to, true), None) };
         }
         let shares = running.map(|running| running.total.map(reciprocal));
         for row in sums.chunks_exact_mut(width) {

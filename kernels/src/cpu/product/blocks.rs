@@ -1,6 +1,6 @@
 //! Packs and multiplies blocks that fit in the caches.
 //!
-//! The right block is always packed, into panels as wide as the registers allow. The left one is read in place through
+//! The right block is packed into panels as wide as the registers allow. The left one is read in place through
 //! lists of offsets, whatever its strides, unless it must be converted or is laid out badly for the caches.
 
 use std::cell::RefCell;
@@ -107,18 +107,33 @@ impl Block<'_> {
         Panels { start, columns, row_step: width, panel_step: width * depth }
     }
 
-    /// Its memory, to be prefetched over `steps` steps of the micro-kernel, if that is a few long rows.
-    pub fn upcoming(&self, steps: usize) -> Upcoming {
-        let (Matrix { lines, depth, dtype, .. }, bytes) = (self.matrix, self.matrix.dtype.bytes());
-        if self.depth.is_empty() || !lines.is_contiguous() || !depth.is_linear() {
-            return Upcoming::NONE;
-        }
-        let (first, row_step) =
-            (self.matrix.block(self.lines.start, self.depth.start).start, depth.step() * dtype.bytes() as isize);
-        Upcoming::new(first, row_step, [self.depth.len(), self.lines.len() * bytes], steps)
+    /// The block itself, if it is laid out as panels are.
+    pub fn as_panels<T: Number>(&self, routines: &dyn Routines<T>) -> Option<Panels<T>> {
+        let (Matrix { lines, depth, dtype, .. }, columns) = (self.matrix, self.lines.len());
+        let fits =
+            dtype == T::DTYPE && lines.is_contiguous() && depth.is_linear() && columns.is_multiple_of(routines.lanes());
+        let (start, row_step) =
+            (self.matrix.block(self.lines.start, self.depth.start).start.cast(), depth.step().try_into().ok()?);
+        fits.then_some(Panels { start, columns, row_step, panel_step: routines.panel_width() })
     }
 
-    /// Multiplies it, on the left, by panels of the same depth.
+    /// Its memory, to be prefetched over `steps` steps of the micro-kernel, if it lies in rows that do not overlap.
+    fn upcoming(&self, steps: usize) -> Upcoming {
+        let (Matrix { lines, depth, dtype, .. }, size) = (self.matrix, [self.lines.len(), self.depth.len()]);
+        let (row_step, [rows, length]) = match (lines.step(), depth.step()) {
+            (1, step) => (step, [size[1], size[0]]),
+            (step, 1) => (step, size),
+            _ => return Upcoming::NONE,
+        };
+        if rows == 0 || length == 0 || row_step.unsigned_abs() < length || !lines.is_linear() || !depth.is_linear() {
+            return Upcoming::NONE;
+        }
+        let first = self.matrix.block(self.lines.start, self.depth.start).start;
+        Upcoming::new(first, row_step * dtype.bytes() as isize, [rows, length * dtype.bytes()], steps)
+    }
+
+    /// Multiplies it, on the left, by panels of the same depth. Meanwhile it prefetches the next right block if it is
+    /// given one, and otherwise its own next rows.
     ///
     /// # Safety
     /// `sums` has contiguous rows, one for each line, with room for whole vectors of the columns.
@@ -128,7 +143,7 @@ impl Block<'_> {
         scratch: &mut Left,
         panels: Panels<T>,
         (sums, adds): (Strided<T>, bool),
-        mut upcoming: Upcoming,
+        next_right: Option<&Block>,
     ) {
         let Self { matrix, lines, depth } = self;
         let is_far_apart = matrix.depth.step().unsigned_abs() * size_of::<T>() >= 4 * CACHE_LINE;
@@ -139,7 +154,14 @@ impl Block<'_> {
         } else {
             matrix.depth.list_offsets(depth.clone(), &mut scratch.depth);
         }
+        let steps =
+            |rows: usize| rows.div_ceil(STRIP_ROWS) * panels.columns.div_ceil(routines.panel_width()) * depth.len();
+        let mut upcoming = next_right.map_or(Upcoming::NONE, |block| block.upcoming(steps(lines.len())));
         for group in parts(lines.clone(), GROUP_ROWS) {
+            if next_right.is_none() {
+                let next = group.end..matrix.lines.len().min(group.end + GROUP_ROWS);
+                upcoming = Block { lines: next, ..self.clone() }.upcoming(steps(group.len()));
+            }
             let sums = sums.starting_at(group.start - lines.start, 0);
             let left = if packs {
                 let packed = Block { lines: group.clone(), ..self.clone() }.pack_rows(routines, &mut scratch.packed);

@@ -53,7 +53,7 @@ impl Axes<'_> {
         let mut offset = 0;
         for (extent, stride) in self.extents.iter().zip(self.strides).rev() {
             let extent = extent.resolve(self.numbers) as usize;
-            let (rest, position) = if index < extent { (0, index) } else { (index / extent, index % extent) };
+            let (rest, position) = if index < extent.max(1) { (0, index) } else { (index / extent, index % extent) };
             (index, offset) = (rest, offset + position as isize * stride.resolve(self.numbers) as isize);
         }
         offset

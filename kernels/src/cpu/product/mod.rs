@@ -3,6 +3,7 @@
 mod attention;
 mod blocks;
 mod contraction;
+mod cuts;
 mod epilogue;
 mod matrix;
 mod micro;

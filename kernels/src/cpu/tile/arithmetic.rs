@@ -60,20 +60,45 @@ fn select_bits<S: Simd, T: Copy>(to: Register, [condition, a, b]: [Register; 3])
     lanewise!(S, to = |condition: Flag, a: T, b: T| if condition.is_set() { a } else { b })
 }
 
-/// Which side of a merged multiply-add is subtracted.
+/// Two additions, subtractions or multiplications as one instruction: `(a inner b) outer c`.
 #[derive(Clone, Copy)]
-pub enum Subtracts {
-    Neither,
-    Product,
-    Term,
+pub struct Pair {
+    pub inner: BinaryOp,
+    pub outer: BinaryOp,
+    /// Whether it is `c outer (a inner b)` instead.
+    pub is_reversed: bool,
 }
 
-pub fn mul_add<S: Simd>(ty: ScalarType, subtracts: Subtracts, to: Register, [a, b, c]: [Register; 3]) -> Instruction {
-    with_number!(ty, T => match subtracts {
-        Subtracts::Neither => lanewise!(S, to = |a: T, b: T, c: T| S::mul_add(a, b, c)),
-        Subtracts::Product => lanewise!(S, to = |a: T, b: T, c: T| S::mul_add(a.negated(), b, c)),
-        Subtracts::Term => lanewise!(S, to = |a: T, b: T, c: T| S::mul_add(a, b, c.negated())),
-    })
+impl Pair {
+    pub fn takes(op: BinaryOp) -> bool {
+        matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul)
+    }
+}
+
+pub fn pair<S: Simd>(pair: Pair, ty: ScalarType, to: Register, operands: [Register; 3]) -> Instruction {
+    with_number!(ty, T => pair_of::<S, T>(pair, to, operands))
+}
+
+fn pair_of<S: Simd, T: Number>(pair: Pair, to: Register, [a, b, c]: [Register; 3]) -> Instruction {
+    use BinaryOp::{Add, Mul, Sub};
+    macro_rules! after {
+        ($inner:ident) => {
+            match pair.outer {
+                Add => lanewise!(S, to = |a: T, b: T, c: T| a.$inner(b).plus(c)),
+                Sub if pair.is_reversed => lanewise!(S, to = |a: T, b: T, c: T| c.minus(a.$inner(b))),
+                Sub => lanewise!(S, to = |a: T, b: T, c: T| a.$inner(b).minus(c)),
+                _ => lanewise!(S, to = |a: T, b: T, c: T| a.$inner(b).times(c)),
+            }
+        };
+    }
+    match (pair.inner, pair.outer) {
+        (Add, _) => after!(plus),
+        (Sub, _) => after!(minus),
+        (_, Mul) => lanewise!(S, to = |a: T, b: T, c: T| a.times(b).times(c)),
+        (_, Add) => lanewise!(S, to = |a: T, b: T, c: T| S::mul_add(a, b, c)),
+        _ if pair.is_reversed => lanewise!(S, to = |a: T, b: T, c: T| S::mul_add(a.negated(), b, c)),
+        _ => lanewise!(S, to = |a: T, b: T, c: T| S::mul_add(a, b, c.negated())),
+    }
 }
 
 pub fn unary<S: Simd>(op: UnaryOp, ty: ScalarType, to: Register, a: Register) -> Instruction {

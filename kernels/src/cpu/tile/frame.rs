@@ -7,7 +7,7 @@ use std::ptr;
 use super::{Program, Register, TILE};
 use crate::cpu::Launch;
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
-use crate::cpu::copy::{CHUNK, Chunk, Size, Strided};
+use crate::cpu::copy::{CHUNK, Chunk, Size, Strided, chunk_indices};
 use crate::cpu::element::Lane;
 use crate::{Affine, Scalar};
 
@@ -194,7 +194,7 @@ impl Frame {
     #[inline(always)]
     pub(super) fn fill<T>(&mut self, register: Register, step: usize, chunk: impl Fn(usize) -> Chunk<T>) {
         let (to, chunks) = (self.define::<Chunk<T>>(register, step), if step == 0 { 1 } else { self.chunks() });
-        for index in 0..chunks {
+        for index in chunk_indices(0..chunks) {
             // SAFETY: a slot has room for a tile, and an instruction aims only where whole chunks fit.
             unsafe { to.add(index).write_unaligned(chunk(index)) };
         }

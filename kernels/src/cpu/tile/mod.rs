@@ -4,6 +4,7 @@
 //! value is the same all over the tile, and such a value is computed for one chunk only.
 
 mod arithmetic;
+mod body;
 mod frame;
 mod memory;
 mod reduce;

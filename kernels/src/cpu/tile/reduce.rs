@@ -3,9 +3,11 @@
 //! Running totals are f64s or i64s, so a long sum of f32s stays accurate. A tile along one row is folded into the
 //! first lane of the totals; a tile across rows has a lane for each.
 
+use std::hint::{black_box, select_unpredictable};
+
 use super::frame::{SLOT_BYTES, Value};
 use super::{Frame, Instruction, Register};
-use crate::cpu::copy::{CHUNK, Chunk, lanes};
+use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
 use crate::cpu::element::{Lane, Number, with_number};
 use crate::cpu::simd::Simd;
 use crate::{ReduceOp, ScalarType};
@@ -144,7 +146,7 @@ fn begin<S: Simd, Wide: Number>(state: Register, identity: Wide) -> Instruction 
 unsafe fn accumulate_across<T: Number, C: Combine, const SEARCHES: bool>(frame: &Frame, state: State, operand: Value) {
     let (totals, positions) = (state.totals::<T>().cast::<Chunk<T::Wide>>(), state.positions().cast::<Chunk<i64>>());
     let position = frame.points_before as i64;
-    for index in 0..frame.chunks() {
+    for index in chunk_indices(0..frame.chunks()) {
         // SAFETY: the chunk is inside the tile, and slots are aligned.
         unsafe {
             let (so_far, next) = (totals.add(index).read(), operand.chunk::<T>(index));
@@ -173,25 +175,24 @@ unsafe fn accumulate_along<T: Number, C: Combine, const SEARCHES: bool>(
     identity: T,
 ) {
     let points = frame.tile.points();
+    let grouped = points / (4 * CHUNK) * 4;
     // SAFETY: every chunk and point is inside the tile, and slots are aligned.
     unsafe {
         let mut partial = [identity; CHUNK];
-        for index in 0..points / CHUNK {
-            let next = operand.chunk::<T>(index);
-            partial = lanes(
-                #[inline(always)]
-                |lane| C::combine(partial[lane], next[lane]),
-            );
+        // Four chunks at a time, so that the loop does not wait on its own result.
+        for index in chunk_indices(0..grouped / 4).map(|group| 4 * group) {
+            let first = combine_chunks::<T, C>(operand.chunk(index), operand.chunk(index + 1));
+            let second = combine_chunks::<T, C>(operand.chunk(index + 2), operand.chunk(index + 3));
+            partial = combine_chunks::<T, C>(partial, combine_chunks::<T, C>(first, second));
         }
-        if !points.is_multiple_of(CHUNK) {
-            let (next, rest) = (operand.chunk::<T>(points / CHUNK), (points % CHUNK) as u32);
-            let next = lanes(
-                #[inline(always)]
-                |lane| if (lane as u32) < rest { next[lane] } else { identity },
-            );
-            partial = lanes(
-                #[inline(always)]
-                |lane| C::combine(partial[lane], next[lane]),
+        for index in chunk_indices(grouped..frame.chunks()) {
+            let (next, rest) = (operand.chunk::<T>(index), (points - index * CHUNK) as u32);
+            partial = combine_chunks::<T, C>(
+                partial,
+                lanes(
+                    #[inline(always)]
+                    |lane| select_unpredictable((lane as u32) < rest, next[lane], identity),
+                ),
             );
         }
         let (total, folded) = (&mut *state.totals::<T>(), fold::<T, C>(partial));
@@ -204,15 +205,22 @@ unsafe fn accumulate_along<T: Number, C: Combine, const SEARCHES: bool>(
 }
 
 #[inline(always)]
+fn combine_chunks<T: Number, C: Combine>(a: Chunk<T>, b: Chunk<T>) -> Chunk<T> {
+    lanes(
+        #[inline(always)]
+        |lane| C::combine(a[lane], b[lane]),
+    )
+}
+
+#[inline(always)]
 fn fold<T: Number, C: Combine>(chunk: Chunk<T>) -> T {
     // Without this the compiler carries the halving back into the loop that made the chunk, and narrows its vectors.
-    let mut chunk = std::hint::black_box(chunk);
-    for half in [CHUNK / 2, CHUNK / 4, CHUNK / 8, CHUNK / 16] {
-        for lane in 0..half {
-            chunk[lane] = C::combine(chunk[lane], chunk[lane + half]);
-        }
-    }
-    chunk[0]
+    let chunk = black_box(chunk);
+    let quarter = |first: usize| {
+        C::combine(C::combine(chunk[first], chunk[first + 8]), C::combine(chunk[first + 4], chunk[first + 12]))
+    };
+    let quarters: [T; 4] = black_box([quarter(0), quarter(1), quarter(2), quarter(3)]);
+    C::combine(C::combine(quarters[0], quarters[2]), C::combine(quarters[1], quarters[3]))
 }
 
 unsafe fn merge<T: Number, C: Combine, const SEARCHES: bool>(frame: &Frame, state: State, later: State) {
