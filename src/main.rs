@@ -5,6 +5,7 @@ mod cli;
 mod diagnostic;
 mod elaborate;
 mod ir;
+mod library;
 mod lower;
 mod passes;
 mod source;

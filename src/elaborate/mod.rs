@@ -1,10 +1,35 @@
-//! From a syntax tree to the IR.
+//! From a syntax tree to the IR, by a staged evaluator.
+//!
+//! The evaluator runs the program as far as it can be run now. It computes constants, inlines calls, and dissolves
+//! lists, records and closures; what depends on a tensor or another run-time value becomes IR. `library` holds the
+//! values and the operations on them. Here are variables (`scope`), calls, types, and control flow: `flow` for
+//! branches and jumps, `loops` and `fixed_point` for loops, and `widen` for what a value becomes where paths meet.
+
+mod assign;
+mod calls;
+mod expressions;
+mod fixed_point;
+mod flow;
+mod imports;
+mod loops;
+mod lost_updates;
+mod names;
+mod scope;
+mod statements;
+mod types;
+mod widen;
 
 use tl_runtime::device::DeviceId;
 
 use crate::diagnostic::Diagnostic;
 use crate::ir;
-use crate::source::{FileId, Sources};
+use crate::library::{Cause, CommandLine, Context, Error, Home, Result, Site};
+use crate::source::{FileId, Sources, Span};
+
+/// These keep the evaluator within its stack, and make a program that unrolls without end fail soon.
+const DEEPEST_EVALUATION: usize = 20_000;
+const MOST_STEPS: usize = 30_000_000;
+const MOST_VALUES: usize = 3_000_000;
 
 pub struct Options {
     /// Where unplaced tensors count as being.
@@ -25,6 +50,88 @@ pub enum Failure {
 }
 
 /// Parses and elaborates `file` and what it imports. It needs a stack of 256 MB.
-pub fn elaborate(_sources: &mut Sources, _file: FileId, _options: &Options) -> Result<Elaborated, Failure> {
-    Ok(Elaborated { program: ir::Builder::default().finish(), warnings: Vec::new() })
+pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<Elaborated, Failure> {
+    let command_line = CommandLine::new(options.arguments.clone());
+    let mut evaluator =
+        Evaluator::new(sources, Context::new(Span::new(file, 0..0), options.default_device, command_line));
+    match evaluator.run_file(file) {
+        Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
+        Err(error) => Err(Failure::Program(error.diagnostic)),
+        Ok(_) => match evaluator.cx.command_line.unasked() {
+            Some(message) => Err(Failure::CommandLine(message)),
+            None => Ok(Elaborated { program: evaluator.cx.builder.finish(), warnings: Vec::new() }),
+        },
+    }
+}
+
+struct Evaluator<'a> {
+    cx: Context,
+    sources: &'a mut Sources,
+    frame: Frame,
+    variables: scope::Variables,
+    /// The branches that are still open because their other sides have jumped away, outermost first.
+    open_branches: Vec<flow::OpenBranch>,
+    loop_memory: fixed_point::Memory,
+    files: imports::Files,
+    library: names::Library,
+    depth: usize,
+    steps: usize,
+}
+
+/// The function, or file, that is being evaluated.
+#[derive(Default)]
+struct Frame {
+    is_library: bool,
+    /// How many calls are under way.
+    calls: usize,
+    /// Where an annotated function's result ends up.
+    result_home: Option<Home>,
+    /// The loops under way, outermost first, each with the time at which it started.
+    loops: Vec<(Span, scope::Time)>,
+    /// Present while a real loop's body is being tried with types that may yet widen: the first error in it.
+    trial: Option<Option<Error>>,
+}
+
+impl<'a> Evaluator<'a> {
+    fn new(sources: &'a mut Sources, cx: Context) -> Self {
+        Self {
+            cx,
+            sources,
+            frame: Frame::default(),
+            variables: scope::Variables::default(),
+            open_branches: Vec::new(),
+            loop_memory: fixed_point::Memory::default(),
+            files: imports::Files::default(),
+            library: names::Library::new(),
+            depth: 0,
+            steps: 0,
+        }
+    }
+
+    /// The context, for an operation written at `span`. Inside the library, the user's call stays the site.
+    fn at(&mut self, span: Span, operation: &'static str) -> &mut Context {
+        if !self.frame.is_library {
+            self.cx.site = Site { span, operation };
+        }
+        &mut self.cx
+    }
+
+    /// As [`Self::at`], for work whose errors do not name an operation.
+    fn here(&mut self, span: Span) -> &mut Context {
+        self.at(span, self.cx.site.operation)
+    }
+
+    /// Counts one step of evaluation.
+    fn step(&mut self, span: Span) -> Result<()> {
+        self.steps += 1;
+        let error = if self.depth > DEEPEST_EVALUATION {
+            self.here(span).error("expressions and calls nest too deeply here").help("recursion must end on constants")
+        } else if self.steps > MOST_STEPS || self.cx.builder.values.len() > MOST_VALUES {
+            let error = self.here(span).error("the program is too large once its calls and lists are unrolled");
+            error.help("`for` over a `range` or a tensor's rows, and `while`, are not unrolled")
+        } else {
+            return Ok(());
+        };
+        Err(error.because(Cause::Limit))
+    }
 }

@@ -21,7 +21,7 @@ pub struct Builder {
 #[derive(Default)]
 struct OpenBlock {
     block: Block,
-    /// Where in the block each shared number is computed.
+    /// Where in the block each shared number is computed, and each check made.
     shared: HashMap<Key, usize>,
 }
 
@@ -57,6 +57,15 @@ impl Builder {
         }
         self.current.shared.insert(key.clone(), self.current.block.instructions.len());
         self.emit(key.0, key.1, ty, span)
+    }
+
+    /// Adds a check that has no result, unless the same one has been made on the way here.
+    pub fn emit_check(&mut self, op: Op, operands: Vec<Value>, span: Span) {
+        let key = (op, operands);
+        if !self.around.iter().chain([&self.current]).any(|open| open.shared.contains_key(&key)) {
+            self.current.shared.insert(key.clone(), self.current.block.instructions.len());
+            self.push(Instruction::new(key.0, key.1, Vec::new(), span));
+        }
     }
 
     /// Makes `block` the one that instructions go to: a new one, or one that was closed and is to be added to.

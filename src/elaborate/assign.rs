@@ -1,0 +1,162 @@
+//! Binding patterns, and assigning to variables and their parts.
+
+use std::rc::Rc;
+
+use super::Evaluator;
+use super::flow::Evaluated;
+use super::scope::{Scope, Variable};
+use crate::library::{Error, Key, Result, Value};
+use crate::source::Span;
+use crate::syntax::tree::{BinaryOp, Name, Pattern, Place, StepKind, Target};
+
+/// One step towards a part, with its subscripts evaluated.
+enum Step {
+    Field(Rc<str>),
+    Index(Vec<Key>),
+}
+
+/// What happens to the part.
+struct Change {
+    /// With `op=`, the operator.
+    op: Option<BinaryOp>,
+    value: Value,
+    statement: Span,
+}
+
+impl Evaluator<'_> {
+    /// Gives the user's name to what is in `value`.
+    pub(super) fn name(&mut self, value: &Value, name: &str) {
+        if !self.frame.is_library {
+            self.cx.name(value, &|| name.to_owned());
+        }
+    }
+
+    pub(super) fn assign_named(&mut self, variable: &Rc<Variable>, value: Value) {
+        self.name(&value, &variable.name);
+        self.variables.assign(variable, value);
+    }
+
+    fn destructure(
+        &mut self,
+        pattern: &Pattern,
+        value: Value,
+        bind: &mut impl FnMut(&mut Self, &Name, Value) -> Result<()>,
+    ) -> Result<()> {
+        match pattern {
+            Pattern::Bind(name) => {
+                self.name(&value, &name.text);
+                bind(self, name, value)
+            }
+            Pattern::Drop(_) => Ok(()),
+            Pattern::Unpack(patterns, span) => {
+                let parts = self.here(*span).unpack(&value, patterns.len())?;
+                patterns.iter().zip(parts).try_for_each(|(pattern, part)| self.destructure(pattern, part, bind))
+            }
+        }
+    }
+
+    /// `let`, which assigns to the variables that the function has already.
+    pub(super) fn bind(&mut self, pattern: &Pattern, value: Value, statement: Span, scope: &Scope) -> Result<()> {
+        self.destructure(pattern, value, &mut |this, name, value| {
+            match scope.find_in_function(&name.text) {
+                Some(variable) => {
+                    this.check_is_read(&variable, name.span, statement)?;
+                    this.variables.assign(&variable, value);
+                }
+                None => this.variables.declare(scope, &name.text, value, None),
+            }
+            Ok(())
+        })
+    }
+
+    /// The variables of a `for` or a comprehension, which are always new.
+    pub(super) fn bind_new(
+        &mut self,
+        pattern: &Pattern,
+        value: Value,
+        given_to: Option<Span>,
+        scope: &Scope,
+    ) -> Result<()> {
+        self.destructure(pattern, value, &mut |this, name, value| {
+            this.variables.declare(scope, &name.text, value, given_to);
+            Ok(())
+        })
+    }
+
+    pub(super) fn assign(
+        &mut self,
+        target: &Target,
+        value: Value,
+        statement: Span,
+        scope: &Rc<Scope>,
+    ) -> Evaluated<()> {
+        match target {
+            Target::Place(place) => self.update(place, None, value, statement, scope),
+            Target::Drop(_) => Ok(()),
+            Target::Unpack(targets, span) => {
+                let parts = self.here(*span).unpack(&value, targets.len())?;
+                targets.iter().zip(parts).try_for_each(|(target, part)| self.assign(target, part, statement, scope))
+            }
+        }
+    }
+
+    /// `place = value` or `place op= value`
+    pub(super) fn update(
+        &mut self,
+        place: &Place,
+        op: Option<BinaryOp>,
+        value: Value,
+        statement: Span,
+        scope: &Rc<Scope>,
+    ) -> Evaluated<()> {
+        let name = &place.variable;
+        let variable = scope.find_in_function(&name.text).ok_or_else(|| self.cannot_assign(name, scope))?;
+        self.check_is_read(&variable, place.span, statement)?;
+        let mut steps = Vec::new();
+        for step in &place.steps {
+            steps.push(match &step.kind {
+                StepKind::Field(field) => (Step::Field(field.text.clone()), step.span),
+                StepKind::Index(subscripts) => (Step::Index(self.keys(subscripts, scope)?), step.span),
+            });
+        }
+        let old = if op.is_none() && steps.is_empty() { Value::None } else { self.read(&name.text, name.span, scope)? };
+        let new = self.changed(&old, &steps, Change { op, value, statement })?;
+        self.assign_named(&variable, new);
+        Ok(())
+    }
+
+    /// `owner` with a change to the part that the steps lead to.
+    fn changed(&mut self, owner: &Value, steps: &[(Step, Span)], change: Change) -> Result<Value> {
+        let Some(((step, span), rest)) = steps.split_first() else {
+            let Some(op) = change.op else { return Ok(change.value) };
+            return self.at(change.statement, op.symbol()).updating_operator(op, owner, &change.value);
+        };
+        // A placed tensor's part is read, combined and written where the tensor is.
+        self.under(owner.as_tensor().and_then(|tensor| tensor.home), |this| {
+            let old = match step {
+                _ if rest.is_empty() && change.op.is_none() => Value::None,
+                Step::Field(name) => this.at(*span, ".").field(owner, name)?,
+                Step::Index(keys) => this.at(*span, "[]").index(owner, keys)?,
+            };
+            let statement = change.statement;
+            let new = this.changed(&old, rest, change)?;
+            match step {
+                Step::Field(name) => this.at(*span, "=").with_field(owner, name.clone(), new),
+                Step::Index(keys) => this.at(statement, "=").with_index(owner, keys, new),
+            }
+        })
+    }
+
+    fn cannot_assign(&mut self, name: &Name, scope: &Scope) -> Error {
+        let Name { text, span } = name;
+        if scope.find(text).is_some() {
+            return self
+                .here(*span)
+                .error(format!("cannot assign to `{text}`: it is not a variable of this function"))
+                .note("a function reads outer variables, and cannot change them")
+                .help(format!("return the new value, and assign it to `{text}` where the function is called"));
+        }
+        let error = self.here(*span).error(format!("cannot assign to `{text}`: there is no such variable"));
+        error.suggest(text, scope.visible_names()).help(format!("declare it with `let {text} = ...`"))
+    }
+}

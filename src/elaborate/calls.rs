@@ -1,0 +1,302 @@
+//! Closures and calls. Every call is inlined.
+
+use std::rc::Rc;
+
+use tl_runtime::device::DeviceId;
+
+use super::flow::{Evaluated, Stop};
+use super::scope::{Scope, Time};
+use super::{Evaluator, Frame};
+use crate::library::{Caller, Cause, Context, Error, Function, Home, Result, Site, Value};
+use crate::source::Span;
+use crate::syntax::tree::{self, Expr, Name, Parameter};
+
+const DEEPEST_CALLS: usize = 2000;
+
+pub struct Closure {
+    pub function: Rc<tree::Function>,
+    pub name: Option<Rc<str>>,
+    /// `None` for a function at the top of a library file, which sees only the built-ins.
+    pub scope: Option<Rc<Scope>>,
+    /// Its annotation.
+    pub home: Option<Home>,
+    /// For a function of the library, what errors inside it call it.
+    pub operation: Option<&'static str>,
+    pub born: Time,
+}
+
+impl Closure {
+    pub fn of(value: &Value) -> Option<&Self> {
+        match value {
+            Value::Function(Function::Closure(closure)) => closure.downcast_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn into_value(self) -> Value {
+        Value::Function(Function::Closure(Rc::new(self)))
+    }
+
+    pub fn is_library_function(&self) -> bool {
+        self.scope.is_none()
+    }
+
+    /// As the subject of an error.
+    pub fn title(&self) -> String {
+        self.name.as_ref().map_or("this function".to_owned(), |name| format!("`{name}`"))
+    }
+
+    /// Whether `parameter` takes all further positional arguments.
+    fn gathers(&self, parameter: &Parameter) -> bool {
+        self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| matches!(&*ty.name.text, "rest" | "sizes"))
+    }
+}
+
+#[derive(Default)]
+struct Arguments<'a> {
+    positional: Vec<Value>,
+    keywords: Vec<(&'a Name, Value)>,
+}
+
+impl Caller for Evaluator<'_> {
+    fn context(&mut self) -> &mut Context {
+        &mut self.cx
+    }
+
+    fn call(&mut self, function: &Value, positional: Vec<Value>) -> Result<Value> {
+        match self.apply(function, Arguments { positional, keywords: Vec::new() })? {
+            Value::Conflict(conflict) => Err(self.conflict_error(&conflict, "the function's result", conflict.span)),
+            result => Ok(result),
+        }
+    }
+}
+
+impl Evaluator<'_> {
+    pub(super) fn closure(
+        &mut self,
+        function: &Rc<tree::Function>,
+        name: Option<Rc<str>>,
+        scope: &Rc<Scope>,
+    ) -> Evaluated {
+        let home = self.annotation(function.annotation.as_ref(), scope)?;
+        let operation = self.frame.is_library.then_some(self.cx.site.operation);
+        let (function, scope, born) = (function.clone(), Some(scope.clone()), self.variables.tick());
+        Ok(Closure { function, name, scope, home, operation, born }.into_value())
+    }
+
+    pub(super) fn call_expression(
+        &mut self,
+        callee: &Expr,
+        arguments: &tree::Arguments,
+        span: Span,
+        scope: &Rc<Scope>,
+    ) -> Evaluated {
+        let (function, arguments) = (self.evaluate(callee, scope)?, self.arguments(arguments, scope)?);
+        self.here(span);
+        self.apply(&function, arguments).map_err(|error| {
+            let name = self.sources.text(callee.span);
+            let is_hidden =
+                !matches!(function, Value::Function(_) | Value::Device(_)) && self.library.has_function(name);
+            error
+                .help_if(
+                    is_hidden
+                        .then(|| format!("a variable hides the built-in `{name}`, which `x.{name}(...)` still calls")),
+                )
+                .into()
+        })
+    }
+
+    /// The receiver's field, or else the built-in, whatever the program has given that name to.
+    pub(super) fn method_call(
+        &mut self,
+        receiver: &Expr,
+        name: &Name,
+        arguments: &tree::Arguments,
+        span: Span,
+        scope: &Rc<Scope>,
+    ) -> Evaluated {
+        let receiver = self.evaluate(receiver, scope)?;
+        let field = match &receiver {
+            Value::Record(fields) => {
+                fields.get(&name.text).filter(|field| matches!(field, Value::Function(_))).cloned()
+            }
+            _ => None,
+        };
+        let (function, first) = match field {
+            Some(function) => (function, None),
+            None => (self.method(&receiver, name)?, Some(receiver)),
+        };
+        let mut arguments = self.arguments(arguments, scope)?;
+        arguments.positional.splice(..0, first);
+        self.here(self.on_one_line(span, name.span));
+        Ok(self.apply(&function, arguments)?)
+    }
+
+    fn arguments<'t>(&mut self, written: &'t tree::Arguments, scope: &Rc<Scope>) -> Evaluated<Arguments<'t>> {
+        let positional = self.evaluate_all(&written.positional, scope)?;
+        let keywords =
+            written.keywords.iter().map(|keyword| Ok((&keyword.name, self.evaluate(&keyword.value, scope)?)));
+        Ok(Arguments { positional, keywords: keywords.collect::<Evaluated<_>>()? })
+    }
+
+    /// Calls `function` from the current site.
+    fn apply(&mut self, function: &Value, arguments: Arguments) -> Result<Value> {
+        if let Some(closure) = Closure::of(function) {
+            return self.apply_closure(closure, arguments);
+        }
+        match (function, &arguments.positional[..], &arguments.keywords[..]) {
+            (Value::Function(Function::Intrinsic(intrinsic)), positional, []) => (intrinsic.run)(self, positional),
+            (&Value::Device(device), [tree @ (Value::Tensor(_) | Value::List(_) | Value::Record(_))], []) => {
+                Ok(self.cx.placed(tree.clone(), Some(Home { device, span: self.cx.site.span })))
+            }
+            (Value::Device(DeviceId::Cuda(0)), [ordinal], []) => self.cx.gpu(ordinal).map(Value::Device),
+            (Value::DType(dtype), ..) => Err(self.not_callable(function).help(format!("write `x.to({dtype})`"))),
+            _ => Err(self.not_callable(function)),
+        }
+    }
+
+    fn not_callable(&self, value: &Value) -> Error {
+        self.cx.error(format!("{} cannot be called like this", self.cx.describe(value)))
+    }
+
+    fn apply_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Value> {
+        let call = self.cx.site;
+        if self.frame.calls == DEEPEST_CALLS {
+            return Err(self
+                .cx
+                .error(format!("the recursion does not end: calls nest more than {DEEPEST_CALLS} deep"))
+                .note("every call is inlined, so recursion must end on constants")
+                .help("write a `for` or `while` loop")
+                .because(Cause::Limit));
+        }
+        let given = self.match_arguments(closure, arguments)?;
+        if let (Some(operation), false) = (closure.operation, self.frame.is_library) {
+            self.cx.site.operation = operation;
+        }
+        let is_library = closure.operation.is_some();
+        let frame = Frame { is_library, calls: self.frame.calls + 1, result_home: closure.home, ..Frame::default() };
+        let caller = std::mem::replace(&mut self.frame, frame);
+        let route = self.loop_memory.route_through(call.span);
+        let route = std::mem::replace(&mut self.loop_memory.route, route);
+        let result = self.run(closure, given);
+        (self.frame, self.loop_memory.route, self.cx.site) = (caller, route, call);
+        result.map_err(|error| if is_library { error } else { error.called_from(call.span) })
+    }
+
+    /// The argument for each parameter, or `None` where it takes its default.
+    fn match_arguments(&self, closure: &Closure, arguments: Arguments) -> Result<Vec<Option<Value>>> {
+        let parameters = &closure.function.parameters;
+        let (count, mut positional) = (arguments.positional.len(), arguments.positional.into_iter());
+        let mut given: Vec<Option<Value>> = Vec::with_capacity(parameters.len());
+        for parameter in parameters {
+            let is_gathered = closure.gathers(parameter) && positional.len() > 0;
+            given.push(if is_gathered {
+                Some(gathered(parameter, positional.by_ref().collect()))
+            } else {
+                positional.next()
+            });
+        }
+        if positional.len() > 0 {
+            let most = parameters.len();
+            let title = format!("takes at most {most} argument{}, but got {count}", if most == 1 { "" } else { "s" });
+            return Err(self.wrong_call(closure, self.cx.site.span, &title));
+        }
+        for (keyword, value) in arguments.keywords {
+            let span = if self.frame.is_library { self.cx.site.span } else { keyword.span };
+            let Some(position) = parameters.iter().position(|parameter| parameter.name.text == keyword.text) else {
+                let error = self.wrong_call(closure, span, &format!("has no parameter `{}`", keyword.text));
+                return Err(error.suggest(&keyword.text, parameters.iter().map(|parameter| &parameter.name.text)));
+            };
+            let parameter = &parameters[position];
+            let value = if closure.gathers(parameter) { gathered(parameter, vec![value]) } else { value };
+            if given[position].replace(value).is_some() {
+                return Err(self.wrong_call(closure, span, &format!("got `{}` twice", keyword.text)));
+            }
+        }
+        for (parameter, given) in parameters
+            .iter()
+            .zip(&mut given)
+            .filter(|(parameter, given)| given.is_none() && parameter.default.is_none())
+        {
+            if parameter.ty.as_ref().is_none_or(|ty| !closure.gathers(parameter) || &*ty.name.text == "sizes") {
+                return Err(self.wrong_call(
+                    closure,
+                    self.cx.site.span,
+                    &format!("needs the argument `{}`", parameter.name.text),
+                ));
+            }
+            *given = Some(Value::list(Vec::new()));
+        }
+        Ok(given)
+    }
+
+    fn wrong_call(&self, closure: &Closure, span: Span, complaint: &str) -> Error {
+        let spelt = |parameter: &Parameter| match &parameter.default {
+            _ if closure.gathers(parameter) => format!("{}...", parameter.name.text),
+            Some(default) => format!("{}={}", parameter.name.text, self.sources.text(default.span)),
+            None => parameter.name.text.to_string(),
+        };
+        let parameters: Vec<String> = closure.function.parameters.iter().map(spelt).collect();
+        let signature = format!("{}({})", closure.name.as_deref().unwrap_or("fn"), parameters.join(", "));
+        Error::new(span, format!("{} {complaint}", closure.title())).note(format!("it is `{signature}`"))
+    }
+
+    /// Evaluates a function's body in its new frame.
+    fn run(&mut self, closure: &Closure, given: Vec<Option<Value>>) -> Result<Value> {
+        let (function, call, start) = (&closure.function, self.cx.site, self.mark());
+        let scope = Scope::of_function(closure.scope.clone());
+        let result = self.bind_parameters(closure, given, call, &scope).and_then(|()| {
+            let value = self.under(closure.home, |this| this.pass_on(&function.body, &scope))?;
+            self.cx.site = call;
+            Err(self.leave_function(value))
+        });
+        let returned = self.settle(start.open_branches, Time::MAX, result)?.returned.unwrap_or(Value::None);
+        self.variables.keep(start.moment);
+        let Some(ty) = &function.result else { return Ok(returned) };
+        if let Value::Conflict(conflict) = &returned {
+            return Err(self.conflict_error(conflict, "the result", ty.span));
+        }
+        self.here(ty.span);
+        match self.checked(ty, returned, &|| format!("the result of {}", closure.title()), &scope) {
+            Ok(result) if self.open_branches.len() == start.open_branches => Ok(result),
+            Err(Stop::Error(error)) => Err(error),
+            _ => Err(self.here(ty.span).error("a type cannot `return`")),
+        }
+    }
+
+    fn bind_parameters(
+        &mut self,
+        closure: &Closure,
+        given: Vec<Option<Value>>,
+        call: Site,
+        scope: &Rc<Scope>,
+    ) -> Evaluated<()> {
+        for (Parameter { name, ty, default }, given) in closure.function.parameters.iter().zip(given) {
+            let mut value = match (given, default) {
+                (None, Some(default)) => self.evaluate(default, scope)?,
+                (given, _) => given.unwrap_or(Value::None),
+            };
+            let is_optional = matches!(default, Some(Expr { kind: tree::ExprKind::None, .. })) && self.frame.is_library;
+            if let Some(ty) = ty.as_ref().filter(|_| !(is_optional && value.is_none())) {
+                self.cx.site = call;
+                let owner =
+                    || if closure.is_library_function() { format!("`{}`", call.operation) } else { closure.title() };
+                value = self.checked(ty, value, &|| format!("the argument `{}` of {}", name.text, owner()), scope)?;
+            }
+            if value.id().is_some() {
+                self.name(&value, &name.text);
+            }
+            self.variables.declare(scope, &name.text, value, Some(closure.function.span));
+        }
+        Ok(())
+    }
+}
+
+/// The list that a `rest` or `sizes` parameter takes.
+fn gathered(parameter: &Parameter, arguments: Vec<Value>) -> Value {
+    let is_sizes = parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "sizes");
+    match &arguments[..] {
+        [only @ (Value::List(_) | Value::None)] if is_sizes => only.clone(),
+        _ => Value::list(arguments),
+    }
+}

@@ -1,0 +1,181 @@
+//! Expressions.
+
+use std::rc::Rc;
+
+use super::Evaluator;
+use super::flow::Evaluated;
+use super::scope::Scope;
+use crate::library::{Conflict, Error, Key, Value};
+use crate::source::Span;
+use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, Subscript, UnaryOp};
+
+impl Evaluator<'_> {
+    /// The value of an expression, for use.
+    pub(super) fn evaluate(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
+        match self.pass_on(expr, scope)? {
+            Value::Conflict(conflict) => Err(self.conflict_error(&conflict, "this value", expr.span).into()),
+            value => Ok(value),
+        }
+    }
+
+    /// The value of an expression that ends a block or function. It may be a conflict, as long as nothing uses it.
+    pub(super) fn pass_on(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
+        self.nested(expr, true, scope)
+    }
+
+    pub(super) fn conflict_error(&mut self, conflict: &Conflict, subject: &str, span: Span) -> Error {
+        let error = self.here(span).error(format!("{subject} has different types on the paths that lead here"));
+        error
+            .also(conflict.span, "the paths part here")
+            .note(&conflict.note)
+            .help(conflict.help)
+            .because(conflict.cause.clone())
+    }
+
+    pub(super) fn nested(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
+        self.step(expr.span)?;
+        self.depth += 1;
+        let result = self.dispatch(expr, is_used, scope);
+        self.depth -= 1;
+        result
+    }
+
+    fn dispatch(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
+        let span = expr.span;
+        match &expr.kind {
+            ExprKind::None => Ok(Value::None),
+            ExprKind::Bool(value) => Ok(Value::Bool(*value)),
+            ExprKind::Int(value) => Ok(Value::Int(*value)),
+            ExprKind::Float(value) => Ok(Value::Float(*value)),
+            ExprKind::Str(text) => Ok(Value::str(text)),
+            ExprKind::Format(parts) => self.format(parts, span, scope),
+            ExprKind::Name(name) => Ok(self.read(name, span, scope)?),
+            ExprKind::List(items) => self.list(items, span, scope),
+            ExprKind::Comprehension(comprehension) => self.comprehension(comprehension, scope),
+            ExprKind::Record(entries) => self.record(entries, span, scope),
+            ExprKind::Unary { op, operand } => self.unary(*op, operand, span, scope),
+            ExprKind::Binary { op, op_span, left, right } => {
+                let (left, right) = (self.evaluate(left, scope)?, self.evaluate(right, scope)?);
+                let span = self.on_one_line(span, *op_span);
+                Ok(self.at(span, op.symbol()).binary_operator(*op, &left, &right)?)
+            }
+            ExprKind::Logical { op, left, right } => self.logical(*op, left, right, scope),
+            ExprKind::Call { callee, arguments } => self.call_expression(callee, arguments, span, scope),
+            ExprKind::MethodCall { receiver, name, arguments } => {
+                self.method_call(receiver, name, arguments, span, scope)
+            }
+            ExprKind::Index { owner, subscripts } => {
+                let (owner, keys) = (self.evaluate(owner, scope)?, self.keys(subscripts, scope)?);
+                Ok(self.at(span, "[]").index(&owner, &keys)?)
+            }
+            ExprKind::Field { owner, name } => {
+                let owner = self.evaluate(owner, scope)?;
+                Ok(self.at(name.span, ".").field(&owner, &name.text)?)
+            }
+            ExprKind::If { condition, then, otherwise } => {
+                self.conditional(condition, then, otherwise.as_deref(), is_used, scope)
+            }
+            ExprKind::Block(block) => self.block(block, is_used, scope),
+            ExprKind::Placed { annotation, body } => {
+                let home = self.annotation(Some(annotation), scope)?;
+                self.placed_under(home, annotation.span, |this| this.block(body, is_used, scope))
+            }
+            ExprKind::Function(function) => self.closure(function, None, scope),
+        }
+    }
+
+    /// `whole`, unless it starts on an earlier line than `heart`, whose line is the one to report.
+    pub(super) fn on_one_line(&self, whole: Span, heart: Span) -> Span {
+        if self.frame.is_library {
+            return whole;
+        }
+        let before = &self.sources.text(Span { end: heart.start, ..whole }).as_bytes();
+        let is_near = before.len() < 200 && !before.contains(&b'\n');
+        if is_near { whole } else { Span { start: heart.start, ..whole } }
+    }
+
+    pub(super) fn evaluate_all(&mut self, exprs: &[Expr], scope: &Rc<Scope>) -> Evaluated<Vec<Value>> {
+        exprs.iter().map(|expr| self.evaluate(expr, scope)).collect()
+    }
+
+    fn list(&mut self, items: &[Expr], span: Span, scope: &Rc<Scope>) -> Evaluated {
+        let items = self.evaluate_all(items, scope)?;
+        Ok(self.here(span).within_limits(Value::list(items))?)
+    }
+
+    fn record(&mut self, entries: &[Entry], span: Span, scope: &Rc<Scope>) -> Evaluated {
+        let fields = entries.iter().map(|entry| Ok((entry.key.text.clone(), self.evaluate(&entry.value, scope)?)));
+        let record = Value::record(fields.collect::<Evaluated<_>>()?);
+        Ok(self.here(span).within_limits(record)?)
+    }
+
+    fn format(&mut self, parts: &[FormatPart], span: Span, scope: &Rc<Scope>) -> Evaluated {
+        let pieces = parts.iter().map(|part| match part {
+            FormatPart::Text(text) => Ok(Value::str(text)),
+            FormatPart::Value { value, spec: None } => self.evaluate(value, scope),
+            FormatPart::Value { value: expr, spec: Some(spec) } => {
+                let value = self.evaluate(expr, scope)?;
+                Ok(self.here(expr.span.to(spec.span)).formatted(&value, &spec.text)?)
+            }
+        });
+        let pieces = pieces.collect::<Evaluated<Vec<_>>>()?;
+        Ok(self.here(span).joined(&pieces)?)
+    }
+
+    fn unary(&mut self, op: UnaryOp, operand: &Expr, span: Span, scope: &Rc<Scope>) -> Evaluated {
+        let operand = self.evaluate(operand, scope)?;
+        let symbol = match op {
+            UnaryOp::Negate => "-",
+            UnaryOp::Invert => "~",
+            UnaryOp::Not => "not",
+        };
+        Ok(self.at(span, symbol).unary_operator(op, &operand)?)
+    }
+
+    pub(super) fn condition(&mut self, expr: &Expr, role: &str, scope: &Rc<Scope>) -> Evaluated {
+        let value = self.evaluate(expr, scope)?;
+        Ok(self.here(expr.span).expect_condition(&value, role)?)
+    }
+
+    fn logical(&mut self, op: LogicalOp, left: &Expr, right: &Expr, scope: &Rc<Scope>) -> Evaluated {
+        let (role, deciding) = match op {
+            LogicalOp::And => ("an operand of `and`", false),
+            LogicalOp::Or => ("an operand of `or`", true),
+        };
+        let left = self.condition(left, role, scope)?;
+        self.branch(
+            &left,
+            |this, left| if left == deciding { Ok(Value::Bool(left)) } else { this.condition(right, role, scope) },
+        )
+    }
+
+    fn conditional(
+        &mut self,
+        condition: &Expr,
+        then: &Block,
+        otherwise: Option<&Expr>,
+        is_used: bool,
+        scope: &Rc<Scope>,
+    ) -> Evaluated {
+        let condition = self.condition(condition, "a condition", scope)?;
+        self.branch(&condition, |this, holds| match otherwise {
+            _ if holds => this.block(then, is_used, scope),
+            Some(otherwise) => this.nested(otherwise, is_used, scope),
+            None => Ok(Value::None),
+        })
+    }
+
+    pub(super) fn keys(&mut self, subscripts: &[Subscript], scope: &Rc<Scope>) -> Evaluated<Vec<Key>> {
+        let key = |subscript: &Subscript| match subscript {
+            Subscript::Expr(expr) => self.evaluate(expr, scope).map(Key::Value),
+            Subscript::Ellipsis(_) => Ok(Key::Ellipsis),
+            Subscript::Slice { start, stop, step, .. } => {
+                let mut bound = |bound: &Option<Box<Expr>>| {
+                    bound.as_ref().map_or(Ok(Value::None), |expr| self.evaluate(expr, scope))
+                };
+                Ok(Key::Slice([bound(start)?, bound(stop)?, bound(step)?]))
+            }
+        };
+        subscripts.iter().map(key).collect()
+    }
+}

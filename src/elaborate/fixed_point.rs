@@ -1,0 +1,248 @@
+//! Real loops. The body is tried, and taken back, until the types of the variables that it changes stop widening.
+//!
+//! A loop inside another is visited again each time the outer one is tried. It remembers what it found, so that the
+//! cost of nesting adds up and does not multiply.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
+
+use tl_runtime::host::{BinaryOp, Kind};
+
+use super::Evaluator;
+use super::flow::{Evaluated, Jump, Mark, Outcome};
+use super::loops::For;
+use super::scope::{Changes, Scope, Variable};
+use super::widen::Widened;
+use crate::ir::{self, Op, Type};
+use crate::library::{Cause, Error, Result, Value};
+use crate::source::Span;
+use crate::syntax::tree::{Block, Expr};
+
+pub struct Loop<'a> {
+    pub header: Header<'a>,
+    pub span: Span,
+    pub scope: &'a Rc<Scope>,
+}
+
+pub enum Header<'a> {
+    For { looping: &'a For<'a>, trips: Value, can_unroll: bool },
+    While { condition: &'a Expr, holds: Value, body: &'a Block },
+}
+
+/// A variable that the loop assigns to.
+struct Carried {
+    variable: Rc<Variable>,
+    /// What it is before the loop. If the loop gives it another type, this becomes a conflict.
+    initial: Value,
+    widened: Widened,
+}
+
+/// One evaluation of the body, whose block is still open.
+struct Trial {
+    operands: Vec<ir::Value>,
+    parameters: Vec<ir::Value>,
+    /// What each carried variable was as the trip began.
+    starts: Vec<Value>,
+    ends: Changes,
+    outcome: Outcome,
+    goes_on: Value,
+    error: Option<Error>,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    /// A hash of the calls and loops that led here.
+    pub route: u64,
+    /// How often the innermost trial has come by each route.
+    visits: HashMap<u64, usize>,
+    found: HashMap<u64, Vec<(Rc<str>, Widened)>>,
+}
+
+impl Memory {
+    /// The route after a step from the current one.
+    pub fn route_through(&self, step: impl Hash) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.route, step).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// A key that this visit to a loop shares with the same visit in other trials of the loops around it.
+    fn visit(&mut self, span: Span) -> u64 {
+        let visits = self.visits.entry(self.route_through(span)).or_default();
+        *visits += 1;
+        let visit = (span, *visits);
+        self.route_through(visit)
+    }
+
+    fn recall(&self, key: u64, scope: &Scope, with_guesses: bool) -> Vec<Carried> {
+        let carried = |(name, widened): &(Rc<str>, Widened)| {
+            let variable = scope.find_in_function(name)?;
+            let initial = variable.value();
+            Some(Carried { widened: widened.recalled(&initial, with_guesses), initial, variable })
+        };
+        self.found.get(&key).into_iter().flatten().filter_map(carried).collect()
+    }
+}
+
+impl Evaluator<'_> {
+    pub(super) fn real_loop(&mut self, looping: &Loop) -> Evaluated {
+        let key = self.loop_memory.visit(looping.span);
+        let [mut carried, sure] = [true, false].map(|guesses| self.loop_memory.recall(key, looping.scope, guesses));
+        let has_guesses = carried.iter().zip(&sure).any(|(guessed, sure)| guessed.widened != sure.widened);
+        let mut fallback = has_guesses.then_some(sure);
+        loop {
+            let start = self.mark();
+            let trial = self.trial(looping, &carried, key, &start)?;
+            self.here(looping.span);
+            let has_widened = self.widen_carried(looping, &mut carried, &trial, &start)?;
+            if !has_widened && trial.error.is_none() {
+                let found = carried.iter().map(|carried| (carried.variable.name.clone(), carried.widened.clone()));
+                self.loop_memory.found.insert(key, found.collect());
+                return self.emit_loop(looping, &carried, trial, &start);
+            }
+            self.roll_back(&start);
+            match (fallback.take(), trial.error) {
+                (Some(sure), _) => carried = sure,
+                (None, Some(error)) if !has_widened => return Err(error.into()),
+                (None, _) => {}
+            }
+        }
+    }
+
+    fn trial(&mut self, looping: &Loop, carried: &[Carried], key: u64, start: &Mark) -> Result<Trial> {
+        let (Header::For { trips: first, .. } | Header::While { holds: first, .. }) = &looping.header;
+        let mut operands = vec![self.here(looping.span).operand(first)];
+        for Carried { initial, widened, .. } in carried {
+            widened.pass(&mut self.cx, initial, initial, &mut operands)?;
+        }
+        self.cx.builder.open(ir::Block::default());
+        let mut parameters = Vec::new();
+        if let Header::For { .. } = looping.header {
+            parameters.push(self.cx.builder.values.add(Type::INT));
+            self.cx.mark_as_size(parameters[0], None);
+        }
+        let starts = self.receive_carried(carried, &mut parameters);
+
+        let outer_trial = self.frame.trial.replace(None);
+        let outer_route = std::mem::replace(&mut self.loop_memory.route, key);
+        let outer_visits = std::mem::take(&mut self.loop_memory.visits);
+        let ended = self.evaluate_trip(looping, &parameters, start);
+        (self.loop_memory.route, self.loop_memory.visits) = (outer_route, outer_visits);
+        let error = std::mem::replace(&mut self.frame.trial, outer_trial).flatten();
+
+        let (outcome, goes_on) = ended?;
+        Ok(Trial { operands, parameters, starts, ends: self.variables.undo(start.moment), outcome, goes_on, error })
+    }
+
+    /// Gives the carried variables new IR values, which are added to `defined`.
+    fn receive_carried(&mut self, carried: &[Carried], defined: &mut Vec<ir::Value>) -> Vec<Value> {
+        let receive = |Carried { variable, initial, widened }: &Carried| {
+            let value = widened.receive(&mut self.cx, initial, defined);
+            self.assign_named(variable, value.clone());
+            value
+        };
+        carried.iter().map(receive).collect()
+    }
+
+    /// How a trip ends, and whether another follows.
+    fn evaluate_trip(&mut self, looping: &Loop, parameters: &[ir::Value], start: &Mark) -> Result<(Outcome, Value)> {
+        let result = match looping.header {
+            Header::For { looping: source, .. } => self.trip(source, &parameters[0].into(), looping.scope),
+            Header::While { body, .. } => self.block(body, false, looping.scope),
+        };
+        let result = result.and_then(|_| Err(self.leave_trip(Jump::Continue)));
+        let outcome = self.settle(start.open_branches, start.moment.time, result)?;
+        let stays = match (outcome.may(Jump::Continue), outcome.may(Jump::Break) || outcome.may(Jump::Return)) {
+            (true, true) => {
+                self.here(looping.span).arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Continue as i64))?
+            }
+            (stays, _) => Value::Bool(stays),
+        };
+        let (Header::While { condition, .. }, false) = (&looping.header, looping.header.is_endless()) else {
+            return Ok((outcome, stays));
+        };
+        let goes_on = self.tolerate(|this| {
+            this.branch(&stays, |this, stays| {
+                Ok(if stays { this.loop_condition(condition, looping.scope)? } else { Value::Bool(false) })
+            })
+        });
+        let goes_on = self.settle(start.open_branches, start.moment.time, goes_on)?.value;
+        Ok((outcome, goes_on.unwrap_or(Value::Bool(false))))
+    }
+
+    /// Widens each variable to hold what the trial left in it, and says whether any changed.
+    fn widen_carried(&self, looping: &Loop, carried: &mut Vec<Carried>, trial: &Trial, start: &Mark) -> Result<bool> {
+        let mut has_widened = false;
+        for (born, (variable, end)) in &trial.ends {
+            let position = carried.iter().position(|carried| carried.variable.born == *born).unwrap_or_else(|| {
+                carried.push(Carried { variable: variable.clone(), initial: variable.value(), widened: Widened::Same });
+                carried.len() - 1
+            });
+            let Carried { initial, widened, .. } = &mut carried[position];
+            let mut wider = widened.clone();
+            match wider.widen(trial.starts.get(position).unwrap_or(initial), end, start) {
+                Ok(()) => has_widened |= std::mem::replace(widened, wider) != *widened,
+                Err(clash)
+                    if clash.is_of_structure() && matches!(looping.header, Header::For { can_unroll: true, .. }) =>
+                {
+                    let error = self.cx.error(format!("this loop changes the structure of `{}`", variable.name));
+                    return Err(error.because(Cause::NeedsConstant(start.checkpoint.values)));
+                }
+                // After an error, the clash may come from the statement that was skipped.
+                Err(_) if trial.error.is_some() || matches!(initial, Value::Conflict(_)) => {}
+                Err(clash) => {
+                    let paths = ["before the loop", "after a trip"];
+                    *initial = clash.into_conflict(&self.cx, &variable.name, paths, 0);
+                    (*widened, has_widened) = (Widened::Same, true);
+                }
+            }
+        }
+        Ok(has_widened)
+    }
+
+    fn emit_loop(&mut self, looping: &Loop, carried: &[Carried], mut trial: Trial, start: &Mark) -> Evaluated {
+        let mut yielded = vec![self.cx.operand(&trial.goes_on)];
+        for Carried { variable, initial, widened } in carried {
+            widened.pass(&mut self.cx, initial, &trial.ends[&variable.born].1, &mut yielded)?;
+        }
+        let returning = self.returning(&trial.outcome, start)?;
+        if let Some((widened, both)) = &returning {
+            widened.pass(&mut self.cx, both, both, &mut yielded)?;
+            widened.receive(&mut self.cx, both, &mut trial.parameters);
+        }
+        let body = ir::Block { parameters: trial.parameters, ..self.cx.close_yielding(yielded) };
+
+        let mut results = Vec::new();
+        self.receive_carried(carried, &mut results);
+        let mut returned = None;
+        if let Some((widened, both)) = &returning {
+            widened.pass_blank(&mut self.cx, None, &mut trial.operands)?;
+            returned = Some(widened.receive(&mut self.cx, both, &mut results));
+        }
+        let op = if let Header::For { .. } = looping.header { Op::For } else { Op::While };
+        self.cx.push_nested(op, trial.operands, results, vec![body]);
+
+        let Some(Value::List(returned)) = returned else { return Ok(Value::None) };
+        let always = looping.header.is_endless() && !trial.outcome.may(Jump::Break);
+        let has_returned = if always { Value::Bool(true) } else { returned[0].clone() };
+        self.branch(
+            &has_returned,
+            |this, has| if has { Err(this.leave_function(returned[1].clone())) } else { Ok(Value::None) },
+        )
+    }
+
+    /// If a trip may return: the list of whether it does and what, and how that leaves the loop.
+    fn returning(&mut self, outcome: &Outcome, start: &Mark) -> Result<Option<(Widened, Value)>> {
+        let Some(returned) = &outcome.returned else { return Ok(None) };
+        let has_returned = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Return as i64))?;
+        let (widened, returned) = match Widened::leaving(returned, start) {
+            Ok(widened) => (widened, returned.clone()),
+            Err(clash) => (Widened::Same, clash.into_conflict(&self.cx, "", ["on one trip", "on another"], 0)),
+        };
+        Ok(Some((
+            Widened::Parts(vec![Widened::Scalar(Kind::Bool), widened]),
+            Value::list(vec![has_returned, returned]),
+        )))
+    }
+}

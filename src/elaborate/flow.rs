@@ -1,0 +1,310 @@
+//! Branches on run-time conditions, and `break`, `continue` and `return`.
+//!
+//! The IR has no jumps. When one side of an `if` jumps, the other side's block stays open, and evaluation goes on
+//! inside it:
+//! ```text
+//! if c { return a }        if c { yield a } else { rest; yield b }
+//! rest; b
+//! ```
+//! Such open branches are closed, and their sides joined, where the jump lands. When a side only may jump, the `if`
+//! also gives an int that says how it ended, and what follows goes into a second `if` on that.
+
+use tl_runtime::host::{BinaryOp, HostOp};
+
+use super::Evaluator;
+use super::scope::{Changes, Moment, Time};
+use super::widen::Widened;
+use crate::ir::{self, Block, Op};
+use crate::library::{Cause, Checkpoint, Error, Result, Site, Value};
+
+pub type Evaluated<T = Value> = std::result::Result<T, Stop>;
+
+/// Why evaluation does not go on to what is written next.
+pub enum Stop {
+    Error(Error),
+    /// Every path has jumped.
+    Jump(Box<Outcome>),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+/// The numbers are bits of a set, and the codes by which the running program tells jumps apart. No jump is 0.
+#[derive(Clone, Copy)]
+pub enum Jump {
+    Continue = 1,
+    Break = 2,
+    Return = 4,
+}
+
+/// The ways in which some code may end.
+#[derive(Clone)]
+pub struct Outcome {
+    /// Its value, if it may reach its end.
+    pub value: Option<Value>,
+    /// What it returns, if it may.
+    pub returned: Option<Value>,
+    /// The set of jumps that it may make.
+    jumps: u8,
+    /// The code of the one that it does make.
+    pub exit: Value,
+    /// After a jump, only the variables born before this matter.
+    horizon: Time,
+}
+
+impl Outcome {
+    pub fn may(&self, jump: Jump) -> bool {
+        self.jumps & jump as u8 != 0
+    }
+
+    fn needs_variable(&self, born: Time) -> bool {
+        self.value.is_some() || born < self.horizon
+    }
+}
+
+/// A moment in both the IR and the variables.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub checkpoint: Checkpoint,
+    pub moment: Moment,
+    pub open_branches: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Fork {
+    condition: ir::Value,
+    site: Site,
+    start: Mark,
+}
+
+/// One side of a fork.
+struct Side {
+    block: Block,
+    changes: Changes,
+    outcome: Outcome,
+}
+
+pub struct OpenBranch {
+    fork: Fork,
+    jumped: Side,
+    /// Whether the side that jumped is the one where the condition holds.
+    jumped_first: bool,
+}
+
+/// One value that leaves a fork. A side that is `None` will not be read.
+struct Meeting {
+    sides: [Option<Value>; 2],
+    /// What a side that will not be read can pass at no cost.
+    spare: Option<Value>,
+    name: String,
+}
+
+impl Evaluator<'_> {
+    pub(super) fn mark(&self) -> Mark {
+        Mark { checkpoint: self.cx.checkpoint(), moment: self.variables.now(), open_branches: self.open_branches.len() }
+    }
+
+    pub(super) fn roll_back(&mut self, mark: &Mark) {
+        self.cx.roll_back(mark.checkpoint);
+        self.variables.undo(mark.moment);
+        self.open_branches.truncate(mark.open_branches);
+    }
+
+    /// In a loop's trial, skips work that fails, because the types that it saw may yet widen.
+    pub(super) fn tolerate(&mut self, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
+        let start = self.mark();
+        match (work(self), &mut self.frame.trial) {
+            (Err(Stop::Error(error)), Some(first)) if error.cause == Cause::Program => {
+                first.get_or_insert(error);
+                self.roll_back(&start);
+                Ok(Value::None)
+            }
+            (result, _) => result,
+        }
+    }
+
+    /// `break` or `continue`.
+    pub(super) fn leave_trip(&self, jump: Jump) -> Stop {
+        let horizon = self.frame.loops.last().map_or(0, |(_, start)| *start);
+        let exit = Value::Int(jump as i64);
+        Stop::Jump(Box::new(Outcome { value: None, returned: None, jumps: jump as u8, exit, horizon }))
+    }
+
+    pub(super) fn leave_function(&mut self, result: Value) -> Stop {
+        // Only a closure can read the function's variables afterwards.
+        let has_closure =
+            !self.open_branches.is_empty() && result.leaves().any(|leaf| matches!(leaf, Value::Function(_)));
+        let (returned, jump) = (Some(self.cx.placed(result, self.frame.result_home)), Jump::Return);
+        let (exit, horizon) = (Value::Int(jump as i64), if has_closure { Time::MAX } else { 0 });
+        Stop::Jump(Box::new(Outcome { value: None, returned, jumps: jump as u8, exit, horizon }))
+    }
+
+    /// Evaluates the side that a constant `condition` chooses, or else both.
+    pub(super) fn branch(
+        &mut self,
+        condition: &Value,
+        mut side: impl FnMut(&mut Self, bool) -> Evaluated,
+    ) -> Evaluated {
+        if let Value::Bool(holds) = *condition {
+            return side(self, holds);
+        }
+        let fork = self.fork(condition);
+        let mut evaluate = |holds| {
+            self.cx.builder.open(Block::default());
+            let result = side(self, holds);
+            let outcome = self.settle(fork.start.open_branches, fork.start.moment.time, result)?;
+            Ok::<_, Error>(self.side(&fork, outcome))
+        };
+        let (first, second) = (evaluate(true)?, evaluate(false)?);
+        match (first.outcome.value.is_some(), second.outcome.value.is_some()) {
+            (false, true) => self.go_on_in(second, OpenBranch { fork, jumped: first, jumped_first: true }),
+            (true, false) => self.go_on_in(first, OpenBranch { fork, jumped: second, jumped_first: false }),
+            _ => {
+                self.join(&fork, [first, second], Time::MAX).map_err(Stop::Error).and_then(|joined| self.resume(joined))
+            }
+        }
+    }
+
+    fn fork(&mut self, condition: &Value) -> Fork {
+        Fork { condition: self.cx.operand(condition), site: self.cx.site, start: self.mark() }
+    }
+
+    fn side(&mut self, fork: &Fork, outcome: Outcome) -> Side {
+        Side { block: self.cx.builder.close(), changes: self.variables.undo(fork.start.moment), outcome }
+    }
+
+    fn go_on_in(&mut self, side: Side, branch: OpenBranch) -> Evaluated {
+        self.cx.builder.open(side.block);
+        side.changes.into_values().for_each(|(variable, value)| self.variables.assign(&variable, value));
+        self.open_branches.push(branch);
+        self.resume(side.outcome)
+    }
+
+    /// Goes on after code that ended in this way, on the paths that did not jump.
+    pub(super) fn resume(&mut self, mut outcome: Outcome) -> Evaluated {
+        let Some(value) = outcome.value.take() else { return Err(Stop::Jump(Box::new(outcome))) };
+        if outcome.jumps != 0 {
+            let has_jumped = self.cx.arithmetic(BinaryOp::Ne, &outcome.exit, &Value::Int(0))?;
+            if outcome.jumps.is_power_of_two() {
+                outcome.exit = Value::Int(outcome.jumps.into());
+            }
+            let (fork, jumped) =
+                (self.fork(&has_jumped), Side { block: Block::default(), changes: Changes::new(), outcome });
+            self.open_branches.push(OpenBranch { fork, jumped, jumped_first: true });
+            self.cx.builder.open(Block::default());
+        }
+        Ok(value)
+    }
+
+    /// Closes all but the first `kept` open branches. Variables born at `horizon` or later are read no more.
+    pub(super) fn settle(&mut self, kept: usize, horizon: Time, result: Evaluated) -> Result<Outcome> {
+        let mut outcome = match result {
+            Ok(value) => Outcome { value: Some(value), returned: None, jumps: 0, exit: Value::Int(0), horizon: 0 },
+            Err(Stop::Jump(outcome)) => *outcome,
+            Err(Stop::Error(error)) => return Err(error),
+        };
+        for OpenBranch { fork, jumped, jumped_first } in self.open_branches.split_off(kept).into_iter().rev() {
+            let stayed = self.side(&fork, outcome);
+            outcome = self.join(&fork, if jumped_first { [jumped, stayed] } else { [stayed, jumped] }, horizon)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Ends an unrolled loop, or one of its trips, that began at `start`. The paths that made `jump` go on from here.
+    pub(super) fn land(&mut self, jump: Jump, start: &Mark, result: Evaluated) -> Evaluated {
+        let mut branches = start.open_branches..self.open_branches.len();
+        let first = branches.find(|&at| self.open_branches[at].jumped.outcome.may(jump));
+        let mut outcome = self.settle(first.unwrap_or(self.open_branches.len()), start.moment.time, result)?;
+        if outcome.may(jump) {
+            outcome.jumps &= !(jump as u8);
+            outcome.value = Some(Value::None);
+            let has_landed = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(jump as i64))?;
+            outcome.exit = match outcome.jumps {
+                0 => Value::Int(0),
+                _ => self.cx.host(HostOp::Select, &[has_landed, Value::Int(0), outcome.exit])?,
+            };
+        }
+        self.resume(outcome)
+    }
+
+    /// Emits the `if`, and assigns to the variables that its sides changed.
+    fn join(&mut self, fork: &Fork, [first, second]: [Side; 2], horizon: Time) -> Result<Outcome> {
+        let mut changed = first.changes.clone();
+        changed.extend(second.changes.clone());
+        changed.retain(|&born, _| {
+            born < horizon && [&first, &second].iter().any(|side| side.outcome.needs_variable(born))
+        });
+        let of_variables = changed.iter().map(|(&born, (variable, _))| {
+            let on = |side: &Side| side.changes.get(&born).map_or_else(|| variable.value(), |(_, new)| new.clone());
+            let sides = [&first, &second].map(|side| side.outcome.needs_variable(born).then(|| on(side)));
+            Meeting { sides, spare: Some(variable.value()), name: variable.name.to_string() }
+        });
+        let (a, b) = (&first.outcome, &second.outcome);
+        let of_outcome = [
+            [Some(a.exit.clone()), Some(b.exit.clone())],
+            [a.value.clone(), b.value.clone()],
+            [a.returned.clone(), b.returned.clone()],
+        ];
+        let of_outcome = of_outcome.map(|sides| Meeting { sides, spare: None, name: String::new() });
+        let meetings: Vec<Meeting> = of_outcome.into_iter().chain(of_variables).collect();
+        let (jumps, horizon) = (a.jumps | b.jumps, a.horizon.max(b.horizon));
+
+        let site = std::mem::replace(&mut self.cx.site, fork.site);
+        let mut joined = self.emit_if(fork, [first.block, second.block], &meetings)?.into_iter();
+        self.cx.site = site;
+        let mut next = || joined.next().flatten();
+        let outcome =
+            Outcome { exit: next().unwrap_or(Value::Int(0)), value: next(), returned: next(), jumps, horizon };
+        for ((variable, _), value) in changed.into_values().zip(joined.flatten()) {
+            self.assign_named(&variable, value);
+        }
+        Ok(outcome)
+    }
+
+    /// What each meeting gives after the `if`.
+    fn emit_if(&mut self, fork: &Fork, blocks: [Block; 2], meetings: &[Meeting]) -> Result<Vec<Option<Value>>> {
+        let plans: Vec<Option<(Widened, Value)>> = meetings.iter().map(|meeting| self.plan(fork, meeting)).collect();
+        let mut closed = Vec::new();
+        for (position, block) in blocks.into_iter().enumerate() {
+            self.cx.builder.open(block);
+            let mut yielded = Vec::new();
+            for (meeting, plan) in meetings.iter().zip(&plans) {
+                match (plan, &meeting.sides[position]) {
+                    (None, _) => {}
+                    (Some((widened, model)), Some(value)) => widened.pass(&mut self.cx, model, value, &mut yielded)?,
+                    (Some((widened, _)), None) => {
+                        widened.pass_blank(&mut self.cx, meeting.spare.as_ref(), &mut yielded)?
+                    }
+                }
+            }
+            closed.push(self.cx.close_yielding(yielded));
+        }
+        let mut results = Vec::new();
+        let mut receive = |(widened, model): (Widened, Value)| widened.receive(&mut self.cx, &model, &mut results);
+        let joined = plans.into_iter().map(|plan| plan.map(&mut receive)).collect();
+        self.cx.push_nested(Op::If, vec![fork.condition], results, closed);
+        Ok(joined)
+    }
+
+    /// What must be passed, and the value to take the other parts from.
+    fn plan(&self, fork: &Fork, meeting: &Meeting) -> Option<(Widened, Value)> {
+        let (widened, model) = match &meeting.sides {
+            [None, None] => return None,
+            [Some(only), None] | [None, Some(only)] => (Widened::leaving(only, &fork.start), only),
+            [Some(first), Some(second)] => {
+                let mut widened = Widened::Same;
+                (widened.widen(first, second, &fork.start).map(|()| widened), first)
+            }
+        };
+        Some(match widened {
+            Ok(widened) => (widened, model.clone()),
+            Err(clash) => {
+                let paths = ["on one path", "on the other"];
+                (Widened::Same, clash.into_conflict(&self.cx, &meeting.name, paths, fork.condition.index()))
+            }
+        })
+    }
+}

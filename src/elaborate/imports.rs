@@ -1,0 +1,76 @@
+//! Running a file: the program's own, or one that it imports.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::lost_updates::Reads;
+use super::scope::{Scope, Time};
+use super::{Evaluator, Frame};
+use crate::library::{Error, Result, STANDARD_MODULES_TO_COME, Value};
+use crate::source::{FileId, Span};
+use crate::syntax::{self, tree::Block, tree::Name};
+
+/// The user's files that have been parsed.
+#[derive(Default)]
+pub struct Files {
+    ids: HashMap<PathBuf, FileId>,
+    trees: HashMap<FileId, Rc<Block>>,
+    pub reads: HashMap<FileId, Reads>,
+    /// Those that are being run, the program's own first.
+    running: Vec<FileId>,
+}
+
+impl Evaluator<'_> {
+    /// The file's top scope, after its last statement.
+    pub(super) fn run_file(&mut self, file: FileId) -> Result<Rc<Scope>> {
+        let (tree, scope) = (self.tree(file)?, Scope::of_function(None));
+        let frame = Frame { calls: self.frame.calls, ..Frame::default() };
+        let importer = std::mem::replace(&mut self.frame, frame);
+        self.files.running.push(file);
+        let start = self.mark();
+        let result = self.statements(&tree.statements, false, &scope);
+        let ended = self.settle(start.open_branches, Time::MAX, result);
+        self.files.running.pop();
+        self.frame = importer;
+        ended.map(|_| scope)
+    }
+
+    fn tree(&mut self, file: FileId) -> Result<Rc<Block>> {
+        if !self.files.trees.contains_key(&file) {
+            let tree = syntax::parse(self.sources, file)?;
+            self.files.reads.insert(file, Reads::of(&tree));
+            self.files.trees.insert(file, Rc::new(tree));
+            self.files.ids.extend(Path::new(self.sources.name(file)).canonicalize().ok().map(|path| (path, file)));
+        }
+        Ok(self.files.trees[&file].clone())
+    }
+
+    /// A record of the file's variables. `path` is relative to the file that `span` is in.
+    pub(super) fn import_file(&mut self, path: &str, span: Span) -> Result<Value> {
+        let path = Path::new(self.sources.name(span.file)).parent().unwrap_or(Path::new("")).join(path);
+        let known = path.canonicalize().ok().and_then(|path| self.files.ids.get(&path).copied());
+        let file = known.map_or_else(|| self.sources.read(&path), Ok).map_err(|unreadable| unreadable.at(span, ""))?;
+        if let Some(first) = self.files.running.iter().position(|running| *running == file) {
+            let circle: Vec<&str> =
+                self.files.running[first..].iter().chain([&file]).map(|file| self.sources.name(*file)).collect();
+            let error = Error::new(span, format!("the imports go round in a circle: {}", circle.join(" → ")));
+            return Err(error.help("move what they share into a file of its own"));
+        }
+        let scope = self.run_file(file).map_err(|error| error.also(span, "in this import"))?;
+        let variables = scope.own_variables().into_iter().map(|variable| (variable.name.clone(), variable.value()));
+        let module = Value::record(variables.filter(|(_, value)| !matches!(value, Value::Conflict(_))).collect());
+        self.here(span).within_limits(module)
+    }
+
+    pub(super) fn import_module(&mut self, Name { text: name, span }: &Name) -> Result<Value> {
+        if STANDARD_MODULES_TO_COME.contains(&&**name) {
+            return Err(self.here(*span).not_yet(format!("the module `{name}`")));
+        }
+        let error =
+            Error::new(*span, format!("there is no standard module `{name}`")).suggest(name, STANDARD_MODULES_TO_COME);
+        Err(error.help(format!(
+            "tensor functions need no import, and a file is imported with `import \"{name}.tl\" as {name}`"
+        )))
+    }
+}

@@ -1,0 +1,125 @@
+//! `for` and `while`: which loops are unrolled, and which are real.
+
+use std::rc::Rc;
+
+use super::Evaluator;
+use super::fixed_point::{Header, Loop};
+use super::flow::{Evaluated, Jump, Stop};
+use super::scope::Scope;
+use crate::ir::Size;
+use crate::library::{Cause, Home, Result, Sequence, Value};
+use crate::source::Span;
+use crate::syntax::tree::{Block, Comprehension, Expr, ExprKind, Pattern};
+
+const MOST_UNROLLED_TRIPS: i64 = 4096;
+
+/// A `for` whose sequence has been evaluated.
+pub struct For<'a> {
+    pub pattern: &'a Pattern,
+    pub sequence: Sequence,
+    pub sequence_span: Span,
+    pub body: &'a Block,
+    /// Of the body alone.
+    pub home: Option<Home>,
+}
+
+impl Evaluator<'_> {
+    pub(super) fn for_loop(&mut self, looping: &For, span: Span, scope: &Rc<Scope>) -> Evaluated {
+        self.in_loop(span, |this| {
+            let trips = this.at(looping.sequence_span, "for").length(&looping.sequence)?;
+            if looping.sequence.has_list() {
+                return this.unroll(looping, scope);
+            }
+            let constant_trips = trips.as_constant().filter(|_| looping.sequence.has_range());
+            let can_unroll = constant_trips.is_some_and(|trips| trips <= MOST_UNROLLED_TRIPS);
+            let (trips, start) = (this.cx.int(&trips), this.mark());
+            let header = Header::For { looping, trips, can_unroll };
+            match this.real_loop(&Loop { header, span: span.to_start_of(looping.body.span), scope }) {
+                Err(Stop::Error(error)) if matches!(error.cause, Cause::NeedsConstant(value) if value >= start.checkpoint.values) => {
+                    if !can_unroll {
+                        return Err(error.note("only a `for` over a list, or over a constant `range` of up to 4,096 trips, is unrolled").because(Cause::Program).into());
+                    }
+                    this.roll_back(&start);
+                    this.unroll(looping, scope)
+                }
+                result => result,
+            }
+        })
+    }
+
+    pub(super) fn while_loop(&mut self, condition: &Expr, body: &Block, span: Span, scope: &Rc<Scope>) -> Evaluated {
+        let holds = self.loop_condition(condition, scope)?;
+        let header = Header::While { condition, holds, body };
+        self.in_loop(span, |this| this.real_loop(&Loop { header, span: span.to_start_of(body.span), scope }))
+    }
+
+    pub(super) fn loop_condition(&mut self, condition: &Expr, scope: &Rc<Scope>) -> Result<Value> {
+        let start = self.mark();
+        match self.condition(condition, "a condition", scope) {
+            Ok(holds) if self.open_branches.len() == start.open_branches => Ok(holds),
+            Err(Stop::Error(error)) => Err(error),
+            _ => Err(self
+                .here(condition.span)
+                .error("the condition of a `while` cannot `break`, `continue` or `return`")),
+        }
+    }
+
+    fn in_loop(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
+        self.frame.loops.push((span, self.variables.now().time));
+        let result = work(self);
+        self.frame.loops.pop();
+        result
+    }
+
+    fn unroll(&mut self, looping: &For, scope: &Rc<Scope>) -> Evaluated {
+        let trips = self.here(looping.sequence_span).constant_length(&looping.sequence)?;
+        let start = self.mark();
+        let result = (0..trips).try_fold(Value::None, |_, position| {
+            let trip_start = self.mark();
+            let result = self.trip(looping, &position.into(), scope);
+            self.land(Jump::Continue, &trip_start, result)
+        });
+        self.land(Jump::Break, &start, result)
+    }
+
+    pub(super) fn trip(&mut self, looping: &For, position: &Size, scope: &Rc<Scope>) -> Evaluated {
+        self.step(looping.sequence_span)?;
+        let inner = scope.inner();
+        let item = self.at(looping.sequence_span, "for").item_at(&looping.sequence, position)?;
+        self.bind_new(looping.pattern, item, Some(looping.body.span), &inner)?;
+        self.under(looping.home, |this| this.block(looping.body, false, &inner))
+    }
+
+    pub(super) fn comprehension(&mut self, comprehension: &Comprehension, scope: &Rc<Scope>) -> Evaluated {
+        let Comprehension { item, pattern, sequence, condition } = comprehension;
+        let (span, sequence) = (sequence.span, Sequence::Of(self.evaluate(sequence, scope)?));
+        let mut items = Vec::new();
+        for position in 0..self.at(span, "for").constant_length(&sequence)? {
+            let inner = scope.inner();
+            let value = self.at(span, "for").item_at(&sequence, &position.into())?;
+            self.bind_new(pattern, value, None, &inner)?;
+            match condition.as_ref().map(|condition| self.condition(condition, "a condition", &inner)).transpose()? {
+                Some(Value::Bool(false)) => {}
+                Some(Value::Bool(true)) | None => items.push(self.evaluate(item, &inner)?),
+                Some(run_time) => {
+                    return Err(self.cx.needs_constant("the condition of a comprehension", &run_time).into());
+                }
+            }
+        }
+        Ok(self.here(span).within_limits(Value::list(items))?)
+    }
+}
+
+impl Header<'_> {
+    /// Whether only `break` or `return` can end the loop.
+    pub fn is_endless(&self) -> bool {
+        matches!(self, Self::While { condition: Expr { kind: ExprKind::Bool(true), .. }, .. })
+    }
+}
+
+impl Span {
+    /// The head of a statement whose block is `body`, which is all that an error needs to underline.
+    pub(super) fn to_start_of(self, body: Span) -> Span {
+        Span { end: body.start + 1, ..self }
+    }
+}

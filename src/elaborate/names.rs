@@ -1,0 +1,150 @@
+//! Looking up names and methods, and what to say when there are none.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::Evaluator;
+use super::calls::Closure;
+use super::scope::Scope;
+use crate::library::{Builtin, Builtins, Error, LibraryFile, Result, Value};
+use crate::source::Span;
+use crate::syntax::{self, tree::Name, tree::StatementKind};
+
+const METHOD_PREFIX: &str = "_method_";
+
+/// Names from Python, and what tl has for them.
+const NAME_HABITS: &[(&[&str], &str)] = &[
+    (&["True"], "write `true`"),
+    (&["False"], "write `false`"),
+    (&["None", "null", "nil"], "write `none`"),
+    (&["torch", "F", "np", "numpy", "math"], "the functions need no prefix: write `zeros(3)`, `relu(x)`, `pi`, `f32`"),
+    (&["nn", "self"], "a model is a record of tensors, and its layers are functions that take it"),
+    (&["float16"], "write `f16`"),
+    (&["float32"], "write `f32`"),
+    (&["float64"], "write `f64`"),
+    (&["int32"], "write `i32`"),
+    (&["int64"], "write `i64`"),
+    (&["uint8"], "write `u8`"),
+    (&["pass"], "leave the block empty: `{}`"),
+    (&["tuple"], "write `list(...)`: lists and tuples are one type"),
+    (&["dict"], "write a record: `{key: value}`"),
+    (&["concat", "concatenate"], "write `cat`"),
+    (&["array"], "write `tensor`"),
+    (&["optim"], "write `import optim` first"),
+];
+
+const METHOD_HABITS: &[(&[&str], &str)] = &[
+    (&["append", "push"], "nothing is changed in place: write `xs += [x]`"),
+    (&["extend"], "nothing is changed in place: write `xs += more`"),
+    (&["items"], "write `zip(keys(r), values(r))`"),
+    (&["backward", "zero_grad", "requires_grad_"], "`grad(f)(params)` gives the gradients of a function"),
+    (&["numpy", "tolist"], "a tensor can be printed or saved as it is, and `list(x)` gives its rows"),
+    (&["astype", "type"], "write `x.to(dtype)`"),
+    (&["bool"], "write `x.to(bool)`"),
+    (&["t"], "write `x.T`"),
+    (&["dim"], "write `x.ndim`"),
+    (&["shape", "ndim", "dtype", "device", "T", "mT"], "it is a field: leave out the brackets"),
+    (&["add", "sub", "mul", "div", "add_", "sub_", "mul_", "div_"], "write the operator: `x + y`, or `x += y`"),
+    (&["fill_", "zero_", "copy_"], "write `x[...] = value`"),
+    (&["format"], "write an f-string: `f\"loss {loss:.4f}\"`"),
+];
+
+fn habit(habits: &[(&[&str], &'static str)], name: &str) -> Option<&'static str> {
+    habits.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| *advice)
+}
+
+/// The built-ins, and the functions of those library files that have been parsed.
+pub struct Library {
+    builtins: Builtins,
+    functions: HashMap<Rc<str>, Value>,
+}
+
+impl Library {
+    pub fn new() -> Self {
+        Self { builtins: Builtins::new(), functions: HashMap::new() }
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        Builtins::is_public(name) && matches!(self.builtins.get(name), Some(Builtin::Written(..)))
+    }
+}
+
+impl Evaluator<'_> {
+    /// The value of a variable or a built-in.
+    pub(super) fn read(&mut self, name: &str, span: Span, scope: &Scope) -> Result<Value> {
+        match scope.find(name).map(|variable| variable.value()) {
+            Some(Value::Conflict(conflict)) => return Err(self.conflict_error(&conflict, &format!("`{name}`"), span)),
+            Some(value) => return Ok(value),
+            None => {}
+        }
+        match self.library.builtins.get(name).filter(|_| self.frame.is_library || Builtins::is_public(name)) {
+            Some(builtin) => self.builtin(builtin, name, span),
+            None => {
+                let error = self.here(span).error(format!("there is no `{name}` here"));
+                let known = scope.visible_names().into_iter().chain(self.library.builtins.public_names().map(Rc::from));
+                Err(match habit(NAME_HABITS, name) {
+                    Some(advice) => error.help(advice),
+                    None => error.suggest(name, known),
+                })
+            }
+        }
+    }
+
+    /// The built-in that `receiver.name(...)` calls.
+    pub(super) fn method(&mut self, receiver: &Value, name: &Name) -> Result<Value> {
+        let builtins = &self.library.builtins;
+        let plain = || builtins.get(&name.text).filter(|_| Builtins::is_public(&name.text));
+        match builtins.get(&format!("{METHOD_PREFIX}{}", name.text)).or_else(plain) {
+            None | Some(Builtin::Value(_)) => Err(self.no_method(receiver, name)),
+            Some(builtin) => self.builtin(builtin, &name.text, name.span),
+        }
+    }
+
+    fn no_method(&mut self, receiver: &Value, Name { text: name, span }: &Name) -> Error {
+        let described = self.cx.describe(receiver);
+        let error =
+            self.here(*span).error(format!("{described} has no function `{name}`, and no built-in has that name"));
+        let pure = name
+            .strip_suffix('_')
+            .filter(|pure| Builtins::is_public(pure) && self.library.builtins.get(pure).is_some());
+        match (habit(METHOD_HABITS, name), pure, receiver) {
+            (Some(advice), ..) => error.help(advice),
+            (_, Some(pure), _) => error.help(format!("nothing is changed in place: write `x = x.{pure}(...)`")),
+            (.., Value::Record(fields)) => error.suggest(name, fields.keys()),
+            _ => error.suggest(name, self.library.builtins.public_names()),
+        }
+    }
+
+    fn builtin(&mut self, builtin: Builtin, name: &str, span: Span) -> Result<Value> {
+        match builtin {
+            Builtin::Value(value) => Ok(value),
+            Builtin::ToCome => Err(self.here(span).not_yet(format!("`{name}`"))),
+            Builtin::Written(name, file) => {
+                if !self.library.functions.contains_key(name) {
+                    self.parse_library_file(file)?;
+                }
+                Ok(self.library.functions[name].clone())
+            }
+        }
+    }
+
+    fn parse_library_file(&mut self, file: &LibraryFile) -> Result<()> {
+        let id = self.sources.add_library(file.name, file.text);
+        for statement in syntax::parse(self.sources, id)?.statements {
+            if let StatementKind::Function { name, function } = statement.kind {
+                let written = &file.text[name.span.range()];
+                let operation = written.strip_prefix(METHOD_PREFIX).unwrap_or(written);
+                let closure = Closure {
+                    function,
+                    name: Some(operation.into()),
+                    scope: None,
+                    home: None,
+                    operation: Some(operation),
+                    born: 0,
+                };
+                self.library.functions.insert(name.text, closure.into_value());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! Blocks, statements and annotations.
+
+use std::rc::Rc;
+
+use tl_runtime::device::DeviceId;
+
+use super::Evaluator;
+use super::flow::{Evaluated, Jump};
+use super::loops::For;
+use super::scope::Scope;
+use crate::library::{Home, Sequence, Value};
+use crate::source::Span;
+use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Statement, StatementKind};
+
+impl Evaluator<'_> {
+    /// A block's value is that of its last statement, if it `is_used`.
+    pub(super) fn block(&mut self, block: &Block, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
+        self.statements(&block.statements, is_used, &scope.inner())
+    }
+
+    pub(super) fn statements(&mut self, statements: &[Statement], is_used: bool, scope: &Rc<Scope>) -> Evaluated {
+        let mut value = Value::None;
+        for (position, statement) in statements.iter().enumerate() {
+            value = self.tolerate(|this| match &statement.kind {
+                StatementKind::Expr(expr) if is_used && position + 1 == statements.len() => this.pass_on(expr, scope),
+                _ => this.statement(statement, scope).map(|()| Value::None),
+            })?;
+        }
+        Ok(value)
+    }
+
+    fn statement(&mut self, statement: &Statement, scope: &Rc<Scope>) -> Evaluated<()> {
+        let span = statement.span;
+        match &statement.kind {
+            StatementKind::Let { annotation, pattern, ty, value } => {
+                let home = self.annotation(annotation.as_ref(), scope)?;
+                let value = self.placed_under(home, value.span, |this| this.evaluate(value, scope))?;
+                let value = match ty {
+                    Some(ty) => self.checked_let(ty, pattern, value, scope)?,
+                    None => value,
+                };
+                self.bind(pattern, value, span, scope)?;
+            }
+            StatementKind::Function { name, function } => {
+                let closure = self.closure(function, Some(name.text.clone()), scope)?;
+                self.variables.declare(scope, &name.text, closure, None);
+            }
+            StatementKind::For { annotation, pattern, sequence, body } => {
+                let (sequence_span, sequence) = (sequence.span, Sequence::Of(self.evaluate(sequence, scope)?));
+                let home = self.annotation(annotation.as_ref(), scope)?;
+                self.for_loop(&For { pattern, sequence, sequence_span, body, home }, span, scope)?;
+            }
+            StatementKind::While { annotation, condition, body } => {
+                let home = self.annotation(annotation.as_ref(), scope)?;
+                self.under(home, |this| this.while_loop(condition, body, span, scope))?;
+            }
+            StatementKind::ImportModule { module, alias } => {
+                let (name, module) = (alias.as_ref().unwrap_or(module), self.import_module(module)?);
+                self.variables.declare(scope, &name.text, module, None);
+            }
+            StatementKind::ImportFile { path, path_span, alias } => {
+                let module = self.import_file(path, *path_span)?;
+                self.variables.declare(scope, &alias.text, module, None);
+            }
+            StatementKind::Return(value) => {
+                let value = value.as_ref().map_or(Ok(Value::None), |value| self.pass_on(value, scope))?;
+                self.here(span);
+                return Err(self.leave_function(value));
+            }
+            StatementKind::Break => return Err(self.leave_trip(Jump::Break)),
+            StatementKind::Continue => return Err(self.leave_trip(Jump::Continue)),
+            StatementKind::Assign { target, value } => {
+                let value = self.evaluate(value, scope)?;
+                self.assign(target, value, span, scope)?;
+            }
+            StatementKind::Update { place, op, value } => {
+                let value = self.evaluate(value, scope)?;
+                self.update(place, Some(*op), value, span, scope)?;
+            }
+            StatementKind::Expr(expr) => self.discard(expr, scope).map(drop)?,
+        }
+        Ok(())
+    }
+
+    /// Evaluates an expression for its effect, and objects if it has none.
+    fn discard(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
+        if matches!(expr.kind, ExprKind::If { .. } | ExprKind::Block(_) | ExprKind::Placed { .. }) {
+            return self.nested(expr, false, scope);
+        }
+        let effects = self.cx.effects;
+        if self.pass_on(expr, scope)?.is_none() || self.cx.effects > effects {
+            return Ok(Value::None);
+        }
+        let text = self.sources.text(expr.span);
+        let help = match &expr.kind {
+            ExprKind::MethodCall { receiver, .. } if matches!(receiver.kind, ExprKind::Name(_)) && text.len() < 60 => {
+                format!("nothing is changed in place: write `{} = {text}`", self.sources.text(receiver.span))
+            }
+            ExprKind::Unary { .. } => "to go on with the line above, end that line with the operator".to_owned(),
+            _ => "nothing is changed in place: assign the result, `print` it, or drop it with `_ = ...`".to_owned(),
+        };
+        Err(self.here(expr.span).error("this has no effect, and its value is unused").help(help).into())
+    }
+
+    /// Where an annotation says that operations run.
+    pub(super) fn annotation(&mut self, annotation: Option<&Annotation>, scope: &Rc<Scope>) -> Evaluated<Option<Home>> {
+        let Some(Annotation { kind, span }) = annotation else { return Ok(None) };
+        let device = match kind {
+            AnnotationKind::Cpu | AnnotationKind::Pinned => DeviceId::Cpu,
+            AnnotationKind::Cuda(None) => DeviceId::Cuda(0),
+            AnnotationKind::Cuda(Some(ordinal)) => {
+                let value = self.evaluate(ordinal, scope)?;
+                self.here(ordinal.span).gpu(&value)?
+            }
+            AnnotationKind::On(device) => match self.evaluate(device, scope)? {
+                Value::None if self.frame.is_library => return Ok(None),
+                Value::List(operands) if self.frame.is_library => return Ok(self.cx.home_of(&operands)?),
+                value => self.here(device.span).expect_device(&value, "what `@on` takes")?,
+            },
+        };
+        Ok(Some(Home { device, span: self.here(*span).site.span }))
+    }
+
+    /// Does `work` under an annotation, if there is one.
+    pub(super) fn under<T>(&mut self, home: Option<Home>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.cx.annotation;
+        self.cx.annotation = home.or(outer);
+        let result = work(self);
+        self.cx.annotation = outer;
+        result
+    }
+
+    /// As [`Self::under`], and the value ends up there.
+    pub(super) fn placed_under(
+        &mut self,
+        home: Option<Home>,
+        span: Span,
+        work: impl FnOnce(&mut Self) -> Evaluated,
+    ) -> Evaluated {
+        let value = self.under(home, work)?;
+        Ok(self.here(span).placed(value, home))
+    }
+}

@@ -1,0 +1,358 @@
+//! What a value becomes where paths meet, and how it is passed from block to block as IR values.
+//!
+//! Only the parts that differ are passed. The rest, such as the constants in a record, stay as they are.
+
+use std::rc::Rc;
+
+use tl_kernels::DType;
+use tl_runtime::host::{HostOp, Kind, UnaryOp};
+
+use super::calls::Closure;
+use super::flow::Mark;
+use crate::ir::{self, Size, Type};
+use crate::library::{Cause, Conflict, Context, Home, Result, Tensor, Value, kind_of_elements};
+
+/// How a value differs from path to path.
+#[derive(Clone, Default, PartialEq)]
+pub enum Widened {
+    #[default]
+    Same,
+    /// A run-time number or string.
+    Scalar(Kind),
+    Tensor(WideTensor),
+    /// A list's items or a record's fields.
+    Parts(Vec<Widened>),
+}
+
+#[derive(Clone)]
+pub struct WideTensor {
+    dtype: DType,
+    home: Option<Home>,
+    sizes: Vec<WideSize>,
+}
+
+#[derive(Clone, PartialEq)]
+struct WideSize {
+    /// On the first path that has a tensor.
+    first: Size,
+    /// Whether it is passed as an int before the tensor.
+    varies: bool,
+    /// If it is the constant 1 on one path, what it is on the other.
+    instead_of_one: Option<Size>,
+}
+
+/// Two values that have no common type.
+pub struct Clash {
+    /// From the whole value to the parts that clash, as in `.layers[0]`.
+    path: String,
+    sides: Box<[Value; 2]>,
+}
+
+type Widening = std::result::Result<(), Clash>;
+
+impl Widened {
+    /// Widens this to hold both values. It holds `first` already. `start` is when the paths parted.
+    pub fn widen(&mut self, first: &Value, second: &Value, start: &Mark) -> Widening {
+        let clash = || Clash { path: String::new(), sides: Box::new([first.clone(), second.clone()]) };
+        if first.is_identical(second) {
+            return Ok(());
+        }
+        if let Some(pairs) = first.paired_with(second) {
+            let parts = self.parts(pairs.len()).iter_mut().zip(pairs).enumerate();
+            return parts.into_iter().try_for_each(|(position, (part, (a, b)))| {
+                part.widen(a, b, start).map_err(|clash| clash.inside(first, position))
+            });
+        }
+        let widened = match (first, second) {
+            (Value::Tensor(a), Value::Tensor(b)) => self.as_tensor_like(a).meet(a, b).map(Self::Tensor),
+            (Value::Tensor(tensor), number) | (number, Value::Tensor(tensor)) => {
+                Some(self.as_tensor_like(tensor)).filter(|wide| wide.can_be_filled(number, start)).map(Self::Tensor)
+            }
+            _ => match (first.kind(), second.kind()) {
+                (Some(Kind::Int), Some(Kind::Float)) | (Some(Kind::Float), Some(Kind::Int)) => Some(Kind::Float),
+                (a, b) => a.filter(|_| a == b),
+            }
+            .map(Self::Scalar),
+        };
+        *self = widened.ok_or_else(clash)?;
+        Ok(())
+    }
+
+    /// What must be passed to get `value` out of a block that opened at `start`.
+    pub fn leaving(value: &Value, start: &Mark) -> std::result::Result<Self, Clash> {
+        if let Some(parts) = value.parts() {
+            let parts = parts.into_iter().enumerate();
+            let parts = parts.map(|(at, part)| Self::leaving(part, start).map_err(|clash| clash.inside(value, at)));
+            return parts.collect::<std::result::Result<_, _>>().map(Self::Parts);
+        }
+        match (value, value.kind()) {
+            _ if was_known(value, start) => Ok(Self::Same),
+            (_, Some(kind)) => Ok(Self::Scalar(kind)),
+            (Value::Tensor(tensor), _) => {
+                let mut wide = WideTensor::of(tensor);
+                wide.sizes.iter_mut().for_each(|size| size.varies = !start.checkpoint.knew_size(&size.first));
+                Ok(Self::Tensor(wide))
+            }
+            _ => Err(Clash { path: String::new(), sides: Box::new([value.clone(), value.clone()]) }),
+        }
+    }
+
+    /// What an earlier visit to a loop found, fitted to the value that enters the loop now.
+    ///
+    /// That a number became a tensor may depend on types that have widened since, so it is kept only `with_guesses`.
+    pub fn recalled(&self, initial: &Value, with_guesses: bool) -> Self {
+        match (self, initial, initial.kind()) {
+            (Self::Parts(known), ..) => match initial.parts().filter(|parts| parts.len() == known.len()) {
+                Some(parts) => Self::Parts(
+                    known.iter().zip(parts).map(|(known, part)| known.recalled(part, with_guesses)).collect(),
+                ),
+                None => Self::Same,
+            },
+            (Self::Scalar(Kind::Float), _, Some(Kind::Int)) => self.clone(),
+            (Self::Scalar(_), _, Some(kind)) => Self::Scalar(kind),
+            (Self::Tensor(known), Value::Tensor(tensor), _) => Self::Tensor(WideTensor::of(tensor).varying_as(known)),
+            (Self::Tensor(known), _, Some(kind)) if with_guesses && known.can_be_guessed(kind) => self.clone(),
+            _ => Self::Same,
+        }
+    }
+
+    fn parts(&mut self, count: usize) -> &mut [Self] {
+        if !matches!(self, Self::Parts(_)) {
+            *self = Self::Parts(vec![Self::Same; count]);
+        }
+        match self {
+            Self::Parts(parts) => parts,
+            _ => &mut [],
+        }
+    }
+
+    fn as_tensor_like(&self, tensor: &Tensor) -> WideTensor {
+        match self {
+            Self::Tensor(wide) => wide.clone(),
+            _ => WideTensor::of(tensor),
+        }
+    }
+
+    /// Converts `value`, whose keys may be in another order than `model`'s, and adds the IR values that pass it on.
+    pub fn pass(&self, cx: &mut Context, model: &Value, value: &Value, passed: &mut Vec<ir::Value>) -> Result<()> {
+        match self {
+            Self::Same => {}
+            Self::Scalar(kind) if value.kind() == Some(*kind) => passed.push(cx.operand(value)),
+            Self::Scalar(_) => {
+                let float = cx.host(HostOp::Unary(UnaryOp::ToFloat), std::slice::from_ref(value))?;
+                passed.push(cx.operand(&float));
+            }
+            Self::Tensor(wide) => {
+                let tensor = match value {
+                    Value::Tensor(tensor) => cx.moved(tensor, wide.home),
+                    number => wide.filled(cx, number, |size| size.first.clone())?,
+                };
+                wide.pass(cx, &tensor, passed);
+            }
+            Self::Parts(parts) => {
+                for (part, (model, value)) in parts.iter().zip(model.paired_with(value).unwrap_or_default()) {
+                    part.pass(cx, model, value, passed)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes values of the right types, for a path on which nothing will read them. `spare` is used where it fits.
+    pub fn pass_blank(&self, cx: &mut Context, spare: Option<&Value>, passed: &mut Vec<ir::Value>) -> Result<()> {
+        match self {
+            Self::Same => {}
+            Self::Scalar(kind) => passed.push(cx.operand(&match kind {
+                Kind::Bool => Value::Bool(false),
+                Kind::Int => Value::Int(0),
+                Kind::Float => Value::Float(0.0),
+                Kind::Str => Value::str(""),
+            })),
+            Self::Tensor(wide) => {
+                let tensor = match spare.and_then(Value::as_tensor).filter(|spare| wide.holds(spare)) {
+                    Some(spare) => spare.clone(),
+                    None => wide
+                        .filled(cx, &Value::Int(0), |size| if size.varies { Size::ZERO } else { size.first.clone() })?,
+                };
+                wide.pass(cx, &tensor, passed);
+            }
+            Self::Parts(parts) => {
+                let spares = spare.and_then(Value::parts).unwrap_or_default();
+                for (position, part) in parts.iter().enumerate() {
+                    part.pass_blank(cx, spares.get(position).copied(), passed)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `model` with new IR values for the parts that are passed. They are added to `defined`.
+    pub fn receive(&self, cx: &mut Context, model: &Value, defined: &mut Vec<ir::Value>) -> Value {
+        match self {
+            Self::Same => model.clone(),
+            Self::Scalar(kind) => {
+                defined.push(cx.builder.values.add(Type::Host(*kind)));
+                Value::run_time(defined[defined.len() - 1], *kind)
+            }
+            Self::Tensor(wide) => Value::Tensor(wide.receive(cx, defined)),
+            Self::Parts(parts) => {
+                let parts = parts.iter().zip(model.parts().unwrap_or_default());
+                model.with_parts(parts.map(|(part, model)| part.receive(cx, model, defined)).collect())
+            }
+        }
+    }
+}
+
+/// Whether a value that is no list or record is made only of what existed at `start`.
+fn was_known(value: &Value, start: &Mark) -> bool {
+    match (value, Closure::of(value)) {
+        (_, Some(closure)) => closure.is_library_function() || closure.born < start.moment.time,
+        (Value::Sequence(sequence), _) => {
+            sequence.as_call().1.iter().flat_map(Value::leaves).all(|leaf| was_known(leaf, start))
+        }
+        _ => value.id().is_none_or(|id| start.checkpoint.knew(id)),
+    }
+}
+
+fn device(home: Option<Home>) -> Option<tl_runtime::device::DeviceId> {
+    home.map(|home| home.device)
+}
+
+impl PartialEq for WideTensor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, device(self.home), &self.sizes) == (other.dtype, device(other.home), &other.sizes)
+    }
+}
+
+impl WideTensor {
+    fn of(tensor: &Tensor) -> Self {
+        let fixed = |size: &Size| WideSize { first: size.clone(), varies: false, instead_of_one: None };
+        Self { dtype: tensor.dtype, home: tensor.home, sizes: tensor.shape.iter().map(fixed).collect() }
+    }
+
+    fn meet(mut self, a: &Tensor, b: &Tensor) -> Option<Self> {
+        let are_apart = device(a.home).zip(device(b.home)).is_some_and(|(a, b)| a != b);
+        if a.dtype != b.dtype || a.rank() != b.rank() || are_apart {
+            return None;
+        }
+        self.home = self.home.or(b.home);
+        for (size, (a, b)) in self.sizes.iter_mut().zip(a.shape.iter().zip(&b.shape)) {
+            if !size.varies && a != b {
+                size.varies = true;
+                size.instead_of_one =
+                    [(a, b), (b, a)].into_iter().find(|(one, _)| one.is(1)).map(|(_, other)| other.clone());
+            }
+        }
+        Some(self)
+    }
+
+    fn varying_as(mut self, known: &Self) -> Self {
+        self.home = self.home.or(known.home);
+        for (size, known) in self.sizes.iter_mut().zip(&known.sizes) {
+            size.varies = known.varies;
+            size.instead_of_one = known.instead_of_one.clone().filter(|other| other.as_constant().is_some());
+        }
+        self
+    }
+
+    fn holds_kind(&self, kind: Kind) -> bool {
+        let elements = kind_of_elements(self.dtype);
+        kind == elements || (kind, elements) == (Kind::Int, Kind::Float)
+    }
+
+    fn can_be_filled(&self, number: &Value, start: &Mark) -> bool {
+        number.kind().is_some_and(|kind| self.holds_kind(kind))
+            && self.sizes.iter().all(|size| start.checkpoint.knew_size(&size.first))
+    }
+
+    /// Run-time sizes from an earlier visit name values that are gone.
+    fn can_be_guessed(&self, kind: Kind) -> bool {
+        self.holds_kind(kind) && self.sizes.iter().all(|size| size.first.as_constant().is_some() && !size.varies)
+    }
+
+    fn holds(&self, tensor: &Tensor) -> bool {
+        (self.dtype, device(self.home), self.sizes.len()) == (tensor.dtype, device(tensor.home), tensor.rank())
+            && self.sizes.iter().zip(&tensor.shape).all(|(wide, size)| wide.varies || wide.first == *size)
+    }
+
+    fn filled(&self, cx: &mut Context, number: &Value, size: impl Fn(&WideSize) -> Size) -> Result<Tensor> {
+        cx.annotated(self.home, |cx| cx.filled(number, self.dtype, self.sizes.iter().map(size).collect()))
+    }
+
+    fn pass(&self, cx: &mut Context, tensor: &Tensor, passed: &mut Vec<ir::Value>) {
+        for (size, _) in tensor.shape.iter().zip(&self.sizes).filter(|(_, wide)| wide.varies) {
+            let int = cx.int(size);
+            passed.push(cx.operand(&int));
+        }
+        passed.push(tensor.id);
+    }
+
+    fn receive(&self, cx: &mut Context, defined: &mut Vec<ir::Value>) -> Tensor {
+        let size = |size: &WideSize| {
+            if !size.varies {
+                return size.first.clone();
+            }
+            let symbol = cx.builder.values.add(Type::INT);
+            cx.mark_as_size(symbol, size.instead_of_one.clone());
+            defined.push(symbol);
+            symbol.into()
+        };
+        let shape = self.sizes.iter().map(size).collect();
+        let tensor = cx.new_tensor(self.dtype, shape, self.home);
+        defined.push(tensor.id);
+        tensor
+    }
+}
+
+impl Clash {
+    fn inside(mut self, whole: &Value, position: usize) -> Self {
+        let key = if let Value::Record(fields) = whole { fields.get_index(position) } else { None };
+        self.path.insert_str(0, &key.map_or_else(|| format!("[{position}]"), |(key, _)| format!(".{key}")));
+        self
+    }
+
+    /// Whether a list's length or a record's keys differ.
+    pub fn is_of_structure(&self) -> bool {
+        match &*self.sides {
+            [Value::List(_), Value::List(_)] | [Value::Record(_), Value::Record(_)] => true,
+            sides => {
+                sides.iter().any(|side| matches!(side, Value::Conflict(conflict) if conflict.cause != Cause::Program))
+            }
+        }
+    }
+
+    /// The value that stands for this until it is read. `paths` says when each side holds, and `decider` is the
+    /// index of the run-time value that chooses between them.
+    pub fn into_conflict(self, cx: &Context, name: &str, paths: [&str; 2], decider: usize) -> Value {
+        if let Some(earlier) = self.sides.iter().find(|side| matches!(side, Value::Conflict(_))) {
+            return earlier.clone();
+        }
+        let describe = |side: &Value| match side.as_tensor().and_then(|tensor| tensor.home) {
+            Some(home) => format!("{} on {}", cx.describe(side), home.device),
+            None => cx.describe(side),
+        };
+        let subject =
+            if name.is_empty() && self.path.is_empty() { "it".to_owned() } else { format!("`{name}{}`", self.path) };
+        let [first, second] = self.sides.each_ref().map(describe);
+        let note = format!("{}, {subject} is {first}; {}, {second}", paths[0], paths[1]);
+        let cause = if self.is_of_structure() { Cause::NeedsConstant(decider) } else { Cause::Program };
+        Value::Conflict(Rc::new(Conflict { span: cx.site.span, note, help: self.help(), cause }))
+    }
+
+    fn help(&self) -> &'static str {
+        match &*self.sides {
+            _ if self.is_of_structure() => {
+                "a list's length and a record's keys can change only in a `for` over a list or a constant `range` of \
+                 up to 4,096 trips; a tensor can grow with `cat`"
+            }
+            [Value::Tensor(a), Value::Tensor(b)] if a.rank() == b.rank() => "make the two sides agree with `.to(...)`",
+            [Value::Tensor(_), number] | [number, Value::Tensor(_)] if number.is_number() => {
+                "write a tensor of the right dtype and shape, such as `zeros(...)`, in place of the number"
+            }
+            [Value::Function(_), Value::Function(_)] => {
+                "a function cannot be chosen at run time: call it in each branch"
+            }
+            _ => "give it one type on every path",
+        }
+    }
+}

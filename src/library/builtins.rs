@@ -1,0 +1,173 @@
+//! The names that every program has.
+//!
+//! **To add a function**, write it in a file of `std/`, starting a line with `fn`, and take it off [`TO_COME`]. A new
+//! file goes in [`FILES`]. A file is parsed when one of its functions is first used. Library code alone can:
+//! - use names that start with `_`: its helpers, and the intrinsics;
+//! - define `_method_f`, which `x.f(...)` calls in place of `f`;
+//! - give a parameter the type `rest` (all further positional arguments, as a list), `sizes` (the same, or one list),
+//!   `list`, `dtype` or `device`, and pass `none` for a typed parameter whose default is `none`;
+//! - write `@on(none)`, which does nothing, and `@on([a, b])`, which runs a block as one operation on those operands.
+//!
+//! **To add an intrinsic** `_f`, write `fn f(cx: &mut Context, [a, b]: &[Value; 2]) -> Result<Value>`, and name it in
+//! its module's `INTRINSICS`.
+
+use std::collections::HashMap;
+
+use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
+
+use super::{Context, Function, Result, Value};
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[$(LibraryFile { name: $name, text: include_str!(concat!("std/", $name, ".tl")) }),*]
+    };
+}
+
+const FILES: &[LibraryFile] =
+    files!["core", "make", "convert", "each_element", "reduce", "shape", "index", "products", "layers"];
+
+const INTRINSICS: &[&[Intrinsic]] = &[
+    super::command_line::INTRINSICS,
+    super::expect::INTRINSICS,
+    super::files::INTRINSICS,
+    super::placement::INTRINSICS,
+    super::sequence::INTRINSICS,
+    super::sizes::INTRINSICS,
+    super::tensor::elementwise::INTRINSICS,
+    super::tensor::indexing::INTRINSICS,
+    super::tensor::make::INTRINSICS,
+    super::tensor::products::INTRINSICS,
+    super::tensor::reduce::INTRINSICS,
+    super::tensor::views::INTRINSICS,
+    super::text::INTRINSICS,
+    super::timing::INTRINSICS,
+    super::trees::INTRINSICS,
+];
+
+/// The functions of the language that are not built yet.
+const TO_COME: &str = "
+    rand randn randint randperm rand_like randn_like seed
+    norm logsumexp cumsum cumprod equal allclose
+    split chunk flip roll repeat repeat_interleave pad tril triu diagonal diag meshgrid
+    gather index_select scatter scatter_add index_add bincount one_hot topk sort argsort nonzero
+    einsum outer cdist conv1d conv2d conv_transpose2d scaled_dot_product_attention
+    rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate dropout multinomial
+    cross_entropy nll_loss mse_loss l1_loss binary_cross_entropy_with_logits
+    grad value_and_grad batches progress
+    utf8 from_utf8 assert_close save exists
+";
+
+pub const STANDARD_MODULES_TO_COME: &[&str] = &["optim"];
+
+/// A file of the standard library.
+pub struct LibraryFile {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+/// A function written in Rust. It takes positional arguments only, and only the standard library can name it.
+pub struct Intrinsic {
+    pub(super) name: &'static str,
+    pub run: fn(&mut dyn Caller, &[Value]) -> Result<Value>,
+}
+
+/// What an intrinsic needs from the evaluator.
+pub trait Caller {
+    fn context(&mut self) -> &mut Context;
+
+    fn call(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value>;
+}
+
+/// A table of intrinsics. Those after `; calling` take a [`Caller`] in place of the [`Context`].
+macro_rules! intrinsics {
+    ($($plain:ident),* $(; calling $($calling:ident),*)?) => {
+        &[
+            $(intrinsics!(@row $plain, caller => caller.context()),)*
+            $($(intrinsics!(@row $calling, caller => caller),)*)?
+        ]
+    };
+    (@row $function:ident, $caller:ident => $first:expr) => {
+        Intrinsic {
+            name: concat!("_", stringify!($function)),
+            run: |$caller, arguments| {
+                $function($first, arguments.try_into().expect("the library passes an intrinsic all its arguments"))
+            },
+        }
+    };
+}
+pub(super) use intrinsics;
+
+#[derive(Clone)]
+pub enum Builtin {
+    Value(Value),
+    /// A function with this name in this file.
+    Written(&'static str, &'static LibraryFile),
+    ToCome,
+}
+
+pub struct Builtins(HashMap<&'static str, Builtin>);
+
+impl Builtins {
+    pub fn new() -> Self {
+        let constants = [
+            ("cpu", Value::Device(DeviceId::Cpu)),
+            ("cuda", Value::Device(DeviceId::Cuda(0))),
+            ("pi", Value::Float(std::f64::consts::PI)),
+            ("inf", Value::Float(f64::INFINITY)),
+            ("nan", Value::Float(f64::NAN)),
+        ];
+        let dtypes = DType::ALL.map(|dtype| (dtype.name(), Value::DType(dtype)));
+        let intrinsics =
+            INTRINSICS.iter().copied().flatten().map(|row| (row.name, Value::Function(Function::Intrinsic(row))));
+        let values =
+            constants.into_iter().chain(dtypes).chain(intrinsics).map(|(name, value)| (name, Builtin::Value(value)));
+        let written =
+            FILES.iter().flat_map(|file| file.functions().map(move |name| (name, Builtin::Written(name, file))));
+        Self(TO_COME.split_whitespace().map(|name| (name, Builtin::ToCome)).chain(values).chain(written).collect())
+    }
+
+    /// Any built-in, also one that only the library may name.
+    pub fn get(&self, name: &str) -> Option<Builtin> {
+        self.0.get(name).cloned()
+    }
+
+    pub fn is_public(name: &str) -> bool {
+        !name.starts_with('_')
+    }
+
+    pub fn public_names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied().filter(|name| Self::is_public(name))
+    }
+}
+
+impl LibraryFile {
+    /// Found without parsing the file.
+    fn functions(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.text.lines().filter_map(|line| Some(line.strip_prefix("fn ")?.split_once('(')?.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::Sources;
+
+    #[test]
+    fn no_name_is_defined_twice_or_still_to_come() {
+        let intrinsics = INTRINSICS.iter().copied().flatten().map(|intrinsic| intrinsic.name);
+        let written = FILES.iter().flat_map(LibraryFile::functions);
+        let mut names: Vec<&str> = written.chain(intrinsics).chain(TO_COME.split_whitespace()).collect();
+        names.sort_unstable();
+        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
+    }
+
+    #[test]
+    fn every_file_parses() {
+        for file in FILES {
+            let mut sources = Sources::default();
+            let id = sources.add_library(file.name, file.text);
+            assert_eq!(crate::syntax::parse(&sources, id).err().map(|error| error.render(&sources)), None);
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Reading and replacing the parts of values: `owner.name` and `owner[keys]`.
+
+use std::rc::Rc;
+
+use tl_runtime::host::{BinaryOp, HostOp, Kind};
+
+use super::text::listed;
+use super::value::Record;
+use super::{Context, Error, Result, Sequence, Tensor, Value};
+use crate::ir::Size;
+
+const TENSOR_FIELDS: [&str; 6] = ["shape", "ndim", "dtype", "device", "T", "mT"];
+
+/// One of the things between the brackets of `x[...]`.
+#[derive(Clone)]
+pub enum Key {
+    Value(Value),
+    /// Start, stop and step, with `none` for those left out.
+    Slice([Value; 3]),
+    Ellipsis,
+}
+
+impl Context {
+    /// `owner.name`
+    pub fn field(&mut self, owner: &Value, name: &str) -> Result<Value> {
+        match (owner, name) {
+            (Value::Record(fields), _) if fields.contains_key(name) => Ok(fields[name].clone()),
+            (Value::Tensor(_) | Value::List(_) | Value::Record(_), "device") => self.device_of(owner),
+            (Value::Tensor(tensor), _) if TENSOR_FIELDS.contains(&name) => self.tensor_field(tensor, name),
+            (Value::List(pair), "values") if pair.has_indices => Ok(pair[0].clone()),
+            (Value::List(pair), "indices") if pair.has_indices => Ok(pair[1].clone()),
+            _ => Err(self.no_field(owner, name)),
+        }
+    }
+
+    fn tensor_field(&mut self, tensor: &Tensor, name: &str) -> Result<Value> {
+        let mut order: Vec<usize> = (0..tensor.rank()).collect();
+        match (name, &mut order[..]) {
+            ("shape", _) => return Ok(self.ints(&tensor.shape)),
+            ("ndim", _) => return Ok(Value::count(tensor.rank())),
+            ("dtype", _) => return Ok(Value::DType(tensor.dtype)),
+            ("T", order) => order.reverse(),
+            (_, [.., rows, columns]) => std::mem::swap(rows, columns),
+            _ => {
+                return Err(self.error(format!("`.mT` needs two dimensions, but got {}", self.describe_tensor(tensor))));
+            }
+        }
+        self.permuted(tensor, &order).map(Value::Tensor)
+    }
+
+    fn no_field(&self, owner: &Value, name: &str) -> Error {
+        let missing = |owner: &str| self.error(format!("{owner} has no field `{name}`"));
+        match owner {
+            Value::Record(fields) if fields.is_empty() => missing("this empty record"),
+            Value::Record(fields) => {
+                missing("this record").note(format!("it has {}", listed(fields.keys()))).suggest(name, fields.keys())
+            }
+            Value::Tensor(_) => missing("a tensor")
+                .note(format!("it has {}", listed(TENSOR_FIELDS.iter())))
+                .suggest(name, TENSOR_FIELDS),
+            _ => missing(&self.describe(owner)),
+        }
+    }
+
+    /// `owner` with `owner.name = new`.
+    pub fn with_field(&mut self, owner: &Value, name: Rc<str>, new: Value) -> Result<Value> {
+        let Value::Record(fields) = owner else {
+            return Err(self.error(format!("cannot assign to the field `{name}` of {}", self.describe(owner))));
+        };
+        let mut fields = (***fields).clone();
+        fields.insert(name, new);
+        self.within_limits(Value::record(fields))
+    }
+
+    /// `owner[keys]`
+    pub fn index(&mut self, owner: &Value, keys: &[Key]) -> Result<Value> {
+        match (owner, keys) {
+            (Value::Tensor(tensor), _) => self.read_part(tensor, keys).map(Value::Tensor),
+            (Value::List(items), [Key::Slice(bounds)]) => {
+                let positions = self.list_slice(items.len(), bounds)?;
+                Ok(Value::list(positions.into_iter().map(|position| items[position].clone()).collect()))
+            }
+            (Value::List(items), [Key::Value(index)]) => match self.expect_kind(index, Kind::Int, "a list's index")? {
+                Value::Int(index) => Ok(items[self.list_position(index, items.len())?].clone()),
+                index => self.pick(index, items),
+            },
+            (Value::Record(fields), [Key::Value(key)]) => match self.unwrapped(key)? {
+                key if key.id().is_some() && key.kind() == Some(Kind::Int) => self.pick_field(fields, key),
+                key => {
+                    let path = self.expect_key(&key)?;
+                    self.follow(owner, &path)
+                }
+            },
+            (Value::Sequence(sequence), [Key::Value(index)]) => {
+                let (index, length) = (self.expect_int(index, "an index")?, self.length(sequence)?);
+                let position = self.position(&index, &length)?;
+                self.item_at(sequence, &position)
+            }
+            _ => Err(self.not_indexable(owner)),
+        }
+    }
+
+    /// `owner` with `owner[keys] = new`.
+    pub fn with_index(&mut self, owner: &Value, keys: &[Key], new: Value) -> Result<Value> {
+        match (owner, keys) {
+            (Value::Tensor(tensor), _) => self.write_part(tensor, keys, &new).map(Value::Tensor),
+            (Value::List(items), [Key::Value(index)]) => {
+                let mut items = items.to_vec();
+                match self.expect_kind(index, Kind::Int, "a list's index")? {
+                    Value::Int(index) => {
+                        let position = self.list_position(index, items.len())?;
+                        items[position] = new;
+                    }
+                    index => self.replace_picked(&index, &mut items, &new)?,
+                }
+                self.within_limits(owner.with_parts(items))
+            }
+            (Value::List(items), [Key::Slice(bounds)]) => self.with_slice(items, bounds, &new),
+            (Value::Record(_), [Key::Value(key)]) => {
+                let path = self.expect_key(key)?;
+                self.with_path(owner, &path, new)
+            }
+            _ => Err(self.not_indexable(owner)),
+        }
+    }
+
+    fn not_indexable(&self, owner: &Value) -> Error {
+        let error = self.error(format!("{} cannot be indexed in this way", self.describe(owner)));
+        error.help_if(match owner {
+            Value::List(_) => Some("a list takes one index or slice: write `x[i][j]`, or make a tensor"),
+            Value::Record(_) => Some("a record takes one key"),
+            Value::Str(_) | Value::Sequence(_) => Some("make a list of it with `list(...)`"),
+            _ => None,
+        })
+    }
+
+    fn list_position(&self, index: i64, length: usize) -> Result<usize> {
+        let count = length as i64;
+        if (-count..count).contains(&index) {
+            return Ok(index.rem_euclid(count) as usize);
+        }
+        Err(self.error(format!("index {index} is out of range for a list of length {length}")))
+    }
+
+    fn list_slice(&mut self, length: usize, bounds: &[Value; 3]) -> Result<Vec<usize>> {
+        for bound in bounds.iter().filter(|bound| !bound.is_none()) {
+            self.expect_constant_int(bound, "the bound of a list's slice")?;
+        }
+        let slice = self.slice(bounds, &Size::from(length as i64))?;
+        let [start, count] =
+            [slice.start, slice.length].map(|size| size.as_constant().expect("the bounds are constants"));
+        Ok((0..count).map(|taken| (start + taken * slice.step) as usize).collect())
+    }
+
+    fn with_slice(&mut self, items: &[Value], bounds: &[Value; 3], new: &Value) -> Result<Value> {
+        let (positions, new) = (self.list_slice(items.len(), bounds)?, self.all_items(&Sequence::Of(new.clone()))?);
+        let mut items = items.to_vec();
+        if matches!(bounds[2], Value::None | Value::Int(1)) {
+            let start =
+                items.len() - self.list_slice(items.len(), &[bounds[0].clone(), Value::None, Value::None])?.len();
+            items.splice(start..start + positions.len(), new);
+        } else if positions.len() == new.len() {
+            positions.into_iter().zip(new).for_each(|(position, item)| items[position] = item);
+        } else {
+            return Err(self.error(format!("cannot assign {} items to a slice of {}", new.len(), positions.len())));
+        }
+        self.within_limits(Value::list(items))
+    }
+
+    /// Choosing among values at run time needs them to be all numbers or all strings.
+    fn check_choices(&self, index: &Value, choices: &[Value]) -> Result<()> {
+        let all = |test: fn(&Value) -> bool| !choices.is_empty() && choices.iter().all(test);
+        if all(Value::is_number) || all(|choice| choice.kind() == Some(Kind::Str)) {
+            return Ok(());
+        }
+        let error = self.needs_constant("this index", index);
+        Err(error.help("a run-time index works on numbers or strings; `stack` tensors to choose among them"))
+    }
+
+    fn pick(&mut self, index: Value, choices: &[Value]) -> Result<Value> {
+        self.check_choices(&index, choices)?;
+        self.host(HostOp::Pick, &[&[index], choices].concat())
+    }
+
+    fn replace_picked(&mut self, index: &Value, items: &mut [Value], new: &Value) -> Result<()> {
+        self.check_choices(index, &[items, std::slice::from_ref(new)].concat())?;
+        let position = self.host(HostOp::Index, &[index.clone(), Value::count(items.len())])?;
+        for (at, item) in items.iter_mut().enumerate() {
+            let is_chosen = self.arithmetic(BinaryOp::Eq, &position, &Value::count(at))?;
+            *item = self.host(HostOp::Select, &[is_chosen, new.clone(), item.clone()])?;
+        }
+        Ok(())
+    }
+
+    /// The field whose key is a run-time int.
+    fn pick_field(&mut self, fields: &Record, key: Value) -> Result<Value> {
+        let numbered = fields.iter().map(|(name, field)| Some((name.parse::<i64>().ok()?, field.clone())));
+        let mut numbered = numbered.collect::<Option<Vec<_>>>().ok_or_else(|| self.needs_constant("this key", &key))?;
+        numbered.sort_by_key(|(number, _)| *number);
+        let (numbers, choices): (Vec<i64>, Vec<Value>) = numbered.into_iter().unzip();
+        self.check_choices(&key, &choices)?;
+        let mut position = key.clone();
+        if !numbers.iter().copied().eq(0..numbers.len() as i64) {
+            position = Value::Int(-1);
+            for (at, number) in numbers.iter().enumerate() {
+                let is_found = self.arithmetic(BinaryOp::Eq, &key, &Value::Int(*number))?;
+                position = self.host(HostOp::Select, &[is_found, Value::count(at), position])?;
+            }
+        }
+        let above = self.arithmetic(BinaryOp::Ge, &position, &Value::Int(0))?;
+        let below = self.arithmetic(BinaryOp::Lt, &position, &Value::count(choices.len()))?;
+        let exists = self.both(above, below)?;
+        self.require(&exists, "this record has no key {}", &[key])?;
+        self.pick(position, &choices)
+    }
+
+    pub(super) fn expect_key(&self, key: &Value) -> Result<Rc<str>> {
+        match key {
+            Value::Str(text) => Ok(Rc::from(&**text)),
+            Value::Int(number) => Ok(number.to_string().into()),
+            Value::RunTime(_) => Err(self.needs_constant("this key", key)),
+            _ => Err(self.mismatch("a key", "a str or an int", key)),
+        }
+    }
+
+    /// The part at a path such as `h.0.weight`. A key that has dots in it comes first.
+    fn follow(&self, owner: &Value, path: &str) -> Result<Value> {
+        if let Some(part) = part_named(owner, path) {
+            return Ok(part.clone());
+        }
+        match path.split_once('.').and_then(|(head, rest)| Some((part_named(owner, head)?, rest))) {
+            Some((part, rest)) => self.follow(part, rest),
+            None => Err(self.no_field(owner, path)),
+        }
+    }
+
+    fn with_path(&mut self, owner: &Value, path: &str, new: Value) -> Result<Value> {
+        let through = path.split_once('.').filter(|_| part_named(owner, path).is_none());
+        let inner = through.and_then(|(head, rest)| Some((head, part_named(owner, head)?, rest)));
+        let (key, new) = match inner {
+            Some((head, part @ (Value::List(_) | Value::Record(_)), rest)) => (head, self.with_path(part, rest, new)?),
+            _ => (path, new),
+        };
+        match (owner, key.parse()) {
+            (Value::List(_), Ok(index)) => self.with_index(owner, &[Key::Value(Value::Int(index))], new),
+            _ => self.with_field(owner, key.into(), new),
+        }
+    }
+}
+
+fn part_named<'a>(owner: &'a Value, name: &str) -> Option<&'a Value> {
+    match owner {
+        Value::Record(fields) => fields.get(name),
+        Value::List(items) => items.get(name.parse::<usize>().ok()?),
+        _ => None,
+    }
+}

@@ -1,0 +1,54 @@
+//! `arg`: the constants that the command line gives as `name=value`.
+
+use std::collections::BTreeSet;
+
+use super::builtins::{Intrinsic, intrinsics};
+use super::text::listed;
+use super::{Cause, Context, Result, Value};
+use crate::diagnostic::did_you_mean;
+
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![arg];
+
+pub struct CommandLine {
+    given: Vec<(String, String)>,
+    asked: BTreeSet<String>,
+}
+
+impl CommandLine {
+    pub fn new(given: Vec<(String, String)>) -> Self {
+        Self { given, asked: BTreeSet::new() }
+    }
+
+    /// What is wrong, if a name was given that the program has not asked for.
+    pub fn unasked(&self) -> Option<String> {
+        let (name, _) = self.given.iter().find(|(name, _)| !self.asked.contains(name))?;
+        let advice = match did_you_mean(name, &self.asked) {
+            Some(close) => format!("did you mean `{close}`?"),
+            None if self.asked.is_empty() => "it asks for none".to_owned(),
+            None => format!("it asks for {}", listed(self.asked.iter())),
+        };
+        Some(format!("the program does not ask for the argument `{name}`: {advice}"))
+    }
+}
+
+fn arg(cx: &mut Context, [name, default]: &[Value; 2]) -> Result<Value> {
+    let name = cx.expect_constant_str(name, "the name of an `arg`")?;
+    if default.as_constant().is_none() {
+        return Err(cx.mismatch("the default of an `arg`", "a constant number, bool or str", default));
+    }
+    cx.command_line.asked.insert(name.to_string());
+    let Some((_, text)) = cx.command_line.given.iter().rfind(|(given, _)| **given == *name) else {
+        return Ok(default.clone());
+    };
+    let digits = text.replace('_', "");
+    let (parsed, wanted) = match default {
+        Value::Bool(_) => (text.parse().ok().map(Value::Bool), "`true` or `false`"),
+        Value::Int(_) => (digits.parse().ok().map(Value::Int), "an int"),
+        Value::Float(_) => (digits.parse().ok().map(Value::Float), "a number"),
+        _ => (Some(Value::str(text)), "text"),
+    };
+    parsed.ok_or_else(|| {
+        let message = format!("the argument `{name}` must be {wanted}, as its default is, but got `{text}`");
+        cx.error(message.clone()).because(Cause::CommandLine(message))
+    })
+}

@@ -1,0 +1,191 @@
+//! What every operation needs: the program so far, the place in the user's code, and the annotation in force.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::rc::Rc;
+
+use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
+use tl_runtime::host::{HostError, HostOp};
+
+use super::sizes::WidenedOne;
+use super::value::TensorValue;
+use super::{Cause, CommandLine, Error, Home, Result, Tensor, Value};
+use crate::ir::{self, Block, Builder, Instruction, Op, Placement, Size, TensorType, Type};
+use crate::source::Span;
+
+const MOST_DIMENSIONS: usize = 32;
+/// With more, a tensor's bytes could not be counted in 64 bits.
+const MOST_ELEMENTS: i64 = i64::MAX / 8;
+/// In one list or record, at any depth.
+const MOST_ITEMS: usize = 1 << 22;
+
+pub struct Context {
+    pub builder: Builder,
+    pub site: Site,
+    /// The innermost annotation.
+    pub annotation: Option<Home>,
+    pub default_device: DeviceId,
+    pub command_line: CommandLine,
+    /// How many calls so far have done something that the user can see.
+    pub effects: usize,
+    /// The run-time ints that are never negative.
+    pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
+}
+
+/// What the user wrote that led to the work at hand.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub span: Span,
+    /// The operator or built-in function, as errors call it.
+    pub operation: &'static str,
+}
+
+/// A moment that [`Context::roll_back`] returns to.
+#[derive(Clone, Copy)]
+pub struct Checkpoint {
+    builder: ir::Checkpoint,
+    /// How many IR values there were.
+    pub values: usize,
+}
+
+impl Checkpoint {
+    pub fn knew(&self, value: ir::Value) -> bool {
+        value.index() < self.values
+    }
+
+    pub fn knew_size(&self, size: &Size) -> bool {
+        size.symbols().all(|symbol| self.knew(symbol))
+    }
+}
+
+impl Context {
+    pub fn new(span: Span, default_device: DeviceId, command_line: CommandLine) -> Self {
+        Self {
+            builder: Builder::default(),
+            site: Site { span, operation: "" },
+            annotation: None,
+            default_device,
+            command_line,
+            effects: 0,
+            naturals: BTreeMap::new(),
+        }
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len() }
+    }
+
+    pub fn roll_back(&mut self, checkpoint: Checkpoint) {
+        self.builder.roll_back(checkpoint.builder);
+        while let Some(newest) = self.naturals.last_entry().filter(|newest| !checkpoint.knew(*newest.key())) {
+            newest.remove();
+        }
+    }
+
+    pub fn error(&self, title: impl Into<String>) -> Error {
+        Error::new(self.site.span, title)
+    }
+
+    /// An error whose subject is the operation at hand: "`cat` " and then the complaint.
+    pub fn complaint(&self, complaint: impl Display) -> Error {
+        self.error(format!("`{}` {complaint}", self.site.operation))
+    }
+
+    pub(super) fn host_error(&self, error: HostError) -> Error {
+        self.error(error.message).help_if(error.help)
+    }
+
+    /// The error for something in the language that is not built yet.
+    pub fn not_yet(&self, what: impl Display) -> Error {
+        self.error(format!("this version of tl does not have {what} yet"))
+    }
+
+    /// `value`, unless it is a list or record that is too large to work with.
+    pub fn within_limits(&self, value: Value) -> Result<Value> {
+        self.check_item_count(value.weight()).map(|()| value)
+    }
+
+    pub(super) fn check_item_count(&self, count: usize) -> Result<()> {
+        if count <= MOST_ITEMS {
+            return Ok(());
+        }
+        let error = self.error(format!("a list or record holds at most {MOST_ITEMS} items"));
+        Err(error.help("keep this much data in a tensor").because(Cause::Limit))
+    }
+
+    /// The IR value of a number, string or tensor. A constant is emitted.
+    pub fn operand(&mut self, value: &Value) -> ir::Value {
+        match value.as_constant() {
+            Some(constant) => {
+                let ty = Type::Host(constant.kind());
+                self.builder.emit_number(Op::Host(HostOp::Constant(constant)), Vec::new(), ty, self.site.span)
+            }
+            None => value.id().expect("an operand is a number, a string or a tensor"),
+        }
+    }
+
+    pub(super) fn operands(&mut self, values: &[Value]) -> Vec<ir::Value> {
+        values.iter().map(|value| self.operand(value)).collect()
+    }
+
+    pub(super) fn push(&mut self, op: Op, operands: Vec<ir::Value>, results: Vec<ir::Value>) {
+        self.push_nested(op, operands, results, Vec::new());
+    }
+
+    pub fn push_nested(&mut self, op: Op, operands: Vec<ir::Value>, results: Vec<ir::Value>, blocks: Vec<Block>) {
+        self.builder.push(Instruction { blocks, ..Instruction::new(op, operands, results, self.site.span) });
+    }
+
+    /// Ends the open block, and gives it.
+    pub fn close_yielding(&mut self, yielded: Vec<ir::Value>) -> Block {
+        self.push(Op::Yield, yielded, Vec::new());
+        self.builder.close()
+    }
+
+    /// A new tensor, which the caller makes a result or a parameter.
+    pub fn new_tensor(&mut self, dtype: DType, shape: Vec<Size>, home: Option<Home>) -> Tensor {
+        let placement = home.map_or(Placement::Unplaced, |home| Placement::On(home.device));
+        let id = self.builder.values.add(Type::Tensor(TensorType { dtype, shape: shape.clone(), placement }));
+        Rc::new(TensorValue { id, dtype, shape, home })
+    }
+
+    /// Emits a tensor operation, which runs where the placement rules say.
+    pub(super) fn emit(&mut self, op: Op, operands: &[Value], dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
+        self.check_shape(&shape)?;
+        let home = self.home_of(operands)?;
+        let operands = self.operands(operands);
+        let result = self.new_tensor(dtype, shape, home);
+        self.push(op, operands, vec![result.id]);
+        Ok(result)
+    }
+
+    pub(super) fn check_shape(&self, shape: &[Size]) -> Result<()> {
+        if shape.len() > MOST_DIMENSIONS {
+            return Err(self.error(format!("a tensor has at most {MOST_DIMENSIONS} dimensions, not {}", shape.len())));
+        }
+        let mut constants = shape.iter().filter(|size| size.symbols().next().is_none());
+        let count = constants.try_fold(1_i64, |count, size| count.checked_mul(size.as_constant()?.max(1)));
+        match count {
+            Some(..=MOST_ELEMENTS) => Ok(()),
+            _ => Err(self.error(format!("a tensor of shape {} is too large to exist", self.shape_text(shape)))),
+        }
+    }
+
+    /// Gives the user's name to the tensors and run-time numbers in `value` that have none yet.
+    pub fn name(&mut self, value: &Value, name: &dyn Fn() -> String) {
+        match value {
+            Value::List(items) => {
+                items.iter().enumerate().for_each(|(at, item)| self.name(item, &|| format!("{}[{at}]", name())));
+            }
+            Value::Record(fields) => {
+                fields.iter().for_each(|(key, field)| self.name(field, &|| format!("{}.{key}", name())));
+            }
+            _ => {
+                if let Some(id) = value.id() {
+                    self.builder.values[id].name.get_or_insert_with(|| name().into());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A compile error on its way out of the evaluator.
+
+use crate::diagnostic::{Diagnostic, did_you_mean};
+use crate::source::Span;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// More calls than this would bury the error itself.
+const MOST_CALLS_SHOWN: usize = 6;
+
+#[derive(Debug)]
+pub struct Error {
+    pub diagnostic: Diagnostic,
+    pub cause: Cause,
+    /// The user's calls that it has come out of, innermost first.
+    calls: Vec<Span>,
+}
+
+/// What a loop that meets an error can do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// It may go away once the loop's variables have widened.
+    Program,
+    /// Something depends on the run-time value with this index. Unrolling a loop that defines that value may help.
+    NeedsConstant(usize),
+    /// Nothing helps: the program is too large for the compiler.
+    Limit,
+    /// The program is right, and the command line wrong.
+    CommandLine(String),
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self { diagnostic, cause: Cause::Program, calls: Vec::new() }
+    }
+}
+
+impl Error {
+    pub fn new(span: Span, title: impl Into<String>) -> Self {
+        Diagnostic::error(title).at(span, "").into()
+    }
+
+    pub fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+
+    pub fn also(self, span: Span, label: impl Into<String>) -> Self {
+        Self { diagnostic: self.diagnostic.also(span, label), ..self }
+    }
+
+    pub fn note(self, text: impl Into<String>) -> Self {
+        Self { diagnostic: self.diagnostic.note(text), ..self }
+    }
+
+    pub fn help(self, text: impl Into<String>) -> Self {
+        Self { diagnostic: self.diagnostic.help(text), ..self }
+    }
+
+    pub fn help_if(self, text: Option<impl Into<String>>) -> Self {
+        match text {
+            Some(text) => self.help(text),
+            None => self,
+        }
+    }
+
+    /// Offers the candidate that `name` misspells, if there is one.
+    pub fn suggest<S: AsRef<str>>(self, name: &str, candidates: impl IntoIterator<Item = S>) -> Self {
+        self.help_if(did_you_mean(name, candidates).map(|close| format!("did you mean `{}`?", close.as_ref())))
+    }
+
+    /// Adds a link to the chain of calls.
+    pub fn called_from(mut self, call: Span) -> Self {
+        let is_shown = self.calls.contains(&call) || self.diagnostic.span() == Some(call);
+        if is_shown || self.calls.len() == MOST_CALLS_SHOWN {
+            return self;
+        }
+        self.calls.push(call);
+        self.also(call, "in this call")
+    }
+}

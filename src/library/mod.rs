@@ -1,0 +1,32 @@
+//! What programs compute with: values, the operations on them, and the built-in functions.
+//!
+//! An operation folds what is constant and emits IR for the rest, through a [`Context`]. Every function that users can
+//! call is written in tl, in `std/`, over a few intrinsics written in Rust. `builtins` says how to add either.
+
+mod builtins;
+mod collections;
+mod command_line;
+mod context;
+mod error;
+mod expect;
+mod files;
+mod numbers;
+mod operators;
+mod placement;
+mod sequence;
+mod sizes;
+mod tensor;
+mod text;
+mod timing;
+mod trees;
+mod value;
+
+pub use builtins::{Builtin, Builtins, Caller, LibraryFile, STANDARD_MODULES_TO_COME};
+pub use collections::Key;
+pub use command_line::CommandLine;
+pub use context::{Checkpoint, Context, Site};
+pub use error::{Cause, Error, Result};
+pub use numbers::kind_of_elements;
+pub use placement::Home;
+pub use sequence::Sequence;
+pub use value::{Conflict, Function, Tensor, Value};

@@ -1,0 +1,135 @@
+//! What each operator means for each kind of operand.
+
+use tl_runtime::host::{self, HostOp, Kind};
+
+use super::{Context, Result, Sequence, Value, kind_of_elements};
+use crate::syntax::tree::{BinaryOp, UnaryOp};
+
+impl Context {
+    pub fn unary_operator(&mut self, op: UnaryOp, operand: &Value) -> Result<Value> {
+        match op {
+            UnaryOp::Not => self.expect_condition(operand, "the operand of `not`").and_then(|bool| self.not(bool)),
+            UnaryOp::Negate => self.unary(host::UnaryOp::Neg, operand),
+            UnaryOp::Invert => self.unary(host::UnaryOp::Invert, operand),
+        }
+    }
+
+    pub fn binary_operator(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Value> {
+        let is_numeric = |value: &Value| value.is_number() || value.as_tensor().is_some();
+        if let (Some(op), true) = (arithmetic(op), is_numeric(left) && is_numeric(right)) {
+            return self.binary(op, left, right);
+        }
+        let operands = [left.clone(), right.clone()];
+        match (op, left, right) {
+            (BinaryOp::MatMul, Value::Tensor(a), Value::Tensor(b)) => self.matmul(a, b).map(Value::Tensor),
+            (BinaryOp::In, ..) => self.contains(right, left),
+            (BinaryOp::NotIn, ..) => self.contains(right, left).and_then(|found| self.not(found)),
+            (_, Value::Tensor(_), Value::List(_)) | (_, Value::List(_), Value::Tensor(_)) => {
+                Err(self.inapplicable(&operands).help("`tensor(...)` makes a tensor of a list"))
+            }
+            (BinaryOp::Equal, ..) => self.equal(left, right),
+            (BinaryOp::NotEqual, ..) => self.equal(left, right).and_then(|equal| self.not(equal)),
+            (BinaryOp::Add, Value::List(a), Value::List(b)) => {
+                self.within_limits(Value::list([&a[..], &b[..]].concat()))
+            }
+            (BinaryOp::Multiply, Value::List(items), count) | (BinaryOp::Multiply, count, Value::List(items)) => {
+                let count = self.expect_constant_int(count, "the number of repeats")?.max(0) as usize;
+                let length = items.len().saturating_mul(count);
+                self.check_item_count(length)?;
+                self.within_limits(Value::list(items.iter().cycle().take(length).cloned().collect()))
+            }
+            (BinaryOp::Add, ..) if operands.iter().all(|side| side.kind() == Some(Kind::Str)) => self.joined(&operands),
+            _ => {
+                let joins = op == BinaryOp::Add && operands.iter().any(|side| side.kind() == Some(Kind::Str));
+                Err(self.inapplicable(&operands).help_if(joins.then_some("write `str(x)`, or an f-string")))
+            }
+        }
+    }
+
+    /// `old op= operand`, which keeps a tensor's dtype and shape.
+    pub fn updating_operator(&mut self, op: BinaryOp, old: &Value, operand: &Value) -> Result<Value> {
+        let new = self.binary_operator(op, old, operand)?;
+        let (Value::Tensor(old), Value::Tensor(new)) = (old, &new) else { return Ok(new) };
+        let symbol = op.symbol();
+        let help = format!("write `x = x {symbol} ...` to make a new tensor");
+        if old.rank() != new.rank() || old.shape.iter().zip(&new.shape).any(|(old, new)| old.is(1) && !new.is(1)) {
+            let shapes = format!("{} to {}", self.shape_text(&old.shape), self.shape_text(&new.shape));
+            return Err(self.error(format!("`{symbol}=` cannot change a tensor's shape from {shapes}")).help(help));
+        }
+        if kind_of_elements(new.dtype) > kind_of_elements(old.dtype) {
+            let dtypes = format!("{} to {}", old.dtype, new.dtype);
+            return Err(self.error(format!("`{symbol}=` cannot change a tensor's dtype from {dtypes}")).help(help));
+        }
+        let message = format!("`{symbol}=` cannot change a tensor's shape from {{}} to {{}}");
+        for (before, after) in old.shape.iter().zip(&new.shape) {
+            self.agree(before, after, &message, &[&old.shape, &new.shape])?;
+        }
+        let new = self.renamed(new, old.shape.clone())?;
+        self.cast(&new, old.dtype).map(Value::Tensor)
+    }
+
+    /// One bool, also for lists and records.
+    fn equal(&mut self, left: &Value, right: &Value) -> Result<Value> {
+        let (left, right) = match (left, right) {
+            (Value::None, other) | (other, Value::None) => return Ok(Value::Bool(other.is_none())),
+            _ => (self.unwrapped(left)?, self.unwrapped(right)?),
+        };
+        match (&left, &right) {
+            (Value::List(_), Value::List(_)) | (Value::Record(_), Value::Record(_)) => {
+                let Some(pairs) = left.paired_with(&right) else { return Ok(Value::Bool(false)) };
+                pairs.into_iter().try_fold(Value::Bool(true), |so_far, (a, b)| {
+                    let equal = self.equal(a, b)?;
+                    self.both(so_far, equal)
+                })
+            }
+            (Value::Tensor(_) | Value::Sequence(_), _) | (_, Value::Tensor(_) | Value::Sequence(_)) => {
+                Err(self.inapplicable(&[left, right]))
+            }
+            (Value::Device(_) | Value::DType(_), Value::Str(_))
+            | (Value::Str(_), Value::Device(_) | Value::DType(_)) => {
+                Err(self.inapplicable(&[left, right]).help("write a device or a dtype without quotes: `cuda`, `f32`"))
+            }
+            _ => match left.kind().zip(right.kind()).and_then(|(a, b)| a.common(b)) {
+                Some(_) => self.arithmetic(host::BinaryOp::Eq, &left, &right),
+                None => Ok(Value::Bool(left.is_identical(&right))),
+            },
+        }
+    }
+
+    fn contains(&mut self, whole: &Value, part: &Value) -> Result<Value> {
+        let items = match whole {
+            Value::List(_) | Value::Sequence(_) => self.all_items(&Sequence::Of(whole.clone()))?,
+            Value::Record(fields) => return Ok(Value::Bool(fields.contains_key(&self.expect_key(part)?))),
+            _ => return self.host(HostOp::In, &[part.clone(), whole.clone()]),
+        };
+        let absent = items.iter().try_fold(Value::Bool(true), |so_far, item| {
+            let differs = self.equal(item, part).and_then(|equal| self.not(equal))?;
+            self.both(so_far, differs)
+        })?;
+        self.not(absent)
+    }
+}
+
+fn arithmetic(op: BinaryOp) -> Option<host::BinaryOp> {
+    Some(match op {
+        BinaryOp::Add => host::BinaryOp::Add,
+        BinaryOp::Subtract => host::BinaryOp::Sub,
+        BinaryOp::Multiply => host::BinaryOp::Mul,
+        BinaryOp::Divide => host::BinaryOp::Div,
+        BinaryOp::FloorDivide => host::BinaryOp::FloorDiv,
+        BinaryOp::Remainder => host::BinaryOp::Mod,
+        BinaryOp::Power => host::BinaryOp::Pow,
+        BinaryOp::BitAnd => host::BinaryOp::BitAnd,
+        BinaryOp::BitOr => host::BinaryOp::BitOr,
+        BinaryOp::BitXor => host::BinaryOp::BitXor,
+        BinaryOp::ShiftLeft => host::BinaryOp::Shl,
+        BinaryOp::ShiftRight => host::BinaryOp::Shr,
+        BinaryOp::Equal => host::BinaryOp::Eq,
+        BinaryOp::NotEqual => host::BinaryOp::Ne,
+        BinaryOp::Less => host::BinaryOp::Lt,
+        BinaryOp::LessEqual => host::BinaryOp::Le,
+        BinaryOp::Greater => host::BinaryOp::Gt,
+        BinaryOp::GreaterEqual => host::BinaryOp::Ge,
+        BinaryOp::MatMul | BinaryOp::In | BinaryOp::NotIn => return None,
+    })
+}

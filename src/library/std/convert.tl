@@ -1,0 +1,42 @@
+# Changing a tensor's dtype or device.
+
+# Each target is a dtype, a device, or a tensor that has both.
+fn to(input, targets: rest, dtype: dtype = none, device: device = none) {
+    for target in targets {
+        let kind = _kind(target)
+        if kind not in ["dtype", "device", "tensor"] {
+            _needs("a dtype or a device", target, "write `cuda`, `cpu` or `f16`, without quotes")
+        }
+        if kind != "dtype" { device = _only(device, if kind == "tensor" { target.device } else { target }) }
+        if kind != "device" { dtype = _only(dtype, if kind == "tensor" { target.dtype } else { target }) }
+    }
+    if dtype == none and device == none { _fail("needs a dtype or a device", none) }
+    @on(device) { if dtype == none { input } else { _converted(input, dtype) } }
+}
+
+fn _only(old, new) => if old == none { new } else { _fail(f"got both {old} and {new}", none) }
+
+# In a list or record, only float tensors change.
+fn _converted(input, dtype) {
+    if _kind(input) not in ["list", "record"] { return _cast(input, dtype) }
+    tree_map(fn(leaf) => if _is_tensor(leaf) and _is_float(leaf.dtype) { _cast(leaf, dtype) } else { leaf }, input)
+}
+
+fn _method_cpu(input) => @cpu { input }
+fn _method_cuda(input, device=0) => @on(if _kind(device) == "device" { device } else { cuda(device) }) { input }
+
+fn type_as(input, other: tensor) => _converted(input, other.dtype)
+fn _method_float(input) => _converted(input, f32)
+fn double(input) => _converted(input, f64)
+fn half(input) => _converted(input, f16)
+fn bfloat16(input) => _converted(input, bf16)
+fn _method_int(input) => _converted(input, i32)
+fn long(input) => _converted(input, i64)
+
+fn item(input: tensor) => _item(input)
+fn is_floating_point(input: tensor) => _is_float(input.dtype)
+
+# Nothing aliases and no layout can be seen, so these have only to obey an annotation.
+fn clone(input: tensor) => @on([input]) { input }
+fn contiguous(input: tensor) => clone(input)
+fn detach(input: tensor) => clone(input)

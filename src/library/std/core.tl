@@ -1,0 +1,68 @@
+# Output, sequences, trees and files; and the helpers that the other files share.
+
+fn _or(value, default) => if value == none { default } else { value }
+fn _is(value, constant) => _is_constant(value) and value == constant
+fn _is_tensor(value) => _kind(value) == "tensor"
+fn _is_float(dtype) => dtype in [f32, f64, f16, bf16]
+fn _is_half(dtype) => dtype in [f16, bf16]
+
+# Halves are computed in f32.
+fn _widened(x) => if _is_half(x.dtype) { _cast(x, f32) } else { x }
+
+# The compile error for an argument of the wrong type.
+fn _needs(wanted, found, help=none) => _fail(f"needs {wanted}, but got {_describe(found)}", help)
+
+fn _check_float(x) {
+    if not _is_float(x.dtype) { _needs("a float tensor", x, "convert it with `.float()`") }
+}
+
+fn _product(numbers) {
+    let product = 1
+    for number in numbers { product *= number }
+    product
+}
+
+fn print(values: rest, sep: str = " ", end: str = "\n") => _print(values, sep, end)
+fn assert(condition, message=none) => _assert(condition, message)
+fn arg(name: str, default) => _arg(name, default)
+
+fn timeit(f, repeat: int = 10) {
+    _require(repeat > 0, "needs at least one repeat, but got {}", [repeat])
+    _timed(f, repeat)
+}
+
+fn str(value) => f"{value}"
+fn int(value) => if _kind(value) == "int" { value } else { _unary("trunc", _one_number(value)) }
+fn float(value) => _unary("float", _one_number(value))
+fn _one_number(value) => if _is_tensor(value) { _item(value) } else { _number(value) }
+
+fn len(sequence) => _len(sequence)
+fn list(sequence=[]) => _list(sequence)
+fn enumerate(sequence, start: int = 0) => _enumerate(sequence, start)
+fn zip(sequences: rest) => _zip(sequences)
+
+fn range(start: int, stop: int = none, step: int = 1) {
+    if stop == none { _range(0, start, step) } else { _range(start, stop, step) }
+}
+
+fn keys(record) => _keys(record)
+fn values(record) => [record[key] for key in _keys(record)]
+fn leaves(tree) => _leaves(tree)
+fn tree_map(f, tree, others: rest) => _tree_map(f, tree, others)
+fn devices(tree) => _devices(tree)
+
+fn load(path: str, like=none, columns=none, dtype=none, missing=none) {
+    if [like, columns, dtype, missing] != [none] * 4 { _not_yet("`like`, `columns`, `dtype` or `missing` for `load`") }
+    _load(path)
+}
+
+fn tokenizer(path: str) {
+    let opened = _open_tokenizer(path)
+    fn encode(text: str) => _encode(opened, text)
+    fn decode(ids) {
+        ids = if _is_tensor(ids) { ids } else { @cpu { _tensor(ids, if ids == [] { i64 } else { none }) } }
+        if _is_float(ids.dtype) or ids.dtype == bool { _needs("integer ids", ids) }
+        _decode(opened, ids)
+    }
+    {encode, decode}
+}

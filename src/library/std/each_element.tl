@@ -1,0 +1,109 @@
+# Functions of each element. They also take numbers.
+
+fn abs(input) => _unary("abs", input)
+fn neg(input) => -input
+fn sqrt(input) => _unary("sqrt", input)
+fn rsqrt(input) => _unary("rsqrt", input)
+fn exp(input) => _unary("exp", input)
+fn expm1(input) => _unary("expm1", input)
+fn log(input) => _unary("log", input)
+fn log1p(input) => _unary("log1p", input)
+fn log2(input) => _unary("log2", input)
+fn log10(input) => _unary("log10", input)
+fn sin(input) => _unary("sin", input)
+fn cos(input) => _unary("cos", input)
+fn tan(input) => _unary("tan", input)
+fn tanh(input) => _unary("tanh", input)
+fn atan(input) => _unary("atan", input)
+fn erf(input) => _unary("erf", input)
+fn floor(input) => _unary("floor", input)
+fn ceil(input) => _unary("ceil", input)
+fn trunc(input) => _unary("trunc", input)
+
+fn atan2(input, other) => _binary("atan2", input, other)
+fn maximum(input, other) => _binary("max", input, other)
+fn minimum(input, other) => _binary("min", input, other)
+fn pow(input, exponent) => _binary("pow", input, exponent)
+fn reciprocal(input) => 1 / input
+fn square(input) => if _dtype_of(input) == bool { input ** 2 } else { input * input }
+
+fn _dtype_of(input) => _common_dtype([input])
+
+# `f` of a float, or of a float tensor: halves are rounded only at the end.
+fn _on_floats(input, f) {
+    if not _is_tensor(input) { return f(float(input)) }
+    _check_float(input)
+    _cast(f(_widened(input)), input.dtype)
+}
+
+fn round(input, decimals: int = none) {
+    if decimals == none { return _unary("round", input) }
+    let scale = 10.0 ** abs(decimals)
+    _on_floats(input, fn(x) => if decimals < 0 { round(x / scale) * scale } else { round(x * scale) / scale })
+}
+
+fn sign(input) {
+    let signs = where(input > 0, 1, where(input < 0, -1, 0))
+    if _is_tensor(input) { _cast(signs, input.dtype) } else if _kind(input) == "float" { float(signs) } else { signs }
+}
+
+fn clamp(input, min=none, max=none) => @on([input, min, max]) {
+    if min == none and max == none { _fail("needs `min` or `max`", none) }
+    let raised = if min == none { input } else { maximum(input, min) }
+    if max == none { raised } else { minimum(raised, max) }
+}
+
+fn where(condition, input, other) => _select(condition, input, other)
+fn _method_where(input, condition, other) => _select(condition, input, other)
+
+fn masked_fill(input: tensor, mask: tensor, value) => @on([input, mask, value]) {
+    let is_scalar_tensor = _is_tensor(value) and value.ndim == 0
+    where(mask, if is_scalar_tensor { _cast(value, input.dtype) } else { full([], value, input.dtype) }, input)
+}
+
+fn _can_be_infinite(input) => _is_float(_dtype_of(input))
+fn isnan(input) => _binary("ne", input, input)
+fn isinf(input) => if _can_be_infinite(input) { abs(input) == inf } else { input != input }
+fn isfinite(input) => if _can_be_infinite(input) { abs(input) < inf } else { input == input }
+
+fn isclose(input, other, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = false) => @on([input, other]) {
+    if _is_tensor(input) and _is_tensor(other) and input.dtype != other.dtype {
+        _fail(f"needs operands of one dtype, but got {input.dtype} and {other.dtype}", none)
+    }
+    _require((rtol >= 0) & (atol >= 0), "needs tolerances that are not negative, but got {} and {}", [rtol, atol])
+    let error = abs(input * 1.0 - other * 1.0)
+    let close = (input == other) | (isfinite(error) & (error <= atol + abs(rtol * other)))
+    close | (isnan(input) & isnan(other) & equal_nan)
+}
+
+fn nan_to_num(input, nan: float = none, posinf: float = none, neginf: float = none) => @on([input]) {
+    if not _can_be_infinite(input) { return input }
+    let largest = {f16: 65504.0, bf16: 3.3895313892515355e38, f32: 3.4028234663852886e38, f64: 1.7976931348623157e308}
+    let limit = largest[str(if _is_tensor(input) { input.dtype } else { f64 })]
+    let bounded = where(input == inf, _or(posinf, limit), where(input == -inf, _or(neginf, -limit), input))
+    where(isnan(input), _or(nan, 0.0), bounded)
+}
+
+fn relu(input) => if _dtype_of(input) == bool { _needs("numbers", input) } else { maximum(input, 0) }
+
+fn sigmoid(input) {
+    _on_floats(if _can_be_infinite(input) { input } else { input * 1.0 }, fn(x) => 1 / (1 + exp(-x)))
+}
+
+fn silu(input) => _on_floats(input, fn(x) => x / (1 + exp(-x)))
+fn leaky_relu(input, negative_slope: float = 0.01) => _on_floats(input, fn(x) => where(x > 0, x, x * negative_slope))
+fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => where(x > 0, x, alpha * expm1(x)))
+
+fn softplus(input, beta: float = 1.0, threshold: float = 20.0) {
+    _on_floats(input, fn(x) => where(x * beta > threshold, x, log1p(exp(x * beta)) / beta))
+}
+
+fn gelu(input, approximate: str = "none") {
+    if _constant(approximate, "`approximate`") == "none" {
+        _on_floats(input, fn(x) => 0.5 * x * (1 + erf(x * sqrt(0.5))))
+    } else if approximate == "tanh" {
+        _on_floats(input, fn(x) => 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * (x * x * x)))))
+    } else {
+        _needs("\"none\" or \"tanh\" for `approximate`", approximate)
+    }
+}

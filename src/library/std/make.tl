@@ -1,0 +1,54 @@
+# Functions that make tensors.
+
+fn tensor(data, dtype: dtype = none, device: device = none) => @on(device) {
+    if _is_tensor(data) { _cast(data, _or(dtype, data.dtype)) } else { _tensor(data, dtype) }
+}
+
+fn zeros(size: sizes, dtype: dtype = none, device: device = none) => full(size, 0.0, dtype, device)
+fn ones(size: sizes, dtype: dtype = none, device: device = none) => full(size, 1.0, dtype, device)
+
+fn full(size: list, fill_value, dtype: dtype = none, device: device = none) => @on(device) {
+    let number = _number(fill_value)
+    _fill(size, number, _or(dtype, _common_dtype([number])))
+}
+
+fn zeros_like(input: tensor, dtype: dtype = none, device: device = none) => full_like(input, 0, dtype, device)
+fn ones_like(input: tensor, dtype: dtype = none, device: device = none) => full_like(input, 1, dtype, device)
+
+fn full_like(input: tensor, fill_value, dtype: dtype = none, device: device = none) => @on(_or(device, [input])) {
+    full(input.shape, fill_value, _or(dtype, input.dtype))
+}
+
+fn arange(start=none, end=none, step=1, dtype: dtype = none, device: device = none) => @on(device) {
+    let bounds = if end == none { [0, start, step] } else { [_or(start, 0), end, step] }
+    let start, end, step = [_number(bound) for bound in bounds]
+    let natural = _common_dtype([0, start, end, step])
+    if dtype == bool { _needs("a dtype for numbers", dtype) }
+    let counts_up = _is(step, 1)
+    if not (counts_up and _is(start, 0)) or natural != i64 {
+        let arrives = ((step > 0) & (start <= end)) | ((step < 0) & (start >= end))
+        _require(arrives, "cannot get from {} to {} in steps of {}", [start, end, step])
+    }
+    let count = if natural != i64 { ceil((end - start) / step) } else { -((start - end) // step) }
+    let positions = _iota([count], 0)
+    let exact = if counts_up and _is(start, 0) {
+        positions
+    } else {
+        start + step * _cast(positions, if natural == i64 { i64 } else { f64 })
+    }
+    _cast(exact, _or(dtype, natural))
+}
+
+# Each half counts from its own end, so that both ends are exact.
+fn linspace(start, end, steps: int, dtype: dtype = none, device: device = none) => @on(device) {
+    let start, end = [if _is_float(_or(dtype, f32)) { float(bound) } else { float(int(bound)) } for bound in [start, end]]
+    let step = (end - start) / maximum(steps - 1, 1)
+    let positions = _cast(_iota([steps], 0), f64)
+    let exact = where(positions < (steps + 1) // 2, start + step * positions, end - step * (steps - 1 - positions))
+    _cast(exact, _or(dtype, f32))
+}
+
+fn eye(n: int, m: int = none, dtype: dtype = none, device: device = none) => @on(device) {
+    let shape = [n, _or(m, n)]
+    _cast(_iota(shape, 0) == _iota(shape, 1), _or(dtype, f32))
+}

@@ -1,0 +1,165 @@
+//! Operations on each element. On numbers alone they are the host's.
+
+use tl_kernels::{self as kernels, DType};
+use tl_runtime::host::{BinaryOp, HostOp, Kind, UnaryOp};
+
+use super::promotion::result_dtype;
+use crate::ir::{Elementwise, Op};
+use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::{Context, Result, Tensor, Value};
+
+pub const INTRINSICS: &[Intrinsic] = intrinsics![unary, binary, select, cast, common_dtype];
+
+impl Context {
+    pub fn cast(&mut self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+        if tensor.dtype == dtype {
+            return Ok(tensor.clone());
+        }
+        self.emit(Op::Map(Elementwise::Cast), &[Value::Tensor(tensor.clone())], dtype, tensor.shape.clone())
+    }
+
+    pub fn unary(&mut self, op: UnaryOp, operand: &Value) -> Result<Value> {
+        use kernels::UnaryOp::{Abs, Ceil, Floor, Neg, Not, Round, Trunc};
+        let operands = std::slice::from_ref(operand);
+        let tensor = match operand {
+            Value::Tensor(tensor) => tensor,
+            _ if op == UnaryOp::Neg => return self.negated(operand),
+            _ => return self.host(HostOp::Unary(op), operands),
+        };
+        let name = if op == UnaryOp::Invert { Not.name() } else { op.name() };
+        let op =
+            *kernels::UnaryOp::ALL.iter().find(|op| op.name() == name).ok_or_else(|| self.inapplicable(operands))?;
+        let dtype = match op {
+            _ if op.accepts(tensor.dtype.computed_as()) => tensor.dtype,
+            Floor | Ceil | Round | Trunc if tensor.dtype.is_integer() => {
+                return Ok(Value::Tensor(self.unchanged(tensor)));
+            }
+            Neg => return Err(self.inapplicable(operands).help("`~` inverts a mask")),
+            Abs | Not | Floor | Ceil | Round | Trunc => return Err(self.inapplicable(operands)),
+            _ => DType::F32,
+        };
+        self.map(Elementwise::Unary(op), &[(operand, dtype)], dtype)
+    }
+
+    /// Each operand is a number or a tensor.
+    pub fn binary(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Value> {
+        let operands = [left.clone(), right.clone()];
+        if operands.iter().all(|operand| operand.as_tensor().is_none()) {
+            return self.arithmetic(op, left, right);
+        }
+        self.check_numeric(&operands)?;
+        let (kernel_op, dtype) = kernel_op(op, result_dtype(&operands));
+        let is_bool = |operand: &Value| result_dtype(std::slice::from_ref(operand)) == DType::Bool;
+        if op == BinaryOp::Sub && operands.iter().any(is_bool) {
+            return Err(self.inapplicable(&operands).help("`~` inverts a mask, and `.float()` makes numbers of it"));
+        }
+        if !kernel_op.accepts(dtype.computed_as()) {
+            return Err(self.inapplicable(&operands));
+        }
+        if op == BinaryOp::Pow && dtype.is_integer() && right.kind() == Some(Kind::Int) {
+            let is_natural = self.arithmetic(BinaryOp::Ge, right, &Value::Int(0))?;
+            self.require(&is_natural, "an integer tensor cannot be raised to the negative power {}", &operands[1..])?;
+        }
+        let (left, right) = if matches!(op, BinaryOp::Gt | BinaryOp::Ge) { (right, left) } else { (left, right) };
+        let result = if kernel_op.is_comparison() { DType::Bool } else { dtype };
+        self.map(Elementwise::Binary(kernel_op), &[(left, dtype), (right, dtype)], result)
+    }
+
+    fn check_numeric(&self, operands: &[Value]) -> Result<()> {
+        let is_numeric = |operand: &Value| operand.is_number() || operand.as_tensor().is_some();
+        if operands.iter().all(is_numeric) { Ok(()) } else { Err(self.inapplicable(operands)) }
+    }
+
+    /// Broadcasts the tensors among the operands, and casts each to the dtype beside it.
+    fn map(&mut self, op: Elementwise, operands: &[(&Value, DType)], dtype: DType) -> Result<Value> {
+        let values: Vec<Value> = operands.iter().map(|(value, _)| (*value).clone()).collect();
+        self.together(&values, |cx| {
+            let mut shapes = values.iter().filter_map(Value::as_tensor).map(|tensor| &tensor.shape);
+            let first = shapes.next().cloned().unwrap_or_default();
+            let shape = shapes.try_fold(first, |shape, other| cx.broadcast_shapes(&shape, other))?;
+            let ready = operands.iter().map(|&(value, dtype)| match value {
+                Value::Tensor(tensor) => {
+                    let cast = cx.cast(tensor, dtype)?;
+                    cx.stretched(&cast, shape.clone()).map(Value::Tensor)
+                }
+                number => Ok(number.clone()),
+            });
+            let ready = ready.collect::<Result<Vec<_>>>()?;
+            cx.emit(Op::Map(op), &ready, dtype, shape).map(Value::Tensor)
+        })
+    }
+}
+
+/// What a kernel does for `op` on operands that meet in `common`, and the dtype that it does it in.
+fn kernel_op(op: BinaryOp, common: DType) -> (kernels::BinaryOp, DType) {
+    use kernels::BinaryOp as Kernel;
+    let is_bool = common == DType::Bool;
+    let float = if common.is_float() { common } else { DType::F32 };
+    let ordered = if is_bool { DType::U8 } else { common };
+    match op {
+        BinaryOp::Add | BinaryOp::Max if is_bool => (Kernel::Or, common),
+        BinaryOp::Mul | BinaryOp::Min if is_bool => (Kernel::And, common),
+        BinaryOp::Add => (Kernel::Add, common),
+        BinaryOp::Sub => (Kernel::Sub, common),
+        BinaryOp::Mul => (Kernel::Mul, common),
+        BinaryOp::Div => (Kernel::Div, float),
+        BinaryOp::FloorDiv => (Kernel::FloorDiv, common),
+        BinaryOp::Mod => (Kernel::Mod, common),
+        BinaryOp::Pow => (Kernel::Pow, common),
+        BinaryOp::Min => (Kernel::Min, common),
+        BinaryOp::Max => (Kernel::Max, common),
+        BinaryOp::Atan2 => (Kernel::Atan2, float),
+        BinaryOp::BitAnd | BinaryOp::And => (Kernel::And, common),
+        BinaryOp::BitOr | BinaryOp::Or => (Kernel::Or, common),
+        BinaryOp::BitXor => (Kernel::Xor, common),
+        BinaryOp::Shl => (Kernel::Shl, common),
+        BinaryOp::Shr => (Kernel::Shr, common),
+        BinaryOp::Eq => (Kernel::Eq, common),
+        BinaryOp::Ne => (Kernel::Ne, common),
+        BinaryOp::Lt | BinaryOp::Gt => (Kernel::Lt, ordered),
+        BinaryOp::Le | BinaryOp::Ge => (Kernel::Le, ordered),
+    }
+}
+
+/// The host's [`UnaryOp`] of this name, on a number or on each element.
+fn unary(cx: &mut Context, [name, operand]: &[Value; 2]) -> Result<Value> {
+    let name = cx.expect_constant_str(name, "an operation")?;
+    let op = UnaryOp::ALL.iter().find(|op| *op.name() == *name).expect("the library names an operation");
+    cx.unary(*op, operand)
+}
+
+/// The host's [`BinaryOp`] of this name, on numbers or on each element.
+fn binary(cx: &mut Context, [name, left, right]: &[Value; 3]) -> Result<Value> {
+    let name = cx.expect_constant_str(name, "an operation")?;
+    let op = BinaryOp::ALL.iter().find(|op| *op.name() == *name).expect("the library names an operation");
+    cx.binary(*op, left, right)
+}
+
+fn select(cx: &mut Context, operands @ [condition, if_true, if_false]: &[Value; 3]) -> Result<Value> {
+    cx.check_numeric(operands)?;
+    if result_dtype(&operands[..1]) != DType::Bool {
+        return Err(cx.needs("a bool mask", condition));
+    }
+    if operands.iter().all(Value::is_number) {
+        return cx.host(HostOp::Select, operands);
+    }
+    let dtype = result_dtype(&operands[1..]);
+    cx.together(operands, |cx| {
+        let mask = match condition {
+            Value::Tensor(mask) => mask.clone(),
+            number => cx.filled(number, DType::Bool, Vec::new())?,
+        };
+        cx.map(Elementwise::Select, &[(&Value::Tensor(mask), DType::Bool), (if_true, dtype), (if_false, dtype)], dtype)
+    })
+}
+
+fn cast(cx: &mut Context, [tensor, dtype]: &[Value; 2]) -> Result<Value> {
+    let cast = cx.cast(&cx.expect_tensor(tensor)?, cx.expect_dtype(dtype, "`dtype`")?)?;
+    Ok(Value::Tensor(cx.unchanged(&cast)))
+}
+
+/// The dtype in which a list of tensors and numbers meet.
+fn common_dtype(cx: &mut Context, [operands]: &[Value; 1]) -> Result<Value> {
+    let operands = cx.expect_list(operands)?;
+    cx.check_numeric(&operands).map(|()| Value::DType(result_dtype(&operands)))
+}

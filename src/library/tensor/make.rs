@@ -1,0 +1,162 @@
+//! New tensors: from numbers, from positions, and from other tensors end to end.
+
+use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
+use tl_runtime::host::{BinaryOp, HostOp, Literal};
+
+use super::promotion::{default_dtype, promote};
+use crate::ir::{self, Coordinate, Op, Size, Window};
+use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::{Context, Home, Result, Sequence, Tensor, Value};
+
+pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, iota, tensor, cat];
+
+/// The numbers in nested lists, in row-major order.
+#[derive(Default)]
+struct Elements {
+    shape: Vec<usize>,
+    numbers: Vec<Value>,
+    dtype: Option<DType>,
+}
+
+impl Context {
+    /// A tensor with `number` in every element.
+    pub fn filled(&mut self, number: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
+        if let Some(constant) = number.as_host_value() {
+            Literal::from_numbers(dtype, Vec::new(), &[constant]).map_err(|error| self.host_error(error))?;
+        }
+        self.emit(Op::Fill, std::slice::from_ref(number), dtype, shape)
+    }
+
+    /// The tensor that a host operation gives after the results in `before`: unplaced, or where the annotation says.
+    pub fn made_by_host(
+        &mut self,
+        op: HostOp,
+        operands: &[Value],
+        mut before: Vec<ir::Value>,
+        dtype: DType,
+        shape: Vec<Size>,
+    ) -> Tensor {
+        let operands = self.operands(operands);
+        let span = self.annotation.map_or(self.site.span, |home| home.span);
+        let tensor = self.new_tensor(dtype, shape, Some(Home { device: DeviceId::Cpu, span }));
+        before.push(tensor.id);
+        self.push(Op::Host(op), operands, before);
+        self.moved(&tensor, self.annotation)
+    }
+
+    /// `tensor(data)`, for a number or nested lists of numbers.
+    pub(super) fn tensor_of(&mut self, data: &Value, dtype: Option<DType>) -> Result<Tensor> {
+        let mut elements = Elements::default();
+        self.collect_elements(data, 0, &mut elements)?;
+        let Elements { shape, numbers, .. } = elements;
+        let dtype = dtype.or(elements.dtype).unwrap_or(DType::F32);
+        let sizes: Vec<Size> = shape.iter().map(|&size| Size::from(size as i64)).collect();
+        self.check_shape(&sizes)?;
+        // A fill needs no copy to reach a GPU, but cannot tell at run time that an integer does not fit.
+        if let [number] = &numbers[..]
+            && (number.id().is_none() || dtype.is_float() || Some(dtype) == number.kind().map(default_dtype))
+        {
+            return self.filled(number, dtype, sizes);
+        }
+        Ok(match numbers.iter().map(Value::as_host_value).collect::<Option<Vec<_>>>() {
+            Some(constants) => {
+                let literal =
+                    Literal::from_numbers(dtype, shape, &constants).map_err(|error| self.host_error(error))?;
+                self.made_by_host(HostOp::Literal(literal), &[], Vec::new(), dtype, sizes)
+            }
+            None => self.made_by_host(HostOp::Pack { dtype, shape }, &numbers, Vec::new(), dtype, sizes),
+        })
+    }
+
+    fn collect_elements(&mut self, data: &Value, depth: usize, elements: &mut Elements) -> Result<()> {
+        let ragged = |cx: &Self| cx.error("the lists in a tensor must have one length at each depth");
+        let (number, dtype) = match (data, data.kind()) {
+            (Value::List(_) | Value::Sequence(_), _) => {
+                let items = self.all_items(&Sequence::Of(data.clone()))?;
+                if elements.shape.len() == depth && elements.numbers.is_empty() {
+                    elements.shape.push(items.len());
+                }
+                if elements.shape.get(depth) != Some(&items.len()) {
+                    return Err(ragged(self));
+                }
+                return items.iter().try_for_each(|item| self.collect_elements(item, depth + 1, elements));
+            }
+            (Value::Tensor(tensor), _) if tensor.rank() == 0 => (self.item(tensor)?, tensor.dtype),
+            (_, Some(kind)) if kind.is_number() => (data.clone(), default_dtype(kind)),
+            _ => {
+                let help = data.as_tensor().map(|_| "`stack` joins tensors");
+                return Err(self.mismatch("an element of a tensor", "a number", data).help_if(help));
+            }
+        };
+        if elements.shape.len() != depth {
+            return Err(ragged(self));
+        }
+        elements.numbers.push(number);
+        elements.dtype = Some(elements.dtype.map_or(dtype, |so_far| promote(so_far, dtype)));
+        self.check_item_count(elements.numbers.len())
+    }
+
+    /// The shape of `parts` joined along `axis`, and where each starts.
+    fn joined_shape(&mut self, parts: &[Tensor], axis: usize) -> Result<(Vec<Size>, Vec<Size>)> {
+        let operation = self.site.operation;
+        let message = format!("`{operation}` needs shapes that differ only in dimension {axis}, but got {{}} and {{}}");
+        let (mut shape, mut starts, mut total) = (parts[0].shape.clone(), Vec::new(), Value::Int(0));
+        for part in parts {
+            let shown = [&parts[0].shape[..], &part.shape];
+            self.agree(&(shape.len() as i64).into(), &(part.rank() as i64).into(), &message, &shown)?;
+            for other in (0..shape.len()).filter(|&other| other != axis) {
+                shape[other] = self.agree(&shape[other], &part.shape[other], &message, &shown)?;
+            }
+            starts.push(self.expect_int(&total, "a size")?);
+            let length = self.int(&part.shape[axis]);
+            total = self.arithmetic(BinaryOp::Add, &total, &length)?;
+        }
+        shape[axis] = self.expect_int(&total, "a size")?;
+        Ok((shape, starts))
+    }
+}
+
+fn fill(cx: &mut Context, [shape, number, dtype]: &[Value; 3]) -> Result<Value> {
+    let (shape, dtype) = (cx.expect_shape(shape)?, cx.expect_dtype(dtype, "`dtype`")?);
+    cx.filled(number, dtype, shape).map(Value::Tensor)
+}
+
+/// An i64 tensor in which each element is its own position along `axis`.
+fn iota(cx: &mut Context, [shape, axis]: &[Value; 2]) -> Result<Value> {
+    let shape = cx.expect_shape(shape)?;
+    let axis = cx.expect_dimension(axis, shape.len())?;
+    cx.emit(Op::Iota(axis), &[], DType::I64, shape).map(Value::Tensor)
+}
+
+fn tensor(cx: &mut Context, [data, dtype]: &[Value; 2]) -> Result<Value> {
+    let dtype = if dtype.is_none() { None } else { Some(cx.expect_dtype(dtype, "`dtype`")?) };
+    cx.tensor_of(data, dtype).map(Value::Tensor)
+}
+
+/// Writes each part into a tensor of zeros.
+fn cat(cx: &mut Context, [tensors, dimension]: &[Value; 2]) -> Result<Value> {
+    let tensors = cx.expect_list(tensors)?;
+    let mut parts = tensors.iter().map(|part| cx.expect_tensor(part)).collect::<Result<Vec<_>>>()?;
+    let dtype =
+        parts.iter().map(|part| part.dtype).reduce(promote).ok_or_else(|| cx.complaint("needs at least one tensor"))?;
+    // PyTorch lets an empty vector stand beside tensors of any shape.
+    if parts.iter().any(|part| part.rank() > 1) {
+        parts.retain(|part| part.shape != [Size::ZERO]);
+    }
+    if parts.iter().any(|part| part.rank() == 0) {
+        return Err(cx.complaint("cannot join 0-d tensors").help("`stack` can"));
+    }
+    let axis = cx.expect_dimension(dimension, parts[0].rank())?;
+    cx.together(&tensors, |cx| {
+        let (shape, starts) = cx.joined_shape(&parts, axis)?;
+        let mut joined = cx.filled(&Value::Int(0), dtype, shape.clone())?;
+        for (part, start) in parts.iter().zip(starts).filter(|(part, _)| !part.shape[axis].is(0)) {
+            let mut window = Window::identity(shape.len());
+            window.0[axis] = Coordinate::slice(axis, start, Size::from(1));
+            let operands = [joined, cx.cast(part, dtype)?].map(Value::Tensor);
+            joined = cx.emit(Op::Update(window), &operands, dtype, shape.clone())?;
+        }
+        Ok(Value::Tensor(joined))
+    })
+}

@@ -1,0 +1,9 @@
+//! Operations on tensors. They broadcast, promote and check as PyTorch does, and emit the IR's primitives.
+
+pub(super) mod elementwise;
+pub(super) mod indexing;
+pub(super) mod make;
+pub(super) mod products;
+mod promotion;
+pub(super) mod reduce;
+pub(super) mod views;

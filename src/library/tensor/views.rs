@@ -1,0 +1,152 @@
+//! Other ways to see a tensor's elements. All but a reshape that merges or splits dimensions are windows.
+
+use tl_runtime::host::{BinaryOp, HostOp};
+
+use crate::ir::{Coordinate, Op, Size, Window};
+use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::{Context, Result, Tensor, Value};
+
+pub const INTRINSICS: &[Intrinsic] = intrinsics![dimension, reshape, permute, expand, window];
+
+impl Context {
+    pub(super) fn view(&mut self, tensor: &Tensor, window: Window, shape: Vec<Size>) -> Result<Tensor> {
+        if shape == tensor.shape && window == Window::identity(shape.len()) {
+            return Ok(tensor.clone());
+        }
+        self.emit(Op::View(window), &[Value::Tensor(tensor.clone())], tensor.dtype, shape)
+    }
+
+    /// `tensor`, where it is, with other names for sizes that have been checked to be equal.
+    pub fn renamed(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+        self.annotated(None, |cx| cx.view(tensor, Window::identity(shape.len()), shape))
+    }
+
+    /// `tensor` broadcast to a shape that it has been checked to fit.
+    pub(super) fn stretched(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+        let coordinate = |(axis, size): (usize, &Size)| match size.is(1) && !shape[axis].is(1) {
+            true => Coordinate::fixed(Size::ZERO),
+            false => Coordinate::along(axis),
+        };
+        let window = Window((shape.len() - tensor.rank()..).zip(&tensor.shape).map(coordinate).collect());
+        self.view(tensor, window, shape)
+    }
+
+    /// `tensor` broadcast to exactly this shape.
+    pub(super) fn expanded(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+        self.broadcast_into(&tensor.shape, &shape)?;
+        self.stretched(tensor, shape)
+    }
+
+    /// The result's axis `i` is the tensor's dimension `order[i]`.
+    pub fn permuted(&mut self, tensor: &Tensor, order: &[usize]) -> Result<Tensor> {
+        let mut window = Window::identity(order.len());
+        order.iter().enumerate().for_each(|(axis, &dimension)| window.0[dimension] = Coordinate::along(axis));
+        let view =
+            self.view(tensor, window, order.iter().map(|&dimension| tensor.shape[dimension].clone()).collect())?;
+        Ok(self.unchanged(&view))
+    }
+
+    /// `tensor` in a shape that has been checked to have as many elements.
+    pub(super) fn reshaped(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+        if shape == tensor.shape {
+            return Ok(tensor.clone());
+        }
+        let long_axes = |shape: &[Size]| (0..shape.len()).filter(|&axis| !shape[axis].is(1)).collect::<Vec<_>>();
+        let (dimensions, axes) = (long_axes(&tensor.shape), long_axes(&shape));
+        let keeps_sizes = dimensions.iter().map(|&at| &tensor.shape[at]).eq(axes.iter().map(|&at| &shape[at]));
+        // One long dimension alone can only have been given another name.
+        if !keeps_sizes && (dimensions.len(), axes.len()) != (1, 1) {
+            return self.emit(Op::Reshape, &[Value::Tensor(tensor.clone())], tensor.dtype, shape);
+        }
+        let mut window = Window(vec![Coordinate::fixed(Size::ZERO); tensor.rank()]);
+        dimensions.iter().zip(axes).for_each(|(&dimension, axis)| window.0[dimension] = Coordinate::along(axis));
+        self.view(tensor, window, shape)
+    }
+
+    /// Checks that sizes whose product is `given` can hold `count` elements, and gives the size that -1 stands for.
+    fn free_size(&mut self, tensor: &Tensor, wanted: &Value, given: &Size, has_free: bool) -> Result<Size> {
+        let count = tensor.element_count();
+        match count.exact_div(given) {
+            Some(quotient) if has_free => return Ok(quotient),
+            _ if !has_free && count == *given => return Ok(Size::from(1)),
+            _ => {}
+        }
+        let message = format!(
+            "`{}` cannot give the shape {{}} to a tensor of shape {{}}, with {{}} elements",
+            self.site.operation
+        );
+        let (dividend, divisor) = (self.int(&count), self.int(given));
+        let shown = [wanted.clone(), self.ints(&tensor.shape), dividend.clone()];
+        if !has_free {
+            let fits = self.arithmetic(BinaryOp::Eq, &dividend, &divisor)?;
+            return self.require(&fits, &message, &shown).map(|()| Size::from(1));
+        }
+        let has_elements = self.arithmetic(BinaryOp::Gt, &divisor, &Value::Int(0))?;
+        self.require(&has_elements, &message, &shown)?;
+        let remainder = self.arithmetic(BinaryOp::Mod, &dividend, &divisor)?;
+        let divides = self.arithmetic(BinaryOp::Eq, &remainder, &Value::Int(0))?;
+        self.require(&divides, &message, &shown)?;
+        self.natural(HostOp::Binary(BinaryOp::FloorDiv), &[&count, given])
+    }
+}
+
+/// A constant dimension among `rank`, counted from the start.
+fn dimension(cx: &mut Context, [dimension, rank]: &[Value; 2]) -> Result<Value> {
+    let rank = cx.expect_constant_int(rank, "a rank")?;
+    cx.expect_dimension(dimension, rank as usize).map(Value::count)
+}
+
+/// One size may be -1.
+fn reshape(cx: &mut Context, [tensor, wanted]: &[Value; 2]) -> Result<Value> {
+    let (tensor, sizes) = (cx.expect_tensor(tensor)?, cx.expect_list(wanted)?);
+    let is_free = |size: &Value| matches!(size, Value::Int(-1));
+    if sizes.iter().filter(|size| is_free(size)).count() > 1 {
+        return Err(cx.complaint("can infer only one size, but more than one is -1"));
+    }
+    let mut shape =
+        sizes.iter().filter(|size| !is_free(size)).map(|size| cx.expect_size(size)).collect::<Result<Vec<_>>>()?;
+    cx.check_shape(&shape)?;
+    let free = sizes.iter().position(is_free);
+    let free_size = cx.free_size(&tensor, wanted, &shape.iter().product(), free.is_some())?;
+    if let Some(free) = free {
+        shape.insert(free, free_size);
+    }
+    let reshaped = cx.reshaped(&tensor, shape)?;
+    Ok(Value::Tensor(cx.unchanged(&reshaped)))
+}
+
+fn permute(cx: &mut Context, [tensor, dimensions]: &[Value; 2]) -> Result<Value> {
+    let (tensor, dimensions) = (cx.expect_tensor(tensor)?, cx.expect_list(dimensions)?);
+    let order =
+        dimensions.iter().map(|dimension| cx.expect_dimension(dimension, tensor.rank())).collect::<Result<Vec<_>>>()?;
+    if order.len() != tensor.rank() || (0..order.len()).any(|dimension| !order.contains(&dimension)) {
+        return Err(
+            cx.complaint(format!("needs each dimension of {} once, but got {order:?}", cx.describe_tensor(&tensor)))
+        );
+    }
+    cx.permuted(&tensor, &order).map(Value::Tensor)
+}
+
+fn expand(cx: &mut Context, [tensor, shape]: &[Value; 2]) -> Result<Value> {
+    let (tensor, shape) = (cx.expect_tensor(tensor)?, cx.expect_shape(shape)?);
+    let expanded = cx.expanded(&tensor, shape)?;
+    Ok(Value::Tensor(cx.unchanged(&expanded)))
+}
+
+/// Any window, which the caller has checked to stay inside the tensor. Each of the tensor's dimensions has a
+/// coordinate `[offset, [axis, step], ...]`.
+fn window(cx: &mut Context, [tensor, shape, coordinates]: &[Value; 3]) -> Result<Value> {
+    let (tensor, shape) = (cx.expect_tensor(tensor)?, cx.expect_shape(shape)?);
+    let mut window = Window(Vec::new());
+    for coordinate in cx.expect_list(coordinates)?.iter() {
+        let terms = cx.expect_list(coordinate)?;
+        let mut coordinate = Coordinate::fixed(cx.expect_int(&terms[0], "an offset")?);
+        for term in &terms[1..] {
+            let term = cx.expect_list(term)?;
+            coordinate.steps.push((cx.expect_dimension(&term[0], shape.len())?, cx.expect_int(&term[1], "a step")?));
+        }
+        window.0.push(coordinate);
+    }
+    let view = cx.view(&tensor, window, shape)?;
+    Ok(Value::Tensor(cx.unchanged(&view)))
+}

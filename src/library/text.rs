@@ -1,0 +1,183 @@
+//! Values as text: for `print` and f-strings when the program runs, and for errors now.
+
+use tl_runtime::host::{FormatSpec, HostOp, Kind};
+
+use super::builtins::{Intrinsic, intrinsics};
+use super::{Cause, Context, Result, Tensor, Value};
+use crate::ir::{self, Op, Size};
+
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![print, assert];
+
+const LONGEST_CONSTANT_STRING: usize = 1 << 28;
+const MOST_KEYS_SHOWN: usize = 12;
+
+/// A part of a text.
+pub(super) enum Piece {
+    Text(String),
+    /// A tensor, or a run-time number or string.
+    Value(Value),
+}
+
+impl Context {
+    /// Adds what `print` writes for `value`.
+    pub(super) fn spell(&self, value: &Value, pieces: &mut Vec<Piece>) {
+        match value {
+            Value::RunTime(_) | Value::Tensor(_) => pieces.push(Piece::Value(value.clone())),
+            Value::List(items) => self.spell_parts(["[", "]"], items.iter().map(|item| (None, item)), pieces),
+            Value::Record(fields) => {
+                self.spell_parts(["{", "}"], fields.iter().map(|(key, field)| (Some(&**key), field)), pieces);
+            }
+            Value::Sequence(sequence) => {
+                let (function, arguments) = sequence.as_call();
+                self.spell_parts([function, ")"], arguments.iter().map(|argument| (None, argument)), pieces);
+            }
+            Value::None => write(pieces, "none"),
+            Value::DType(dtype) => write(pieces, dtype.name()),
+            Value::Device(device) => write(pieces, &device.to_string()),
+            _ => match value.as_host_value() {
+                Some(constant) => write(pieces, &constant.to_string()),
+                None => write(pieces, &format!("<{}>", value.type_name())),
+            },
+        }
+    }
+
+    fn spell_parts<'a>(
+        &self,
+        [open, close]: [&str; 2],
+        parts: impl Iterator<Item = (Option<&'a str>, &'a Value)>,
+        pieces: &mut Vec<Piece>,
+    ) {
+        write(pieces, open);
+        for (position, (key, part)) in parts.enumerate() {
+            write(pieces, if position > 0 { ", " } else { "" });
+            write(pieces, &key.map_or_else(String::new, |key| format!("{key}: ")));
+            self.spell(part, pieces);
+        }
+        write(pieces, close);
+    }
+
+    /// One string for each piece.
+    fn strings(&mut self, pieces: Vec<Piece>) -> Vec<Value> {
+        let string = |piece| match piece {
+            Piece::Text(text) => Value::Str(text.into()),
+            Piece::Value(value) if value.kind() == Some(Kind::Str) => value,
+            Piece::Value(value) => self.emit_host(HostOp::Show, &[value], Kind::Str),
+        };
+        pieces.into_iter().map(string).collect()
+    }
+
+    /// What `print` writes for each of `values`, as one string.
+    pub fn joined(&mut self, values: &[Value]) -> Result<Value> {
+        let mut pieces = Vec::new();
+        values.iter().for_each(|value| self.spell(value, &mut pieces));
+        match &self.strings(pieces)[..] {
+            [Value::Str(text)] if text.len() > LONGEST_CONSTANT_STRING => {
+                let error = self.error(format!("a constant string holds at most {LONGEST_CONSTANT_STRING} bytes"));
+                Err(error.because(Cause::Limit))
+            }
+            [only] => Ok(only.clone()),
+            several => self.host(HostOp::Concat, several),
+        }
+    }
+
+    /// `f"{value:spec}"`
+    pub fn formatted(&mut self, value: &Value, spec: &str) -> Result<Value> {
+        let spec = FormatSpec::parse(spec).map_err(|error| self.host_error(error))?;
+        let value = match value {
+            Value::Tensor(tensor) => self.item(tensor)?,
+            Value::DType(_) | Value::Device(_) => self.joined(std::slice::from_ref(value))?,
+            other => other.clone(),
+        };
+        let kind = value.kind().ok_or_else(|| self.mismatch("a value with a format", "a number or a str", &value))?;
+        spec.check(kind).map_err(|error| self.host_error(error))?;
+        self.host(HostOp::Format(spec), &[value])
+    }
+
+    /// The text as far as it is known now, with names in place of run-time values.
+    pub(super) fn preview(&self, pieces: &[Piece]) -> String {
+        let text = |piece: &Piece| match piece {
+            Piece::Text(text) => text.clone(),
+            Piece::Value(Value::Tensor(tensor)) => self.type_text(tensor),
+            Piece::Value(value) => value.as_size().map_or_else(|| "?".to_owned(), |size| self.size_text(&size)),
+        };
+        pieces.iter().map(text).collect()
+    }
+
+    pub(super) fn size_text(&self, size: &Size) -> String {
+        size.text(|symbol: ir::Value| self.builder.values[symbol].name.as_deref().unwrap_or("?").to_owned())
+    }
+
+    pub(super) fn shape_text(&self, shape: &[Size]) -> String {
+        let sizes: Vec<String> = shape.iter().map(|size| self.size_text(size)).collect();
+        format!("[{}]", sizes.join(", "))
+    }
+
+    fn type_text(&self, tensor: &Tensor) -> String {
+        format!("{}{}", tensor.dtype, self.shape_text(&tensor.shape))
+    }
+
+    pub(super) fn describe_tensor(&self, tensor: &Tensor) -> String {
+        format!("a tensor {}", self.type_text(tensor))
+    }
+
+    /// A value as an error names it: "a list of 3 items".
+    pub fn describe(&self, value: &Value) -> String {
+        match (value, value.as_constant()) {
+            (_, Some(constant)) => format!("the {} {constant}", value.type_name()),
+            (Value::None, _) => "`none`".to_owned(),
+            (Value::Tensor(tensor), _) => self.describe_tensor(tensor),
+            (Value::List(items), _) if items.len() == 1 => "a list of 1 item".to_owned(),
+            (Value::List(items), _) => format!("a list of {} items", items.len()),
+            (Value::Record(fields), _) => format!("a record {{{}}}", listed(fields.keys())),
+            (Value::DType(dtype), _) => format!("the dtype {dtype}"),
+            (Value::Device(device), _) => format!("the device {device}"),
+            (Value::RunTime(_), _) => format!("a run-time {}", value.type_name()),
+            _ => format!("a {}", value.type_name()),
+        }
+    }
+}
+
+fn write(pieces: &mut Vec<Piece>, text: &str) {
+    match pieces.last_mut() {
+        Some(Piece::Text(last)) => last.push_str(text),
+        _ if text.is_empty() => {}
+        _ => pieces.push(Piece::Text(text.to_owned())),
+    }
+}
+
+/// The first few names, between commas.
+pub(super) fn listed<S: AsRef<str>>(names: impl ExactSizeIterator<Item = S>) -> String {
+    let rest = if names.len() > MOST_KEYS_SHOWN { ", ..." } else { "" };
+    let shown: Vec<String> = names.take(MOST_KEYS_SHOWN).map(|name| name.as_ref().to_owned()).collect();
+    shown.join(", ") + rest
+}
+
+fn print(cx: &mut Context, [values, separator, end]: &[Value; 3]) -> Result<Value> {
+    let mut pieces = Vec::new();
+    for (position, value) in cx.expect_list(values)?.iter().enumerate() {
+        if position > 0 {
+            cx.spell(separator, &mut pieces);
+        }
+        cx.spell(value, &mut pieces);
+    }
+    cx.spell(end, &mut pieces);
+    let strings = cx.strings(pieces);
+    let operands = cx.operands(&strings);
+    cx.push(Op::Host(HostOp::Print), operands, Vec::new());
+    cx.effects += 1;
+    Ok(Value::None)
+}
+
+fn assert(cx: &mut Context, [condition, message]: &[Value; 2]) -> Result<Value> {
+    let condition = cx.expect_condition(condition, "the condition of `assert`")?;
+    if !matches!(condition, Value::Bool(true)) {
+        let mut pieces = vec![Piece::Text("assertion failed".to_owned())];
+        if !message.is_none() {
+            write(&mut pieces, ": ");
+            cx.spell(message, &mut pieces);
+        }
+        cx.require_when_run(&condition, pieces);
+    }
+    cx.effects += 1;
+    Ok(Value::None)
+}

@@ -1,0 +1,103 @@
+//! Lists and records as trees, whose leaves are all other values.
+
+use std::rc::Rc;
+
+use super::builtins::{Intrinsic, intrinsics};
+use super::value::List;
+use super::{Caller, Context, Result, Tensor, Value};
+
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![leaves, keys, with_indices; calling tree_map];
+
+impl Value {
+    /// A list's items or a record's fields. `None` for a leaf.
+    pub fn parts(&self) -> Option<Vec<&Value>> {
+        match self {
+            Self::List(items) => Some(items.iter().collect()),
+            Self::Record(fields) => Some(fields.values().collect()),
+            _ => None,
+        }
+    }
+
+    /// This list or record with other parts, as many as it has.
+    pub fn with_parts(&self, parts: Vec<Value>) -> Value {
+        match self {
+            Self::Record(fields) => Self::record(fields.keys().cloned().zip(parts).collect()),
+            _ => Self::List(Rc::new(List::new(parts, matches!(self, Self::List(list) if list.has_indices)))),
+        }
+    }
+
+    /// Each part with its counterpart, if the two are lists of one length or records with the same keys.
+    pub fn paired_with<'a>(&'a self, other: &'a Value) -> Option<Vec<(&'a Value, &'a Value)>> {
+        match (self, other) {
+            (Self::List(a), Self::List(b)) if a.len() == b.len() => Some(a.iter().zip(b.iter()).collect()),
+            (Self::Record(a), Self::Record(b)) if a.len() == b.len() => {
+                a.iter().map(|(key, field)| Some((field, b.get(key)?))).collect()
+            }
+            _ => None,
+        }
+    }
+
+    pub fn leaves(&self) -> impl Iterator<Item = &Value> {
+        let (mut next, mut waiting) = (Some(self), Vec::new());
+        std::iter::from_fn(move || {
+            loop {
+                let value = next.take().or_else(|| waiting.pop())?;
+                match value.parts() {
+                    Some(parts) => waiting.extend(parts.into_iter().rev()),
+                    None => return Some(value),
+                }
+            }
+        })
+    }
+
+    pub(super) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.leaves().filter_map(Value::as_tensor)
+    }
+
+    pub(super) fn map_leaves(&self, change: &mut impl FnMut(&Value) -> Value) -> Value {
+        match self.parts() {
+            Some(parts) => self.with_parts(parts.into_iter().map(|part| part.map_leaves(change)).collect()),
+            None => change(self),
+        }
+    }
+}
+
+fn leaves(_: &mut Context, [tree]: &[Value; 1]) -> Result<Value> {
+    Ok(Value::list(tree.leaves().cloned().collect()))
+}
+
+fn keys(cx: &mut Context, [record]: &[Value; 1]) -> Result<Value> {
+    match record {
+        Value::Record(fields) => Ok(Value::list(fields.keys().map(|key| Value::str(key)).collect())),
+        _ => Err(cx.needs("a record", record)),
+    }
+}
+
+/// A list of two that also has the fields `values` and `indices`.
+fn with_indices(_: &mut Context, pair: &[Value; 2]) -> Result<Value> {
+    Ok(Value::List(Rc::new(List::new(pair.to_vec(), true))))
+}
+
+fn tree_map(caller: &mut dyn Caller, [function, tree, others]: &[Value; 3]) -> Result<Value> {
+    let others = caller.context().expect_list(others)?;
+    let mapped = map_together(caller, function, tree, &others.iter().collect::<Vec<_>>())?;
+    caller.context().within_limits(mapped)
+}
+
+fn map_together(caller: &mut dyn Caller, function: &Value, tree: &Value, others: &[&Value]) -> Result<Value> {
+    let Some(parts) = tree.parts() else {
+        return caller.call(function, [tree].iter().chain(others).map(|&leaf| leaf.clone()).collect());
+    };
+    let cx = caller.context();
+    let differs = |other| {
+        let (first, other) = (cx.describe(tree), cx.describe(other));
+        cx.complaint(format!("needs trees of one structure, but one has {first} where another has {other}"))
+    };
+    let pairs = others.iter().map(|other| tree.paired_with(other).ok_or_else(|| differs(other)));
+    let pairs = pairs.collect::<Result<Vec<_>>>()?;
+    let mapped = parts.iter().enumerate().map(|(position, part)| {
+        let counterparts: Vec<&Value> = pairs.iter().map(|pairs| pairs[position].1).collect();
+        map_together(caller, function, part, &counterparts)
+    });
+    Ok(tree.with_parts(mapped.collect::<Result<_>>()?))
+}

@@ -1,0 +1,252 @@
+//! The values of the staged evaluator: known now, or standing for something that the program computes when it runs.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
+use tl_runtime::files::Tokenizer;
+use tl_runtime::host::{Constant, HostValue, Kind};
+
+use super::builtins::Intrinsic;
+use super::{Cause, Home, Sequence};
+use crate::ir::{self, Size};
+use crate::source::Span;
+
+#[derive(Clone)]
+pub enum Value {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Str(Arc<str>),
+    /// A number or string that is not a constant.
+    RunTime(Rc<RunTime>),
+    Tensor(Tensor),
+    List(Rc<List>),
+    Record(Rc<Record>),
+    /// What `range`, `enumerate` and `zip` give.
+    Sequence(Rc<Sequence>),
+    Function(Function),
+    DType(DType),
+    Device(DeviceId),
+    /// Only the standard library ever holds one.
+    Tokenizer(Rc<Tokenizer>),
+    /// Paths with different types have met. It is an error to use it, so it is never an operand or an item.
+    Conflict(Rc<Conflict>),
+}
+
+pub struct RunTime {
+    pub id: ir::Value,
+    pub kind: Kind,
+    /// An int's normal form.
+    pub size: Option<Size>,
+}
+
+pub type Tensor = Rc<TensorValue>;
+
+pub struct TensorValue {
+    pub id: ir::Value,
+    pub dtype: DType,
+    pub shape: Vec<Size>,
+    /// `None` if it is unplaced.
+    pub home: Option<Home>,
+}
+
+pub struct List {
+    items: Vec<Value>,
+    weight: usize,
+    /// Whether its two items are also `.values` and `.indices`.
+    pub has_indices: bool,
+}
+
+pub struct Record {
+    fields: IndexMap<Rc<str>, Value>,
+    weight: usize,
+}
+
+#[derive(Clone)]
+pub enum Function {
+    Intrinsic(&'static Intrinsic),
+    /// Written in tl. Only the evaluator knows what is inside.
+    Closure(Rc<dyn Any>),
+}
+
+pub struct Conflict {
+    /// The `if` or loop where the paths meet.
+    pub span: Span,
+    /// Both sides.
+    pub note: String,
+    pub help: &'static str,
+    pub cause: Cause,
+}
+
+impl Value {
+    pub fn list(items: Vec<Value>) -> Self {
+        Self::List(Rc::new(List::new(items, false)))
+    }
+
+    pub fn record(fields: IndexMap<Rc<str>, Value>) -> Self {
+        Self::Record(Rc::new(Record { weight: total_weight(fields.values()), fields }))
+    }
+
+    pub fn str(text: &str) -> Self {
+        Self::Str(text.into())
+    }
+
+    pub fn count(count: usize) -> Self {
+        Self::Int(count as i64)
+    }
+
+    /// The number or string that `id` holds, about which nothing more is known.
+    pub fn run_time(id: ir::Value, kind: Kind) -> Self {
+        Self::RunTime(Rc::new(RunTime { id, kind, size: (kind == Kind::Int).then(|| id.into()) }))
+    }
+
+    pub(super) fn from_constant(constant: Constant) -> Self {
+        match constant {
+            Constant::Bool(value) => Self::Bool(value),
+            Constant::Int(value) => Self::Int(value),
+            Constant::Float(value) => Self::Float(value),
+            Constant::Str(text) => Self::Str(text),
+        }
+    }
+
+    pub fn as_constant(&self) -> Option<Constant> {
+        match self {
+            Self::Bool(value) => Some(Constant::Bool(*value)),
+            Self::Int(value) => Some(Constant::Int(*value)),
+            Self::Float(value) => Some(Constant::Float(*value)),
+            Self::Str(text) => Some(Constant::Str(text.clone())),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_host_value(&self) -> Option<HostValue> {
+        self.as_constant().map(HostValue::from)
+    }
+
+    /// `None` unless it is a number or a string.
+    pub fn kind(&self) -> Option<Kind> {
+        match self {
+            Self::RunTime(value) => Some(value.kind),
+            _ => self.as_constant().map(|constant| constant.kind()),
+        }
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.kind().is_some_and(Kind::is_number)
+    }
+
+    pub fn is_none(&self) -> bool {
+        matches!(self, Self::None)
+    }
+
+    pub fn as_tensor(&self) -> Option<&Tensor> {
+        match self {
+            Self::Tensor(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The normal form of an int.
+    pub fn as_size(&self) -> Option<Size> {
+        match self {
+            Self::Int(value) => Some((*value).into()),
+            Self::RunTime(value) => value.size.clone(),
+            _ => None,
+        }
+    }
+
+    /// The IR value of a tensor, or of a run-time number or string.
+    pub fn id(&self) -> Option<ir::Value> {
+        match self {
+            Self::RunTime(value) => Some(value.id),
+            Self::Tensor(tensor) => Some(tensor.id),
+            _ => None,
+        }
+    }
+
+    /// Whether the two are surely the same, judged without looking inside lists and records.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::None, Self::None) => true,
+            (Self::List(a), Self::List(b)) => Rc::ptr_eq(a, b),
+            (Self::Record(a), Self::Record(b)) => Rc::ptr_eq(a, b),
+            (Self::Sequence(a), Self::Sequence(b)) => Rc::ptr_eq(a, b),
+            (Self::Function(Function::Closure(a)), Self::Function(Function::Closure(b))) => Rc::ptr_eq(a, b),
+            (Self::DType(a), Self::DType(b)) => a == b,
+            (Self::Device(a), Self::Device(b)) => a == b,
+            (Self::RunTime(_) | Self::Tensor(_), _) => self.id() == other.id(),
+            _ => self.as_constant().is_some_and(|constant| Some(constant) == other.as_constant()),
+        }
+    }
+
+    /// How many values a walk over it visits.
+    pub(super) fn weight(&self) -> usize {
+        match self {
+            Self::List(list) => list.weight,
+            Self::Record(record) => record.weight,
+            Self::Sequence(sequence) => sequence.weight(),
+            _ => 1,
+        }
+    }
+
+    /// The name of its type, as `_kind` gives it.
+    pub(super) fn type_name(&self) -> &'static str {
+        match (self, self.kind()) {
+            (_, Some(Kind::Bool)) => "bool",
+            (_, Some(Kind::Int)) => "int",
+            (_, Some(Kind::Float)) => "float",
+            (_, Some(Kind::Str)) => "str",
+            (Self::Tensor(_), _) => "tensor",
+            (Self::List(_), _) => "list",
+            (Self::Record(_), _) => "record",
+            (Self::Sequence(_), _) => "sequence",
+            (Self::Function(_), _) => "function",
+            (Self::DType(_), _) => "dtype",
+            (Self::Device(_), _) => "device",
+            (Self::Tokenizer(_), _) => "tokenizer",
+            _ => "none",
+        }
+    }
+}
+
+fn total_weight<'a>(parts: impl IntoIterator<Item = &'a Value>) -> usize {
+    parts.into_iter().map(Value::weight).fold(1, usize::saturating_add)
+}
+
+impl TensorValue {
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub fn element_count(&self) -> Size {
+        self.shape.iter().product()
+    }
+}
+
+impl List {
+    pub(super) fn new(items: Vec<Value>, has_indices: bool) -> Self {
+        Self { weight: total_weight(&items), items, has_indices }
+    }
+}
+
+impl Deref for List {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.items
+    }
+}
+
+impl Deref for Record {
+    type Target = IndexMap<Rc<str>, Value>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.fields
+    }
+}
