@@ -33,6 +33,11 @@ impl Machine {
         Self { devices: Devices::new(threads), pools: Pools::default(), host: Host::new(output), policy }
     }
 
+    /// Seeds the random generator, as a program's `seed(n)` does.
+    pub fn seed(&mut self, seed: i64) {
+        self.host.seed(seed);
+    }
+
     /// The first GPU if it works and may be used, or else the CPU.
     pub fn best_device(&mut self) -> DeviceId {
         let first = DeviceId::Cuda(0);

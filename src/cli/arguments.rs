@@ -66,6 +66,9 @@ pub struct Program {
     /// How many threads CPU kernels may use [default: one for each core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroU16>,
+    /// The seed for random numbers, until the program calls `seed`
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    pub seed: i64,
 }
 
 #[derive(Clone, Copy)]

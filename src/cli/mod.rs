@@ -59,6 +59,7 @@ fn execute(command: &Command, sources: &mut Sources) -> Result<(), Failure> {
     let cores = || thread::available_parallelism().map_or(1, usize::from);
     let threads = arguments.threads.map_or_else(cores, |threads| threads.get().into());
     let mut machine = Machine::new(arguments.gpu.into(), threads, Box::new(io::stdout()));
+    machine.seed(arguments.seed);
     let program = compile::compile(sources, &mut machine, arguments, last_pass)?;
     Ok(match command {
         Command::Check(_) => Ok(()),

@@ -40,6 +40,16 @@ pub enum Op {
     Gather { picks: Vec<Pick>, wraps: bool },
     /// `target, value -> target` with `value` in place of what the window shows. The window shows no element twice.
     Update(Window),
+    /// `seed: int, call: int -> i32 tensor` of random bits. See [`tl_kernels::Routine::RandomBits`].
+    RandomBits,
+    /// `tensor -> tensor`: the inclusive sums or products along this dimension. Not for bools.
+    Scan(ReduceOp, usize),
+    /// `tensor -> i64 tensor`: the positions that put the last dimension in order. NaN is the greatest value, -0.0
+    /// equals 0.0, and equal elements keep their order.
+    Sort { descending: bool },
+    /// `target [t, w], positions i64[n], values [n, w] -> target` with row `positions[i]` set to `values[i]`, or
+    /// increased by it. The last write wins, adding bools is `or`, and a position outside `0..t` is skipped.
+    Scatter { adds: bool },
     /// `tensor -> tensor` with another placement.
     Copy,
 
@@ -125,6 +135,7 @@ impl Op {
             Self::Reduce(..) | Self::Contract | Self::Attention { .. } | Self::Copy | Self::Stage => Effect::Pure,
             Self::Map(Elementwise::Binary(BinaryOp::FloorDiv | BinaryOp::Mod)) => Effect::MayFail,
             Self::Map(_) => Effect::Pure,
+            Self::RandomBits | Self::Scan(..) | Self::Sort { .. } | Self::Scatter { .. } => Effect::Pure,
             Self::Evaluate(_) | Self::Gather { .. } | Self::Launch(_) => Effect::MayFail,
             Self::If | Self::For | Self::Timed | Self::Unstage => Effect::Reads,
             // A `while` may never end, which the program can see.
@@ -141,9 +152,15 @@ impl Op {
         matches!(self, Self::For | Self::While)
     }
 
-    /// Whether it is a tensor primitive, which fusion turns into a part of a kernel.
+    /// Whether it is a primitive that is never fused, but is a kernel by itself.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Self::RandomBits | Self::Scan(..) | Self::Sort { .. } | Self::Scatter { .. })
+    }
+
+    /// Whether it is a tensor primitive, which fusion turns into a kernel or a part of one.
     pub fn is_primitive(&self) -> bool {
         self.is_view()
+            || self.is_routine()
             || matches!(self, Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Gather { .. } | Self::Update(_))
             || matches!(self, Self::Reduce(..) | Self::Contract | Self::Attention { .. })
     }

@@ -111,6 +111,13 @@ impl Printer<'_> {
                 format!("gather {}[{picks}]{}", operands[0], if *wraps { " wrapping" } else { "" })
             }
             Op::Update(window) => format!("update {}[{}] with {}", operands[0], self.window(window), operands[1]),
+            Op::RandomBits => format!("random_bits {all}"),
+            Op::Scan(op, dimension) => format!("scan {} {all} along {dimension}", op.name()),
+            Op::Sort { descending } => format!("sort {all}{}", if *descending { " descending" } else { "" }),
+            Op::Scatter { adds } => {
+                let how = if *adds { "adding" } else { "with" };
+                format!("scatter {}[{}] {how} {}", operands[0], operands[1], operands[2])
+            }
             Op::Copy => format!("copy {all}"),
             Op::If => format!("if {all}"),
             Op::For => format!("for {} trips{}", operands[0], carrying()),

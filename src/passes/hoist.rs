@@ -83,6 +83,7 @@ impl Hoister<'_> {
             let gains = match instruction.op {
                 Op::Copy => runs_every_trip || self.values.tensor(result).placement != Placement::CPU,
                 Op::Host(_) | Op::Reduce(..) | Op::Contract | Op::Attention { .. } => runs_every_trip,
+                Op::Scan(..) | Op::Sort { .. } => runs_every_trip,
                 _ => false,
             };
             if !self.varying.contains(&result) && (gains || self.leaving.contains(&result)) {

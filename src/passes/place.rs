@@ -37,7 +37,7 @@ fn portable_tensors(Program { values, body, .. }: &Program) -> HashSet<Value> {
     let mut portable = HashSet::new();
     body.walk(&mut |Instruction { op, operands, results, .. }| {
         let is_portable = match op {
-            Op::Fill | Op::Iota(_) | Op::Copy => true,
+            Op::Fill | Op::Iota(_) | Op::RandomBits | Op::Copy => true,
             Op::Map(_) | Op::View(_) | Op::Reshape => {
                 operands.iter().all(|operand| !values.is_tensor(*operand) || portable.contains(operand))
             }

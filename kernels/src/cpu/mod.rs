@@ -10,6 +10,7 @@ mod grid;
 mod map;
 mod math;
 mod product;
+mod routine;
 mod rows;
 mod simd;
 mod threads;
@@ -62,6 +63,7 @@ impl Compiled {
             Form::Rows { outer } => rows::run(&launch, threads, *outer),
             Form::Contraction(contraction) => product::contract(&launch, threads, contraction),
             Form::Attention(attention) => product::attend(&launch, threads, attention),
+            Form::Routine(routine) => routine::run(&launch, threads, *routine),
         }
         launch.fault.into_inner().unwrap_or_else(PoisonError::into_inner)
     }

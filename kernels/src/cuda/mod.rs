@@ -12,6 +12,7 @@ mod contraction;
 mod indexing;
 mod map;
 mod passes;
+mod routine;
 mod rows;
 mod strategy;
 
@@ -60,6 +61,7 @@ fn generator(kernel: &Kernel) -> Box<dyn Generator + '_> {
         Form::Rows { outer } => Box::new(RowsForm::new(kernel, *outer)),
         Form::Contraction(product) => Box::new(ContractionForm { kernel, product }),
         Form::Attention(attention) => Box::new(AttentionForm { kernel, attention }),
+        Form::Routine(routine) => routine::generator(kernel, *routine),
     }
 }
 

@@ -14,7 +14,10 @@
 //! - elements of an output that no point stores keep their value;
 //! - the same launch on the same machine gives the same bits.
 
+mod routine;
 mod text;
+
+pub use routine::Routine;
 
 use crate::{BinaryOp, DType, ReduceOp, Scalar, ScalarType, UnaryOp};
 
@@ -59,6 +62,8 @@ pub enum Form {
     Contraction(Contraction),
     /// Attention, whose element at each point is [`Node::Product`]. The body is its epilogue.
     Attention(Box<Attention>),
+    /// One algorithm over dense buffers, whose sizes are the axes. It has no body, stores or checks.
+    Routine(Routine),
 }
 
 /// `Σ lhs * rhs` over the `depth` axes.
@@ -236,7 +241,7 @@ impl Form {
     /// The inputs that a product reads.
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
-            Self::Map | Self::Rows { .. } => Vec::new(),
+            Self::Map | Self::Rows { .. } | Self::Routine(_) => Vec::new(),
             Self::Contraction(product) => vec![&product.lhs, &product.rhs],
             Self::Attention(attention) => {
                 [&attention.query, &attention.key, &attention.value].into_iter().chain(&attention.mask).collect()
@@ -263,7 +268,7 @@ impl Kernel {
                 Node::Product => match &self.form {
                     Form::Contraction(product) => product.ty,
                     Form::Attention(attention) => attention.ty,
-                    Form::Map | Form::Rows { .. } => unreachable!("only a product's epilogue has a product node"),
+                    _ => unreachable!("only a product's epilogue has a product node"),
                 },
             });
         }

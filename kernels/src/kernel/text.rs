@@ -10,7 +10,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Affine, Attention, Contraction, Dim, Form, Kernel, Load, Node, NodeId, Operand};
+use super::{Affine, Attention, Contraction, Dim, Form, Kernel, Load, Node, NodeId, Operand, Routine};
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -24,6 +24,7 @@ impl Display for Kernel {
             }
             Form::Contraction(product) => self.write_contraction(f, product)?,
             Form::Attention(attention) => self.write_attention(f, attention)?,
+            Form::Routine(routine) => return write!(f, "{routine} {}", axes(&self.axes, 0)),
         }
         for (position, node) in self.body.iter().enumerate() {
             writeln!(f, "    {} = {node}", NodeId(position))?;
@@ -68,6 +69,17 @@ fn declared(prefix: &str, types: &[impl Display]) -> Vec<String> {
 fn axes(extents: &[Dim], first: usize) -> String {
     let bounds: Vec<_> = extents.iter().zip(first..).map(|(extent, axis)| format!("i{axis} < {extent}")).collect();
     format!("[{}]", bounds.join(", "))
+}
+
+impl Display for Routine {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RandomBits => f.write_str("random_bits"),
+            Self::Scan(op) => write!(f, "scan {}", op.name()),
+            Self::Sort { descending } => f.write_str(if *descending { "sort_descending" } else { "sort" }),
+            Self::Scatter { adds } => f.write_str(if *adds { "scatter_add" } else { "scatter" }),
+        }
+    }
 }
 
 impl Display for Node {

@@ -26,7 +26,7 @@ pub fn result_kind(op: &HostOp, operands: &[Kind]) -> Option<Kind> {
     }
 }
 
-/// The result of any operation but `Print`, `Require`, `Load` and `Encode`, which need a [`Host`](super::Host).
+/// The result of any operation but those that need a [`Host`](super::Host): output, `Require`, files and the generator.
 pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostError> {
     let result = match (op, operands) {
         (HostOp::Constant(constant), []) => Some(constant.clone().into()),

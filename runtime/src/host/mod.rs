@@ -35,12 +35,19 @@ pub type HostResults = SmallVec<[HostValue; 2]>;
 pub struct Host {
     output: Box<dyn Write>,
     files: MappedFiles,
+    seed: i64,
+    /// How many random calls were made since seeding.
+    draws: i64,
 }
 
 impl Host {
     /// `print` writes to `output`.
     pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, files: MappedFiles::default() }
+        Self { output, files: MappedFiles::default(), seed: 0, draws: 0 }
+    }
+
+    pub fn seed(&mut self, seed: i64) {
+        (self.seed, self.draws) = (seed, 0);
     }
 
     /// Runs `op`. [`HostOp`] lists the operands and results of each.
@@ -51,6 +58,14 @@ impl Host {
                 true => Ok(smallvec![]),
                 false => Err(HostError::new(show::fill(message, values))),
             },
+            (HostOp::Seed, [HostValue::Int(seed)]) => {
+                self.seed(*seed);
+                Ok(smallvec![])
+            }
+            (HostOp::NextDraw, []) => {
+                self.draws += 1;
+                Ok(smallvec![HostValue::Int(self.seed), HostValue::Int(self.draws - 1)])
+            }
             (HostOp::Load(stored), []) => Ok(smallvec![HostValue::Tensor(self.files.load(stored)?)]),
             (HostOp::Encode(tokenizer), [HostValue::Str(text)]) => encode(tokenizer, text),
             _ => Ok(smallvec![evaluate(op, operands)?]),

@@ -49,6 +49,11 @@ pub enum HostOp {
     /// `bool, any value... ->`: unless the first is true, fails with this message, each `{}` filled with the next value.
     Require(Arc<str>),
 
+    /// `int ->`: seeds the random generator, and starts counting its calls again.
+    Seed,
+    /// `-> seed: int, call: int`: the generator's seed, and how many of these came since it was set.
+    NextDraw,
+
     /// `tensor -> number`. The tensor must have one element.
     Item,
     /// `-> tensor`
@@ -89,7 +94,7 @@ impl HostOp {
             Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
             Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
             Self::Load(_) => Effect::Reads,
-            Self::Print | Self::Require(_) => Effect::Writes,
+            Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw => Effect::Writes,
         }
     }
 }
@@ -117,6 +122,8 @@ impl fmt::Display for HostOp {
             Self::SliceLength { step } => write!(f, "slice_length(step {step})"),
             Self::RangeLength => f.write_str("range_length"),
             Self::Require(message) => write!(f, "require {}", Constant::Str(message.clone())),
+            Self::Seed => f.write_str("seed"),
+            Self::NextDraw => f.write_str("next_draw"),
             Self::Item => f.write_str("item"),
             Self::Literal(literal) => match literal.to_tensor() {
                 small if small.element_count() <= LONGEST_LITERAL => write!(f, "literal {}", HostValue::Tensor(small)),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tl_kernels::DType;
+use tl_kernels::{DType, ReduceOp};
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::Kind;
 
@@ -131,6 +131,14 @@ fn makes_tensor(op: &Op, operands: &[&Type], result: &TensorType) -> Verdict {
         (Op::Update(window), [Tensor(target), Tensor(value)]) => {
             keeps(target) && value.dtype == target.dtype && shows(window, target, value)
         }
+        (Op::RandomBits, [Host(Kind::Int), Host(Kind::Int)]) => result.dtype == DType::I32,
+        (Op::Scan(ReduceOp::Sum | ReduceOp::Prod, dimension), [Tensor(source)]) => {
+            keeps(source) && *dimension < source.rank() && source.dtype != DType::Bool
+        }
+        (Op::Sort { .. }, [Tensor(source)]) => result.dtype == DType::I64 && source.shape == result.shape,
+        (Op::Scatter { .. }, [Tensor(target), Tensor(positions), Tensor(rows)]) => {
+            keeps(target) && scatters(target, positions, rows)
+        }
         (Op::Copy | Op::Stage | Op::Unstage, [Tensor(source)]) => keeps(source),
         (Op::CopyAsync, [Tensor(source)]) => {
             let is_host = |tensor: &TensorType| tensor.placement == Placement::On(DeviceId::Cpu);
@@ -174,6 +182,11 @@ fn attends([query, key, value]: [&TensorType; 3], mask: &[&Type], result: &Tenso
         && is_batch_of(value, batch, [keys, features])
         && mask.len() <= 1
         && mask.iter().all(|mask| mask.as_tensor().is_some_and(masks))
+}
+
+fn scatters(target: &TensorType, positions: &TensorType, rows: &TensorType) -> bool {
+    let ([_, width], [count]) = (&target.shape[..], &positions.shape[..]) else { return false };
+    positions.dtype == DType::I64 && rows.dtype == target.dtype && is_batch_of(rows, &[], [count, width])
 }
 
 fn is_batch_of(tensor: &TensorType, batch: &[Size], matrix: [&Size; 2]) -> bool {

@@ -78,10 +78,14 @@ fn intern<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     })
 }
 
+/// A size that is not constant becomes one of the launch's `numbers`.
+pub fn dim(numbers: &mut Vec<Argument>, size: &Size) -> Dim {
+    size.as_constant().map_or_else(|| Dim::Number(intern(numbers, Argument::Size(size.clone()))), Dim::Const)
+}
+
 impl Emitter<'_> {
     fn dim(&mut self, size: &Size) -> Dim {
-        size.as_constant()
-            .map_or_else(|| Dim::Number(intern(&mut self.numbers, Argument::Size(size.clone()))), Dim::Const)
+        dim(&mut self.numbers, size)
     }
 
     fn extents(&mut self, roles: &[Role]) -> Vec<Dim> {

@@ -18,6 +18,7 @@
 //! ```
 //! A kernel is a map, a row kernel with any number of reductions along the same rows, or one product with its
 //! epilogue. It may have several outputs. Kernels that share no result are not merged, and equal ones are kept once.
+//! Random bits, scans, sorts and scatters are not fused: each is a kernel by itself.
 
 mod body;
 mod emit;
@@ -26,6 +27,7 @@ mod inline;
 mod layout;
 mod localize;
 mod partition;
+mod routine;
 mod space;
 mod survey;
 
@@ -63,7 +65,7 @@ fn constants(body: &Block) -> HashMap<Value, Scalar> {
 }
 
 struct Fuser<'a> {
-    values: &'a Values,
+    values: &'a mut Values,
     constants: HashMap<Value, Scalar>,
     kernels: &'a mut Vec<Arc<Kernel>>,
     positions: HashMap<Arc<Kernel>, usize>,
@@ -78,20 +80,20 @@ impl Fuser<'_> {
             .flat_map(|instruction| &mut instruction.blocks)
             .for_each(|inner| self.block(inner));
         let fates = partition(self.values, &block.instructions);
-        let fused =
-            std::mem::take(&mut block.instructions).into_iter().zip(fates).filter_map(
-                |(instruction, fate)| match fate {
-                    Fate::Kept => Some(instruction),
-                    Fate::Absorbed => None,
-                    Fate::Alias => Some(Instruction { op: Op::Reshape, ..instruction }),
-                    Fate::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, |kernel| {
-                        *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
-                            self.kernels.push(kernel.clone());
-                            self.kernels.len() - 1
-                        })
-                    })),
-                },
-            );
+        let mut register = |kernel| {
+            *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
+                self.kernels.push(kernel.clone());
+                self.kernels.len() - 1
+            })
+        };
+        let instructions = std::mem::take(&mut block.instructions).into_iter();
+        let fused = instructions.zip(fates).filter_map(|(instruction, fate)| match fate {
+            Fate::Kept => Some(instruction),
+            Fate::Routine => Some(routine::emit(instruction, self.values, &mut register)),
+            Fate::Absorbed => None,
+            Fate::Alias => Some(Instruction { op: Op::Reshape, ..instruction }),
+            Fate::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, &mut register)),
+        });
         block.instructions = fused.collect();
     }
 }

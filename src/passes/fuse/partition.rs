@@ -19,6 +19,8 @@ const MOST_READS: usize = 256;
 pub enum Fate {
     /// It is not a primitive.
     Kept,
+    /// It is a kernel by itself, whose operands are in memory.
+    Routine,
     /// It is computed inside other kernels, if at all.
     Absorbed,
     /// Its result shares its operand's buffer.
@@ -31,9 +33,9 @@ pub fn partition(values: &Values, instructions: &[Instruction]) -> Vec<Fate> {
     let mut partition = Partition { values, survey: Survey::new(values, instructions), groups, demands, needed_at };
     let mut fates: Vec<Fate> = instructions.iter().map(|_| Fate::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
-        if !instruction.op.is_primitive() {
+        if !instruction.op.is_primitive() || instruction.op.is_routine() {
             instruction.all_uses(values).into_iter().for_each(|used| partition.need_in_memory(used, step));
-            fates[step] = Fate::Kept;
+            fates[step] = if instruction.op.is_routine() { Fate::Routine } else { Fate::Kept };
         } else if partition.absorb(instruction) {
             continue;
         } else if partition.survey.is_alias(instruction) {

@@ -29,7 +29,7 @@ impl<'a> Survey<'a> {
             self.overwritten_at.remove(operand);
         }
         let overwritten = match op {
-            Op::Update(_) => &operands[..1],
+            Op::Update(_) | Op::Scatter { .. } => &operands[..1],
             Op::For | Op::While => &operands[1..],
             _ => &[],
         };
@@ -79,7 +79,8 @@ impl<'a> Survey<'a> {
             let Some(&step) = self.defined_at.get(&tensor) else { continue };
             let Instruction { op, operands, .. } = &self.instructions[step];
             let is_same_element = is_aligned && matches!(op, Op::View(view) if view == window && operands[0] == target);
-            let may_be_fused = op.is_primitive() && !matches!(op, Op::Update(_) | Op::Attention { .. });
+            let may_be_fused =
+                op.is_primitive() && !op.is_routine() && !matches!(op, Op::Update(_) | Op::Attention { .. });
             if step >= earliest && may_be_fused && !is_same_element && seen.insert((tensor, is_aligned)) {
                 pending.extend(operands.iter().map(|&operand| (operand, is_aligned && matches!(op, Op::Map(_)))));
             }

@@ -1,0 +1,118 @@
+//! Running sums and products. A task takes a band of neighbouring columns, or one part of a band's length.
+
+use std::ops::Range;
+
+use super::array::{Array, piece};
+use super::{Total, Totalled, from_total, to_total};
+use crate::ReduceOp;
+use crate::cpu::element::{Element, Lane, Number};
+use crate::cpu::{Launch, Threads};
+
+const BAND: usize = 1024;
+/// With fewer bands than this, sums are cut into parts. The cuts do not depend on the number of threads.
+const ENOUGH_BANDS: usize = 16;
+const ELEMENTS_IN_PART: usize = 1 << 16;
+
+pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, op: ReduceOp) {
+    let [outer, length, inner] = [0, 1, 2].map(|axis| launch.extent(axis));
+    let (count, width, bands) = (outer * length * inner, inner.min(BAND), outer * inner.div_ceil(BAND));
+    // A part's own product could overflow where the running product does not.
+    let span = if op == ReduceOp::Sum && bands < ENOUGH_BANDS { length.min(ELEMENTS_IN_PART / width) } else { length };
+    let (input, output) = (Array::<E>::input(launch, 0, count), Array::output(launch, 0, count));
+    let scan = Scan { input, output, length, inner, width, span, parts: length.div_ceil(span) };
+    let identity = Total::<E>::from_i64((op == ReduceOp::Prod).into());
+    let starts = if scan.parts > 1 { scan.sums_before_parts(threads, bands) } else { Vec::new() };
+    threads.share(bands * scan.parts, 3 * span * width, |tasks| {
+        let mut totals = vec![identity; width];
+        for task in tasks {
+            match scan.parts {
+                1 => totals.fill(identity),
+                _ => totals.copy_from_slice(&starts[task * width..][..width]),
+            }
+            match op {
+                ReduceOp::Prod => scan.accumulate(task, &mut totals, Number::times),
+                _ => scan.accumulate(task, &mut totals, Number::plus),
+            }
+        }
+    });
+}
+
+struct Scan<'a, E> {
+    input: Array<'a, E>,
+    output: Array<'a, E>,
+    length: usize,
+    inner: usize,
+    /// The columns of a whole band.
+    width: usize,
+    /// The steps of a whole part.
+    span: usize,
+    parts: usize,
+}
+
+impl<E: Element<Lane: Totalled>> Scan<'_, E> {
+    /// A task's rows of `inner` elements, and its columns in them.
+    fn place(&self, task: usize) -> (Range<usize>, Range<usize>) {
+        let (band, steps) = (task / self.parts, piece(task % self.parts, self.span, self.length));
+        let across = self.inner.div_ceil(BAND);
+        let first = band / across * self.length;
+        (first + steps.start..first + steps.end, piece(band % across, BAND, self.inner))
+    }
+
+    fn accumulate(&self, task: usize, totals: &mut [Total<E>], combine: impl Fn(Total<E>, Total<E>) -> Total<E>) {
+        let (rows, columns) = self.place(task);
+        if self.inner == 1 {
+            let [input, output] = [self.input, self.output].map(|array| array.part(rows.start, rows.len()));
+            let mut total = totals[0];
+            for step in 0..input.len() {
+                total = combine(total, to_total(input.get(step)));
+                output.set(step, from_total(total));
+            }
+            return;
+        }
+        for row in rows {
+            let first = row * self.inner + columns.start;
+            let [input, output] = [self.input, self.output].map(|array| array.part(first, columns.len()));
+            for (column, total) in totals[..columns.len()].iter_mut().enumerate() {
+                *total = combine(*total, to_total(input.get(column)));
+                output.set(column, from_total(*total));
+            }
+        }
+    }
+
+    /// For each task, `width` sums of all the steps before its own.
+    fn sums_before_parts(&self, threads: &Threads, bands: usize) -> Vec<Total<E>> {
+        let mut sums = vec![Total::<E>::default(); bands * self.parts * self.width];
+        let shared = Array::over(&mut sums);
+        threads.share(bands * self.parts, self.span * self.width, |tasks| {
+            for task in tasks.filter(|task| (task + 1) % self.parts > 0) {
+                self.add_part(task, shared.part((task + 1) * self.width, self.width));
+            }
+        });
+        for band in sums.chunks_mut(self.parts * self.width) {
+            (self.width..band.len()).for_each(|place| band[place] = band[place].plus(band[place - self.width]));
+        }
+        sums
+    }
+
+    fn add_part(&self, task: usize, sums: Array<Total<E>>) {
+        let (rows, columns) = self.place(task);
+        if self.inner == 1 {
+            return sums.set(0, sum(self.input.part(rows.start, rows.len())));
+        }
+        for row in rows {
+            let input = self.input.part(row * self.inner + columns.start, columns.len());
+            (0..input.len()).for_each(|column| sums.set(column, sums.get(column).plus(to_total(input.get(column)))));
+        }
+    }
+}
+
+/// Keeps several sums going, so that no addition waits for the one before.
+fn sum<E: Element<Lane: Totalled>>(elements: Array<E>) -> Total<E> {
+    const CHAINS: usize = 8;
+    let (mut sums, whole) = ([Total::<E>::default(); CHAINS], elements.len() / CHAINS);
+    for group in (0..whole).map(|group| elements.part(group * CHAINS, CHAINS)) {
+        sums.iter_mut().enumerate().for_each(|(chain, sum)| *sum = sum.plus(to_total(group.get(chain))));
+    }
+    let rest = (whole * CHAINS..elements.len()).map(|place| to_total(elements.get(place)));
+    sums.into_iter().chain(rest).fold(Total::<E>::default(), Number::plus)
+}

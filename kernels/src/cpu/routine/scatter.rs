@@ -1,0 +1,76 @@
+//! Scatters. All the writes to one row are made by one thread, in the order of the values.
+
+use super::array::Array;
+use super::{Total, Totalled, from_total, to_total};
+use crate::cpu::element::{Element, Lane, Number};
+use crate::cpu::{Launch, Threads};
+
+/// Each thread reads every position to find its own, which pays only for rows at least this wide.
+const LEAST_SHARED_WIDTH: usize = 16;
+
+struct Scatter<'a, E> {
+    /// A negative position reads as one past any target.
+    positions: Array<'a, usize>,
+    values: Array<'a, E>,
+    output: Array<'a, E>,
+    targets: usize,
+    width: usize,
+}
+
+impl<'a, E: Element> Scatter<'a, E> {
+    fn new(launch: &Launch<'a>) -> Self {
+        let [targets, count, width] = [0, 1, 2].map(|axis| launch.extent(axis));
+        let (positions, values) = (Array::input(launch, 0, count), Array::input(launch, 1, count * width));
+        Self { positions, values, output: Array::output(launch, 0, targets * width), targets, width }
+    }
+
+    #[inline(always)]
+    fn row(&self, rows: Array<'a, E>, row: usize) -> Array<'a, E> {
+        rows.part(row * self.width, self.width)
+    }
+
+    /// Makes the writes to the targets whose remainder by `shares`, a power of two, is `share`.
+    fn write(&self, share: usize, shares: usize, combine: impl Fn(E, E) -> E) {
+        for source in 0..self.positions.len() {
+            let target = self.positions.get(source);
+            if target < self.targets && target & (shares - 1) == share {
+                let (values, row) = (self.row(self.values, source), self.row(self.output, target));
+                (0..self.width).for_each(|column| row.set(column, combine(row.get(column), values.get(column))));
+            }
+        }
+    }
+}
+
+pub(super) fn in_turn<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, adds: bool) {
+    let scatter = Scatter::<E>::new(launch);
+    let shares = threads.count().min(scatter.width / LEAST_SHARED_WIDTH + 1).next_power_of_two();
+    threads.share(shares, scatter.values.len() / shares, |claims| {
+        for share in claims {
+            match adds {
+                true => scatter.write(share, shares, |old, new| from_total(to_total(old).plus(to_total(new)))),
+                false => scatter.write(share, shares, |_, new| new),
+            }
+        }
+    });
+}
+
+/// Adds all of a target's values before it rounds. `order` sorts the positions.
+pub(super) fn add_in_groups<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, order: Array<usize>) {
+    let scatter = Scatter::<E>::new(launch);
+    let target_at = |place: usize| scatter.positions.get(order.get(place));
+    let starts_group = |&place: &usize| place == 0 || target_at(place - 1) != target_at(place);
+    threads.share(order.len(), 4 + scatter.width, |places| {
+        let mut totals = vec![Total::<E>::from_i64(0); scatter.width];
+        for first in places.filter(starts_group).filter(|&first| target_at(first) < scatter.targets) {
+            let row = scatter.row(scatter.output, target_at(first));
+            totals.iter_mut().enumerate().for_each(|(column, total)| *total = to_total(row.get(column)));
+            for place in (first..order.len()).take_while(|&place| target_at(place) == target_at(first)) {
+                let values = scatter.row(scatter.values, order.get(place));
+                for (column, total) in totals.iter_mut().enumerate() {
+                    *total = total.plus(to_total(values.get(column)));
+                }
+            }
+            totals.iter().enumerate().for_each(|(column, total)| row.set(column, from_total(*total)));
+        }
+    });
+}

@@ -1,0 +1,162 @@
+//! Stable sorting. Elements become unsigned keys; short rows compare them, and long ones go digit by digit.
+
+use super::array::{Array, piece};
+use crate::cpu::element::{Element, Lane, with_element};
+use crate::cpu::{Launch, Threads};
+use crate::{DType, Scalar};
+
+const LONGEST_COMPARED: usize = 256;
+const DIGIT_BITS: usize = 8;
+const DIGITS: usize = 1 << DIGIT_BITS;
+/// The elements of one task.
+const CHUNK: usize = 1 << 15;
+
+/// Sorts the rows of the first input, which are as long as the second axis, in the last three outputs.
+pub(super) fn run<'a>(launch: &Launch<'a>, threads: &Threads, rows: usize, descending: bool) -> Array<'a, usize> {
+    match launch.kernel().outputs.last() {
+        Some(DType::I32) => sort::<u32>(launch, threads, rows, descending),
+        _ => sort::<u64>(launch, threads, rows, descending),
+    }
+}
+
+trait Key: Copy + Into<u64> {
+    fn from_low_bits(bits: u64) -> Self;
+
+    /// Keys are in the order of their values, and equal where those tie.
+    #[inline(always)]
+    fn of(value: Scalar, descending: bool) -> Self {
+        let sign = 1 << (8 * size_of::<Self>() - 1);
+        let of_float = |x: f64| match value.bits() {
+            _ if x.is_nan() => u64::MAX,
+            bits if x < 0.0 => !bits,
+            bits => bits | sign,
+        };
+        let bits = match value {
+            Scalar::F32(x) => of_float(x.into()),
+            Scalar::F64(x) => of_float(x),
+            Scalar::Bool(_) | Scalar::I64(_) => value.bits() ^ sign,
+        };
+        Self::from_low_bits(if descending { !bits } else { bits })
+    }
+}
+
+impl Key for u32 {
+    fn from_low_bits(bits: u64) -> Self {
+        bits as Self
+    }
+}
+
+impl Key for u64 {
+    fn from_low_bits(bits: u64) -> Self {
+        bits
+    }
+}
+
+/// Keys, and the position that each came from.
+#[derive(Clone, Copy)]
+struct Entries<'a, K> {
+    keys: Array<'a, K>,
+    positions: Array<'a, usize>,
+}
+
+fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descending: bool) -> Array<'a, usize> {
+    const { assert!(size_of::<usize>() == size_of::<i64>()) };
+    let (length, last) = (launch.extent(1), launch.outputs.len() - 1);
+    let count = rows * length;
+    let keys = Array::<K>::output(launch, last, 2 * count);
+    let [result, spare] = [0, 1].map(|side| Entries {
+        keys: keys.part(side * count, count),
+        positions: Array::output(launch, last - 2 + side, count),
+    });
+    with_element!(launch.kernel().inputs[0], E => {
+        write_keys(Array::<E>::input(launch, 0, count), result.keys, threads, descending);
+    });
+    let sort_long = |row: usize, threads: &Threads| by_digits(result.row(row, length), spare.row(row, length), threads);
+    if length > CHUNK && rows < 4 * threads.count() {
+        (0..rows).for_each(|row| sort_long(row, threads));
+    } else {
+        threads.share(rows, 30 * length, |rows| {
+            let (alone, mut pairs) = (Threads::new(1), Vec::new());
+            for row in rows {
+                match length {
+                    ..=LONGEST_COMPARED => by_comparing(result.row(row, length), &mut pairs),
+                    _ => sort_long(row, &alone),
+                }
+            }
+        });
+    }
+    result.positions
+}
+
+fn write_keys<E: Element, K: Key>(input: Array<E>, keys: Array<K>, threads: &Threads, descending: bool) {
+    threads.share(input.len().div_ceil(CHUNK), 2 * CHUNK, |chunks| {
+        for places in chunks.map(|chunk| piece(chunk, CHUNK, input.len())) {
+            places.for_each(|place| keys.set(place, K::of(input.get(place).widen().scalar(), descending)));
+        }
+    });
+}
+
+fn by_comparing<K: Key>(row: Entries<K>, pairs: &mut Vec<u128>) {
+    pairs.clear();
+    pairs.extend((0..row.keys.len()).map(|place| u128::from(row.keys.get(place).into()) << 64 | place as u128));
+    pairs.sort_unstable();
+    pairs.iter().enumerate().for_each(|(place, pair)| row.positions.set(place, *pair as usize));
+}
+
+/// A radix sort from the lowest digit up, which skips the digits that all keys share.
+fn by_digits<K: Key>(row: Entries<K>, spare: Entries<K>, threads: &Threads) {
+    let (places, first) = (0..row.keys.len(), row.keys.get(0).into());
+    let differing = places.clone().fold(0, |bits, place| bits | (row.keys.get(place).into() ^ first));
+    let shifts = (0..u64::BITS).step_by(DIGIT_BITS).filter(|&shift| digit(differing, shift) > 0);
+    // The positions start on the side from which the last pass brings them to `row`.
+    let (mut from, mut to) = (row, spare);
+    if shifts.clone().count() % 2 == 1 {
+        std::mem::swap(&mut from.positions, &mut to.positions);
+    }
+    places.for_each(|place| from.positions.set(place, place));
+    for shift in shifts {
+        from.distribute(to, shift, threads);
+        (from, to) = (to, from);
+    }
+}
+
+#[inline(always)]
+fn digit(key: impl Into<u64>, shift: u32) -> usize {
+    (key.into() >> shift) as usize % DIGITS
+}
+
+impl<K: Key> Entries<'_, K> {
+    fn row(self, row: usize, length: usize) -> Self {
+        Self { keys: self.keys.part(row * length, length), positions: self.positions.part(row * length, length) }
+    }
+
+    /// Copies the entries in the order of one digit, and otherwise in the order that they have.
+    fn distribute(self, to: Self, shift: u32, threads: &Threads) {
+        let length = self.keys.len();
+        let mut counts = vec![[0; DIGITS]; length.div_ceil(CHUNK)];
+        let shared = Array::over(&mut counts);
+        threads.share(shared.len(), 2 * CHUNK, |chunks| {
+            for chunk in chunks {
+                let mut counts = [0; DIGITS];
+                piece(chunk, CHUNK, length).for_each(|place| counts[digit(self.keys.get(place), shift)] += 1);
+                shared.set(chunk, counts);
+            }
+        });
+        let (mut starts, mut start) = (counts, 0);
+        for digit in 0..DIGITS {
+            starts.iter_mut().for_each(|chunk| start += std::mem::replace(&mut chunk[digit], start));
+        }
+        threads.share(starts.len(), 6 * CHUNK, |chunks| {
+            for chunk in chunks {
+                let mut next = starts[chunk];
+                for place in piece(chunk, CHUNK, length) {
+                    let key = self.keys.get(place);
+                    let slot = &mut next[digit(key, shift)];
+                    to.keys.set(*slot, key);
+                    to.positions.set(*slot, self.positions.get(place));
+                    *slot += 1;
+                }
+            }
+        });
+    }
+}

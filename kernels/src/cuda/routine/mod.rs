@@ -1,0 +1,64 @@
+//! The kernels that are not fused. Their `struct Kernel` holds only sizes and settings; the templates do the rest.
+
+mod random;
+mod scan;
+mod scatter;
+mod sort;
+
+use super::body::element_type;
+use super::code::{Code, emit};
+use super::indexing::fit_32_bits;
+use super::strategy::{Entry, Generator, Split, Step};
+use crate::{DType, Dim, Kernel, Routine, Scalar};
+
+const THREADS: u64 = 256;
+/// The most totals that parts leave in scratch memory. Each takes 8 bytes.
+const MOST_PARTIALS: u64 = 1 << 18;
+const PARTIAL_BYTES: usize = 8 * MOST_PARTIALS as usize;
+
+pub fn generator(kernel: &Kernel, routine: Routine) -> Box<dyn Generator + '_> {
+    match routine {
+        Routine::RandomBits => Box::new(random::RandomForm { kernel }),
+        Routine::Scan(op) => Box::new(scan::ScanForm { kernel, op }),
+        Routine::Sort { descending } => Box::new(sort::SortForm { kernel, rows: kernel.axes[0], descending }),
+        Routine::Scatter { adds } => Box::new(scatter::ScatterForm::new(kernel, adds)),
+    }
+}
+
+/// The templates' shared constants, and then `files`.
+fn templates(files: &[&str]) -> String {
+    format!("constexpr int THREADS = {THREADS};\n\n{}\n{}", include_str!("shared.cuh"), files.join("\n"))
+}
+
+/// An entry point that calls the template of this name.
+fn entry(name: &'static str, template: &str) -> Entry {
+    Entry { name, threads: THREADS, call: format!("{template}(kernel, split)") }
+}
+
+/// A launch of at least this many threads.
+fn step(entry: &'static str, threads: u64, split: Split) -> Step {
+    Step { split, ..Step::whole(entry, threads.div_ceil(THREADS), THREADS) }
+}
+
+/// Whether an `int` can count a few times the elements of a buffer with these extents.
+fn counts_in_32_bits(extents: &[Dim]) -> bool {
+    fit_32_bits(&[extents, &[Dim::Const(4)]].concat(), [])
+}
+
+/// `None` if any is 0, which leaves nothing to do.
+fn sizes<const N: usize>(extents: &[Dim], numbers: &[Scalar]) -> Option<[u64; N]> {
+    let sizes = std::array::from_fn(|axis| extents[axis].resolve(numbers).unsigned_abs());
+    (!sizes.contains(&0)).then_some(sizes)
+}
+
+fn write_sizes(code: &mut Code, names: &[&str], extents: &[Dim]) {
+    for (name, extent) in names.iter().zip(extents) {
+        // Code for an empty axis never runs, but it must not divide by a constant zero.
+        let extent = if *extent == Dim::ZERO { Dim::Const(1) } else { *extent };
+        code.getter(&format!("Index {name}()"), &extent.to_string());
+    }
+}
+
+fn write_total_type(code: &mut Code, dtype: DType) {
+    emit!(code, "typedef {} Total;", element_type(if dtype.is_float() { DType::F64 } else { DType::I64 }));
+}

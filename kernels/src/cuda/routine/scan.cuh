@@ -1,0 +1,86 @@
+// Scans. At stage 0 a worker totals its part of a line, and at stage 1 it scans the part.
+
+// One worker's part: its steps along the line, where the line starts, and where the part's total is kept.
+template <class Kernel> struct Part {
+    typedef typename Kernel::Total Total;
+    Index begin, end, line_start;
+    Total* total;
+    Total before;
+
+    // Neighbouring workers take neighbouring columns.
+    INLINE bool find(const Kernel& kernel, Split split, Index worker) {
+        Digits<Unsigned> digits = {(Unsigned)worker};
+        const Index column = digits.take(kernel.inner()), part = digits.take(split.parts), outer = digits.rest;
+        if (outer >= kernel.outer()) return false;
+        begin = part * (Index)split.span;
+        end = least(begin + (Index)split.span, kernel.length());
+        line_start = outer * kernel.length() * kernel.inner() + column;
+        total = (Total*)split.partials + (outer * kernel.inner() + column) * split.parts + part;
+        before = split.stage == 1 && part > 0 ? total[-1] : kernel.identity();
+        return true;
+    }
+};
+
+// A warp scans `load(i)` into `store(i, total)`. Each lane takes a few neighbours, so that shuffles are rare.
+template <class Kernel, class Total, class Load, class Store>
+INLINE void warp_scan(const Kernel& kernel, Index begin, Index end, Total carried, Load load, Store store) {
+    constexpr int ITEMS = 4;
+    for (Index base = begin; base < end; base += WARP * ITEMS) {
+        const Index first = base + lane_index() * ITEMS;
+        Total items[ITEMS], total = kernel.identity();
+#pragma unroll
+        for (int item = 0; item < ITEMS; item++) {
+            if (first + item < end) total = kernel.combine(total, load(first + item));
+            items[item] = total;
+        }
+#pragma unroll
+        for (int distance = 1; distance < WARP; distance *= 2) {
+            const Total earlier = __shfl_up_sync(0xffffffffu, total, distance);
+            if (lane_index() >= distance) total = kernel.combine(earlier, total);
+        }
+        total = kernel.combine(carried, total);
+        const Total of_earlier_lanes = __shfl_up_sync(0xffffffffu, total, 1);
+        const Total before = lane_index() == 0 ? carried : of_earlier_lanes;
+#pragma unroll
+        for (int item = 0; item < ITEMS; item++) {
+            if (first + item < end) store(first + item, kernel.combine(before, items[item]));
+        }
+        carried = __shfl_sync(0xffffffffu, total, WARP - 1);
+    }
+}
+
+template <class Kernel> INLINE void scan_part_by_thread(const Kernel& kernel, Split split) {
+    Part<Kernel> part;
+    if (!part.find(kernel, split, thread_index())) return;
+    auto total = part.before;
+    for (Index step = part.begin; step < part.end; step++) {
+        const Index place = part.line_start + step * kernel.inner();
+        total = kernel.combine(total, widen(kernel.in0[place]));
+        if (split.stage == 1) put_total(kernel.out0[place], total);
+    }
+    if (split.stage == 0) *part.total = total;
+}
+
+// Only for dense lines.
+template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Split split) {
+    Part<Kernel> part;
+    if (!part.find(kernel, split, thread_index() / WARP)) return;
+    auto total = part.before;
+    const auto load = [&](Index step) { return widen(kernel.in0[part.line_start + step]); };
+    if (split.stage == 1) {
+        const auto store = [&](Index step, auto result) { put_total(kernel.out0[part.line_start + step], result); };
+        return warp_scan(kernel, part.begin, part.end, total, load, store);
+    }
+    for (Index step = part.begin + lane_index(); step < part.end; step += WARP) total = kernel.combine(total, load(step));
+#pragma unroll
+    for (int distance = WARP / 2; distance > 0; distance /= 2) total = kernel.combine(total, exchange(total, distance));
+    if (lane_index() == 0) *part.total = total;
+}
+
+template <class Kernel> INLINE void scan_totals_of_parts(const Kernel& kernel, Split split) {
+    const Index line = thread_index() / WARP;
+    if (line >= kernel.outer() * kernel.inner()) return;
+    const auto totals = (typename Kernel::Total*)split.partials + line * split.parts;
+    const auto load = [&](Index part) { return totals[part]; };
+    warp_scan(kernel, 0, split.parts, kernel.identity(), load, [&](Index part, auto total) { totals[part] = total; });
+}

@@ -1,0 +1,84 @@
+//! Scans. A line is the `length` elements that one running total passes over.
+//!
+//! Lines that are too few to fill a GPU are cut into parts. One launch totals each part, a second scans those totals,
+//! and a third scans each part from the total before it.
+
+use super::{MOST_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, templates};
+use super::{write_sizes, write_total_type};
+use crate::cuda::code::Code;
+use crate::cuda::indexing::Group;
+use crate::cuda::strategy::{ANY, Entry, Generator, Rules, Split, Step, WARP};
+use crate::{Kernel, ReduceOp, Scalar};
+
+/// What takes one part of a line.
+#[derive(Clone, Copy, PartialEq)]
+enum Worker {
+    Thread,
+    Warp,
+}
+
+/// By `length` and `inner`. Neighbouring lanes read along whichever of the two is dense.
+const RULES: Rules<Worker, 2> =
+    Rules(&[(Worker::Thread, [WARP, ANY]), (Worker::Warp, [ANY, 1]), (Worker::Thread, [ANY, ANY])]);
+
+const TOTALS_ENTRY: &str = "scan_totals";
+/// The least elements that a thread gets of a line that is cut.
+const LEAST_SHARE: u64 = 64;
+/// One warp scans the totals of a line's parts.
+const MOST_PARTS: u64 = 1 << 14;
+
+impl Worker {
+    fn entry(self) -> Entry {
+        match self {
+            Self::Thread => entry("scan_by_threads", "scan_part_by_thread"),
+            Self::Warp => entry("scan_by_warps", "scan_part_by_warp"),
+        }
+    }
+
+    fn threads(self) -> u64 {
+        if self == Self::Warp { WARP } else { 1 }
+    }
+}
+
+pub struct ScanForm<'a> {
+    pub kernel: &'a Kernel,
+    pub op: ReduceOp,
+}
+
+impl Generator for ScanForm<'_> {
+    fn fits_32_bits(&self) -> bool {
+        counts_in_32_bits(&self.kernel.axes)
+    }
+
+    fn templates(&self) -> String {
+        templates(&[include_str!("scan.cuh")])
+    }
+
+    fn write_members(&self, code: &mut Code) {
+        let (identity, combine) = if self.op == ReduceOp::Prod { ("1", "multiply(a, b)") } else { ("0", "add(a, b)") };
+        write_total_type(code, self.kernel.outputs[0]);
+        write_sizes(code, &["outer", "length", "inner"], &self.kernel.axes);
+        code.getter("Total identity()", identity);
+        code.getter("Total combine(Total a, Total b)", combine);
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let workers = RULES.reachable([1, 2].map(|axis| Group::new(axis, &self.kernel.axes[axis..=axis]).constant()));
+        workers.into_iter().map(Worker::entry).chain([entry(TOTALS_ENTRY, "scan_totals_of_parts")]).collect()
+    }
+
+    fn partial_bytes(&self) -> usize {
+        PARTIAL_BYTES
+    }
+
+    fn steps(&self, numbers: &[Scalar]) -> Vec<Step> {
+        let Some([outer, length, inner]) = sizes(&self.kernel.axes, numbers) else { return Vec::new() };
+        let (worker, lines) = (RULES.choose([length, inner]), outer * inner);
+        let wanted = (length / LEAST_SHARE).min(MOST_PARTIALS / lines) / worker.threads();
+        let span = length.div_ceil(wanted.clamp(1, MOST_PARTS));
+        let parts = length.div_ceil(span);
+        let split = |stage| Split { parts, span, stage };
+        let pass = |stage| step(worker.entry().name, lines * parts * worker.threads(), split(stage));
+        if parts == 1 { vec![pass(1)] } else { vec![pass(0), step(TOTALS_ENTRY, lines * WARP, split(0)), pass(1)] }
+    }
+}

@@ -1,0 +1,55 @@
+//! The kernels that are not fused: each is one algorithm over dense buffers.
+
+use crate::{DType, Dim, Form, Kernel, ReduceOp, ScalarType};
+
+/// Each variant's comment starts with `[axes]: inputs -> output`. Any later outputs are [`Routine::work_space`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Routine {
+    /// `[n]: -> i32[n]`. Element `i` is word `i % 4` of Philox-4x32-10 at the counter `(i / 4, call)`. The launch's
+    /// first number is the key, and its second is `call`.
+    RandomBits,
+    /// `[outer, length, inner]: x -> x`: the inclusive sums or products along `length`. Never bool.
+    Scan(ReduceOp),
+    /// `[rows, length]: x -> i64`: the positions that put each row in order. NaN is the greatest value, -0.0 equals
+    /// 0.0, and equal elements keep their order.
+    Sort { descending: bool },
+    /// `[targets, n, width]: i64[n], x[n, width] -> x[targets, width]`: sets the output's row at each position to the
+    /// row of values, or adds that to it. Positions outside the output are skipped, and the last write wins.
+    Scatter { adds: bool },
+}
+
+impl Routine {
+    /// The kernel that works on elements of `dtype`.
+    pub fn kernel(self, dtype: DType, axes: Vec<Dim>, numbers: Vec<ScalarType>) -> Kernel {
+        let (inputs, result) = match self {
+            Self::RandomBits => (vec![], DType::I32),
+            Self::Scan(_) => (vec![dtype], dtype),
+            Self::Sort { .. } => (vec![dtype], DType::I64),
+            Self::Scatter { .. } => (vec![DType::I64, dtype], dtype),
+        };
+        let outputs = [result].into_iter().chain(self.work_space(dtype).into_iter().map(|(dtype, _)| dtype)).collect();
+        let (body, stores, checks) = Default::default();
+        Kernel { inputs, outputs, numbers, axes, form: Form::Routine(self), body, stores, checks }
+    }
+
+    /// The dtype of each output that nothing reads, and how many elements it has for each one of the first input.
+    ///
+    /// A scatter sorts its positions, so both kernels end in the order, room for a second one, and two sets of keys.
+    pub fn work_space(self, dtype: DType) -> Vec<(DType, i64)> {
+        match self {
+            Self::RandomBits | Self::Scan(_) => vec![],
+            Self::Sort { .. } => vec![(DType::I64, 1), (if dtype.bytes() > 4 { DType::I64 } else { DType::I32 }, 2)],
+            Self::Scatter { .. } => vec![(DType::I64, 1), (DType::I64, 1), (DType::I64, 2)],
+        }
+    }
+
+    /// Where this is false, a launch on the CPU may have an empty work space.
+    pub fn sorts_on_cpu(self, dtype: DType) -> bool {
+        match self {
+            Self::RandomBits | Self::Scan(_) => false,
+            Self::Sort { .. } => true,
+            // A half would be rounded after each addition, unless a row's values are brought together first.
+            Self::Scatter { adds } => adds && dtype.is_float() && dtype.is_narrow(),
+        }
+    }
+}
