@@ -4,8 +4,8 @@ use tl_kernels::BinaryOp::{Add, Mul};
 use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
 use tl_kernels::cpu::{Compiled, Level, Threads};
 use tl_kernels::samples::products::{self, Heads, Layout};
-use tl_kernels::samples::{self, Builder, Sample, maps, rows};
-use tl_kernels::{Dim, Fault, Form, Node, ReduceOp, Scalar, UnaryOp};
+use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
+use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Scalar, UnaryOp};
 
 /// Inputs start at odd addresses, as mapped weights may.
 fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
@@ -95,6 +95,27 @@ fn attention_over_many_blocks() {
     let (decoding, prompt) = (Heads { features: 3, ..Heads::causal(3, 2, 1100, 17) }, Heads::causal(2, 70, 110, 3));
     check([decoding, prompt, Heads { mask: Some(Bool), diagonal: Some(-66), ..prompt }].map(Heads::sample));
     check([1, 9].map(|queries| Heads { features: 2, ..Heads::causal(1, queries, 9, 0) }.sample()));
+}
+
+#[test]
+fn scans_of_many_bands_and_parts() {
+    let sums = [[1, 140_001, 1], [2, 45_000, 3], [1, 130, 1030], [20, 3, 1100]];
+    check(sums.map(|extents| routines::scan(ReduceOp::Sum, F32, extents)));
+    check([routines::scan(ReduceOp::Prod, I64, [1, 70_000, 1]), routines::random_bits(30_001, 7, 9)]);
+}
+
+#[test]
+fn sorts_of_every_dtype_and_of_many_chunks() {
+    for descending in [false, true] {
+        check(DType::ALL.into_iter().flat_map(|dtype| [60, 300].map(|n| routines::sort(dtype, descending, [3, n]))));
+    }
+    check([routines::sort(F32, true, [1, 70_001]), routines::sort(I8, false, [5, 33_000])]);
+}
+
+#[test]
+fn scatters_that_threads_share() {
+    check([true, false].map(|adds| routines::scatter(F32, adds, [37, 500, 70])));
+    check([routines::scatter(F16, true, [300, 40_000, 2])]);
 }
 
 #[test]

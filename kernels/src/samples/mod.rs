@@ -3,11 +3,12 @@
 mod builder;
 pub mod maps;
 pub mod products;
+pub mod routines;
 pub mod rows;
 
 pub use builder::Builder;
 
-use crate::{DType, Fault, Kernel, Scalar, ScalarType, reference};
+use crate::{DType, Fault, Form, Kernel, Scalar, ScalarType, reference};
 
 /// One launch of a kernel.
 #[derive(Clone, Debug)]
@@ -26,7 +27,7 @@ pub struct Sample {
 
 /// Every form, node, operation and dtype, at sizes that a simulated GPU runs in moments.
 pub fn all() -> Vec<Sample> {
-    [maps::all(), rows::all(), products::all()].concat()
+    [maps::all(), rows::all(), products::all(), routines::all()].concat()
 }
 
 /// What the reference makes of a sample.
@@ -58,7 +59,9 @@ impl Expected<'_> {
         assert!(fault_is_right, "{name}: got {fault:?}, expected {:?}\n{kernel}", self.faults.first());
         let sizes = |outputs: &[Vec<u8>]| outputs.iter().map(Vec::len).collect::<Vec<_>>();
         assert_eq!(sizes(outputs), sizes(&self.outputs), "{name}: the sizes of the outputs");
-        for (output, &dtype) in kernel.outputs.iter().enumerate() {
+        // A routine's other outputs are its work space.
+        let results = if matches!(kernel.form, Form::Routine(_)) { 1 } else { kernel.outputs.len() };
+        for (output, &dtype) in kernel.outputs[..results].iter().enumerate() {
             let [got, expected] = [outputs, &self.outputs].map(|all| all[output].chunks(dtype.bytes()));
             for (element, (got, expected)) in got.zip(expected).enumerate() {
                 assert!(

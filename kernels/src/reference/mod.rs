@@ -2,6 +2,8 @@
 //!
 //! It panics on an access out of bounds or an ill-typed body, since either is a fault in the test.
 
+mod routine;
+
 use crate::{
     Affine, Attention, BinaryOp, Contraction, DType, Dim, Fault, Form, Kernel, Node, Operand, ReduceOp, Scalar,
     ScalarType, Varies,
@@ -12,6 +14,10 @@ const ILL_TYPED: &str = "the kernel is ill-typed";
 /// Makes the kernel's stores into `outputs`, and returns every check that failed.
 pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: &[Scalar]) -> Vec<Fault> {
     let launch = Launch { kernel, inputs, numbers };
+    if let Form::Routine(routine) = kernel.form {
+        launch.run_routine(routine, &mut outputs[0]);
+        return Vec::new();
+    }
     let outer = if let Form::Rows { outer } = kernel.form { outer } else { kernel.axes.len() };
     let (types, variation) = (kernel.types(), kernel.variation(outer));
     let mut faults = Vec::new();
@@ -138,14 +144,21 @@ fn float(value: Scalar) -> f64 {
     f64::from_bits(value.cast(ScalarType::F64).bits())
 }
 
-fn reduce(op: ReduceOp, ty: ScalarType, elements: impl Iterator<Item = Scalar>) -> Scalar {
-    let wide = if ty.is_float() { ScalarType::F64 } else { ty };
-    let combine = match op {
+fn widened(ty: ScalarType) -> ScalarType {
+    if ty.is_float() { ScalarType::F64 } else { ty }
+}
+
+fn combining(op: ReduceOp) -> BinaryOp {
+    match op {
         ReduceOp::Sum => BinaryOp::Add,
         ReduceOp::Prod => BinaryOp::Mul,
         ReduceOp::Min | ReduceOp::ArgMin => BinaryOp::Min,
         ReduceOp::Max | ReduceOp::ArgMax => BinaryOp::Max,
-    };
+    }
+}
+
+fn reduce(op: ReduceOp, ty: ScalarType, elements: impl Iterator<Item = Scalar>) -> Scalar {
+    let (wide, combine) = (widened(ty), combining(op));
     let elements: Vec<Scalar> = elements.map(|element| element.cast(wide)).collect();
     let total = elements.iter().fold(op.identity(wide), |a, b| combine.apply(a, *b).expect(ILL_TYPED));
     if !op.gives_position() {

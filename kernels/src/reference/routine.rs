@@ -1,0 +1,83 @@
+//! The kernels that are not fused, as plainly as possible. Their work space is left as it is.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use super::{ILL_TYPED, Launch, combining, float, widened};
+use crate::{BinaryOp, DType, ReduceOp, Routine, Scalar};
+
+impl Launch<'_> {
+    pub(super) fn run_routine(&self, routine: Routine, output: &mut [u8]) {
+        let dtype = self.kernel.outputs[0];
+        let extents: Vec<i64> = self.kernel.axes.iter().map(|axis| axis.resolve(self.numbers)).collect();
+        let results = match (routine, &extents[..]) {
+            (Routine::RandomBits, &[count]) => (0..count).map(|place| (place, self.random_word(place))).collect(),
+            (Routine::Scan(op), &[outer, length, inner]) => self.scan(op, outer * length * inner, length, inner),
+            (Routine::Sort { descending }, &[rows, length]) => {
+                (0..).zip((0..rows).flat_map(|row| self.order(row * length, length, descending))).collect()
+            }
+            (Routine::Scatter { adds }, &[targets, count, width]) => {
+                self.scatter(adds.then_some((dtype, output)), targets, count, width)
+            }
+            _ => panic!("{ILL_TYPED}"),
+        };
+        results
+            .into_iter()
+            .for_each(|(place, value)| dtype.write(value, &mut output[place as usize * dtype.bytes()..]));
+    }
+
+    fn random_word(&self, place: i64) -> Scalar {
+        const LOW: u64 = 0xffff_ffff;
+        let (counter, seed, call) = (place.cast_unsigned() / 4, self.numbers[0].bits(), self.numbers[1].bits());
+        let words = (0..10).fold([counter & LOW, counter >> 32, call & LOW, call >> 32], |[a, b, c, d], round| {
+            let key = [(seed & LOW) + round * 0x9e37_79b9, (seed >> 32) + round * 0xbb67_ae85];
+            let (first, second) = (a * 0xd251_1f53, c * 0xcd9e_8d57);
+            [second >> 32 ^ b ^ key[0], second, first >> 32 ^ d ^ key[1], first].map(|word| word & LOW)
+        });
+        Scalar::I64(words[place as usize % 4].cast_signed())
+    }
+
+    fn scan(&self, op: ReduceOp, count: i64, length: i64, inner: i64) -> Vec<(i64, Scalar)> {
+        let wide = widened(self.kernel.outputs[0].computed_as());
+        let mut totals: Vec<(i64, Scalar)> = Vec::new();
+        for place in 0..count {
+            let before =
+                if place / inner % length == 0 { op.identity(wide) } else { totals[(place - inner) as usize].1 };
+            totals.push((place, combining(op).apply(before, self.load(0, place).cast(wide)).expect(ILL_TYPED)));
+        }
+        totals
+    }
+
+    fn order(&self, first: i64, length: i64, descending: bool) -> impl Iterator<Item = Scalar> {
+        let mut row: Vec<(i64, Scalar)> = (0..length).map(|place| (place, self.load(0, first + place))).collect();
+        row.sort_by(|(_, a), (_, b)| if descending { compare(*b, *a) } else { compare(*a, *b) });
+        row.into_iter().map(|(place, _)| Scalar::I64(place))
+    }
+
+    /// `added_to` is the output, unless values replace its elements.
+    fn scatter(&self, added_to: Option<(DType, &[u8])>, targets: i64, count: i64, width: i64) -> Vec<(i64, Scalar)> {
+        let mut written = BTreeMap::new();
+        let positions = (0..count).map(|source| (source, self.load(0, source).bits().cast_signed()));
+        for (source, target) in positions.filter(|(_, target)| (0..targets).contains(target)) {
+            for column in 0..width {
+                let (place, mut value) = (target * width + column, self.load(1, source * width + column));
+                if let Some((dtype, output)) = added_to {
+                    let wide = widened(dtype.computed_as());
+                    let old =
+                        written.get(&place).copied().unwrap_or(dtype.read(&output[place as usize * dtype.bytes()..]));
+                    let add = if dtype == DType::Bool { BinaryOp::Or } else { BinaryOp::Add };
+                    value = add.apply(old.cast(wide), value.cast(wide)).expect(ILL_TYPED);
+                }
+                written.insert(place, value);
+            }
+        }
+        written.into_iter().collect()
+    }
+}
+
+fn compare(a: Scalar, b: Scalar) -> Ordering {
+    match (a, b, float(a), float(b)) {
+        (Scalar::I64(a), Scalar::I64(b), ..) => a.cmp(&b),
+        (.., a, b) => a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan())),
+    }
+}

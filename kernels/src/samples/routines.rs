@@ -1,0 +1,99 @@
+//! Samples of [`Form::Routine`]: random bits, scans, sorts and scatters.
+
+use super::{Builder, Sample};
+use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
+use crate::ReduceOp::{Prod, Sum};
+use crate::{DType, Form, ReduceOp, Routine, Scalar};
+
+pub fn all() -> Vec<Sample> {
+    let mut samples = vec![random_bits(1031, 0, 0), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];
+    // At run time, one kernel serves all the sizes.
+    let mut at_run_time = Vec::new();
+    for (count, seed, call) in [(0, 1, 2), (1, -5, 1 << 40), (2050, 12_345_678_901, 3)] {
+        at_run_time.push(random_bits(count, seed, call));
+    }
+    for extents in [[0, 4, 2], [3, 4, 0], [1, 1, 1], [5, 7, 3], [3, 131, 1], [1, 4200, 1], [2, 300, 3]] {
+        at_run_time.push(scan(Sum, F32, extents));
+    }
+    for extents in [[0, 5], [4, 1], [300, 7], [9, 100], [2, 2400]] {
+        at_run_time.push(sort(F32, false, extents));
+    }
+    for extents in [[0, 4, 2], [4, 0, 2], [4, 2, 0], [1, 1, 1], [50, 70, 5], [3, 2500, 2]] {
+        at_run_time.extend([true, false].map(|adds| scatter(F32, adds, extents)));
+    }
+    samples.extend(at_run_time.into_iter().map(Sample::sized_at_run_time));
+    samples.extend([(Sum, U8), (Prod, I64), (Sum, BF16), (Prod, F16)].map(|(op, dtype)| scan(op, dtype, [3, 41, 1])));
+    samples.extend([scan(Prod, F64, [2, 9, 5]), scan(Sum, I32, [1, 200, 2])]);
+    samples.extend([Bool, I8, I64, F16, F64].map(|dtype| sort(dtype, dtype != I64, [2, 301])));
+    samples.extend([Bool, I8, F16].map(|dtype| scatter(dtype, true, [7, 40, 3])));
+    samples.extend([scatter(BF16, true, [2, 1500, 1]), scatter(F64, false, [7, 40, 3])]);
+    samples
+}
+
+fn builder(routine: Routine, dtype: DType, extents: &[i64]) -> Builder {
+    Builder::new(format!("{routine} of {dtype}"), Form::Routine(routine), extents)
+}
+
+/// Gives a sample whose inputs are made the outputs that its routine has.
+fn with_outputs(mut sample: Sample, routine: Routine, dtype: DType, result: Vec<u8>) -> Sample {
+    let elements = sample.inputs.first().map_or(0, |input| input.len() / sample.kernel.inputs[0].bytes());
+    let blank = |(dtype, multiple): (DType, i64)| blank(dtype, elements as i64 * multiple);
+    sample.outputs = [result].into_iter().chain(routine.work_space(dtype).into_iter().map(blank)).collect();
+    sample.kernel = routine.kernel(dtype, sample.kernel.axes, sample.kernel.numbers);
+    sample
+}
+
+fn blank(dtype: DType, count: i64) -> Vec<u8> {
+    vec![0xa5; count as usize * dtype.bytes()]
+}
+
+/// Numbers with no pattern, which are the same on each run.
+fn jumbled(count: i64) -> impl Iterator<Item = u64> {
+    (1..=count.cast_unsigned()).map(|i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15)).map(|x| (x >> 32).pow(2) >> 16)
+}
+
+pub fn random_bits(count: i64, seed: i64, call: i64) -> Sample {
+    let mut b = builder(Routine::RandomBits, I32, &[count]);
+    b.number(Scalar::I64(seed));
+    b.number(Scalar::I64(call));
+    with_outputs(b.finish(0.0), Routine::RandomBits, I32, blank(I32, count))
+}
+
+pub fn scan(op: ReduceOp, dtype: DType, extents: [i64; 3]) -> Sample {
+    let (mut b, count) = (builder(Routine::Scan(op), dtype, &extents), extents.iter().product());
+    // These factors keep a long product from ending up as 0.
+    let factor = |x: u64| match dtype.is_float() {
+        true => Scalar::F64(1.0 + ((x % 101) as f64 - 50.0) / 1024.0),
+        false => Scalar::I64((x % 50) as i64 * 2 - 49),
+    };
+    _ = if op == Prod { b.input(dtype, jumbled(count).map(factor)) } else { b.random_input(dtype, count) };
+    // Only f64 has no wider type to keep its totals in.
+    let magnitude = if dtype == F64 { extents[1] as f64 } else { 1e-3 };
+    with_outputs(b.finish(magnitude), Routine::Scan(op), dtype, blank(dtype, count))
+}
+
+/// Half of the elements are extremes, zeros and NaNs, and so tie.
+pub fn sort(dtype: DType, descending: bool, extents: [i64; 2]) -> Sample {
+    let routine = Routine::Sort { descending };
+    let (mut b, count) = (builder(routine, dtype, &extents), extents.iter().product());
+    let special = [f64::NAN, -f64::NAN, 0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, 1.0, -1e-40];
+    let value = |x: u64| special.get(x as usize % 16).copied().unwrap_or((x % 200_003) as f64 / 7.0 - 14_000.0);
+    b.input(dtype, jumbled(count).map(value).map(Scalar::F64));
+    with_outputs(b.finish(0.0), routine, dtype, blank(I64, count))
+}
+
+/// Positions repeat, and some are outside the target.
+pub fn scatter(dtype: DType, adds: bool, extents: [i64; 3]) -> Sample {
+    let (routine, [targets, count, width]) = (Routine::Scatter { adds }, extents);
+    let mut b = builder(routine, dtype, &extents);
+    let outside = [-1, targets, i64::MIN, i64::MAX, 1 << 32];
+    let position = |x: u64| outside.get(x as usize % 37).copied().unwrap_or((x / 37) as i64 % targets.max(1));
+    b.input(I64, jumbled(count).map(position).map(Scalar::I64));
+    b.random_input(dtype, count * width);
+    b.random_input(dtype, targets * width);
+    // Halves must be as good as if they were rounded once.
+    let mut sample =
+        b.finish(if adds && !dtype.is_narrow() { (count / targets.max(1)) as f64 / 8.0 + 1.0 } else { 0.0 });
+    let target = sample.inputs.remove(2);
+    with_outputs(sample, routine, dtype, target)
+}
