@@ -1,0 +1,4 @@
+# Of a slice only the slice travels, and of windows only the data beneath them.
+@cpu let data = arange(1000.0)
+@cuda let y = data[100:120].unfold(0, 8, 1) * 2
+print(y)

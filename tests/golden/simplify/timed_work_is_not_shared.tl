@@ -1,0 +1,3 @@
+let x = arange(6.0)
+let y = exp(x)
+print(y, timeit(fn() => exp(x)) >= 0)

@@ -1,0 +1,3 @@
+@cuda let x = ones(4)
+while x.sum() < 100 { x *= 2 }
+print(x)
