@@ -15,9 +15,8 @@ pub fn trials() -> Vec<Trial> {
 
 fn ir_after_pass(case: &Case) -> Result<(), Failed> {
     let pass = case.path.parent().unwrap().file_name().unwrap();
-    let result = outcome(case.command(Backend::Cpu, "ir").arg("--after").arg(pass));
-    assert_eq!((result.status, result.stderr.as_str()), (Some(0), ""));
-    compare(&case.path.with_extension("ir"), &result.stdout)
+    let text = outcome(case.command(Backend::Cpu, "ir").arg("--after").arg(pass)).printed();
+    compare(&case.path.with_extension("ir"), &text)
 }
 
 fn diagnostic(case: &Case) -> Result<(), Failed> {

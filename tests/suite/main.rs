@@ -1,5 +1,7 @@
 //! The tests of the `tl` command. `cargo test --test suite -- NAME` runs some; `BLESS=1` rewrites the golden files.
 
+mod command_line;
+mod examples;
 mod golden;
 mod programs;
 mod support;
@@ -7,6 +9,6 @@ mod support;
 use libtest_mimic::Arguments;
 
 fn main() -> std::process::ExitCode {
-    let trials = [golden::trials(), programs::trials()];
+    let trials = [examples::trials(), command_line::trials(), golden::trials(), programs::trials()];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

@@ -33,9 +33,8 @@ fn run(case: &Case, backend: Backend) {
         assert!(shown.contains("# fails:"), "it shows another line: {}", result.stderr);
         return;
     }
-    assert_eq!((result.status, result.stderr.as_str()), (Some(0), ""));
     let tiny = case.marks("tiny").first().map_or(2e-5, |tiny| tiny.parse().unwrap());
-    assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &result.stdout, tiny);
+    assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &result.printed(), tiny);
     let report: Value = serde_json::from_reader(report).unwrap();
     for claim in case.marks("report").iter().flat_map(|claims| claims.split(" and ")) {
         assert!(holds(claim, &report), "not {claim}: {report:#}");

@@ -17,6 +17,50 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl Outcome {
+    /// The output of a command that must have succeeded without a word on stderr.
+    #[track_caller]
+    pub fn printed(self) -> String {
+        assert!(self.status == Some(0) && self.stderr.is_empty(), "status {:?}\n{}", self.status, self.stderr);
+        self.stdout
+    }
+}
+
+/// A trial for each of these functions, named after it and its module.
+macro_rules! named_trials {
+    ($($test:ident),* $(,)?) => {
+        vec![$(libtest_mimic::Trial::test(concat!(module_path!(), "::", stringify!($test)), || {
+            $test();
+            Ok(())
+        })),*]
+    };
+}
+pub(crate) use named_trials;
+
+/// A folder that lasts as long as one test.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// With `source` as `main.tl`.
+    pub fn with_program(source: &str) -> Self {
+        let scratch = Self::new();
+        std::fs::write(scratch.path().join("main.tl"), source).unwrap();
+        scratch
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_slice(&std::fs::read(self.path().join(name)).unwrap()).unwrap()
+    }
+}
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }

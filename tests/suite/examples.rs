@@ -1,0 +1,50 @@
+//! The programs in `examples/`. Those with a model fetch it on first use.
+
+use libtest_mimic::Trial;
+
+use crate::programs::assert_same_output;
+use crate::support::{Backend, Scratch, named_trials, outcome, root, tl};
+
+pub fn trials() -> Vec<Trial> {
+    named_trials![
+        every_example_prints_what_pytorch_does,
+        gpt2_runs_on_a_gpu_and_compiles_its_kernels_once,
+        gpt2_has_the_same_kernels_for_any_length,
+    ]
+}
+
+/// What `examples/NAME.tl` is to print is in `tests/examples/NAME.out`.
+fn every_example_prints_what_pytorch_does() {
+    let files = root().join("examples").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "tl")).collect();
+    assert!(examples.len() >= 2);
+    for example in examples {
+        let expected = root().join("tests/examples").join(example.file_name().unwrap()).with_extension("out");
+        let printed = outcome(tl(Backend::Cpu).arg("run").arg(&example)).printed();
+        assert_same_output(&std::fs::read_to_string(expected).unwrap(), &printed, 2e-5);
+    }
+}
+
+fn gpt2_runs_on_a_gpu_and_compiles_its_kernels_once() {
+    let scratch = Scratch::new();
+    let compiled_for = |arguments: &[&str], expected: &str| {
+        let mut command = tl(Backend::Simulator);
+        command.env("TL_CACHE_DIR", scratch.path()).args(["run", "examples/gpt2.tl"]).args(arguments);
+        assert_eq!(outcome(command.arg("--report").arg(scratch.path().join("report.json"))).printed(), expected);
+        scratch.json("report.json")["cuda_kernels"]["compiled"].as_u64().unwrap()
+    };
+    assert!(compiled_for(&["tokens=4"], " to use a GPU\n") > 0);
+    assert_eq!(compiled_for(&["tokens=4", "prompt=One, two,"], " three, four,\n"), 0);
+}
+
+fn gpt2_has_the_same_kernels_for_any_length() {
+    let [short, long] = ["tokens=2", "tokens=200"].map(|length| {
+        let scratch = Scratch::new();
+        let mut command = tl(Backend::Cpu);
+        outcome(command.args(["emit", "examples/gpt2.tl", length, "--as", "cuda", "--out"]).arg(scratch.path()))
+            .printed();
+        scratch.path().read_dir().unwrap().count()
+    });
+    assert_eq!(short, long);
+    assert!((1..24).contains(&short), "twelve layers share their kernels, yet there are {short}");
+}
