@@ -1,9 +1,10 @@
 //! Generated kernels against the reference: the common samples, and sizes that reach each strategy.
 
 use tl_kernels::BinaryOp::{Add, Lt, Sub};
-use tl_kernels::DType::{Bool, F32, F64, I64};
+use tl_kernels::DType::{Bool, F16, F32, F64, I64};
 use tl_kernels::cuda::{Bindings, Launch, TooLarge, launches, source};
 use tl_kernels::samples::products::{Heads, Layout, contraction, convolution, linear, windows};
+use tl_kernels::samples::routines::{random_bits, scan, scatter, sort};
 use tl_kernels::samples::rows::{centred_columns, layer_norm, picked, reductions, softmax};
 use tl_kernels::samples::{self, Builder, Sample, maps};
 use tl_kernels::{DType, Dim, Form, Kernel, Node, ReduceOp, Scalar};
@@ -139,6 +140,37 @@ fn each_way_of_attending() {
 }
 
 #[test]
+fn each_way_of_scanning() {
+    let sums = |extents| scan(ReduceOp::Sum, F32, extents).sized_at_run_time();
+    let products = |extents| scan(ReduceOp::Prod, I64, extents);
+    simulated(&[], || {
+        assert_strategies(vec![
+            ("scan_by_threads", vec![sums([300, 32, 1]), sums([3, 127, 90])]),
+            ("scan_by_warps", vec![sums([11, 33, 1]), sums([2, 4095, 1])]),
+            ("scan_by_threads scan_totals scan_by_threads", vec![sums([2, 8_401, 3]), products([1, 131, 5])]),
+            ("scan_by_warps scan_totals scan_by_warps", vec![sums([1, 270_001, 1]), products([3, 6_200, 1])]),
+        ]);
+    });
+}
+
+#[test]
+fn each_way_of_sorting_and_scattering() {
+    let sorted = |extents| sort(F32, false, extents).sized_at_run_time();
+    let added = |extents| scatter(F32, true, extents).sized_at_run_time();
+    let set = |extents| scatter(F32, false, extents).sized_at_run_time();
+    simulated(&[], || {
+        assert_strategies(vec![
+            ("sort_tiles", vec![sorted([257, 9]), sorted([130, 10]), sorted([3, 1_153]), sorted([2, 2_304])]),
+            ("sort_tiles sort_merge", vec![sorted([3, 2_305]), sorted([2, 7_000]), sort(F64, true, [1, 11_601])]),
+            ("sort_tiles scatter", vec![added([1, 1_023, 2]), added([40, 30, 300]), set([5, 2_000, 3])]),
+            ("sort_tiles sort_merge scatter", vec![set([9_000, 5_000, 1])]),
+            ("sort_tiles scatter_parts scatter", vec![added([1, 1_024, 1]), added([700, 1_100, 2])]),
+            ("sort_tiles sort_merge scatter_parts scatter", vec![scatter(F16, true, [4, 9_001, 3])]),
+        ]);
+    });
+}
+
+#[test]
 fn arguments_past_the_parameter_limit_are_staged() {
     let mut b = Builder::new("many inputs", Form::Rows { outer: 0 }, &[17_000]);
     // Inputs that are never loaded cost no time to compile.
@@ -178,9 +210,10 @@ fn indices_are_as_narrow_as_the_constants_allow() {
 
 #[test]
 fn huge_runs_stay_within_the_limits_of_a_grid() {
-    let samples =
+    let fused =
         [maps::transpose(2, 2), softmax(2, 2), batched(F32, false, [2, 2, 2]), Heads::causal(2, 2, 2, 2).sample()];
-    for sample in samples.map(Sample::sized_at_run_time) {
+    let routines = [random_bits(2, 0, 0), scan(ReduceOp::Sum, F32, [2, 2, 2]), sort(F32, false, [2, 2])];
+    for sample in fused.into_iter().chain(routines).map(Sample::sized_at_run_time) {
         let (Sample { kernel, name, .. }, entries) = (&sample, source(&sample.kernel).entries);
         let with_extent = |axis: Dim, extent: i64| {
             let (Dim::Number(position), mut numbers) = (axis, sample.numbers.clone()) else { panic!("{name}") };

@@ -63,12 +63,13 @@ template <class Kernel> INLINE void scan_part_by_thread(const Kernel& kernel, Sp
 
 // Only for dense lines.
 template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Split split) {
+    typedef typename Kernel::Total Total;
     Part<Kernel> part;
     if (!part.find(kernel, split, thread_index() / WARP)) return;
-    auto total = part.before;
+    Total total = part.before;
     const auto load = [&](Index step) { return widen(kernel.in0[part.line_start + step]); };
     if (split.stage == 1) {
-        const auto store = [&](Index step, auto result) { put_total(kernel.out0[part.line_start + step], result); };
+        const auto store = [&](Index step, Total result) { put_total(kernel.out0[part.line_start + step], result); };
         return warp_scan(kernel, part.begin, part.end, total, load, store);
     }
     for (Index step = part.begin + lane_index(); step < part.end; step += WARP) total = kernel.combine(total, load(step));
@@ -78,9 +79,10 @@ template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Spli
 }
 
 template <class Kernel> INLINE void scan_totals_of_parts(const Kernel& kernel, Split split) {
+    typedef typename Kernel::Total Total;
     const Index line = thread_index() / WARP;
     if (line >= kernel.outer() * kernel.inner()) return;
-    const auto totals = (typename Kernel::Total*)split.partials + line * split.parts;
+    Total* totals = (Total*)split.partials + line * split.parts;
     const auto load = [&](Index part) { return totals[part]; };
-    warp_scan(kernel, 0, split.parts, kernel.identity(), load, [&](Index part, auto total) { totals[part] = total; });
+    warp_scan(kernel, 0, split.parts, kernel.identity(), load, [&](Index part, Total total) { totals[part] = total; });
 }
