@@ -1,114 +1,125 @@
-//! The files that programs read: where they are, what the compiler sees in them, and their data at run time.
+//! The files that programs read and write: what the compiler sees in them, and their data at run time.
+//!
+//! Each format has a module, whose reader gives the file's `Items`. The compiler takes their types from [`inspect`];
+//! the run opens the file again, and checks each item against what the compiler asked for in a [`Load`].
 
+mod format;
 mod hub;
+mod image;
+mod json;
+mod load;
+mod npy;
+mod npz;
 mod safetensors;
+mod save;
+mod source;
+mod table;
 mod tokenizer;
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use self::safetensors::MappedFiles;
-pub use self::safetensors::StoredTensor;
-use crate::host::HostError;
+use tl_kernels::DType;
+
+pub use format::Format;
+pub(crate) use load::Loader;
+pub use load::{Expected, Extent, Load};
+pub(crate) use save::save;
+pub use save::{Saved, check_save};
 /// A JSON value. Its objects keep their keys in the written order.
 pub use serde_json::Value as Json;
+pub use source::{Source, resolve};
+pub use table::TableOptions;
 pub use tokenizer::Tokenizer;
 
-/// What the compiler sees in a file.
+use crate::host::{HostError, HostValue, SharedBytes};
+
+/// What the compiler sees in a file. The elements of tensors are read when the program runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Contents {
-    /// Sorted by name. Their elements are read when the program runs.
-    Tensors(Vec<StoredTensor>),
+    Tensor(StoredType),
+    /// By their whole keys, such as `h.0.attn.bias`.
+    Tensors(BTreeMap<Arc<str>, StoredType>),
     Json(Json),
     Text(String),
 }
 
-/// Reads what `load(path)` needs at compile time, in the format that the end of `path` names.
-pub fn inspect(path: &str) -> Result<Contents, HostError> {
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredType {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+}
+
+/// What a file holds, by name. In a format without names, the one item has the empty name.
+type Items = BTreeMap<Arc<str>, Item>;
+
+enum Item {
+    /// With the way to get its elements, which may be costly.
+    Tensor(StoredType, Box<dyn Fn() -> Result<SharedBytes, HostError>>),
+    /// A number or a string.
+    Plain(HostValue),
+}
+
+/// Reads what `load(path)` needs at compile time.
+pub fn inspect(path: &str, options: &TableOptions) -> Result<Contents, HostError> {
     // The format comes first, so that nothing is downloaded only to be refused.
-    let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    match extension.as_str() {
-        "safetensors" => Ok(Contents::Tensors(safetensors::table_of_contents(&Source::find(path)?)?)),
-        "json" => Ok(Contents::Json(Source::find(path)?.read_json()?)),
-        "txt" => Ok(Contents::Text(Source::find(path)?.read_text()?.replace("\r\n", "\n").replace('\r', "\n"))),
-        "pt" | "pth" | "bin" | "ckpt" | "pkl" => Err(HostError::new(format!(
-            "cannot load `{path}`: PyTorch's files are pickles, which only Python can read"
-        ))
-        .with_help(
-            "convert it once in Python: \
-                     `safetensors.torch.save_file(torch.load(path, weights_only=True), \"model.safetensors\")`",
-        )),
-        _ => Err(HostError::new(format!("cannot load `{path}`: its name does not end in a known format"))
-            .with_help("`load` reads .safetensors, .json and .txt files")),
+    let format = Format::to_load(path, options)?;
+    let source = Source::find(path)?;
+    match format {
+        Format::Json => return Ok(Contents::Json(json::parse(&source)?)),
+        Format::Text => return Ok(Contents::Text(text(&source)?)),
+        _ => {}
+    }
+    let types = read(&source, format, options)?.into_iter().filter_map(|(name, item)| match item {
+        Item::Tensor(stored, _) => Some((name, stored)),
+        Item::Plain(_) => None,
+    });
+    let mut types: BTreeMap<_, _> = types.collect();
+    let only = if format.has_names() { None } else { types.remove("") };
+    Ok(only.map_or(Contents::Tensors(types), Contents::Tensor))
+}
+
+/// Whether there is a file or folder at `path`. The hub is not asked: only its cache is on the disk.
+pub fn exists(path: &str) -> Result<bool, HostError> {
+    if path.starts_with(hub::SCHEME) {
+        return hub::Hub::from_environment()?.has_cached(path);
+    }
+    Ok(std::path::Path::new(path).exists())
+}
+
+fn read(source: &Source, format: Format, options: &TableOptions) -> Result<Items, HostError> {
+    let only = match format {
+        Format::Safetensors => return safetensors::read(source),
+        Format::Shards => return safetensors::read_shards(source),
+        Format::Npz => return npz::read(source),
+        Format::Json => return json::read(source),
+        Format::Text => Item::Plain(HostValue::Str(text(source)?.into())),
+        Format::Npy => npy::read(source, "it", source.map()?)?,
+        Format::Table { separator } => table::read(source, separator, options)?,
+        Format::Png | Format::Jpeg => image::read(source)?,
+    };
+    Ok(Items::from([("".into(), only)]))
+}
+
+fn text(source: &Source) -> Result<String, HostError> {
+    Ok(source.read_text()?.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+impl Item {
+    fn ready(stored: StoredType, bytes: SharedBytes) -> Self {
+        Self::Tensor(stored, Box::new(move || Ok(bytes.clone())))
     }
 }
 
-/// Where `path` is on this machine. `hf://owner/model/file` is fetched first, unless it is in the Hugging Face cache.
-pub fn resolve(path: &str) -> Result<PathBuf, HostError> {
-    if path.starts_with(hub::SCHEME) { hub::Hub::from_environment()?.fetch(path) } else { Ok(path.into()) }
+impl StoredType {
+    /// `None` for a shape that no tensor can have. The other sizes of an empty tensor count too.
+    fn byte_count(&self) -> Option<usize> {
+        self.shape.iter().try_fold(8i64, |extent, &size| extent.checked_mul(size.max(1).try_into().ok()?))?;
+        Some(self.shape.iter().product::<usize>() * self.dtype.bytes())
+    }
 }
 
-/// A file, both as the program names it and where it is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Source {
-    written: Arc<str>,
-    local: Arc<Path>,
-}
-
-impl Source {
-    fn find(path: &str) -> Result<Self, HostError> {
-        Ok(Self { written: path.into(), local: resolve(path)?.into() })
-    }
-
-    /// The last part of the path, which is the same on every machine.
-    pub fn file_name(&self) -> &str {
-        self.written.rsplit(std::path::is_separator).next().unwrap_or_default()
-    }
-
-    fn open(&self) -> Result<File, HostError> {
-        // Opening a named pipe would wait for a writer.
-        if !self.local.metadata().map_err(|error| self.unreadable(&error))?.is_file() {
-            return Err(self.error("it is not a regular file"));
-        }
-        File::open(&self.local).map_err(|error| self.unreadable(&error))
-    }
-
-    /// The file as UTF-8, without a byte-order mark.
-    fn read_text(&self) -> Result<String, HostError> {
-        let mut bytes = Vec::new();
-        self.open()?.read_to_end(&mut bytes).map_err(|error| self.unreadable(&error))?;
-        let mut text = String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = valid.split(|byte| *byte == b'\n').count();
-            self.error(&format!("line {line} is not UTF-8 text")).with_help("save the file as UTF-8")
-        })?;
-        if text.starts_with('\u{feff}') {
-            text.remove(0);
-        }
-        Ok(text)
-    }
-
-    fn read_json(&self) -> Result<Json, HostError> {
-        serde_json::from_str(&self.read_text()?).map_err(|error| self.error(&format!("it is not valid JSON: {error}")))
-    }
-
-    fn error(&self, reason: &str) -> HostError {
-        HostError::new(format!("cannot read `{}`: {reason}", self.written))
-    }
-
-    fn unreadable(&self, error: &io::Error) -> HostError {
-        if error.kind() != ErrorKind::NotFound {
-            return self.error(&error.to_string());
-        }
-        let help = match std::env::current_dir() {
-            _ if self.written.contains("://") => Some("the only addresses read are hf://owner/model/file".to_owned()),
-            Ok(folder) if self.local.is_relative() => {
-                Some(format!("paths are relative to the working folder, {}", folder.display()))
-            }
-            _ => None,
-        };
-        HostError { help, ..self.error("there is no such file") }
-    }
+fn unknown_dtype(source: &Source, subject: &str, dtype: &str) -> HostError {
+    let error = source.error(&format!("{subject} has the dtype {dtype}, which tl does not have"));
+    error.with_help(format!("save it as one of {}", DType::ALL.map(DType::name).join(", ")))
 }

@@ -1,111 +1,102 @@
-//! Safetensors files: their tables of contents for the compiler, and their memory-mapped data for the run.
+//! Safetensors files, whose tensors are read in place, and indexes of several.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
-use std::sync::Arc;
+use std::io::{self, Write};
 
-use memmap2::Mmap;
-use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use serde_json::json;
 use tl_kernels::DType;
 
-use super::Source;
-use crate::host::{HostError, HostTensor, SharedBytes};
+use super::{Item, Items, Json, Source, StoredType, json, unknown_dtype};
+use crate::host::{HostError, HostTensor};
 
-/// One tensor in a file, with the type that it had at compile time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct StoredTensor {
-    pub source: Source,
-    /// The whole key, such as `h.0.attn.bias`.
-    pub name: Arc<str>,
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-}
+/// The one name that a tensor cannot have.
+pub(super) const METADATA: &str = "__metadata__";
+/// The bytes that give the header's length.
+const PREFIX: usize = size_of::<u64>();
 
-pub(super) fn table_of_contents(source: &Source) -> Result<Vec<StoredTensor>, HostError> {
-    let file = MappedFile::open(source)?;
-    let mut entries = Vec::from_iter(file.header.tensors());
-    entries.sort_by(|a, b| a.0.cmp(&b.0));
-    entries.into_iter().map(|(name, info)| describe(source, &name, info)).collect()
-}
-
-fn describe(source: &Source, name: &str, info: &TensorInfo) -> Result<StoredTensor, HostError> {
-    let dtype = match info.dtype {
-        Dtype::BOOL => DType::Bool,
-        Dtype::U8 => DType::U8,
-        Dtype::I8 => DType::I8,
-        Dtype::I16 => DType::I16,
-        Dtype::I32 => DType::I32,
-        Dtype::I64 => DType::I64,
-        Dtype::F16 => DType::F16,
-        Dtype::BF16 => DType::BF16,
-        Dtype::F32 => DType::F32,
-        Dtype::F64 => DType::F64,
-        other => {
-            let known = DType::ALL.map(DType::name).join(", ");
-            let error = source.error(&format!("`{name}` has the dtype {other}, which tl does not have"));
-            return Err(error.with_help(format!("save it as one of {known}")));
-        }
-    };
-    // The file's length bounds the sizes of every tensor but an empty one.
-    let extent = info.shape.iter().try_fold(8i64, |extent, &size| extent.checked_mul(size.max(1).try_into().ok()?));
-    if extent.is_none() {
-        return Err(source.error(&format!("`{name}` has the impossible shape {:?}", info.shape)));
+fn code(dtype: DType) -> Dtype {
+    match dtype {
+        DType::Bool => Dtype::BOOL,
+        DType::U8 => Dtype::U8,
+        DType::I8 => Dtype::I8,
+        DType::I16 => Dtype::I16,
+        DType::I32 => Dtype::I32,
+        DType::I64 => Dtype::I64,
+        DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
+        DType::F32 => Dtype::F32,
+        DType::F64 => Dtype::F64,
     }
-    Ok(StoredTensor { source: source.clone(), name: name.into(), dtype, shape: info.shape.clone() })
 }
 
-/// The files that a run has loaded from, each mapped once.
-#[derive(Default)]
-pub(crate) struct MappedFiles(HashMap<Arc<Path>, MappedFile>);
-
-impl MappedFiles {
-    pub(crate) fn load(&mut self, expected: &StoredTensor) -> Result<HostTensor, HostError> {
-        let StoredTensor { source, name, dtype, shape } = expected;
-        let file = match self.0.entry(source.local.clone()) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(MappedFile::open(source)?),
-        };
-        let changed = |how: String| {
-            source
-                .error(&format!("it changed after the program was compiled: {how}"))
-                .with_help("run the program again")
-        };
-        let info = file.header.info(name).ok_or_else(|| changed(format!("`{name}` is gone")))?;
-        let found = describe(source, name, info)?;
-        if found != *expected {
-            return Err(changed(format!("`{name}` was {dtype}{shape:?} and is {}{:?}", found.dtype, found.shape)));
+pub(super) fn read(source: &Source) -> Result<Items, HostError> {
+    let file = source.map()?;
+    let header_text = file.split_first_chunk::<PREFIX>().and_then(|(length, rest)| {
+        rest.get(..u64::from_le_bytes(*length).try_into().ok()?).filter(|text| text.starts_with(b"{"))
+    });
+    if let Some(Err(error)) = header_text.map(json::check_keys) {
+        return Err(source.damaged(&format!("its header is wrong: {error}")));
+    }
+    let (header_length, header) = SafeTensors::read_metadata(&file).map_err(|error| damaged(source, &error))?;
+    let data = file.slice(PREFIX + header_length..file.len());
+    let mut items = Items::new();
+    for name in header.offset_keys() {
+        let Some(info) = header.info(&name) else { continue };
+        let dtype = DType::ALL.into_iter().find(|dtype| code(*dtype) == info.dtype);
+        let dtype = dtype.ok_or_else(|| unknown_dtype(source, &format!("`{name}`"), &info.dtype.to_string()))?;
+        let stored = StoredType { dtype, shape: info.shape.clone() };
+        if stored.byte_count().is_none() {
+            return Err(source.error(&format!("`{name}` has the impossible shape {:?}", info.shape)));
         }
-        let (start, end) = info.data_offsets;
-        let bytes = file.bytes.slice(file.data_start + start..file.data_start + end);
+        let bytes = data.as_ref().and_then(|data| data.slice(info.data_offsets.0..info.data_offsets.1));
         let bytes = bytes.ok_or_else(|| damaged(source, &SafeTensorError::MetadataIncompleteBuffer))?;
-        Ok(HostTensor { dtype: found.dtype, shape: found.shape, bytes })
+        items.insert(name.into(), Item::ready(stored, bytes));
     }
+    Ok(items)
 }
 
-struct MappedFile {
-    bytes: SharedBytes,
-    header: Metadata,
-    data_start: usize,
+/// The tensors that an index lists, each from the file beside it that the index names.
+pub(super) fn read_shards(index: &Source) -> Result<Items, HostError> {
+    let listing = json::parse(index)?;
+    let weight_map = listing["weight_map"].as_object().ok_or_else(|| index.error("it has no `weight_map`"))?;
+    let folder = index.written.strip_suffix(index.file_name()).unwrap_or_default();
+    let stays_inside = |shard: &&str| shard.split(['/', '\\']).all(|step| !matches!(step, "" | ".."));
+    let (mut items, mut shards) = (Items::new(), HashMap::new());
+    for (name, shard) in weight_map {
+        let shard = shard.as_str().filter(stays_inside);
+        let shard = shard.ok_or_else(|| index.error(&format!("it names no file in its folder for `{name}`")))?;
+        let tensors = match shards.entry(shard) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(read(&Source::find(&format!("{folder}{shard}"))?)?),
+        };
+        let found = tensors.remove_entry(name.as_str());
+        items.extend([found.ok_or_else(|| index.damaged(&format!("`{name}` is not in `{shard}`, as it says")))?]);
+    }
+    Ok(items)
 }
 
-impl MappedFile {
-    fn open(source: &Source) -> Result<Self, HostError> {
-        let file = source.open()?;
-        // SAFETY: the map is read-only, and tl never writes into an existing file. As with any program that maps its
-        // input, another process must not rewrite the file in place meanwhile.
-        let map = unsafe { Mmap::map(&file) }.map_err(|error| source.unreadable(&error))?;
-        if map.starts_with(b"version https://git-lfs") {
-            return Err(source.error("it is a Git LFS pointer").with_help("`git lfs pull` fetches the real file"));
-        }
-        let (header_length, header) = SafeTensors::read_metadata(&map).map_err(|error| damaged(source, &error))?;
-        Ok(Self { bytes: SharedBytes::from_map(map), header, data_start: size_of::<u64>() + header_length })
+pub(super) fn write(output: &mut impl Write, mut tensors: Vec<(&str, HostTensor)>) -> io::Result<()> {
+    // With the widest elements first, every tensor is aligned.
+    tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype.bytes()));
+    // The transformers library asks for this mark.
+    let (mut header, mut end): (Json, usize) = (json!({METADATA: {"format": "pt"}}), 0);
+    for (name, tensor) in &tensors {
+        let start = end;
+        end += tensor.data().len();
+        header[name] = json!({"dtype": code(tensor.dtype), "shape": tensor.shape, "data_offsets": [start, end]});
     }
+    let mut header = header.to_string().into_bytes();
+    header.resize(header.len().next_multiple_of(PREFIX), b' ');
+    output.write_all(&(header.len() as u64).to_le_bytes())?;
+    output.write_all(&header)?;
+    tensors.iter().try_for_each(|(_, tensor)| output.write_all(tensor.data()))
 }
 
 fn damaged(source: &Source, error: &SafeTensorError) -> HostError {
-    let reason = match error {
+    source.damaged(&match error {
         SafeTensorError::HeaderTooLarge | SafeTensorError::InvalidHeader(_) => {
             "it is not a safetensors file".to_owned()
         }
@@ -114,6 +105,5 @@ fn damaged(source: &Source, error: &SafeTensorError) -> HostError {
         }
         SafeTensorError::MetadataIncompleteBuffer => "it is cut short, or longer than its header says".to_owned(),
         other => format!("its header is wrong: {other}"),
-    };
-    source.error(&reason).with_help("download or save the file again")
+    })
 }

@@ -26,7 +26,7 @@ pub fn result_kind(op: &HostOp, operands: &[Kind]) -> Option<Kind> {
     }
 }
 
-/// The result of any operation but those that need a [`Host`](super::Host): output, `Require`, files and the generator.
+/// The result of an operation that gives one value from its operands alone. The others need a [`Host`](super::Host).
 pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostError> {
     let result = match (op, operands) {
         (HostOp::Constant(constant), []) => Some(constant.clone().into()),
@@ -60,6 +60,7 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
             Some(Tensor(Literal::from_numbers(*dtype, shape.clone(), operands)?.to_tensor()))
         }
         (HostOp::Decode(tokenizer), [Tensor(ids)]) if ids.dtype.is_integer() => Some(decode(tokenizer, ids)?),
+        (HostOp::FromUtf8, [Tensor(bytes)]) => Some(Str(String::from_utf8_lossy(bytes.data()).into())),
         _ => None,
     };
     result.ok_or_else(|| does_not_apply(op, operands))

@@ -4,6 +4,7 @@
 //! whenever it is computed.
 
 mod arithmetic;
+mod closeness;
 mod error;
 mod evaluate;
 mod format;
@@ -23,18 +24,19 @@ pub use error::HostError;
 pub use evaluate::{evaluate, result_kind};
 pub use format::FormatSpec;
 pub use op::{Effect, HostOp};
+pub(crate) use tensor::element_bits;
 pub use tensor::{HostTensor, Literal, SharedBytes};
 pub use value::{Constant, HostValue, Kind};
 
-use crate::files::{MappedFiles, Tokenizer};
+use crate::files::{self, Loader, Tokenizer};
 
-/// The results of one operation. They never need the heap.
+/// The results of one operation.
 pub type HostResults = SmallVec<[HostValue; 2]>;
 
 /// What host operations share during one run.
 pub struct Host {
     output: Box<dyn Write>,
-    files: MappedFiles,
+    loader: Loader,
     seed: i64,
     /// How many random calls were made since seeding.
     draws: i64,
@@ -43,7 +45,7 @@ pub struct Host {
 impl Host {
     /// `print` writes to `output`.
     pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, files: MappedFiles::default(), seed: 0, draws: 0 }
+        Self { output, loader: Loader::default(), seed: 0, draws: 0 }
     }
 
     pub fn seed(&mut self, seed: i64) {
@@ -66,7 +68,15 @@ impl Host {
                 self.draws += 1;
                 Ok(smallvec![HostValue::Int(self.seed), HostValue::Int(self.draws - 1)])
             }
-            (HostOp::Load(stored), []) => Ok(smallvec![HostValue::Tensor(self.files.load(stored)?)]),
+            (HostOp::AssertClose(label), [a, b, HostValue::Float(rtol), HostValue::Float(atol)]) => {
+                closeness::assert_close(label, [a, b], *rtol, *atol).map(|()| smallvec![])
+            }
+            (HostOp::Load(load), [HostValue::Str(path), sizes @ ..]) => self.loader.load(load, path, sizes),
+            (HostOp::Save(names), [HostValue::Str(path), values @ ..]) => {
+                self.loader.forget();
+                files::save(path, names, values).map(|()| smallvec![])
+            }
+            (HostOp::Utf8, [HostValue::Str(text)]) => Ok(vector(DType::U8, text.as_bytes().to_vec())),
             (HostOp::Encode(tokenizer), [HostValue::Str(text)]) => encode(tokenizer, text),
             _ => Ok(smallvec![evaluate(op, operands)?]),
         }
@@ -84,7 +94,12 @@ impl Host {
 
 fn encode(tokenizer: &Tokenizer, text: &str) -> Result<HostResults, HostError> {
     let ids = tokenizer.encode(text)?;
-    let bytes: Vec<u8> = ids.iter().flat_map(|&id| i64::from(id).to_le_bytes()).collect();
-    let tensor = HostTensor { dtype: DType::I64, shape: vec![ids.len()], bytes: bytes.into() };
-    Ok(smallvec![HostValue::Int(ids.len() as i64), HostValue::Tensor(tensor)])
+    Ok(vector(DType::I64, ids.iter().flat_map(|&id| i64::from(id).to_le_bytes()).collect()))
+}
+
+/// The length of a 1-d tensor, and the tensor.
+fn vector(dtype: DType, bytes: Vec<u8>) -> HostResults {
+    let length = bytes.len() / dtype.bytes();
+    let tensor = HostTensor { dtype, shape: vec![length], bytes: bytes.into() };
+    smallvec![HostValue::Int(length as i64), HostValue::Tensor(tensor)]
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tl_kernels::DType;
 
 use super::{BinaryOp, Constant, FormatSpec, HostValue, Literal, UnaryOp};
-use crate::files::{StoredTensor, Tokenizer};
+use crate::files::{Load, Tokenizer};
 
 /// An operation on the host. Each variant's comment starts with `operands -> results`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,8 +60,16 @@ pub enum HostOp {
     Literal(Literal),
     /// `number... -> tensor`, filled in row-major order as [`Literal::from_numbers`] does.
     Pack { dtype: DType, shape: Vec<usize> },
-    /// `-> tensor`, mapped from its file. It must still have the dtype and shape that the compiler saw.
-    Load(StoredTensor),
+    /// `path: str, given sizes: int... -> found sizes: int..., value`: one item of a file, mapped if it can be.
+    Load(Arc<Load>),
+    /// `path: str, tensor or number... ->`: writes a file of values with these names, or of one value without.
+    Save(Arc<[Option<Arc<str>>]>),
+    /// `tensor or number, tensor or number, rtol: float, atol: float ->`. The label names the pair in a failure.
+    AssertClose(Arc<str>),
+    /// `str -> n: int, u8[n]`
+    Utf8,
+    /// `u8 tensor -> str`. What is not UTF-8 becomes U+FFFD.
+    FromUtf8,
     /// `str -> n: int, i64[n]`
     Encode(Tokenizer),
     /// `integer tensor -> str`. Special tokens are kept.
@@ -89,12 +97,13 @@ impl HostOp {
             Self::Binary(op) => fails_if(op.may_fail()),
             Self::Pack { dtype, .. } => fails_if(dtype.is_integer()),
             Self::Constant(_) | Self::Literal(_) | Self::Select => Effect::Pure,
-            Self::Concat | Self::In | Self::Len | Self::Show => Effect::Pure,
+            Self::Concat | Self::In | Self::Len | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
             Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
             Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
             Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
             Self::Load(_) => Effect::Reads,
             Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw => Effect::Writes,
+            Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
         }
     }
 }
@@ -130,7 +139,14 @@ impl fmt::Display for HostOp {
                 large => write!(f, "literal <{} elements>", large.element_count()),
             },
             Self::Pack { .. } => f.write_str("pack"),
-            Self::Load(stored) => write!(f, "load {:?} from {:?}", stored.name, stored.source.file_name()),
+            Self::Load(load) => match &load.name {
+                Some(name) => write!(f, "load {name:?} from"),
+                None => f.write_str("load"),
+            },
+            Self::Save(_) => f.write_str("save"),
+            Self::AssertClose(_) => f.write_str("assert_close"),
+            Self::Utf8 => f.write_str("utf8"),
+            Self::FromUtf8 => f.write_str("from_utf8"),
             Self::Encode(tokenizer) => write!(f, "encode {:?}", tokenizer.source().file_name()),
             Self::Decode(tokenizer) => write!(f, "decode {:?}", tokenizer.source().file_name()),
         }

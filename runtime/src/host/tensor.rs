@@ -55,6 +55,12 @@ impl Deref for SharedBytes {
     }
 }
 
+impl AsRef<[u8]> for SharedBytes {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl PartialEq for SharedBytes {
     fn eq(&self, other: &Self) -> bool {
         **self == **other
@@ -76,13 +82,37 @@ pub struct HostTensor {
 }
 
 impl HostTensor {
+    /// A tensor as it is, or a number as a 0-d tensor that holds it exactly.
+    pub(crate) fn of(value: &HostValue) -> Result<Self, HostError> {
+        let dtype = match value {
+            HostValue::Tensor(tensor) => return Ok(tensor.clone()),
+            HostValue::Bool(_) => DType::Bool,
+            HostValue::Int(_) => DType::I64,
+            HostValue::Float(_) | HostValue::Str(_) => DType::F64,
+        };
+        Ok(Literal::from_numbers(dtype, Vec::new(), std::slice::from_ref(value))?.to_tensor())
+    }
+
+    /// The bytes of its elements and no more.
+    pub(crate) fn data(&self) -> &[u8] {
+        &self.bytes[..self.element_count() * self.dtype.bytes()]
+    }
+
+    /// An element, with the fewest digits that read back as itself.
+    pub(crate) fn exact_text(&self, position: usize) -> String {
+        match self.element(position) {
+            HostValue::Float(value) if self.dtype != DType::F64 && value.is_finite() => format!("{:?}", value as f32),
+            number => number.to_string(),
+        }
+    }
+
     pub fn element_count(&self) -> usize {
         // The other sizes of an empty tensor may be too large to multiply.
         if self.shape.contains(&0) { 0 } else { self.shape.iter().product() }
     }
 
     /// The element at a row-major position, as a number.
-    pub(super) fn element(&self, position: usize) -> HostValue {
+    pub(crate) fn element(&self, position: usize) -> HostValue {
         match self.dtype {
             DType::Bool => HostValue::Bool(self.bytes[position] != 0),
             DType::U8 => HostValue::Int(self.bytes[position].into()),
@@ -141,7 +171,7 @@ impl Literal {
 }
 
 /// `number` as an element of `dtype`, in the low bits.
-fn element_bits(dtype: DType, number: &HostValue) -> Option<u64> {
+pub(crate) fn element_bits(dtype: DType, number: &HostValue) -> Option<u64> {
     fn integer<T: TryFrom<i64>>(number: &HostValue) -> Option<u64> {
         let whole = number.as_int().or_else(|| super::arithmetic::truncated(number.as_float()?))?;
         T::try_from(whole).ok().map(|_| whole.cast_unsigned())

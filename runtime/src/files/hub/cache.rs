@@ -33,11 +33,15 @@ impl<'a> ModelCache<'a> {
         Some(commit.trim().to_owned()).filter(|commit| is_hash(commit))
     }
 
+    pub(super) fn cached(&self) -> Option<PathBuf> {
+        Some(self.snapshot(&self.commit()?)).filter(|file| file.is_file())
+    }
+
     fn reference(&self) -> PathBuf {
         self.folder.join("refs").join(BRANCH)
     }
 
-    pub(super) fn snapshot(&self, commit: &str) -> PathBuf {
+    fn snapshot(&self, commit: &str) -> PathBuf {
         self.folder.join("snapshots").join(commit).join(self.file)
     }
 

@@ -70,12 +70,15 @@ impl Hub {
         })
     }
 
+    pub(super) fn has_cached(&self, path: &str) -> Result<bool, HostError> {
+        Ok(ModelCache::new(&self.cache, &Address::parse(path)?).cached().is_some())
+    }
+
     /// The cached copy of `path`, downloaded first if there is none.
     pub(super) fn fetch(&self, path: &str) -> Result<PathBuf, HostError> {
         let address = Address::parse(path)?;
         let cache = ModelCache::new(&self.cache, &address);
-        let commit = cache.commit();
-        if let Some(cached) = commit.as_ref().map(|commit| cache.snapshot(commit)).filter(|file| file.is_file()) {
+        if let Some(cached) = cache.cached() {
             return Ok(cached);
         }
         if self.offline {
@@ -86,7 +89,7 @@ impl Hub {
         }
         let client = Client::new(self, &address);
         // The commit that the model's other files came from is preferred, so that its weights and configuration agree.
-        let version = match commit.map(|commit| client.version(&commit)) {
+        let version = match cache.commit().map(|commit| client.version(&commit)) {
             None | Some(Err(Failure::Refused(_))) => client.version(BRANCH),
             Some(outcome) => outcome,
         };

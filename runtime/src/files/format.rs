@@ -1,0 +1,87 @@
+//! The formats of files, which the ends of their names tell.
+
+use super::TableOptions;
+use crate::host::HostError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Safetensors,
+    /// An index of safetensors files.
+    Shards,
+    Npz,
+    Npy,
+    /// `save` writes this separator. `load` goes by the contents.
+    Table { separator: u8 },
+    Png,
+    Jpeg,
+    Json,
+    Text,
+}
+
+/// The first that fits counts.
+const ENDINGS: [(&str, Format); 11] = [
+    (".safetensors", Format::Safetensors),
+    (".safetensors.index.json", Format::Shards),
+    (".npz", Format::Npz),
+    (".npy", Format::Npy),
+    (".csv", Format::Table { separator: b',' }),
+    (".tsv", Format::Table { separator: b'\t' }),
+    (".png", Format::Png),
+    (".jpg", Format::Jpeg),
+    (".jpeg", Format::Jpeg),
+    (".json", Format::Json),
+    (".txt", Format::Text),
+];
+
+const PICKLES: [&str; 7] = [".pt", ".pth", ".bin", ".bin.index.json", ".ckpt", ".pkl", ".pickle"];
+const SPREADSHEETS: [&str; 3] = [".xlsx", ".xls", ".ods"];
+
+impl Format {
+    fn of(path: &str) -> Option<Self> {
+        ENDINGS.iter().find(|(ending, _)| ends_in(path, &[ending])).map(|(_, format)| *format)
+    }
+
+    pub fn to_load(path: &str, options: &TableOptions) -> Result<Self, HostError> {
+        let refusal =
+            |reason: &str, help: &str| Err(HostError::new(format!("cannot load `{path}`: {reason}")).with_help(help));
+        match Self::of(path) {
+            _ if ends_in(path, &PICKLES) => refusal(
+                "PyTorch's files are pickles, which only Python can read",
+                "convert it once in Python: \
+                 `safetensors.torch.save_file(torch.load(path, weights_only=True), \"model.safetensors\")`",
+            ),
+            Some(format) if matches!(format, Self::Table { .. }) || *options == TableOptions::default() => Ok(format),
+            Some(_) => refusal(
+                "`columns`, `dtype` and `missing` are for .csv and .tsv files",
+                "leave them out; `.to(dtype)` converts what is loaded",
+            ),
+            None if ends_in(path, &SPREADSHEETS) => refusal("it is a workbook", "save its sheet as a .csv file"),
+            None => {
+                refusal("its name does not end in a known format", &format!("`load` reads {}", endings(|_| true)))
+            }
+        }
+    }
+
+    pub(super) fn to_save(path: &str) -> Option<Self> {
+        Self::of(path).filter(|format| format.can_be_saved())
+    }
+
+    pub(super) fn can_be_saved(self) -> bool {
+        !matches!(self, Self::Shards | Self::Json | Self::Text)
+    }
+
+    /// Whether it holds a list or record, and not one value.
+    pub(super) fn has_names(self) -> bool {
+        matches!(self, Self::Safetensors | Self::Shards | Self::Npz | Self::Json)
+    }
+}
+
+/// The endings of some formats, between commas.
+pub(super) fn endings(keep: impl Fn(Format) -> bool) -> String {
+    ENDINGS.iter().filter(|(_, format)| keep(*format)).map(|(ending, _)| *ending).collect::<Vec<_>>().join(", ")
+}
+
+fn ends_in(path: &str, endings: &[&str]) -> bool {
+    let path = path.to_lowercase();
+    endings.iter().any(|ending| path.ends_with(ending))
+}

@@ -1,0 +1,68 @@
+//! NumPy's archives: zip files of arrays. An array that is not compressed is read in place.
+
+use std::fmt::Display;
+use std::io::{self, Cursor, Read, Seek, Write};
+use std::sync::Arc;
+
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::npy::{self, Header};
+use super::{Item, Items, Source};
+use crate::host::{HostError, HostTensor, SharedBytes};
+
+pub(super) fn read(source: &Source) -> Result<Items, HostError> {
+    let file = source.map()?;
+    let archive = ZipArchive::new(Cursor::new(file.clone()));
+    let archive = archive.map_err(|_| source.damaged("it is cut short, or is not an archive of NumPy arrays"))?;
+    if archive.has_duplicate_names() {
+        return Err(source.error("a name in it is repeated"));
+    }
+    (0..archive.len()).map(|index| member(source, &file, archive.clone(), index)).collect()
+}
+
+fn member(
+    source: &Source,
+    file: &SharedBytes,
+    archive: ZipArchive<Cursor<SharedBytes>>,
+    index: usize,
+) -> Result<(Arc<str>, Item), HostError> {
+    let mut reader = archive.clone();
+    let mut entry = reader.by_index(index).map_err(|error| damaged(source, error))?;
+    let file_name = entry.name().map_err(|error| damaged(source, error))?.into_owned();
+    let name = file_name.strip_suffix(".npy");
+    let name = name.ok_or_else(|| source.error(&format!("`{file_name}` in it is not a NumPy array")))?;
+    let (subject, length) = (format!("`{name}`"), entry.size());
+    if entry.compression() == CompressionMethod::Stored {
+        let bytes = entry.data_start().and_then(|start| file.slice(start as usize..start.checked_add(length)? as usize));
+        let bytes = bytes.ok_or_else(|| source.damaged(&format!("{subject} is cut short")))?;
+        return Ok((name.into(), npy::read(source, &subject, bytes)?));
+    }
+    let header = Header::read(source, &subject, &mut entry, length)?;
+    let (stored, source) = (header.stored.clone(), source.clone());
+    let inflate = move || {
+        // The buffer grows with what is really there, whatever length the archive claims.
+        let (mut archive, mut bytes) = (archive.clone(), Vec::new());
+        let entry = archive.by_index(index).map_err(|error| damaged(&source, error))?;
+        entry.take(length.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| damaged(&source, error))?;
+        let whole = Some(SharedBytes::from(bytes)).filter(|bytes| bytes.len() as u64 == length);
+        let data = whole.and_then(|bytes| bytes.slice(header.data_start..bytes.len()));
+        Ok(header.arranged(data.ok_or_else(|| source.damaged(&format!("{subject} is not as long as it says")))?))
+    };
+    Ok((name.into(), Item::Tensor(stored, Box::new(inflate))))
+}
+
+fn damaged(source: &Source, error: impl Display) -> HostError {
+    source.damaged(&format!("it is damaged: {error}"))
+}
+
+pub(super) fn write(output: &mut (impl Write + Seek), tensors: &[(&str, HostTensor)]) -> io::Result<()> {
+    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    let mut archive = ZipWriter::new(output);
+    for (name, tensor) in tensors {
+        archive.start_file(format!("{name}.npy"), options.large_file(true).with_alignment(64))?;
+        npy::write(&mut archive, tensor)?;
+    }
+    archive.finish()?;
+    Ok(())
+}
