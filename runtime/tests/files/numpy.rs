@@ -1,0 +1,57 @@
+//! NumPy's arrays and archives.
+
+use std::io::Write;
+
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use super::*;
+
+fn array(descriptor: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': {descriptor}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");
+    [&b"\x93NUMPY\x02\0"[..], &(header.len() as u32).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+fn archive(members: &[(&str, &[u8])], method: CompressionMethod) -> Vec<u8> {
+    let mut archive = ZipWriter::new(io::Cursor::new(Vec::new()));
+    for (name, bytes) in members {
+        archive.start_file(name, SimpleFileOptions::default().compression_method(method)).unwrap();
+        archive.write_all(bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn an_array_reads_the_same_alone_and_in_an_archive() {
+    let big_endian: Vec<u8> = (0..12_i16).flat_map(i16::to_be_bytes).collect();
+    for (bytes, expected) in [
+        (array("'<i2'", "False", "(2L,)", &[1, 0, 0, 1]), "[1, 256]"),
+        (array("'>i2'", "True", "(2, 3, 2)", &big_endian), "[[[0, 6], [2, 8], [4, 10]], [[1, 7], [3, 9], [5, 11]]]"),
+        (array("'<f4'", "True", "(2, 0)", &[]), "[[], []]"),
+        (array("'|O'", "False", "(1,)", b"pickle"), "holds pickled objects"),
+        (array("'<u2'", "False", "(1,)", &[0, 0]), "has the dtype `<u2`"),
+        (array("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "has the dtype `record`"),
+        (array("'|u1'", "False", "(1099511627776,)", &[0]), "is cut short"),
+        (array("'|u1'", "False", "(1,)", &[0, 0]), "is longer than its header says"),
+        (array("'|u1'", "False", "(0, 1099511627776, 1099511627776)", &[]), "impossible shape"),
+        (array("'|u1'", "False", "(-1,)", &[0]), "has a wrong header"),
+        (b"\x93NUMPY\x02\0\xff\xff\xff\xff".to_vec(), "is not a NumPy array"),
+    ] {
+        assert_reads("a.npy", &bytes, &TableOptions::default(), expected);
+        for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+            assert_reads("a.npz", archive(&[("w.npy", &bytes)], method), &TableOptions::default(), expected);
+        }
+    }
+}
+
+#[test]
+fn an_archive_holds_arrays_of_different_names() {
+    let bytes = array("'|u1'", "False", "()", &[7]);
+    let mut twice = archive(&[("a.npy", &bytes), ("b.npy", &bytes)], CompressionMethod::Stored);
+    while let Some(at) = twice.windows(5).position(|name| name == b"b.npy") {
+        twice[at] = b'a';
+    }
+    assert_reads("a.npz", twice, &TableOptions::default(), "a name in it is repeated");
+    let pickle = archive(&[("data.pkl", b"")], CompressionMethod::Stored);
+    assert_reads("a.npz", pickle, &TableOptions::default(), "`data.pkl` in it is not a NumPy array");
+}
