@@ -28,6 +28,7 @@ const FILES: &[LibraryFile] =
     files!["core", "make", "convert", "each_element", "reduce", "shape", "index", "products", "layers"];
 
 const INTRINSICS: &[&[Intrinsic]] = &[
+    super::closeness::INTRINSICS,
     super::command_line::INTRINSICS,
     super::expect::INTRINSICS,
     super::files::INTRINSICS,
@@ -55,7 +56,6 @@ const TO_COME: &str = "
     rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate dropout multinomial
     cross_entropy nll_loss mse_loss l1_loss binary_cross_entropy_with_logits
     grad value_and_grad batches progress
-    utf8 from_utf8 assert_close save exists
 ";
 
 pub const STANDARD_MODULES_TO_COME: &[&str] = &["optim"];

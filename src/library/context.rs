@@ -8,6 +8,7 @@ use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::{HostError, HostOp};
 
+use super::files::Saves;
 use super::sizes::WidenedOne;
 use super::value::TensorValue;
 use super::{Cause, CommandLine, Error, Home, Result, Tensor, Value};
@@ -29,6 +30,7 @@ pub struct Context {
     pub command_line: CommandLine,
     /// How many calls so far have done something that the user can see.
     pub effects: usize,
+    pub(super) saves: Saves,
     /// The run-time ints that are never negative.
     pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
 }
@@ -47,6 +49,7 @@ pub struct Checkpoint {
     builder: ir::Checkpoint,
     /// How many IR values there were.
     pub values: usize,
+    saves: usize,
 }
 
 impl Checkpoint {
@@ -68,16 +71,18 @@ impl Context {
             default_device,
             command_line,
             effects: 0,
+            saves: Saves::default(),
             naturals: BTreeMap::new(),
         }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len() }
+        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len(), saves: self.saves.count() }
     }
 
     pub fn roll_back(&mut self, checkpoint: Checkpoint) {
         self.builder.roll_back(checkpoint.builder);
+        self.saves.keep_first(checkpoint.saves);
         while let Some(newest) = self.naturals.last_entry().filter(|newest| !checkpoint.knew(*newest.key())) {
             newest.remove();
         }

@@ -4,6 +4,7 @@
 //! call is written in tl, in `std/`, over a few intrinsics written in Rust. `builtins` says how to add either.
 
 mod builtins;
+mod closeness;
 mod collections;
 mod command_line;
 mod context;

@@ -123,7 +123,8 @@ impl Scheduler<'_> {
         let reads_tensor = |value: &Value| self.values.is_tensor(*value) && self.awaited.contains(value);
         match instruction.op {
             Op::Host(HostOp::Print) => "print",
-            Op::If | Op::While | Op::Host(HostOp::Require(_)) => "condition",
+            Op::Host(HostOp::Save(_)) => "save",
+            Op::If | Op::While | Op::Host(HostOp::Require(_) | HostOp::AssertClose(_)) => "condition",
             Op::Copy if reads_tensor(&instruction.operands[0]) => "copy",
             _ if self.put_off.iter().any(|work| work.op == Op::Host(HostOp::Item)) => "item",
             _ => "cpu operation",

@@ -5,6 +5,8 @@
 //! - `# report: 1 <= launches <= 24 and peak < 16 * MiB` must hold for the totals of `--report`;
 //! - `# fails: WORDS`, instead of an `.out` file, is the line of a run-time error that has these words;
 //! - `# tiny: 1e-30` is the difference below which floats are equal, 2e-5 if not given.
+//!
+//! A program that calls `save` runs in a scratch copy of its folder.
 
 use libtest_mimic::Trial;
 use serde_json::Value;
@@ -25,7 +27,11 @@ pub fn trials() -> Vec<Trial> {
 
 fn run(case: &Case, backend: Backend) {
     let report = tempfile::NamedTempFile::new().unwrap();
-    let result = outcome(case.command(backend, "run").arg("--report").arg(report.path()));
+    let (mut command, scratch) = (case.command(backend, "run"), case.scratch_folder());
+    if let Some(folder) = &scratch {
+        command.current_dir(folder);
+    }
+    let result = outcome(command.arg("--report").arg(report.path()));
     if let [words] = case.marks("fails")[..] {
         assert_eq!((result.status, result.stdout.as_str()), (Some(1), ""), "{}", result.stderr);
         let (title, shown) = result.stderr.split_once('\n').unwrap();

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use tempfile::TempDir;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     /// The interpreter stands in for every GPU.
@@ -115,6 +117,16 @@ impl Case {
     pub fn marks(&self, label: &str) -> Vec<&str> {
         let mark = format!("# {label}:");
         self.source.lines().filter_map(|line| Some(line.split_once(&mark)?.1.trim())).collect()
+    }
+
+    /// For a program that saves: a copy of the files beside it, to run it among.
+    pub fn scratch_folder(&self) -> Option<TempDir> {
+        let folder = self.source.contains("save(").then(|| TempDir::new().unwrap())?;
+        let beside = self.path.parent().unwrap().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        for file in beside.filter(|path| path.is_file()) {
+            std::fs::copy(&file, folder.path().join(file.file_name().unwrap())).unwrap();
+        }
+        Some(folder)
     }
 
     /// `tl VERB` on this program, from its own folder, with its `# flags:`.

@@ -11,7 +11,9 @@ pub enum Format {
     Npz,
     Npy,
     /// `save` writes this separator. `load` goes by the contents.
-    Table { separator: u8 },
+    Table {
+        separator: u8,
+    },
     Png,
     Jpeg,
     Json,
@@ -56,9 +58,7 @@ impl Format {
                 "leave them out; `.to(dtype)` converts what is loaded",
             ),
             None if ends_in(path, &SPREADSHEETS) => refusal("it is a workbook", "save its sheet as a .csv file"),
-            None => {
-                refusal("its name does not end in a known format", &format!("`load` reads {}", endings(|_| true)))
-            }
+            None => refusal("its name does not end in a known format", &format!("`load` reads {}", endings(|_| true))),
         }
     }
 

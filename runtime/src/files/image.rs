@@ -87,7 +87,8 @@ impl Image {
     fn upright(&self) -> (Vec<usize>, Vec<u8>) {
         let orientation = self.orientation().unwrap_or(1);
         let is_transposed = matches!(orientation, 5..=8);
-        let (is_mirrored, is_upside_down) = (matches!(orientation, 2 | 3 | 7 | 8), matches!(orientation, 3 | 4 | 6 | 7));
+        let (is_mirrored, is_upside_down) =
+            (matches!(orientation, 2 | 3 | 7 | 8), matches!(orientation, 3 | 4 | 6 | 7));
         let (height, width) = if is_transposed { (self.width, self.height) } else { (self.height, self.width) };
         let mut pixels = Vec::with_capacity(height * width * 3);
         for row in 0..height {

@@ -56,7 +56,8 @@ impl Header {
         let stored = StoredType { dtype, shape: field(&text, "shape").and_then(sizes).ok_or_else(wrong)? };
         let order = field(&text, "fortran_order").filter(|rest| rest.starts_with("True") || rest.starts_with("False"));
         let is_column_major = order.ok_or_else(wrong)?.starts_with("True");
-        let needed = stored.byte_count().ok_or_else(|| damaged(&format!("has the impossible shape {:?}", stored.shape)));
+        let needed =
+            stored.byte_count().ok_or_else(|| damaged(&format!("has the impossible shape {:?}", stored.shape)));
         let (needed, found) = (needed? as u64, length.saturating_sub(data_start as u64));
         if found != needed {
             let fault = if found < needed { "is cut short" } else { "is longer than its header says" };

@@ -34,7 +34,8 @@ fn member(
     let name = name.ok_or_else(|| source.error(&format!("`{file_name}` in it is not a NumPy array")))?;
     let (subject, length) = (format!("`{name}`"), entry.size());
     if entry.compression() == CompressionMethod::Stored {
-        let bytes = entry.data_start().and_then(|start| file.slice(start as usize..start.checked_add(length)? as usize));
+        let bytes =
+            entry.data_start().and_then(|start| file.slice(start as usize..start.checked_add(length)? as usize));
         let bytes = bytes.ok_or_else(|| source.damaged(&format!("{subject} is cut short")))?;
         return Ok((name.into(), npy::read(source, &subject, bytes)?));
     }

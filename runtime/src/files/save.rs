@@ -48,12 +48,17 @@ pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
             Format::Table { .. } if !matches!(shape.len(), 1 | 2) => {
                 return refusal(&format!("a table is a 1-d or 2-d tensor, not {type_text}"), "reshape it, or use .npy");
             }
-            Format::Png | Format::Jpeg if *dtype != DType::U8 || !matches!(shape[..], [_, _] | [_, _, None | Some(3)]) => {
+            Format::Png | Format::Jpeg
+                if *dtype != DType::U8 || !matches!(shape[..], [_, _] | [_, _, None | Some(3)]) =>
+            {
                 let help = "`(x.clamp(0, 1) * 255).round().to(u8)` gives bytes; `x.permute(1, 2, 0)` puts colours last";
                 return refusal(&format!("an image is u8[h, w] or u8[h, w, 3], not {type_text}"), help);
             }
             Format::Png | Format::Jpeg if shape.iter().flatten().any(|size| !(1..=longest).contains(size)) => {
-                return refusal(&format!("an image's sides are from 1 to {longest}, and this is {type_text}"), "use .npy");
+                return refusal(
+                    &format!("an image's sides are from 1 to {longest}, and this is {type_text}"),
+                    "use .npy",
+                );
             }
             _ => {}
         }
@@ -133,6 +138,9 @@ mod tests {
         fs::write(&path, "old").unwrap();
         let outcome = replace(&path, |output| output.write_all(&[0; 100_000]).and(Err(ErrorKind::StorageFull.into())));
         assert_eq!(outcome.unwrap_err().kind(), ErrorKind::StorageFull);
-        assert_eq!((fs::read_to_string(&path).unwrap().as_str(), folder.path().read_dir().unwrap().count()), ("old", 1));
+        assert_eq!(
+            (fs::read_to_string(&path).unwrap().as_str(), folder.path().read_dir().unwrap().count()),
+            ("old", 1)
+        );
     }
 }

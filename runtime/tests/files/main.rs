@@ -113,4 +113,3 @@ fn unreadable_files_say_why() {
     }
     assert!(inspect_plain("model.pt").unwrap_err().help.unwrap().contains("save_file"));
 }
-

@@ -9,7 +9,10 @@ fn path_in(folder: &TempDir, name: &str) -> String {
 #[test]
 fn every_dtype_comes_back() {
     let folder = TempDir::new().unwrap();
-    for (dtype, name) in DType::ALL.iter().flat_map(|dtype| ["a.safetensors", "a.npz", "a.npy", "a.csv", "a.tsv"].map(|name| (*dtype, name))) {
+    for (dtype, name) in DType::ALL
+        .iter()
+        .flat_map(|dtype| ["a.safetensors", "a.npz", "a.npy", "a.csv", "a.tsv"].map(|name| (*dtype, name)))
+    {
         let (path, value) = (path_in(&folder, name), tensor(dtype, &[3, 2], 0..6));
         match save(&mut host(), &path, &value) {
             Ok(()) => {

@@ -24,6 +24,7 @@ fn _product(numbers) {
 
 fn print(values: rest, sep: str = " ", end: str = "\n") => _print(values, sep, end)
 fn assert(condition, message=none) => _assert(condition, message)
+fn assert_close(a, b, rtol=1e-4, atol=1e-5) => _assert_close(a, b, rtol, atol)
 fn arg(name: str, default) => _arg(name, default)
 
 fn timeit(f, repeat: int = 10) {
@@ -51,9 +52,15 @@ fn leaves(tree) => _leaves(tree)
 fn tree_map(f, tree, others: rest) => _tree_map(f, tree, others)
 fn devices(tree) => _devices(tree)
 
-fn load(path: str, like=none, columns=none, dtype=none, missing=none) {
-    if [like, columns, dtype, missing] != [none] * 4 { _not_yet("`like`, `columns`, `dtype` or `missing` for `load`") }
-    _load(path)
+fn load(path: str, like=none, columns=none, dtype=none, missing=none) => _load(path, like, columns, dtype, missing)
+fn save(path: str, value) => _save(path, value)
+fn exists(path: str) => _exists(path)
+
+fn utf8(text: str) => _utf8(text)
+
+fn from_utf8(bytes: tensor) {
+    if bytes.dtype != u8 or bytes.ndim > 1 { _needs("u8[n]", bytes, "convert it with `.to(u8).flatten()`") }
+    _from_utf8(bytes)
 }
 
 fn tokenizer(path: str) {

@@ -69,7 +69,8 @@ fn has_number(row: &Row, separator: u8) -> bool {
 /// The row above the data, the first row of data, and all of them.
 fn start(text: &str, separator: u8) -> Result<(Option<Row<'_>>, Row<'_>, Rows<'_>), Fault> {
     // A row such as `NA,NA` or `$5,$6` is data, which must not vanish as a header would.
-    let resembles_data = |row: &Row| row.cells.iter().all(|cell| cell::is_missing(cell) || cell::resembles_number(cell));
+    let resembles_data =
+        |row: &Row| row.cells.iter().all(|cell| cell::is_missing(cell) || cell::resembles_number(cell));
     let (mut rows, mut header, mut first) = (Rows::new(text, separator), None, None);
     loop {
         let from_here = rows.clone();
@@ -96,9 +97,11 @@ fn start(text: &str, separator: u8) -> Result<(Option<Row<'_>>, Row<'_>, Rows<'_
 
 /// The separator that makes numbers of the most text, and then gives their rows one width.
 fn separator(text: &str, usual: u8) -> Result<u8, Fault> {
+    let is_unsplit = |cell: &&str| cell.contains([';', '\t']) && cell::resembles_number(cell);
     let score = |separator: u8| {
         let rows = Rows::new(text, separator).map_while(Result::ok).take(SAMPLE);
-        let rows: Vec<Row> = rows.filter(|row| has_number(row, separator)).collect();
+        let rows: Vec<Row> =
+            rows.filter(|row| has_number(row, separator) && !row.cells.iter().any(is_unsplit)).collect();
         let numbers = rows.iter().flat_map(|row| &row.cells).filter(|cell| cell::number(cell, separator).is_some());
         let is_even = rows.windows(2).all(|pair| pair[0].cells.len() == pair[1].cells.len());
         let is_candidate = separator == usual || rows.iter().any(|row| row.cells.len() > 1);
@@ -114,7 +117,9 @@ fn separator(text: &str, usual: u8) -> Result<u8, Fault> {
 fn comma_or_one_column(text: &str, is_even: bool) -> Result<u8, Fault> {
     let Ok((Some(header), _, body)) = start(text, b';') else { return Ok(b',') };
     let is_one_number = |row: &Row| matches!(row.cells[..], [cell] if cell::number(cell, b';').is_some());
-    if header.cells.iter().any(|name| name.contains(',')) || !body.clone().all(|row| row.is_ok_and(|row| is_one_number(&row))) {
+    if header.cells.iter().any(|name| name.contains(','))
+        || !body.clone().all(|row| row.is_ok_and(|row| is_one_number(&row)))
+    {
         return Ok(b',');
     }
     let mut with_comma = body.map_while(Result::ok).filter(|row| row.cells[0].contains(','));

@@ -66,7 +66,9 @@ impl Layout<'_> {
                 let text = row.cells[column];
                 let bits = self.element(text, dtype, options.missing.as_ref());
                 let bits = bits.and_then(|bits| marks.note(text, self.separator).map(|()| bits));
-                bytes.extend(&bits.map_err(|fault| self.locate(fault, row.number, column))?.to_le_bytes()[..dtype.bytes()]);
+                bytes.extend(
+                    &bits.map_err(|fault| self.locate(fault, row.number, column))?.to_le_bytes()[..dtype.bytes()],
+                );
             }
             height += 1;
         }
@@ -127,7 +129,8 @@ fn not_a_number(text: &str) -> Fault {
     } else {
         "pick the columns that hold numbers with `columns=[...]`, or mend the cell"
     };
-    let reason = if text.is_empty() { "it is empty".to_owned() } else { format!("{} is not a number", cell::shown(text)) };
+    let reason =
+        if text.is_empty() { "it is empty".to_owned() } else { format!("{} is not a number", cell::shown(text)) };
     Fault::new(reason, help)
 }
 
@@ -150,10 +153,12 @@ impl<'a> DecimalMarks<'a> {
             *example = Some(text);
         }
         match (self.with_point, self.with_comma) {
-            (Some(point), Some(comma)) if cell::may_be_grouped(point) || cell::may_be_grouped(comma) => Err(Fault::new(
-                format!("the table has both `{point}` and `{comma}`, so a point or comma may set off thousands"),
-                "save it with one decimal mark and no thousands separators",
-            )),
+            (Some(point), Some(comma)) if cell::may_be_grouped(point) || cell::may_be_grouped(comma) => {
+                Err(Fault::new(
+                    format!("the table has both `{point}` and `{comma}`, so a point or comma may set off thousands"),
+                    "save it with one decimal mark and no thousands separators",
+                ))
+            }
             _ => Ok(()),
         }
     }

@@ -1,0 +1,43 @@
+//! Between text and tensors: by a tokenizer, or as UTF-8.
+
+use std::rc::Rc;
+
+use tl_kernels::DType;
+use tl_runtime::files::Tokenizer;
+use tl_runtime::host::{HostOp, Kind, Literal};
+
+use crate::ir::{Size, Type};
+use crate::library::{Context, Result, Value};
+
+pub(super) fn open_tokenizer(cx: &mut Context, [path]: &[Value; 1]) -> Result<Value> {
+    let path = cx.expect_constant_str(path, "the path of a tokenizer")?;
+    Ok(Value::Tokenizer(Rc::new(Tokenizer::open(&path).map_err(|error| cx.host_error(error))?)))
+}
+
+pub(super) fn encode(cx: &mut Context, operands: &[Value; 2]) -> Result<Value> {
+    let [Value::Tokenizer(tokenizer), text] = operands else { return Err(cx.inapplicable(operands)) };
+    Ok(vector(cx, HostOp::Encode((**tokenizer).clone()), text, DType::I64))
+}
+
+pub(super) fn decode(cx: &mut Context, operands: &[Value; 2]) -> Result<Value> {
+    let [Value::Tokenizer(tokenizer), ids @ Value::Tensor(_)] = operands else { return Err(cx.inapplicable(operands)) };
+    Ok(cx.emit_host(HostOp::Decode((**tokenizer).clone()), std::slice::from_ref(ids), Kind::Str))
+}
+
+pub(super) fn utf8(cx: &mut Context, [text]: &[Value; 1]) -> Result<Value> {
+    let Value::Str(text) = text else { return Ok(vector(cx, HostOp::Utf8, text, DType::U8)) };
+    let literal = Literal { dtype: DType::U8, shape: vec![text.len()], bytes: text.clone().into() };
+    let shape = vec![Size::from(text.len() as i64)];
+    Ok(Value::Tensor(cx.made_by_host(HostOp::Literal(literal), &[], Vec::new(), DType::U8, shape)))
+}
+
+pub(super) fn from_utf8(cx: &mut Context, bytes: &[Value; 1]) -> Result<Value> {
+    Ok(cx.emit_host(HostOp::FromUtf8, bytes, Kind::Str))
+}
+
+/// The 1-d tensor that `op` makes of `text`. Its length is known only when the program runs.
+fn vector(cx: &mut Context, op: HostOp, text: &Value, dtype: DType) -> Value {
+    let count = cx.builder.values.add(Type::INT);
+    cx.mark_as_size(count, None);
+    Value::Tensor(cx.made_by_host(op, std::slice::from_ref(text), vec![count], dtype, vec![count.into()]))
+}
