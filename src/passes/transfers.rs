@@ -120,12 +120,13 @@ impl Scheduler<'_> {
 
     /// Why the host has to wait before `instruction`.
     fn cause(&self, instruction: &Instruction) -> &'static str {
-        let reads_tensor = |value: &Value| self.values.is_tensor(*value) && self.awaited.contains(value);
+        let is_awaited_bool = |value: &Value| self.values[*value].ty == Type::BOOL && self.awaited.contains(value);
         match instruction.op {
             Op::Host(HostOp::Print) => "print",
             Op::Host(HostOp::Save(_)) => "save",
             Op::If | Op::While | Op::Host(HostOp::Require(_) | HostOp::AssertClose(_)) => "condition",
-            Op::Copy if reads_tensor(&instruction.operands[0]) => "copy",
+            Op::Yield if instruction.operands.first().is_some_and(is_awaited_bool) => "condition",
+            Op::Copy => "copy",
             _ if self.put_off.iter().any(|work| work.op == Op::Host(HostOp::Item)) => "item",
             _ => "cpu operation",
         }
