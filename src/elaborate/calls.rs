@@ -173,7 +173,7 @@ impl Evaluator<'_> {
         if let (Some(operation), false) = (closure.operation, self.frame.is_library) {
             self.cx.site.operation = operation;
         }
-        let is_library = closure.operation.is_some();
+        let is_library = self.sources.is_library(closure.function.span.file);
         let frame = Frame { is_library, calls: self.frame.calls + 1, result_home: closure.home, ..Frame::default() };
         let caller = std::mem::replace(&mut self.frame, frame);
         let route = self.loop_memory.route_through(call.span);

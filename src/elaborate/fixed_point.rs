@@ -193,7 +193,7 @@ impl Evaluator<'_> {
                 Err(_) if trial.error.is_some() || matches!(initial, Value::Conflict(_)) => {}
                 Err(clash) => {
                     let paths = ["before the loop", "after a trip"];
-                    *initial = clash.into_conflict(&self.cx, &variable.name, paths, 0);
+                    *initial = clash.into_conflict(&self.cx, &variable.name, paths, start.checkpoint.values);
                     (*widened, has_widened) = (Widened::Same, true);
                 }
             }
@@ -238,7 +238,10 @@ impl Evaluator<'_> {
         let has_returned = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Return as i64))?;
         let (widened, returned) = match Widened::leaving(returned, start) {
             Ok(widened) => (widened, returned.clone()),
-            Err(clash) => (Widened::Same, clash.into_conflict(&self.cx, "", ["on one trip", "on another"], 0)),
+            Err(clash) => (
+                Widened::Same,
+                clash.into_conflict(&self.cx, "", ["on one trip", "on another"], start.checkpoint.values),
+            ),
         };
         Ok(Some((
             Widened::Parts(vec![Widened::Scalar(Kind::Bool), widened]),

@@ -12,6 +12,7 @@ use crate::source::Span;
 use crate::syntax::tree::{Block, Comprehension, Expr, ExprKind, Pattern};
 
 const MOST_UNROLLED_TRIPS: i64 = 4096;
+const WHAT_IS_UNROLLED: &str = "only a `for` over a list, or over a constant `range` of up to 4,096 trips, is unrolled";
 
 /// A `for` whose sequence has been evaluated.
 pub struct For<'a> {
@@ -36,11 +37,12 @@ impl Evaluator<'_> {
             let header = Header::For { looping, trips, can_unroll };
             match this.real_loop(&Loop { header, span: span.to_start_of(looping.body.span), scope }) {
                 Err(Stop::Error(error)) if matches!(error.cause, Cause::NeedsConstant(value) if value >= start.checkpoint.values) => {
-                    if !can_unroll {
-                        return Err(error.note("only a `for` over a list, or over a constant `range` of up to 4,096 trips, is unrolled").because(Cause::Program).into());
-                    }
-                    this.roll_back(&start);
-                    this.unroll(looping, scope)
+                    if can_unroll {
+ this.roll_back(&start);
+ return this.unroll(looping, scope);
+}
+// A loop around this one may yet be unrolled, and then the error comes here again.
+Err(if this.frame.trial.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
                 }
                 result => result,
             }

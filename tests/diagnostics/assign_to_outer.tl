@@ -1,0 +1,3 @@
+let count = 0
+fn bump() { count += 1 }
+bump()

@@ -1,0 +1,2 @@
+fn forever(x) => forever(x + 1)
+print(forever(ones(1)))

@@ -1,0 +1,2 @@
+let sum = 0
+print(sum(ones(3)))

@@ -1,0 +1,2 @@
+let x = ones(3)
+x.clamp_(min=0)

@@ -1,0 +1,1 @@
+print(_kind(1))

@@ -1,0 +1,3 @@
+let best = none
+for row in ones(3, 2) { best = row }
+print(best)

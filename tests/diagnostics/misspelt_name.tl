@@ -1,0 +1,2 @@
+let weights = ones(3)
+print(wieghts.sum())

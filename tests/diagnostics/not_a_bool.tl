@@ -1,0 +1,2 @@
+let steps = 3
+if steps { print(steps) }

@@ -1,0 +1,1 @@
+print(ones(3, 3).cdist(ones(3, 3)))

@@ -1,0 +1,1 @@
+print(ones(3).sum(0, keepdim=True))

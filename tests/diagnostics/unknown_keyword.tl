@@ -1,0 +1,1 @@
+print(ones(2, 3).sum(dims=1))

@@ -1,0 +1,2 @@
+fn f(x: Tensor) => x
+print(f(ones(1)))

@@ -1,0 +1,3 @@
+let model = {w: ones(2)}
+model.cuda()
+print(model.device)

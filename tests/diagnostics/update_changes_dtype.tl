@@ -1,0 +1,3 @@
+let counts = arange(3)
+counts /= 2
+print(counts)
