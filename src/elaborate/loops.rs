@@ -7,7 +7,7 @@ use super::fixed_point::{Header, Loop};
 use super::flow::{Evaluated, Jump, Stop};
 use super::scope::Scope;
 use crate::ir::Size;
-use crate::library::{Cause, Home, Result, Sequence, Value};
+use crate::library::{Cause, Error, Home, Result, Sequence, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Comprehension, Expr, ExprKind, Pattern};
 
@@ -34,15 +34,18 @@ impl Evaluator<'_> {
             let constant_trips = trips.as_constant().filter(|_| looping.sequence.has_range());
             let can_unroll = constant_trips.is_some_and(|trips| trips <= MOST_UNROLLED_TRIPS);
             let (trips, start) = (this.cx.int(&trips), this.mark());
+            let first_inner = start.checkpoint.values;
             let header = Header::For { looping, trips, can_unroll };
-            match this.real_loop(&Loop { header, span: span.to_start_of(looping.body.span), scope }) {
-                Err(Stop::Error(error)) if matches!(error.cause, Cause::NeedsConstant(value) if value >= start.checkpoint.values) => {
+            let is_due_to_loop =
+                |error: &Error| matches!(error.cause, Cause::NeedsConstant(value) if value >= first_inner);
+            match this.real_loop(&Loop { header, span: head(span, looping.body), scope }) {
+                Err(Stop::Error(error)) if is_due_to_loop(&error) => {
                     if can_unroll {
- this.roll_back(&start);
- return this.unroll(looping, scope);
-}
-// A loop around this one may yet be unrolled, and then the error comes here again.
-Err(if this.frame.trial.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
+                        this.roll_back(&start);
+                        return this.unroll(looping, scope);
+                    }
+                    // A loop around this one may yet be unrolled, and then the error comes here again.
+                    Err(if this.frame.trial.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
                 }
                 result => result,
             }
@@ -52,7 +55,7 @@ Err(if this.frame.trial.is_some() { error } else { error.note(WHAT_IS_UNROLLED) 
     pub(super) fn while_loop(&mut self, condition: &Expr, body: &Block, span: Span, scope: &Rc<Scope>) -> Evaluated {
         let holds = self.loop_condition(condition, scope)?;
         let header = Header::While { condition, holds, body };
-        self.in_loop(span, |this| this.real_loop(&Loop { header, span: span.to_start_of(body.span), scope }))
+        self.in_loop(span, |this| this.real_loop(&Loop { header, span: head(span, body), scope }))
     }
 
     pub(super) fn loop_condition(&mut self, condition: &Expr, scope: &Rc<Scope>) -> Result<Value> {
@@ -119,9 +122,7 @@ impl Header<'_> {
     }
 }
 
-impl Span {
-    /// The head of a statement whose block is `body`, which is all that an error needs to underline.
-    pub(super) fn to_start_of(self, body: Span) -> Span {
-        Span { end: body.start + 1, ..self }
-    }
+/// What stands before a loop's body, which is all that an error needs to underline.
+fn head(statement: Span, body: &Block) -> Span {
+    Span { end: body.span.start + 1, ..statement }
 }

@@ -58,8 +58,8 @@ impl Widened {
             return Ok(());
         }
         if let Some(pairs) = first.paired_with(second) {
-            let parts = self.parts(pairs.len()).iter_mut().zip(pairs).enumerate();
-            return parts.into_iter().try_for_each(|(position, (part, (a, b)))| {
+            let parts = self.parts(pairs.len()).iter_mut().zip(pairs);
+            return parts.enumerate().try_for_each(|(position, (part, (a, b)))| {
                 part.widen(a, b, start).map_err(|clash| clash.inside(first, position))
             });
         }

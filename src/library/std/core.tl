@@ -6,6 +6,9 @@ fn _is_tensor(value) => _kind(value) == "tensor"
 fn _is_float(dtype) => dtype in [f32, f64, f16, bf16]
 fn _is_half(dtype) => dtype in [f16, bf16]
 
+# `x` as a `dtype=` argument asks, which may be `none`.
+fn _as(x, dtype) => _cast(x, _or(dtype, x.dtype))
+
 # Halves are computed in f32.
 fn _widened(x) => if _is_half(x.dtype) { _cast(x, f32) } else { x }
 

@@ -1,22 +1,22 @@
 # Layers. Each is elementwise work and reductions over the same dimensions, so that it fuses into one kernel.
 
-fn softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_cast(input, _or(dtype, input.dtype)), fn(x) {
+fn softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_as(input, dtype), fn(x) {
     let powers = exp(x - _reduce("max", x, dim, true))
     powers / _reduce("sum", powers, dim, true)
 })
 
-fn log_softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_cast(input, _or(dtype, input.dtype)), fn(x) {
+fn log_softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_as(input, dtype), fn(x) {
     let shifted = x - _reduce("max", x, dim, true)
     shifted - log(_reduce("sum", exp(shifted), dim, true))
 })
 
 fn layer_norm(input: tensor, normalized_shape: list, weight: tensor = none, bias: tensor = none, eps: float = 1e-5) {
-    let rank = len(normalized_shape)
-    if rank == 0 { _needs("at least one size to normalize over", normalized_shape) }
-    _require(input.shape[-rank:] == normalized_shape, "needs a shape that ends in {}, but got {}", [normalized_shape, input.shape])
+    let sizes, rank = normalized_shape, len(normalized_shape)
+    if rank == 0 { _needs("at least one size to normalize over", sizes) }
+    _require(input.shape[-rank:] == sizes, "needs a shape that ends in {}, but got {}", [sizes, input.shape])
     for name, part in [["weight", weight], ["bias", bias]] {
         if part == none { continue }
-        _require(part.shape == normalized_shape, "needs a {} of shape {}, but got {}", [name, normalized_shape, part.shape])
+        _require(part.shape == sizes, "needs a {} of shape {}, but got {}", [name, sizes, part.shape])
         if part.dtype != input.dtype and not (part.dtype == f32 and _is_half(input.dtype)) {
             _needs(f"a {name} of dtype {input.dtype}", part)
         }

@@ -1,7 +1,7 @@
 # Functions that make tensors.
 
 fn tensor(data, dtype: dtype = none, device: device = none) => @on(device) {
-    if _is_tensor(data) { _cast(data, _or(dtype, data.dtype)) } else { _tensor(data, dtype) }
+    if _is_tensor(data) { _as(data, dtype) } else { _tensor(data, dtype) }
 }
 
 fn zeros(size: sizes, dtype: dtype = none, device: device = none) => full(size, 0.0, dtype, device)
@@ -41,11 +41,12 @@ fn arange(start=none, end=none, step=1, dtype: dtype = none, device: device = no
 
 # Each half counts from its own end, so that both ends are exact.
 fn linspace(start, end, steps: int, dtype: dtype = none, device: device = none) => @on(device) {
-    let start, end = [if _is_float(_or(dtype, f32)) { float(bound) } else { float(int(bound)) } for bound in [start, end]]
+    let dtype = _or(dtype, f32)
+    let start, end = [float(if _is_float(dtype) { bound } else { int(bound) }) for bound in [start, end]]
     let step = (end - start) / maximum(steps - 1, 1)
     let positions = _cast(_iota([steps], 0), f64)
     let exact = where(positions < (steps + 1) // 2, start + step * positions, end - step * (steps - 1 - positions))
-    _cast(exact, _or(dtype, f32))
+    _cast(exact, dtype)
 }
 
 fn eye(n: int, m: int = none, dtype: dtype = none, device: device = none) => @on(device) {

@@ -16,7 +16,7 @@ fn sum(input, dim=none, keepdim: bool = false, dtype: dtype = none) {
     if _is_tensor(input) { return _accumulated("sum", input, dim, keepdim, dtype) }
     if dim != none or dtype != none or not _is(keepdim, false) { _needs("a tensor for its options to apply to", input) }
     let total = 0
-    for item in input { total = if _is(total, 0) and _is_tensor(item) and item.dtype != bool { item } else { total + item } }
+    for item in input { total = total + item }
     total
 }
 
@@ -26,7 +26,7 @@ fn prod(input: tensor, dim: int = none, keepdim: bool = false, dtype: dtype = no
 
 fn mean(input: tensor, dim=none, keepdim: bool = false, dtype: dtype = none) {
     let dims = _reduced(input, dim)
-    _on_floats(_cast(input, _or(dtype, input.dtype)), fn(x) => _reduce("sum", x, dims, keepdim) / _count(x, dims))
+    _on_floats(_as(input, dtype), fn(x) => _reduce("sum", x, dims, keepdim) / _count(x, dims))
 }
 
 fn var(input: tensor, dim=none, unbiased: bool = none, keepdim: bool = false, correction: float = none) {
@@ -48,7 +48,8 @@ fn _variance(x, dim, unbiased, keepdim, correction) {
 # The least or greatest element, or its position, of which there must be one.
 fn _extreme(operation, input, dim, keepdim) {
     let dims = _reduced(input, dim)
-    _require(_count(input, dims) > 0, "has nothing to choose from in the dimensions {} of the shape {}", [dims, input.shape])
+    let has_elements = _count(input, dims) > 0
+    _require(has_elements, "has nothing to choose from in the dimensions {} of the shape {}", [dims, input.shape])
     _reduce(operation, input, dims, keepdim)
 }
 

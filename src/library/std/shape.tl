@@ -1,6 +1,9 @@
 # Shapes, views, and joining tensors.
 
-fn size(input: tensor, dim: int = none) => if dim == none { input.shape } else { input.shape[_dimension(dim, input.ndim)] }
+fn size(input: tensor, dim: int = none) {
+    if dim == none { input.shape } else { input.shape[_dimension(dim, input.ndim)] }
+}
+
 fn numel(input: tensor) => _product(input.shape)
 
 fn reshape(input: tensor, shape: sizes) => _reshape(input, shape)
@@ -61,9 +64,9 @@ fn _along(input, axis, length, coordinate, added=[]) {
 fn narrow(input: tensor, dim: int, start: int, length: int) {
     let axis = _dimension(dim, input.ndim)
     let size = input.shape[axis]
-    let first = where(start < 0, start + size, start)
-    let first = if _is(start >= 0, true) { start } else { first }
-    _require((first >= 0) & (length >= 0) & (first + length <= size), "cannot take {} from {} on among {}", [length, start, size])
+    let first = if start < 0 { start + size } else { start }
+    let fits = (first >= 0) & (length >= 0) & (first + length <= size)
+    _require(fits, "cannot take {} from {} on among {}", [length, start, size])
     _along(input, axis, length, [first, [axis, 1]])
 }
 
@@ -81,7 +84,8 @@ fn cat(tensors: list, dim: int = 0) => _cat(tensors, dim)
 fn stack(tensors: list, dim: int = 0) => @on(tensors) {
     for part in tensors {
         if not _is_tensor(part) { _needs("tensors", part, "`tensor(...)` makes a tensor of numbers") }
-        _require(part.shape == tensors[0].shape, "needs tensors of one shape, but got {} and {}", [tensors[0].shape, part.shape])
+        let shape = tensors[0].shape
+        _require(part.shape == shape, "needs tensors of one shape, but got {} and {}", [shape, part.shape])
     }
     _cat([unsqueeze(part, dim) for part in tensors], dim)
 }

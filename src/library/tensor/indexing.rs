@@ -5,7 +5,7 @@ use tl_runtime::host::HostOp;
 
 use crate::ir::{Coordinate, Op, Pick, Size, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
-use crate::library::{Context, Error, Key, Result, Tensor, Value};
+use crate::library::{Context, Key, Result, Tensor, Value};
 
 pub const INTRINSICS: &[Intrinsic] = intrinsics![gather];
 
@@ -118,12 +118,11 @@ impl Context {
             Value::Tensor(tensor) => tensor.clone(),
             _ => self.tensor_of(indices, indices.leaves().next().is_none().then_some(DType::I64))?,
         };
-        let refusal: Error = match tensor.dtype {
+        Err(match tensor.dtype {
             DType::I32 | DType::I64 => return Ok(tensor),
             DType::Bool => self.not_yet("indexing with a bool mask").help("`where` and `masked_fill` take masks"),
             _ => self.mismatch("an index", "i64 or i32", &Value::Tensor(tensor)).help("convert it with `.long()`"),
-        };
-        Err(refusal)
+        })
     }
 
     /// `tensor[keys]`
