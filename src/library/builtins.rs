@@ -24,8 +24,19 @@ macro_rules! files {
     };
 }
 
-const FILES: &[LibraryFile] =
-    files!["core", "make", "convert", "each_element", "reduce", "shape", "index", "products", "layers"];
+const FILES: &[LibraryFile] = files![
+    "core",
+    "make",
+    "convert",
+    "each_element",
+    "reduce",
+    "shape",
+    "rearrange",
+    "index",
+    "random",
+    "products",
+    "layers"
+];
 
 const INTRINSICS: &[&[Intrinsic]] = &[
     super::closeness::INTRINSICS,
@@ -39,6 +50,7 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::tensor::indexing::INTRINSICS,
     super::tensor::make::INTRINSICS,
     super::tensor::products::INTRINSICS,
+    super::tensor::random::INTRINSICS,
     super::tensor::reduce::INTRINSICS,
     super::tensor::views::INTRINSICS,
     super::text::INTRINSICS,
@@ -48,12 +60,12 @@ const INTRINSICS: &[&[Intrinsic]] = &[
 
 /// The functions of the language that are not built yet.
 const TO_COME: &str = "
-    rand randn randint randperm rand_like randn_like seed
+    randperm
     norm logsumexp cumsum cumprod equal allclose
-    split chunk flip roll repeat repeat_interleave pad tril triu diagonal diag meshgrid
-    gather index_select scatter scatter_add index_add bincount one_hot topk sort argsort nonzero
+    split chunk roll repeat repeat_interleave diagonal diag meshgrid
+    index_select scatter scatter_add index_add bincount topk sort argsort nonzero
     einsum outer cdist conv1d conv2d conv_transpose2d scaled_dot_product_attention
-    rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate dropout multinomial
+    rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate multinomial
     cross_entropy nll_loss mse_loss l1_loss binary_cross_entropy_with_logits
     grad value_and_grad batches progress
 ";

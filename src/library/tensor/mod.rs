@@ -5,5 +5,6 @@ pub(super) mod indexing;
 pub(super) mod make;
 pub(super) mod products;
 mod promotion;
+pub(super) mod random;
 pub(super) mod reduce;
 pub(super) mod views;

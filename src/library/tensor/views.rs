@@ -6,7 +6,7 @@ use crate::ir::{Coordinate, Op, Size, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![dimension, reshape, permute, expand, window];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![dimension, reshape, permute, expand, window, update];
 
 impl Context {
     pub(super) fn view(&mut self, tensor: &Tensor, window: Window, shape: Vec<Size>) -> Result<Tensor> {
@@ -61,6 +61,21 @@ impl Context {
         let mut window = Window(vec![Coordinate::fixed(Size::ZERO); tensor.rank()]);
         dimensions.iter().zip(axes).for_each(|(&dimension, axis)| window.0[dimension] = Coordinate::along(axis));
         self.view(tensor, window, shape)
+    }
+
+    /// The window with these coordinates, for a view with `rank` axes.
+    fn expect_window(&mut self, coordinates: &Value, rank: usize) -> Result<Window> {
+        let mut window = Window(Vec::new());
+        for coordinate in self.expect_list(coordinates)?.iter() {
+            let terms = self.expect_list(coordinate)?;
+            let mut coordinate = Coordinate::fixed(self.expect_int(&terms[0], "an offset")?);
+            for term in &terms[1..] {
+                let term = self.expect_list(term)?;
+                coordinate.steps.push((self.expect_dimension(&term[0], rank)?, self.expect_int(&term[1], "a step")?));
+            }
+            window.0.push(coordinate);
+        }
+        Ok(window)
     }
 
     /// Checks that sizes whose product is `given` can hold `count` elements, and gives the size that -1 stands for.
@@ -137,16 +152,14 @@ fn expand(cx: &mut Context, [tensor, shape]: &[Value; 2]) -> Result<Value> {
 /// coordinate `[offset, [axis, step], ...]`.
 fn window(cx: &mut Context, [tensor, shape, coordinates]: &[Value; 3]) -> Result<Value> {
     let (tensor, shape) = (cx.expect_tensor(tensor)?, cx.expect_shape(shape)?);
-    let mut window = Window(Vec::new());
-    for coordinate in cx.expect_list(coordinates)?.iter() {
-        let terms = cx.expect_list(coordinate)?;
-        let mut coordinate = Coordinate::fixed(cx.expect_int(&terms[0], "an offset")?);
-        for term in &terms[1..] {
-            let term = cx.expect_list(term)?;
-            coordinate.steps.push((cx.expect_dimension(&term[0], shape.len())?, cx.expect_int(&term[1], "a step")?));
-        }
-        window.0.push(coordinate);
-    }
+    let window = cx.expect_window(coordinates, shape.len())?;
     let view = cx.view(&tensor, window, shape)?;
     Ok(Value::Tensor(cx.unchanged(&view)))
+}
+
+/// `target` with `part`, of the same dtype, in place of what such a window shows. It must show no element twice.
+fn update(cx: &mut Context, [target, coordinates, part]: &[Value; 3]) -> Result<Value> {
+    let (whole, rank) = (cx.expect_tensor(target)?, cx.expect_tensor(part)?.rank());
+    let window = cx.expect_window(coordinates, rank)?;
+    cx.emit(Op::Update(window), &[target.clone(), part.clone()], whole.dtype, whole.shape.clone()).map(Value::Tensor)
 }

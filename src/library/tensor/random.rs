@@ -1,0 +1,26 @@
+//! The random generator.
+
+use tl_kernels::DType;
+use tl_runtime::host::{HostOp, Kind};
+
+use crate::ir::{Op, Type};
+use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::{Context, Result, Value};
+
+pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, random_bits];
+
+/// Its argument is an int.
+fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
+    let operands = cx.operands(operands);
+    cx.push(Op::Host(HostOp::Seed), operands, Vec::new());
+    cx.effects += 1;
+    Ok(Value::None)
+}
+
+/// An i32 tensor of the first words of the generator's next call.
+fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
+    let shape = cx.expect_shape(shape)?;
+    let draw = [Type::INT; 2].map(|int| cx.builder.values.add(int));
+    cx.push(Op::Host(HostOp::NextDraw), Vec::new(), draw.to_vec());
+    cx.emit(Op::RandomBits, &draw.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape).map(Value::Tensor)
+}
