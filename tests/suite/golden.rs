@@ -23,7 +23,8 @@ fn diagnostic(case: &Case) -> Result<(), Failed> {
     let result = outcome(&mut case.command(Backend::Cpu, "run"));
     assert_eq!((result.status, result.stdout.as_str()), (Some(1), ""), "{}", result.stderr);
     assert!(!result.stderr.contains("internal error"), "{}", result.stderr);
-    compare(&case.path.with_extension("stderr"), &result.stderr)
+    // Some messages name the working folder.
+    compare(&case.path.with_extension("stderr"), &result.stderr.replace(root().to_str().unwrap(), "..."))
 }
 
 fn compare(golden: &Path, found: &str) -> Result<(), Failed> {

@@ -64,13 +64,14 @@ fn decode_png(bytes: &[u8]) -> Result<Image, Box<dyn Error>> {
 }
 
 fn decode_jpeg(bytes: &[u8]) -> Result<Image, Box<dyn Error>> {
-    // Unless it is strict, the decoder paints what is missing grey.
-    let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(ColorSpace::RGB);
+    let options = DecoderOptions::default().set_strict_mode(false).jpeg_set_out_colorspace(ColorSpace::RGB);
     let options = options.set_max_width(LONGEST_JPEG_SIDE).set_max_height(LONGEST_JPEG_SIDE);
     let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), options);
     decoder.decode_headers()?;
     let (width, height) = decoder.dimensions().ok_or("it has no size")?;
     check_size(width, height)?;
+    // Stray bytes between the headers do no harm, but from here on a lenient decoder would paint what is missing grey.
+    decoder.set_options(options.set_strict_mode(true));
     let samples = decoder.decode()?;
     let channels = samples.len().checked_div(width * height).filter(|count| *count > 0).ok_or("it has no pixels")?;
     Ok(Image { height, width, channels, samples, exif: decoder.exif().cloned() })

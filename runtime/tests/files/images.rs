@@ -40,6 +40,15 @@ fn an_image_is_turned_upright() {
 }
 
 #[test]
+fn a_jpeg_may_have_stray_bytes_between_its_headers() {
+    let mut bytes = Vec::new();
+    jpeg_encoder::Encoder::new(&mut bytes, 100).encode(&[200], 1, 1, jpeg_encoder::ColorType::Luma).unwrap();
+    let tables = bytes.windows(2).position(|marker| marker == [0xff, 0xdb]).unwrap();
+    bytes.splice(tables..tables, [0; 5]);
+    assert_reads("a.jpg", bytes, &TableOptions::default(), "[[[200, 200, 200]]]");
+}
+
+#[test]
 fn a_header_cannot_claim_gigabytes() {
     let mut bytes = Vec::new();
     Encoder::new(&mut bytes, 100_000, 100_000).write_header().unwrap();

@@ -84,6 +84,12 @@ fn columns_are_picked_by_name_from_among_text() {
 }
 
 #[test]
+fn a_row_of_totals_is_not_taken_for_data() {
+    assert_reads("a.csv", "k,x\na,1\nb,2\nTotal,3\n", &with_columns(&["x"]), "row 4, column 1: `Total` adds up");
+    assert_reads("a.csv", "k,x\na,1\nb,2\ntotal,2\n", &with_columns(&["x"]), "[[1.0], [2.0], [2.0]]");
+}
+
+#[test]
 fn missing_values_are_filled_and_integers_are_exact() {
     let options = |dtype, missing| TableOptions { columns: None, dtype: Some(dtype), missing };
     let nan = || Some(Constant::Float(f64::NAN));

@@ -31,6 +31,11 @@ pub(super) fn is_missing(cell: &str) -> bool {
     ["", "NA", "N/A", "#N/A", "null"].iter().any(|mark| mark.eq_ignore_ascii_case(cell))
 }
 
+pub(super) fn says_total(cell: &str) -> bool {
+    let labels = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"];
+    labels.iter().any(|label| label.eq_ignore_ascii_case(cell.trim_end_matches(':')))
+}
+
 /// Whether it was meant as a number, though it may not be one: `$5`, `1.234,5`.
 pub(super) fn resembles_number(cell: &str) -> bool {
     cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic)

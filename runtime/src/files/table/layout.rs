@@ -10,8 +10,7 @@ const SAMPLE: usize = 200;
 
 pub(super) struct Layout<'a> {
     pub separator: u8,
-    /// Empty if there is no header.
-    pub names: Vec<&'a str>,
+    pub header: Option<Row<'a>>,
     /// The rows of data.
     pub body: Rows<'a>,
     /// All but the empty, unnamed columns at the sides. Every row has these.
@@ -45,7 +44,7 @@ impl<'a> Layout<'a> {
             None if allows_gaps => (start, end) = (0, shortest.0),
             None => {}
         }
-        Ok(Self { separator, names: header.map_or_else(Vec::new, |header| header.cells), body, columns: start..end })
+        Ok(Self { separator, header, body, columns: start..end })
     }
 }
 
@@ -89,7 +88,12 @@ fn start(text: &str, separator: u8) -> Result<(Option<Row<'_>>, Row<'_>, Rows<'_
         (None, Some(last)) => {
             let column = first_used(&last);
             let reason = format!("{} is not a number, and no row has one", cell::shown(last.cells[column]));
-            Err(Fault::at(last.number, column, reason, "put commas, semicolons or tabs between plain numbers"))
+            Err(Fault::at(
+                last.number,
+                column,
+                reason,
+                "a table needs plain numbers, between commas, semicolons or tabs",
+            ))
         }
         (None, None) => Err(Fault::at(1, 0, "the table is empty", "a table needs a row of numbers")),
     }

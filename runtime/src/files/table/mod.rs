@@ -11,7 +11,7 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 use tl_kernels::DType;
 
 use self::layout::Layout;
-use self::rows::StrayQuote;
+use self::rows::{Row, StrayQuote};
 use super::{Item, Source, StoredType};
 use crate::host::{Constant, HostError, HostTensor, HostValue, element_bits};
 
@@ -59,7 +59,7 @@ impl Layout<'_> {
             Some(names) => names.iter().map(|name| self.column_named(name)).collect::<Result<_, _>>()?,
             None => self.columns.clone().collect(),
         };
-        let (mut bytes, mut height, mut marks) = (Vec::new(), 0, DecimalMarks::default());
+        let (mut bytes, mut height, mut last, mut marks) = (Vec::new(), 0, None, DecimalMarks::default());
         for row in self.body.clone() {
             let row = row?;
             for &column in &columns {
@@ -70,8 +70,9 @@ impl Layout<'_> {
                     &bits.map_err(|fault| self.locate(fault, row.number, column))?.to_le_bytes()[..dtype.bytes()],
                 );
             }
-            height += 1;
+            (height, last) = (height + 1, Some(row));
         }
+        last.map_or(Ok(()), |last| self.check_for_totals(&last, &columns))?;
         Ok(Item::ready(StoredType { dtype, shape: vec![height, columns.len()] }, bytes.into()))
     }
 
@@ -80,25 +81,41 @@ impl Layout<'_> {
             cell::unquoted(name).replace("\"\"", "\"").to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
         };
         let wanted = plain(name);
-        let named = |column: &usize| self.names.get(*column).is_some_and(|name| plain(name) == wanted);
-        match self.columns.clone().filter(named).collect::<Vec<_>>()[..] {
+        let Some(header) = &self.header else {
+            let help = "leave out `columns`, and pick them by position: `table[:, [0, 2]]`";
+            return Err(Fault::new(format!("it has no header, so no column is named `{name}`"), help));
+        };
+        match self.columns.clone().filter(|&column| plain(header.cells[column]) == wanted).collect::<Vec<_>>()[..] {
             [column] => Ok(column),
             [first, second, ..] => {
                 let reason = format!("columns {} and {} are both named `{name}`", first + 1, second + 1);
                 Err(Fault::new(reason, "rename one of them"))
             }
-            [] if self.names.is_empty() => {
-                let help = "leave out `columns`, and pick them by position: `table[:, [0, 2]]`";
-                Err(Fault::new(format!("it has no header, so no column is named `{name}`"), help))
-            }
             [] => {
                 const MOST_SHOWN: usize = 30;
-                let names = self.names[self.columns.clone()].iter().take(MOST_SHOWN).map(|name| cell::shown(name));
+                let names = header.cells[self.columns.clone()].iter().take(MOST_SHOWN).map(|name| cell::shown(name));
+                let (row, names) = (header.number, names.collect::<Vec<_>>().join(", "));
                 let rest = if self.columns.len() > MOST_SHOWN { ", ..." } else { "" };
-                let help = format!("the header has {}{rest}", names.collect::<Vec<_>>().join(", "));
+                let help = format!("the header is the last row above the numbers, row {row}: {names}{rest}");
                 Err(Fault::new(format!("no column is named `{name}`"), help))
             }
         }
+    }
+
+    /// Refuses a last row that is labelled as a total and is one. With `columns`, its label would go unseen.
+    fn check_for_totals(&self, last: &Row, columns: &[usize]) -> Result<(), Fault> {
+        let Some(label) = last.cells.iter().position(|cell| cell::says_total(cell)) else { return Ok(()) };
+        let number = |row: &Row, column: usize| cell::number(row.cells[column], self.separator)?.as_float();
+        let is_sum = |&column: &usize| {
+            let above = self.body.clone().map_while(Result::ok).filter(|row| row.number < last.number);
+            let sum = above.filter_map(|row| number(&row, column)).reduce(|sum, number| sum + number);
+            sum.zip(number(last, column)).is_some_and(|(sum, total)| (sum - total).abs() <= 1e-3 * total.abs())
+        };
+        if !columns.iter().any(is_sum) {
+            return Ok(());
+        }
+        let reason = format!("{} adds up the rows above it, so it may not be data", cell::shown(last.cells[label]));
+        Err(Fault::at(last.number, label, reason, "take the row out; or, if it is data, give it another label"))
     }
 
     fn element(&self, text: &str, dtype: DType, missing: Option<&Constant>) -> Result<u64, Fault> {
@@ -113,7 +130,7 @@ impl Layout<'_> {
     }
 
     fn locate(&self, fault: Fault, row: usize, column: usize) -> Fault {
-        let name = self.names.get(column).filter(|name| !name.is_empty());
+        let name = self.header.as_ref().map(|header| header.cells[column]).filter(|name| !name.is_empty());
         let name = name.map(|name| format!(" ({})", cell::shown(name))).unwrap_or_default();
         Fault { reason: format!("row {row}, column {}{name}: {}", column + 1, fault.reason), ..fault }
     }

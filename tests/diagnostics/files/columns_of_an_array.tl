@@ -1,0 +1,1 @@
+print(load("table.npy", columns=["a"]))

@@ -1,0 +1,1 @@
+let w = load("cut_short.safetensors")

@@ -1,0 +1,2 @@
+print("started")
+let x = load("absent" + ".npy")

@@ -1,0 +1,1 @@
+let weights = load("pytorch_model.bin")

@@ -1,0 +1,2 @@
+let step = int(ones(1).sum())
+print(load(f"step{step}.npy"))

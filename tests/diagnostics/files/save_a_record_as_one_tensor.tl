@@ -1,0 +1,1 @@
+save("state.npy", {w: ones(2)})

@@ -1,0 +1,1 @@
+save("state.safetensors", {w: ones(2), about: {name: "net"}})

@@ -1,0 +1,1 @@
+save("picture.png", zeros(3, 8, 8))

@@ -1,0 +1,1 @@
+save("state.safetensors", {"a.b": 1, a: {b: 2}})

@@ -1,0 +1,2 @@
+save("state.safetensors", {weight: ones(2)})
+print(load("state.safetensors").wieght)

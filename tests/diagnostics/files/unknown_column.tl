@@ -1,0 +1,1 @@
+print(load("species.csv", columns=["width"]))
