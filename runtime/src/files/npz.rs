@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Cursor, Read, Seek, Write};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use zip::write::SimpleFileOptions;
@@ -59,11 +60,12 @@ fn damaged(source: &Source, error: impl Display) -> HostError {
 
 pub(super) fn write(output: &mut (impl Write + Seek), tensors: &[(&str, HostTensor)]) -> io::Result<()> {
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-    let mut archive = ZipWriter::new(output);
+    // Dropped after a failure, it would try to finish, and complain on stderr.
+    let mut archive = ManuallyDrop::new(ZipWriter::new(output));
     for (name, tensor) in tensors {
         archive.start_file(format!("{name}.npy"), options.large_file(true).with_alignment(64))?;
-        npy::write(&mut archive, tensor)?;
+        npy::write(&mut *archive, tensor)?;
     }
-    archive.finish()?;
+    ManuallyDrop::into_inner(archive).finish()?;
     Ok(())
 }
