@@ -67,7 +67,7 @@ fn a_fault_is_named_with_its_row_and_column() {
         ("a|b\n1|2\n", "row 2, column 1 (`a|b`): `1|2` is not a number"),
         ("a,b\n", "row 1, column 1: `a` is not a number, and no row has one"),
         ("", "the table is empty"),
-        ("1\0,\02\0", "UTF-16 without a byte-order mark"),
+        ("1\0,\0", "UTF-16 without a byte-order mark"),
         ("PK\x03\x04", "it is a workbook"),
     ] {
         assert_reads("a.csv", text, &TableOptions::default(), expected);
