@@ -128,4 +128,6 @@ pub enum CheckKind {
     /// Its details are the index and the size.
     Index,
     DivisionByZero,
+    /// Of what `multinomial` draws by.
+    Probabilities,
 }

@@ -95,6 +95,8 @@ pub enum Elementwise {
     Select,
     /// To the result's dtype, always rounding to it.
     Cast,
+    /// `bool tensor, tensor`: the second, and a run-time error of this kind where the first is false.
+    Checked(CheckKind),
 }
 
 /// Where a gather finds its position along one dimension of the source.
@@ -134,6 +136,7 @@ impl Op {
             Self::Fill | Self::Iota(_) | Self::View(_) | Self::Reshape | Self::Update(_) => Effect::Pure,
             Self::Reduce(..) | Self::Contract | Self::Attention { .. } | Self::Copy | Self::Stage => Effect::Pure,
             Self::Map(Elementwise::Binary(BinaryOp::FloorDiv | BinaryOp::Mod)) => Effect::MayFail,
+            Self::Map(Elementwise::Checked(_)) => Effect::MayFail,
             Self::Map(_) => Effect::Pure,
             Self::RandomBits | Self::Scan(..) | Self::Sort { .. } | Self::Scatter { .. } => Effect::Pure,
             Self::Evaluate(_) | Self::Gather { .. } | Self::Launch(_) => Effect::MayFail,

@@ -97,6 +97,7 @@ impl Printer<'_> {
             Op::Map(Elementwise::Binary(op)) => format!("{} {all}", op.name()),
             Op::Map(Elementwise::Select) => format!("select {all}"),
             Op::Map(Elementwise::Cast) => format!("cast {all}"),
+            Op::Map(Elementwise::Checked(_)) => format!("checked {all}"),
             Op::Reduce(op, dimensions) => format!("reduce {} {all} over {dimensions:?}", op.name()),
             Op::Contract => format!("contract {all}"),
             Op::Attention { diagonal: None } => format!("attention {all}"),

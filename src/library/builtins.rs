@@ -33,6 +33,7 @@ const FILES: &[LibraryFile] = files![
     "shape",
     "rearrange",
     "index",
+    "order",
     "random",
     "products",
     "layers"
@@ -47,8 +48,9 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::sequence::INTRINSICS,
     super::sizes::INTRINSICS,
     super::tensor::elementwise::INTRINSICS,
-    super::tensor::indexing::INTRINSICS,
     super::tensor::make::INTRINSICS,
+    super::tensor::order::INTRINSICS,
+    super::tensor::picking::INTRINSICS,
     super::tensor::products::INTRINSICS,
     super::tensor::random::INTRINSICS,
     super::tensor::reduce::INTRINSICS,
@@ -60,12 +62,9 @@ const INTRINSICS: &[&[Intrinsic]] = &[
 
 /// The functions of the language that are not built yet.
 const TO_COME: &str = "
-    randperm
-    norm logsumexp cumsum cumprod equal allclose
-    split chunk roll repeat repeat_interleave diagonal diag meshgrid
-    index_select scatter scatter_add index_add bincount topk sort argsort nonzero
+    norm logsumexp equal allclose
     einsum outer cdist conv1d conv2d conv_transpose2d scaled_dot_product_attention
-    rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate multinomial
+    rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate
     cross_entropy nll_loss mse_loss l1_loss binary_cross_entropy_with_logits
     grad value_and_grad batches progress
 ";

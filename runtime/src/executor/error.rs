@@ -47,6 +47,8 @@ impl HostError {
             CheckKind::Index => Self::new(format!("index {value} is out of range for a dimension of size {limit}")),
             CheckKind::DivisionByZero => Self::new("integer division by zero")
                 .with_help("replace the zeros of the divisor first, as in `where(d == 0, 1, d)`"),
+            CheckKind::Probabilities => Self::new("probabilities must be finite, not negative, and not all zero")
+                .with_help("`softmax` makes probabilities of logits"),
         }
     }
 }

@@ -165,6 +165,7 @@ fn maps(op: Elementwise, operands: &[&Type], result: &TensorType) -> bool {
                 let gives = if op.is_comparison() { DType::Bool } else { *dtype };
                 op.accepts(dtype.computed_as()) && all_are(&dtypes, *dtype) && result.dtype == gives
             }
+            (Elementwise::Checked(_), [Some(DType::Bool), Some(dtype)]) => result.dtype == *dtype,
             (Elementwise::Select, [Some(DType::Bool), _, _]) => all_are(&dtypes[1..], result.dtype),
             _ => false,
         }

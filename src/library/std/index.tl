@@ -32,6 +32,75 @@ fn gather(input: tensor, dim: int, index: tensor) => @on([input, index]) {
     _reshape(_gather(source, _picks_along(source, axis, ids), ids.shape), index.shape)
 }
 
+fn index_select(input: tensor, dim: int, index: tensor) => @on([input, index]) {
+    let axis, ids = _axis(input, dim), _index_vector(index)
+    if input.ndim == 0 { return _reshape(index_select(input[none], 0, ids), []) }
+    let shape, picks = input.shape, _axes(input)
+    shape[axis], picks[axis] = len(ids), _reshape(ids, ids.shape + [1] * (input.ndim - 1 - axis))
+    _gather(input, picks, shape)
+}
+
+fn _index_vector(index) {
+    _check_indices(index)
+    if index.ndim > 1 { _needs("a vector of indices", index, "`x[ids]` takes indices of any shape") }
+    _at_least_1d(index)
+}
+
+fn scatter(input: tensor, dim: int, index: tensor, src=none, value=none) => @on([input, index, src, value]) {
+    if (src == none) == (value == none) { _fail("needs either `src` or `value`", none) }
+    _scattered(input, dim, index, if _is_tensor(src) { src } else { full(index.shape, _or(src, value), input.dtype) }, false)
+}
+
+fn scatter_add(input: tensor, dim: int, index: tensor, src: tensor) => @on([input, index, src]) {
+    _scattered(input, dim, index, src, true)
+}
+
+fn _scattered(input, dim, index, src, adds) {
+    let axis, target, ids, source = _axis(input, dim), _at_least_1d(input), _at_least_1d(index), _at_least_1d(src)
+    _check_source(input, src)
+    if _is(numel(index), 0) { return input }
+    let picks = _picks_along(target, axis, ids)
+    if source.ndim != ids.ndim { _needs(f"a source with {ids.ndim} dimensions", src) }
+    _check_within(ids, source, _axes(ids))
+    _reshape(_scatter(target, picks, _corner(source, ids.shape), adds), input.shape)
+}
+
+fn _check_source(input, source) {
+    if source.dtype != input.dtype { _needs(f"a source of dtype {input.dtype}", source, f"convert it with `.to({input.dtype})`") }
+}
+
+# The first elements along each dimension.
+fn _corner(input, shape) => _window(input, shape, _whole(input))
+
+fn index_add(input: tensor, dim: int, index: tensor, source: tensor, alpha=1) => @on([input, index, source]) {
+    let axis, target, ids, rows = _axis(input, dim), _at_least_1d(input), _index_vector(index), _at_least_1d(source)
+    _check_source(input, source)
+    let shape = target.shape
+    shape[axis] = len(ids)
+    _require(rows.shape == shape, "needs a source of shape {}, but got {}", [shape, source.shape])
+    let scaled = if _is(alpha, 1) { rows } else { rows * _factor(_number(alpha), input.dtype) }
+    _reshape(_scatter(target, list(range(axis)) + [ids], _corner(scaled, shape), true), input.shape)
+}
+
+# `number` as one that leaves a tensor of this dtype its dtype.
+fn _factor(number, dtype) => if _is_float(dtype) { number } else if dtype == bool { number != 0 } else { int(number) }
+
+fn bincount(input: tensor[length], weights: tensor[length] = none, minlength: int = 0) => @on([input, weights]) {
+    if _is_float(input.dtype) or input.dtype == bool { _needs("integers", input, "convert them with `.long()`") }
+    _require(minlength >= 0, "needs a `minlength` that is not negative, but got {}", [minlength])
+    let ids = _cast(input, i64)
+    let least, greatest = [_item(_reduce(end, ids, 0, false)) for end in ["min", "max"]]
+    _require(least >= 0, "cannot count the negative number {}", [least])
+    let counts = if weights == none { ones_like(ids) } else if weights.dtype == f32 { weights } else { _cast(weights, f64) }
+    _scatter(zeros(maximum(greatest + 1, minlength), dtype=counts.dtype), [ids], counts, true)
+}
+
+fn nonzero(input: tensor, as_tuple: bool = false) => @on([input]) {
+    let positions, shape = _true_positions(_cast(input, bool)), _at_least_1d(input).shape
+    let along = [positions // maximum(_product(shape[axis + 1:]), 1) % maximum(size, 1) for axis, size in enumerate(shape)]
+    if _constant(as_tuple, "`as_tuple`") { along } else { stack(along, 1)[:, :input.ndim] }
+}
+
 fn one_hot(input: tensor, num_classes: int = -1) => @on([input]) {
     _check_indices(input)
     let count = if _is(num_classes, -1) { int(amax(input)) + 1 } else { num_classes }

@@ -6,6 +6,62 @@ fn flip(input: tensor, dims: sizes) {
     _window(input, input.shape, [coordinate(axis, size) for axis, size in enumerate(input.shape)])
 }
 
+fn roll(input: tensor, shifts, dims=[]) => @on([input]) {
+    let shifts, dims = [if _kind(given) == "list" { given } else { [given] } for given in [shifts, dims]]
+    if dims in [[], [none]] and len(shifts) == 1 { return _reshape(roll(flatten(input), shifts, 0), input.shape) }
+    if len(shifts) != len(dims) or len(dims) == 0 { _fail(f"needs a shift for each dimension, but got {len(shifts)} for {len(dims)}", none) }
+    for shift, dim in zip(shifts, dims) { input = _rolled(input, shift, _dimension(dim, input.ndim)) }
+    input
+}
+
+fn _rolled(input, shift: int, axis) {
+    let size = input.shape[axis]
+    let moved = shift % maximum(size, 1)
+    _cat(_pieces(input, axis, [size - moved, moved])[::-1], axis)
+}
+
+fn repeat(input: tensor, repeats: sizes) {
+    let added = len(repeats) - input.ndim
+    if added < 0 { _fail(f"needs a count for each of {input.ndim} dimensions, but got {len(repeats)}", none) }
+    let pairs = list(zip(repeats, [1] * added + input.shape))
+    let copies = _window(input, leaves(pairs), [[0, [2 * (added + axis) + 1, 1]] for axis in _axes(input)])
+    _reshape(copies, [_product(copies.shape[2 * at:2 * at + 2]) for at in range(len(pairs))])
+}
+
+fn repeat_interleave(input: tensor, repeats=none, dim: int = none, output_size: int = none) => @on([input, repeats]) {
+    if repeats == none { return repeat_interleave(arange(numel(input), dtype=input.dtype), input, dim, output_size) }
+    if dim == none { return repeat_interleave(flatten(input), repeats, 0, output_size) }
+    let axis = _dimension(dim, input.ndim)
+    if _is_tensor(repeats) and not _is(numel(repeats), 1) {
+        _require(repeats.shape == [input.shape[axis]], "needs {} repeats, but got the shape {}", [input.shape[axis], repeats.shape])
+        return index_select(input, axis, _repeated_positions(repeats, output_size))
+    }
+    let shape = input.shape[:axis + 1] + [if _is_tensor(repeats) { _item(repeats) } else { repeats }] + input.shape[axis + 1:]
+    let repeated = flatten(_expand(unsqueeze(input, axis + 1), shape), axis, axis + 1)
+    if output_size != none {
+        _require(output_size == repeated.shape[axis], "gives {} elements, not {}", [repeated.shape[axis], output_size])
+    }
+    repeated
+}
+
+# Each position, as often as `repeats` says: how many runs have ended so far.
+fn _repeated_positions(repeats, total) {
+    _check_indices(repeats)
+    if total == none {
+        let least, all = _item(_reduce("min", repeats, 0, false)), _item(sum(repeats))
+        _require(least >= 0, "cannot repeat an element {} times", [least])
+        total = all
+    }
+    let ends = cumsum(_checked(repeats, total + 1), 0)
+    cumsum(narrow(_scatter(zeros(total + 1, dtype=i64), [ends], ones_like(ends), true), 0, 0, total), 0)
+}
+
+fn diag(input: tensor, diagonal: int = 0) => @on([input]) {
+    if input.ndim == 2 { return input.diagonal(diagonal) }
+    if input.ndim != 1 { _needs("a vector or a matrix", input) }
+    _update(zeros([len(input) + abs(diagonal)] * 2, dtype=input.dtype), _diagonal_coordinates(diagonal, 0), input)
+}
+
 fn tril(input: tensor[..., _, _], diagonal: int = 0) => @on([input]) { where(_diagonals(input) <= diagonal, input, false) }
 fn triu(input: tensor[..., _, _], diagonal: int = 0) => @on([input]) { where(_diagonals(input) >= diagonal, input, false) }
 
@@ -55,7 +111,7 @@ fn _check_cut(edge, left) {
 
 fn _padded_with(input, edges, value) {
     let padded = full(_padded_shape(input, edges), value, input.dtype)
-    let coordinates = [[0, [axis, 1]] for axis in _axes(input)]
+    let coordinates = _whole(input)
     for edge in edges {
         _check_cut(edge, edge.kept)
         input = _along(input, edge.axis, edge.kept, [edge.first, [edge.axis, 1]])

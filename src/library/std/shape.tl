@@ -16,6 +16,9 @@ fn _axis(input, dim) => _dimension(dim, maximum(input.ndim, 1))
 # The numbers of the dimensions, as a list, so that a loop over them is unrolled.
 fn _axes(input) => list(range(input.ndim))
 
+# The coordinates of the window that shows a tensor as it is.
+fn _whole(input) => [[0, [axis, 1]] for axis in _axes(input)]
+
 fn flatten(input: tensor, start_dim: int = 0, end_dim: int = -1) {
     let first, last, shape = _axis(input, start_dim), _axis(input, end_dim), input.shape
     if first > last { _fail(f"cannot start at the dimension {first} and end at {last}", none) }
@@ -56,7 +59,7 @@ fn expand(input: tensor, size: sizes) {
 
 # `input` with `length` and `coordinate` for the dimension `axis`, and the further sizes `added` at the end.
 fn _along(input, axis, length, coordinate, added=[]) {
-    let shape, coordinates = input.shape, [[0, [other, 1]] for other in _axes(input)]
+    let shape, coordinates = input.shape, _whole(input)
     shape[axis], coordinates[axis] = length, coordinate
     _window(input, shape + added, coordinates)
 }
@@ -77,6 +80,67 @@ fn unfold(input: tensor, dimension: int, size: int, step: int) {
     _require(step > 0, "needs a positive step, but got {}", [step])
     _require((size >= 0) & (size <= length), "cannot fit a window of {} into a dimension of {}", [size, length])
     _along(input, axis, (length - size) // step + 1, [0, [axis, step], [input.ndim, 1]], [size])
+}
+
+fn diagonal(input: tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) {
+    let row, column = _dimension(dim1, input.ndim), _dimension(dim2, input.ndim)
+    if row == column { _fail(f"needs two different dimensions, but got {dim1} and {dim2}", none) }
+    let kept = [axis for axis in _axes(input) if axis not in [row, column]]
+    let coordinates = _whole(input)
+    for position, axis in enumerate(kept) { coordinates[axis] = [0, [position, 1]] }
+    coordinates[row], coordinates[column] = _diagonal_coordinates(offset, len(kept))
+    let length = minimum(input.shape[row] - coordinates[row][0], input.shape[column] - coordinates[column][0])
+    _window(input, [input.shape[axis] for axis in kept] + [if _is(offset, 0) { length } else { maximum(length, 0) }], coordinates)
+}
+
+# The row and the column of a diagonal that runs along `axis`.
+fn _diagonal_coordinates(offset, axis) => [[maximum(-offset, 0), [axis, 1]], [maximum(offset, 0), [axis, 1]]]
+
+fn split(tensor: tensor, split_size_or_sections, dim: int = 0) {
+    let size = tensor.shape[_dimension(dim, tensor.ndim)]
+    let lengths = if _kind(split_size_or_sections) == "list" { split_size_or_sections } else { _equal_lengths(size, split_size_or_sections) }
+    _require(sum(lengths) == size, "needs sizes that add up to {}, but got {}", [size, lengths])
+    _pieces(tensor, dim, lengths)
+}
+
+fn _method_split(input: tensor, split_size, dim: int = 0) => split(input, split_size, dim)
+
+# As many of `length` as fit in `size`, and what is left.
+fn _equal_lengths(size, length: int) {
+    if _is(size, 0) and _is(length >= 0, true) { return [0] }
+    _require(length > 0, "needs a positive size for the pieces, but got {}", [length])
+    let whole, left = size // length, size % length
+    if not (_is_constant(whole) and _is_constant(left)) { _ = _constant(whole + left, "the number of pieces") }
+    [length] * whole + [left] * int(left > 0)
+}
+
+# A run-time size must give all the chunks, since a list's length cannot wait for the run.
+fn chunk(input: tensor, chunks: int, dim: int = 0) {
+    let size, count = input.shape[_dimension(dim, input.ndim)], _constant(chunks, "the number of chunks")
+    _require(count > 0, "needs at least one chunk, but got {}", [count])
+    let length = -(-size // count)
+    if _is(size > 0, true) { return split(input, length, dim) }
+    let last = size - (count - 1) * length
+    _require((last > 0) | (size == 0), "cannot cut a run-time size of {} into {} chunks", [size, count])
+    _pieces(input, dim, [length] * (count - 1) + [last])
+}
+
+fn _pieces(input, dim, lengths) {
+    let starts = [0] * len(lengths)
+    for at, length in enumerate(lengths[:-1]) { starts[at + 1] = starts[at] + length }
+    [narrow(input, dim, start, length) for start, length in zip(starts, lengths)]
+}
+
+fn meshgrid(tensors: sizes, indexing: str = "ij") => @on(tensors) {
+    if _constant(indexing, "`indexing`") not in ["ij", "xy"] { _needs("\"ij\" or \"xy\" for `indexing`", indexing) }
+    if len(tensors) == 0 { _fail("needs at least one tensor", none) }
+    for part in tensors {
+        if not _is_tensor(part) or part.ndim > 1 { _needs("vectors", part) }
+        if part.dtype != tensors[0].dtype { _fail(f"needs one dtype, but got {tensors[0].dtype} and {part.dtype}", none) }
+    }
+    let shape = [numel(part) for part in tensors]
+    let grids = [_window(_at_least_1d(part), shape, [[0, [axis, 1]]]) for axis, part in enumerate(tensors)]
+    if indexing == "xy" and len(grids) > 1 { [transpose(grid, 0, 1) for grid in grids] } else { grids }
 }
 
 fn cat(tensors: list, dim: int = 0) => _cat(tensors, dim)

@@ -1,13 +1,13 @@
-//! `x[i, a:b:c, none, ..., ids]`: ints and slices make a window, and tensors gather from what it shows.
+//! `x[i, a:b:c, none, ..., ids, mask]`: ints and slices make a window, and tensors gather from what it shows.
+//!
+//! To assign through tensors, the same keys read each element's position from an iota, and a scatter writes there.
 
 use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
 use tl_runtime::host::HostOp;
 
-use crate::ir::{Coordinate, Op, Pick, Size, Window};
-use crate::library::builtins::{Intrinsic, intrinsics};
-use crate::library::{Context, Key, Result, Tensor, Value};
-
-pub const INTRINSICS: &[Intrinsic] = intrinsics![gather];
+use crate::ir::{Coordinate, Elementwise, Op, Pick, Size, Window};
+use crate::library::{Context, Key, Result, Sequence, Tensor, Value};
 
 pub struct Slice {
     pub start: Size,
@@ -20,7 +20,7 @@ pub struct Slice {
 struct Selection {
     coordinates: Vec<Coordinate>,
     shape: Vec<Size>,
-    /// Each integer tensor, with the axis that it indexes.
+    /// Each integer tensor or mask, with the first axis that it indexes.
     indices: Vec<(usize, Tensor)>,
 }
 
@@ -29,6 +29,38 @@ impl Selection {
         self.coordinates.push(Coordinate::along(self.shape.len()));
         self.shape.push(size.clone());
     }
+
+    /// Leaves only the first element of each row, and gives how many dimensions come before the rows. A row is the last
+    /// dimensions of the source, as far back as they are taken whole.
+    fn shrink_rows(&mut self, source: &[Size]) -> usize {
+        let indexed = self.indices.last().map_or(0, |(axis, index)| axis + dimensions_indexed(index));
+        let mut leading = source.len();
+        for axis in (indexed..self.shape.len()).rev() {
+            let Some(last) = leading.checked_sub(1) else { break };
+            if self.coordinates[last] != Coordinate::along(axis) || self.shape[axis] != source[last] {
+                break;
+            }
+            (self.shape[axis], leading) = (Size::from(1), last);
+        }
+        leading
+    }
+}
+
+fn dimensions_indexed(index: &Tensor) -> usize {
+    if index.dtype == DType::Bool { index.rank() } else { 1 }
+}
+
+fn dimensions_used(key: &Key) -> usize {
+    match key {
+        Key::Ellipsis | Key::Value(Value::None) => 0,
+        Key::Value(Value::Tensor(index)) => dimensions_indexed(index),
+        _ => 1,
+    }
+}
+
+/// Those of the keys that are single values.
+fn key_values(keys: &[Key]) -> impl Iterator<Item = Value> {
+    keys.iter().filter_map(|key| if let Key::Value(value) = key { Some(value.clone()) } else { None })
 }
 
 impl Context {
@@ -78,13 +110,14 @@ impl Context {
         self.view(tensor, window, tensor.shape[1..].to_vec())
     }
 
-    fn selection(&mut self, tensor: &Tensor, keys: &[Key]) -> Result<Selection> {
-        let used = keys.iter().filter(|key| !matches!(key, Key::Ellipsis | Key::Value(Value::None))).count();
+    fn selection(&mut self, tensor: &Tensor, written: &[Key]) -> Result<Selection> {
+        let keys = written.iter().map(|key| self.with_lists_as_tensors(key)).collect::<Result<Vec<_>>>()?;
+        let used: usize = keys.iter().map(dimensions_used).sum();
         let Some(spare) = tensor.rank().checked_sub(used) else {
             return Err(self.error(format!("too many indices for {}: there are {used}", self.describe_tensor(tensor))));
         };
         let mut selection = Selection::default();
-        for key in keys {
+        for (key, written) in keys.iter().zip(written) {
             let sizes = &tensor.shape[selection.coordinates.len()..];
             match key {
                 Key::Ellipsis => sizes[..spare].iter().for_each(|size| selection.take_whole(size)),
@@ -94,9 +127,10 @@ impl Context {
                     selection.coordinates.push(Coordinate::slice(selection.shape.len(), start, step.into()));
                     selection.shape.push(length);
                 }
-                Key::Value(indices @ (Value::Tensor(_) | Value::List(_) | Value::Sequence(_))) => {
-                    selection.indices.push((selection.shape.len(), self.index_tensor(indices, &sizes[0])?));
-                    selection.take_whole(&sizes[0]);
+                Key::Value(Value::Tensor(index)) => {
+                    let sizes = &sizes[..dimensions_indexed(index)];
+                    selection.indices.push((selection.shape.len(), self.checked_index(index, written, sizes)?));
+                    sizes.iter().for_each(|size| selection.take_whole(size));
                 }
                 Key::Value(index) => {
                     let index = self.expect_int(index, "an index")?;
@@ -108,33 +142,74 @@ impl Context {
         Ok(selection)
     }
 
-    fn index_tensor(&mut self, indices: &Value, size: &Size) -> Result<Tensor> {
-        for leaf in indices.leaves().filter(|_| size.as_constant().is_some()) {
-            if let Value::Int(index) = leaf {
-                self.position(&Size::from(*index), size)?;
+    fn with_lists_as_tensors(&mut self, key: &Key) -> Result<Key> {
+        let Key::Value(list @ (Value::List(_) | Value::Sequence(_))) = key else { return Ok(key.clone()) };
+        let items = Value::list(self.all_items(&Sequence::Of(list.clone()))?);
+        let tensor = self.tensor_of(&items, items.leaves().next().is_none().then_some(DType::I64))?;
+        Ok(Key::Value(Value::Tensor(tensor)))
+    }
+
+    /// `index`, once all that can be checked of it without its elements fits dimensions of these sizes.
+    fn checked_index(&mut self, index: &Tensor, written: &Key, sizes: &[Size]) -> Result<Tensor> {
+        match (index.dtype, written) {
+            (DType::Bool, _) => {
+                let message = "a mask of shape {} cannot index dimensions of sizes {}";
+                for (own, size) in index.shape.iter().zip(sizes) {
+                    self.agree(own, size, message, &[&index.shape, sizes])?;
+                }
+                return self.renamed(index, sizes.to_vec());
+            }
+            (DType::I32 | DType::I64, Key::Value(written)) if sizes[0].as_constant().is_some() => {
+                for constant in written.leaves().filter(|leaf| leaf.id().is_none()).filter_map(Value::as_size) {
+                    self.position(&constant, &sizes[0])?;
+                }
+            }
+            (DType::I32 | DType::I64, _) => {}
+            _ => {
+                let error = self.mismatch("an index", "i64, i32 or bool", &Value::Tensor(index.clone()));
+                return Err(error.help("convert it with `.long()`, or make a mask of it with `!= 0`"));
             }
         }
-        let tensor = match indices {
-            Value::Tensor(tensor) => tensor.clone(),
-            _ => self.tensor_of(indices, indices.leaves().next().is_none().then_some(DType::I64))?,
-        };
-        Err(match tensor.dtype {
-            DType::I32 | DType::I64 => return Ok(tensor),
-            DType::Bool => self.not_yet("indexing with a bool mask").help("`where` and `masked_fill` take masks"),
-            _ => self.mismatch("an index", "i64 or i32", &Value::Tensor(tensor)).help("convert it with `.long()`"),
-        })
+        Ok(index.clone())
     }
 
     /// `tensor[keys]`
     pub fn read_part(&mut self, tensor: &Tensor, keys: &[Key]) -> Result<Tensor> {
-        let Selection { coordinates, shape, indices } = self.selection(tensor, keys)?;
+        let selection = self.selection(tensor, keys)?;
+        self.selected(tensor, selection)
+    }
+
+    fn selected(&mut self, tensor: &Tensor, Selection { coordinates, shape, indices }: Selection) -> Result<Tensor> {
         let view = self.view(tensor, Window(coordinates), shape)?;
         if indices.is_empty() {
             return Ok(self.unchanged(&view));
         }
         let operands: Vec<Value> =
             indices.iter().map(|(_, index)| index).chain([&view]).cloned().map(Value::Tensor).collect();
-        self.together(&operands, |cx| cx.gather_part(&view, &indices))
+        self.together(&operands, |cx| {
+            let (source, indices) = cx.without_masks(&view, indices)?;
+            cx.gather_part(&source, &indices)
+        })
+    }
+
+    /// Joins the dimensions under each mask into one, which the positions of the mask's true elements index.
+    fn without_masks(
+        &mut self,
+        source: &Tensor,
+        mut indices: Vec<(usize, Tensor)>,
+    ) -> Result<(Tensor, Vec<(usize, Tensor)>)> {
+        let (mut shape, mut done) = (Vec::new(), 0);
+        for (axis, index) in &mut indices {
+            shape.extend_from_slice(&source.shape[done..*axis]);
+            done = *axis + dimensions_indexed(index);
+            shape.push(source.shape[*axis..done].iter().product());
+            *axis = shape.len() - 1;
+            if index.dtype == DType::Bool {
+                *index = self.true_positions(index)?;
+            }
+        }
+        shape.extend_from_slice(&source.shape[done..]);
+        Ok((self.reshaped(source, shape)?, indices))
     }
 
     /// The indices broadcast together. Their shape stands where they did if they are neighbours, and else first.
@@ -166,20 +241,58 @@ impl Context {
 
     /// `target` with `target[keys] = value`. It runs where a placed target is, whatever the annotation.
     pub fn write_part(&mut self, target: &Tensor, keys: &[Key], value: &Value) -> Result<Tensor> {
-        let keys = keys.iter().map(|key| match key {
-            Key::Value(index) => self.unwrapped(index).map(Key::Value),
-            other => Ok(other.clone()),
-        });
-        let keys = keys.collect::<Result<Vec<_>>>()?;
-        let home = if target.home.is_some() { target.home } else { self.home_of(std::slice::from_ref(value))? };
+        let keys = keys.iter().map(|key| self.with_int_if_at_hand(key)).collect::<Result<Vec<_>>>()?;
+        let operands: Vec<Value> = key_values(&keys).chain([value.clone()]).collect();
+        let home = if target.home.is_some() { target.home } else { self.home_of(&operands)? };
         self.annotated(home, |cx| {
-            let Selection { coordinates, shape, indices } = cx.selection(target, &keys)?;
-            if !indices.is_empty() {
-                return Err(cx.not_yet("assignment through a tensor or list of indices"));
-            }
-            let operands = [target.clone(), cx.fitted(value, target.dtype, shape)?].map(Value::Tensor);
-            cx.emit(Op::Update(Window(coordinates)), &operands, target.dtype, target.shape.clone())
+            let selection = cx.selection(target, &keys)?;
+            let part = match &selection.indices[..] {
+                [] => cx.fitted(value, target.dtype, selection.shape.clone())?,
+                [(axis, mask)] if is_same_under(mask, value, selection.shape.len() - axis) => {
+                    let old = cx.view(target, Window(selection.coordinates.clone()), selection.shape.clone())?;
+                    cx.masked(&old, *axis, mask, value)?
+                }
+                _ => return cx.scatter_part(target, selection, value),
+            };
+            let operands = [target.clone(), part].map(Value::Tensor);
+            cx.emit(Op::Update(Window(selection.coordinates)), &operands, target.dtype, target.shape.clone())
         })
+    }
+
+    /// An int makes a window, which is cheaper than a scatter, but one from a GPU would have to be waited for.
+    fn with_int_if_at_hand(&mut self, key: &Key) -> Result<Key> {
+        match key {
+            Key::Value(index @ Value::Tensor(tensor))
+                if matches!(tensor.dtype, DType::I32 | DType::I64)
+                    && tensor.home.map_or(self.default_device, |home| home.device) == DeviceId::Cpu =>
+            {
+                self.unwrapped(index).map(Key::Value)
+            }
+            other => Ok(other.clone()),
+        }
+    }
+
+    /// `old` with `value` wherever the mask, which starts at `axis`, is true. Nothing has to count those places.
+    fn masked(&mut self, old: &Tensor, axis: usize, mask: &Tensor, value: &Value) -> Result<Tensor> {
+        let ones = |count: usize| vec![Size::from(1); count];
+        let (before, after) = (&old.shape[..axis], &old.shape[axis + mask.rank()..]);
+        let new = self.fitted(value, old.dtype, [before, &ones(1), after].concat())?;
+        let new = self.renamed(&new, [before, &ones(1), after].concat())?;
+        let new = self.reshaped(&new, [before, &ones(mask.rank()), after].concat())?;
+        let mask = self.reshaped(mask, [mask.shape.clone(), ones(after.len())].concat())?;
+        let operands =
+            [self.stretched(&mask, old.shape.clone())?, self.stretched(&new, old.shape.clone())?, old.clone()];
+        self.emit(Op::Map(Elementwise::Select), &operands.map(Value::Tensor), old.dtype, old.shape.clone())
+    }
+
+    fn scatter_part(&mut self, target: &Tensor, mut selection: Selection, value: &Value) -> Result<Tensor> {
+        let leading = selection.shrink_rows(&target.shape);
+        let row = &target.shape[leading..];
+        let numbered = self.numbered([&target.shape[..leading], &vec![Size::from(1); row.len()]].concat())?;
+        let positions = self.selected(&numbered, selection)?;
+        let shape = [&positions.shape[..positions.rank() - row.len()], row].concat();
+        let rows = self.fitted(value, target.dtype, shape)?;
+        self.scattered(target, leading, &positions, &rows, false)
     }
 
     /// What an assignment writes to a part of this dtype and shape.
@@ -198,20 +311,8 @@ impl Context {
     }
 }
 
-/// A tensor of `shape`. Each dimension of the source has a pick: an axis of the result, whose size the caller has
-/// checked, or an integer tensor that broadcasts to `shape`. A negative index is out of range.
-fn gather(cx: &mut Context, all @ [source, picks, shape]: &[Value; 3]) -> Result<Value> {
-    let (tensor, picks, shape) = (cx.expect_tensor(source)?, cx.expect_list(picks)?, cx.expect_shape(shape)?);
-    cx.together(&all[..2], |cx| {
-        let mut operands = vec![source.clone()];
-        let picks = picks.iter().map(|pick| match pick {
-            Value::Tensor(index) => {
-                operands.push(Value::Tensor(cx.expanded(index, shape.clone())?));
-                Ok(Pick::Operand(operands.len() - 1))
-            }
-            axis => cx.expect_dimension(axis, shape.len()).map(Pick::Axis),
-        });
-        let picks = picks.collect::<Result<_>>()?;
-        cx.emit(Op::Gather { picks, wraps: false }, &operands, tensor.dtype, shape).map(Value::Tensor)
-    })
+/// Whether `mask` is one, and `value` is the same for all its places. It starts `rank` dimensions from the end.
+fn is_same_under(mask: &Tensor, value: &Value, rank: usize) -> bool {
+    let varies = |value: &Tensor| value.shape.iter().rev().nth(rank - mask.rank()).is_some_and(|size| !size.is(1));
+    mask.dtype == DType::Bool && !value.as_tensor().is_some_and(varies)
 }

@@ -1,8 +1,10 @@
 //! Operations on tensors. They broadcast, promote and check as PyTorch does, and emit the IR's primitives.
 
 pub(super) mod elementwise;
-pub(super) mod indexing;
+mod indexing;
 pub(super) mod make;
+pub(super) mod order;
+pub(super) mod picking;
 pub(super) mod products;
 mod promotion;
 pub(super) mod random;

@@ -2,12 +2,13 @@
 
 use tl_kernels::DType;
 use tl_runtime::host::{HostOp, Kind};
+use tl_runtime::plan::CheckKind;
 
-use crate::ir::{Op, Type};
+use crate::ir::{Elementwise, Op, Type};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, random_bits];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, random_bits, if_probabilities];
 
 /// Its argument is an int.
 fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
@@ -23,4 +24,11 @@ fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
     let draw = [Type::INT; 2].map(|int| cx.builder.values.add(int));
     cx.push(Op::Host(HostOp::NextDraw), Vec::new(), draw.to_vec());
     cx.emit(Op::RandomBits, &draw.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape).map(Value::Tensor)
+}
+
+/// `value`, and an error about probabilities where the bool tensor of the same shape is false. The host does not wait.
+fn if_probabilities(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
+    let value = cx.expect_tensor(value)?;
+    let op = Op::Map(Elementwise::Checked(CheckKind::Probabilities));
+    cx.emit(op, operands, value.dtype, value.shape.clone()).map(Value::Tensor)
 }

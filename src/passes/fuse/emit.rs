@@ -205,6 +205,11 @@ impl Emitter<'_> {
                 self.computed_in(Node::Binary(op, nodes[0], nodes[1]), result)
             }
             Elementwise::Select => self.computed_in(Node::Select(nodes[0], nodes[1], nodes[2]), result),
+            Elementwise::Checked(kind) => {
+                let zero = self.body.constant(Scalar::I64(0));
+                self.check(Check { holds: nodes[0], details: [zero; 2] }, kind, span);
+                nodes[1]
+            }
             Elementwise::Cast if ty == result.computed_as() => self.narrow(nodes[0], result),
             Elementwise::Cast => {
                 let converted = self.body.add(Node::Cast(result.computed_as(), nodes[0]));

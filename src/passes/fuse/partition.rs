@@ -212,6 +212,6 @@ fn is_cheap(op: Elementwise) -> bool {
     match op {
         Elementwise::Unary(op) => matches!(op, UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not),
         Elementwise::Binary(op) => !matches!(op, Div | FloorDiv | Mod | Pow | Atan2),
-        Elementwise::Select | Elementwise::Cast => true,
+        Elementwise::Select | Elementwise::Cast | Elementwise::Checked(_) => true,
     }
 }

@@ -1,0 +1,95 @@
+//! Reading and writing elements at positions that other tensors hold.
+
+use tl_kernels::{DType, ReduceOp};
+use tl_runtime::host::BinaryOp;
+
+use crate::ir::{Elementwise, Op, Pick, Size};
+use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::{Context, Result, Tensor, Value};
+
+pub const INTRINSICS: &[Intrinsic] = intrinsics![gather, scatter, true_positions];
+
+impl Context {
+    /// An i64 tensor in which each element is its own row-major position.
+    pub(super) fn numbered(&mut self, shape: Vec<Size>) -> Result<Tensor> {
+        let positions = self.emit(Op::Iota(0), &[], DType::I64, vec![shape.iter().product()])?;
+        self.reshaped(&positions, shape)
+    }
+
+    /// `target` with `rows` written or added at the row-major `positions` among its `leading` dimensions.
+    pub(super) fn scattered(
+        &mut self,
+        target: &Tensor,
+        leading: usize,
+        positions: &Tensor,
+        rows: &Tensor,
+        adds: bool,
+    ) -> Result<Tensor> {
+        let (outer, row) = target.shape.split_at(leading);
+        let (height, width, count): (Size, Size, _) =
+            (outer.iter().product(), row.iter().product(), positions.element_count());
+        let shape = vec![height, width.clone()];
+        let operands = [
+            self.reshaped(target, shape.clone())?,
+            self.reshaped(positions, vec![count.clone()])?,
+            self.reshaped(rows, vec![count, width])?,
+        ];
+        let matrix = self.emit(Op::Scatter { adds }, &operands.map(Value::Tensor), target.dtype, shape)?;
+        self.reshaped(&matrix, target.shape.clone())
+    }
+
+    /// The row-major positions of a mask's true elements. The host has to wait for their number.
+    pub(super) fn true_positions(&mut self, mask: &Tensor) -> Result<Tensor> {
+        let flat = vec![mask.element_count()];
+        let mask = self.reshaped(mask, flat.clone())?;
+        let ones = [Value::Tensor(self.cast(&mask, DType::I64)?)];
+        let total = self.emit(Op::Reduce(ReduceOp::Sum, vec![0]), &ones, DType::I64, Vec::new())?;
+        let count = self.item(&total)?.id().expect("an element is never a constant");
+        self.mark_as_size(count, None);
+
+        let so_far = self.emit(Op::Scan(ReduceOp::Sum, 0), &ones, DType::I64, flat.clone())?;
+        let before = self.binary(BinaryOp::Sub, &Value::Tensor(so_far), &Value::Int(1))?;
+        let skipped = Value::Int(-1);
+        let places =
+            self.emit(Op::Map(Elementwise::Select), &[Value::Tensor(mask), before, skipped], DType::I64, flat.clone())?;
+        let (target, positions) = (self.filled(&Value::Int(0), DType::I64, vec![count.into()])?, self.numbered(flat)?);
+        self.scattered(&target, 1, &places, &positions, false)
+    }
+
+    fn gathered(&mut self, source: &Tensor, picks: &[Value], shape: Vec<Size>) -> Result<Tensor> {
+        let mut operands = vec![Value::Tensor(source.clone())];
+        let picks = picks.iter().map(|pick| match pick {
+            Value::Tensor(index) => {
+                operands.push(Value::Tensor(self.expanded(index, shape.clone())?));
+                Ok(Pick::Operand(operands.len() - 1))
+            }
+            axis => self.expect_dimension(axis, shape.len()).map(Pick::Axis),
+        });
+        let picks = picks.collect::<Result<_>>()?;
+        self.emit(Op::Gather { picks, wraps: false }, &operands, source.dtype, shape)
+    }
+}
+
+/// A tensor of `shape`. Each dimension of the source has a pick: an axis of the result, whose size the caller has
+/// checked, or an integer tensor that broadcasts to `shape`. A negative index is out of range.
+fn gather(cx: &mut Context, all @ [source, picks, shape]: &[Value; 3]) -> Result<Value> {
+    let (source, picks, shape) = (cx.expect_tensor(source)?, cx.expect_list(picks)?, cx.expect_shape(shape)?);
+    cx.together(&all[..2], |cx| cx.gathered(&source, &picks, shape).map(Value::Tensor))
+}
+
+/// `target` with `values`, of its dtype, written or added where a gather with these picks would read. The last
+/// dimensions may have no picks: they are taken whole, and the shape of `values` ends in them.
+fn scatter(cx: &mut Context, all @ [target, picks, values, adds]: &[Value; 4]) -> Result<Value> {
+    let (target, picks, values) = (cx.expect_tensor(target)?, cx.expect_list(picks)?, cx.expect_tensor(values)?);
+    let (outer, row) = target.shape.split_at(picks.len());
+    cx.together(&all[..3], |cx| {
+        let numbered = cx.numbered(outer.to_vec())?;
+        let positions = cx.gathered(&numbered, &picks, values.shape[..values.rank() - row.len()].to_vec())?;
+        cx.scattered(&target, outer.len(), &positions, &values, matches!(adds, Value::Bool(true))).map(Value::Tensor)
+    })
+}
+
+fn true_positions(cx: &mut Context, all @ [mask]: &[Value; 1]) -> Result<Value> {
+    let mask = cx.expect_tensor(mask)?;
+    cx.together(all, |cx| cx.true_positions(&mask).map(Value::Tensor))
+}
