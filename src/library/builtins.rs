@@ -36,7 +36,11 @@ const FILES: &[LibraryFile] = files![
     "order",
     "random",
     "products",
-    "layers"
+    "einsum",
+    "convolution",
+    "pooling",
+    "layers",
+    "losses"
 ];
 
 const INTRINSICS: &[&[Intrinsic]] = &[
@@ -62,10 +66,6 @@ const INTRINSICS: &[&[Intrinsic]] = &[
 
 /// The functions of the language that are not built yet.
 const TO_COME: &str = "
-    norm logsumexp equal allclose
-    einsum outer cdist conv1d conv2d conv_transpose2d scaled_dot_product_attention
-    rms_norm group_norm batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d interpolate
-    cross_entropy nll_loss mse_loss l1_loss binary_cross_entropy_with_logits
     grad value_and_grad batches progress
 ";
 

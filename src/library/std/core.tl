@@ -25,6 +25,28 @@ fn _product(numbers) {
     product
 }
 
+fn _every(conditions) {
+    let holds = true
+    for condition in conditions { holds = holds & condition }
+    holds
+}
+
+fn _joined(lists) {
+    let items = []
+    for part in lists { items += part }
+    items
+}
+
+# The argument `name`, which must be one of these strings.
+fn _choice(value, name, choices) {
+    if _constant(value, f"`{name}`") in choices { return value }
+    let listed = f"\"{choices[0]}\""
+    for place, choice in enumerate(choices[1:], 2) {
+        listed += (if place == len(choices) { " or " } else { ", " }) + f"\"{choice}\""
+    }
+    _needs(f"{listed} for `{name}`", value)
+}
+
 fn print(values: rest, sep: str = " ", end: str = "\n") => _print(values, sep, end)
 fn assert(condition, message=none) => _assert(condition, message)
 fn assert_close(a, b, rtol=1e-4, atol=1e-5) => _assert_close(a, b, rtol, atol)

@@ -4,40 +4,94 @@ fn matmul(input: tensor, other: tensor) => input @ other
 fn mm(input: tensor[_, _], mat2: tensor[_, _]) => input @ mat2
 fn bmm(input: tensor[batch, _, _], mat2: tensor[batch, _, _]) => input @ mat2
 fn dot(input: tensor[_], tensor: tensor[_]) => input @ tensor
+fn outer(input: tensor[_], vec2: tensor[_]) => input[:, none] * vec2
 
 fn linear(input: tensor[..., width], weight: tensor, bias: tensor = none) => @on([input, weight, bias]) {
     if weight.ndim not in [1, 2] { _needs("a matrix or a vector as its weight", weight) }
-    let fits = weight.shape[-1] == width
-    _require(fits, "cannot apply a weight of shape {} to an input of shape {}", [weight.shape, input.shape])
+    let shapes = [weight.shape, input.shape]
+    _require(weight.shape[-1] == width, "cannot apply a weight of shape {} to an input of shape {}", shapes)
     let product = input @ weight.T
     if bias == none { return product }
     if bias.dtype != input.dtype { _needs(f"a bias of dtype {input.dtype}", bias) }
     product + _expand(bias, product.shape)
 }
 
+fn cdist(
+    x1: tensor[..., rows, width],
+    x2: tensor[..., columns, width],
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) => @on([x1, x2]) {
+    let modes = ["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"]
+    let mode = _choice(compute_mode, "compute_mode", modes)
+    if x2.dtype != x1.dtype { _fail(f"needs operands of one dtype, but got {x1.dtype} and {x2.dtype}", none) }
+    _require(p >= 0, "needs a `p` that is not negative, but got {}", [p])
+    _on_floats(x1, fn(a) {
+        let b = _widened(x2)
+        if p == 2 and (mode == modes[1] or (mode == modes[0] and (rows > 25 or columns > 25))) {
+            return sqrt(maximum(sum(a * a, -1, true) + sum(b * b, -1)[..., none, :] - 2 * (a @ b.mT), 0))
+        }
+        _norm(a[..., none, :] - b[..., none, :, :], if width == 0 { 1.0 } else { p }, -1, false)
+    })
+}
+
+# `causal` aligns the last query with the last key, as a cache needs; `k` and `v` may have fewer heads than `q`.
 fn attention(
-    q: tensor[..., queries, depth],
+    q: tensor[..., queries, _],
     k: tensor[..., keys, _],
     v: tensor[..., _, _],
     mask: tensor = none,
     causal: bool = false,
     scale: float = none,
-) => @on([q, k, v, mask]) {
+) => _attend(_attention, q, k, v, mask, _causal_diagonal(causal, keys - queries, keys), scale, true)
+
+fn scaled_dot_product_attention(
+    query: tensor[..., _, _],
+    key: tensor[..., keys, _],
+    value: tensor[..., _, _],
+    attn_mask: tensor = none,
+    dropout_p: float = 0.0,
+    is_causal: bool = false,
+    scale: float = none,
+    enable_gqa: bool = false,
+) {
+    let attended = fn(q, k, v, mask, diagonal, scale) {
+        if dropout_p == 0 { return _attention(q, k, v, mask, diagonal, scale) }
+        _on_floats(v, fn(v) => dropout(_attention_weights(q, k, mask, diagonal, scale), dropout_p) @ v)
+    }
+    let shares = _constant(enable_gqa, "`enable_gqa`")
+    _attend(attended, query, key, value, attn_mask, _causal_diagonal(is_causal, 0, keys), scale, shares)
+}
+
+# Query `i` sees the keys up to `i + diagonal`, so a diagonal past the last key hides nothing.
+fn _causal_diagonal(causal, diagonal, keys) {
+    if _is(causal, false) { none } else if causal { diagonal } else { keys }
+}
+
+# As in the attention primitive, a query that sees no key has weights of zero.
+fn _attention_weights(q, k, mask, diagonal, scale) {
+    let scores = _widened(q) @ _widened(k).mT * scale
+    if mask != none { scores = if mask.dtype == bool { where(mask, scores, -inf) } else { scores + mask } }
+    if diagonal != none { scores = where(tril(ones(scores.shape[-2:], dtype=bool), diagonal), scores, -inf) }
+    where(all(scores == -inf, -1, true), 0, softmax(scores, -1))
+}
+
+# `attended` takes the arguments of the attention primitive.
+fn _attend(attended, q, k, v, mask, diagonal, scale, may_share) => @on([q, k, v, mask]) {
     _check_float(q)
     if mask != none and mask.dtype not in [bool, f32, q.dtype] { _needs(f"a bool or {q.dtype} mask", mask) }
-    let scale = if scale == none { rsqrt(depth) } else { scale }
-    # If `causal` is false only at run time, a diagonal past the last key hides nothing.
-    let diagonal = if _is(causal, false) { none } else if causal { keys - queries } else { keys }
-    if not (_shares_heads(q, k) or _shares_heads(q, v)) { return _attention(q, k, v, mask, diagonal, scale) }
+    let scale = if scale == none { rsqrt(maximum(q.shape[-1], 1)) } else { scale }
+    if not (_shares_heads(q, k) or _shares_heads(q, v)) { return attended(q, k, v, mask, diagonal, scale) }
 
     # The heads that share a key head get a dimension of their own, along which the keys are broadcast.
     let heads, groups = q.shape[-3], (if _shares_heads(q, k) { k } else { v }).shape[-3]
+    if not may_share { _fail(f"got {heads} query heads but {groups} key heads", "pass `enable_gqa=true`") }
     if heads % groups != 0 { _fail(f"cannot share {groups} key heads evenly among {heads} query heads", none) }
     let grouped = fn(x) => _reshape(x, x.shape[:-3] + [groups, heads // groups] + x.shape[-2:])
     fn spread(x) {
         if x == none or x.ndim < 3 { x } else if _is(x.shape[-3], heads) { grouped(x) } else { unsqueeze(x, -3) }
     }
-    flatten(_attention(grouped(q), spread(k), spread(v), spread(mask), diagonal, scale), -4, -3)
+    flatten(attended(grouped(q), spread(k), spread(v), spread(mask), diagonal, scale), -4, -3)
 }
 
 # Whether `other` has fewer heads than `q`, but more than the one that would simply broadcast.

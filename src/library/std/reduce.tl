@@ -45,6 +45,33 @@ fn _variance(x, dim, unbiased, keepdim, correction) {
     _reduce("sum", square(x - mean(x, dims, true)), dims, keepdim) / maximum(freedom, 0)
 }
 
+fn norm(input: tensor, p="fro", dim=none, keepdim: bool = false, dtype: dtype = none) {
+    if _kind(p) == "str" { _ = _choice(p, "p", ["fro"]) }
+    _check_float(input)
+    let order = if p == none or _kind(p) == "str" { 2 } else { _number(p) }
+    _on_floats(_cast(input, _or(dtype, input.dtype)), fn(x) => _norm(x, order, dim, keepdim))
+}
+
+# The p-norm of a float tensor.
+fn _norm(x, p, dim, keepdim) {
+    let dims = _reduced(x, dim)
+    if p < 0 { _require(_count(x, dims) > 0, "has no value for a negative `p` and the empty shape {}", [x.shape]) }
+    if p == 2 { return sqrt(sum(x * x, dims, keepdim)) }
+    if p == 1 { return sum(abs(x), dims, keepdim) }
+    if p == 0 { return sum(x != 0, dims, keepdim, x.dtype) }
+    if p == inf { return amax(abs(x), dims, keepdim) }
+    if p == -inf { return amin(abs(x), dims, keepdim) }
+    sum(abs(x) ** p, dims, keepdim) ** (1 / p)
+}
+
+fn logsumexp(input: tensor, dim, keepdim: bool = false) => _on_floats(input * 1.0, fn(x) {
+    let dims = _reduced(x, dim)
+    let largest = _reduce("max", x, dims, true)
+    let shift = detach(where(isinf(largest), 0, largest))
+    let result = log(_reduce("sum", exp(x - shift), dims, true)) + shift
+    if _constant(keepdim, "`keepdim`") { result } else { squeeze(result, dims) }
+})
+
 # The least or greatest element, or its position, of which there must be one.
 fn _extreme(operation, input, dim, keepdim) {
     let dims = _reduced(input, dim)
@@ -105,4 +132,12 @@ fn all(input, dim=none, keepdim: bool = false) => _truth("min", input, dim, keep
 fn _truth(operation, input: tensor, dim, keepdim) {
     let found = _reduce(operation, _cast(_cast(input, bool), u8), dim, keepdim) > 0
     if input.dtype == u8 { _cast(found, u8) } else { found }
+}
+
+fn equal(input: tensor, other: tensor) => @on([input, other]) {
+    input.shape == other.shape and _item(all(input == other))
+}
+
+fn allclose(input: tensor, other: tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = false) {
+    _item(all(isclose(input, other, rtol, atol, equal_nan)))
 }

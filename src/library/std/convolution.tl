@@ -1,0 +1,160 @@
+# Convolutions. Each is one product of the weights with windows of the padded input, which are read in place.
+
+fn conv1d(
+    input: tensor,
+    weight: tensor[_, _, _],
+    bias: tensor = none,
+    stride=1,
+    padding=0,
+    dilation=1,
+    groups: int = 1,
+) {
+    _convolution(input, weight, bias, stride, padding, dilation, groups)
+}
+
+fn conv2d(
+    input: tensor,
+    weight: tensor[_, _, _, _],
+    bias: tensor = none,
+    stride=1,
+    padding=0,
+    dilation=1,
+    groups: int = 1,
+) {
+    _convolution(input, weight, bias, stride, padding, dilation, groups)
+}
+
+fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([input, weight, bias]) {
+    let rank = weight.ndim - 2
+    let stride, dilation = _per_axis(stride, rank, "stride", 1), _per_axis(dilation, rank, "dilation", 1)
+    _check_filters(input, weight, groups, weight.shape[1] * groups)
+    let reach = _reach(weight.shape[2:], dilation)
+    let margins = _margins(padding, reach, stride)
+    let padded = [size + sum(margin) for size, margin in zip(input.shape[-rank:], margins)]
+    let fits = _every([size >= span for size, span in zip(padded, reach)])
+    _require(fits, "cannot fit a kernel that spans {} into an input of size {} after padding", [reach, padded])
+    let counts = [(size - span) // step + 1 for size, span, step in zip(padded, reach, stride)]
+    let windows = _windows(_padded(input, margins, 0), counts, weight.shape[2:], stride, dilation)
+    _biased(_filtered(windows, weight, groups), bias, rank)
+}
+
+# The amounts before and after each axis.
+fn _margins(padding, reach, stride) {
+    if _kind(padding) != "str" { return [[amount, amount] for amount in _per_axis(padding, len(reach), "padding", 0)] }
+    if _choice(padding, "padding", ["valid", "same"]) == "valid" { return [[0, 0] for _ in reach] }
+    _require(stride == [1] * len(stride), "needs a stride of 1 for \"same\" padding, but got {}", [stride])
+    [[(span - 1) // 2, span // 2] for span in reach]
+}
+
+# The outputs at each remainder of the stride are an ordinary convolution, with their own share of the weights.
+fn conv_transpose2d(
+    input: tensor,
+    weight: tensor[channels, _, _, _],
+    bias: tensor = none,
+    stride=1,
+    padding=0,
+    output_padding=0,
+    groups: int = 1,
+    dilation=1,
+) => @on([input, weight, bias]) {
+    let stride, dilation = _per_axis(stride, 2, "stride", 1), _per_axis(dilation, 2, "dilation", 1)
+    let padding, extra = _per_axis(padding, 2, "padding", 0), _per_axis(output_padding, 2, "output_padding", 0)
+    _check_filters(input, weight, groups, channels)
+    let is_small = _every([added < maximum(step, gap) for added, step, gap in zip(extra, stride, dilation)])
+    _require(is_small, "needs an `output_padding` below the stride or the dilation, but got {}", [extra])
+    let sizes, reach = input.shape[-2:], _reach(weight.shape[2:], dilation)
+    let growth = [reach[axis] + extra[axis] - stride[axis] - padding[axis] for axis in [0, 1]]
+    let height, width = [sizes[axis] * stride[axis] + growth[axis] - padding[axis] for axis in [0, 1]]
+    _require((height > 0) & (width > 0), "would turn an input of size {} into {}", [sizes, [height, width]])
+
+    let filters = _phase_filters(weight, stride, dilation, groups)
+    let margins = [[filters.shape[2 + axis] - 1, maximum(_ceil_div(growth[axis], stride[axis]), 0)] for axis in [0, 1]]
+    let rows, columns = [size + margin[1] for size, margin in zip(sizes, margins)]
+    let windows = _windows(_padded(input, margins, 0), [rows, columns], filters.shape[2:], [1, 1], [1, 1])
+    let leading = input.shape[:-3] + [weight.shape[1] * groups]
+    let phases = _reshape(_filtered(windows, filters, groups), [_product(leading)] + stride + [rows, columns])
+    let woven = _reshape(_permute(phases, [0, 3, 1, 4, 2]), leading + [rows * stride[0], columns * stride[1]])
+    _biased(narrow(narrow(woven, -2, padding[0], height), -1, padding[1], width), bias, 2)
+}
+
+# Weights for `_filtered`, with an output channel for each channel and remainder of a transposed convolution.
+fn _phase_filters(weight: tensor[channels, outputs, _, _], stride, dilation, groups) {
+    let reach, inputs = _reach(weight.shape[2:], dilation), channels // groups
+    let taps = [_ceil_div(span, step) for span, step in zip(reach, stride)]
+    let spread = _fill([channels, outputs, taps[0] * stride[0], taps[1] * stride[1]], 0, weight.dtype)
+    spread[:, :, :reach[0]:dilation[0], :reach[1]:dilation[1]] = weight
+    let backwards = [[(taps[axis] - 1) * stride[axis], [2 + axis, 1], [5 + axis, -stride[axis]]] for axis in [0, 1]]
+    let shape = [groups, outputs] + stride + [inputs] + taps
+    let filters = _window(spread, shape, [[0, [0, inputs], [4, 1]], [0, [1, 1]]] + backwards)
+    _reshape(filters, [_product(shape[:4])] + shape[4:])
+}
+
+fn _check_filters(input, weight, groups, channels) {
+    let rank, shape = weight.ndim - 2, weight.shape
+    _check_images(input, rank)
+    _require(groups > 0, "needs at least one group, but got {}", [groups])
+    _require(shape[0] % groups == 0, "cannot split a weight of shape {} into {} groups", [shape, groups])
+    _require(_product(shape[2:]) > 0, "needs a kernel that is not empty, but got a weight of shape {}", [shape])
+    let complaint = "needs {} input channels for a weight of shape {}, but got an input of shape {}"
+    _require(input.shape[-rank - 1] == channels, complaint, [channels, shape, input.shape])
+}
+
+# `[batch?, channels, counts..., kernel...]` times `[outputs, channels / groups, kernel...]`. The whole batch goes into
+# the columns of one product for each group, so that small images share a pass over the weights.
+fn _filtered(windows, weight, groups) {
+    let rank = weight.ndim - 2
+    let is_batched = windows.ndim == 2 * rank + 2
+    let batched = if is_batched { windows } else { windows[none] }
+    let points, depth = [batched.shape[0]] + batched.shape[2:2 + rank], _product(weight.shape[1:])
+    let order = [1] + list(range(2 + rank, 2 + 2 * rank)) + [0] + list(range(2, 2 + rank))
+    let columns = _reshape(_permute(batched, order), [groups, depth, _product(points)])
+    let product = _reshape(weight, [groups, weight.shape[0] // groups, depth]) @ columns
+    let images = _reshape(product, [weight.shape[0]] + points)
+    if is_batched { transpose(images, 0, 1) } else { images[:, 0] }
+}
+
+fn _biased(images, bias, rank) {
+    if bias == none { return images }
+    if bias.dtype != images.dtype { _needs(f"a bias of dtype {images.dtype}", bias) }
+    let shape = [images.shape[-rank - 1]]
+    _check_shape(bias, "bias", shape)
+    images + _reshape(bias, shape + [1] * rank)
+}
+
+# What follows is shared with pooling.
+
+fn _check_images(input, rank) {
+    _check_float(input)
+    if input.ndim not in [rank + 1, rank + 2] {
+        let sizes = if rank == 1 { "length" } else { "height, width" }
+        _needs(f"an input of shape [batch, channels, {sizes}] or [channels, {sizes}]", input)
+    }
+}
+
+# An int for each of `rank` axes, from one for all or a list.
+fn _per_axis(option, rank, name, least) {
+    let given = if _kind(option) == "list" { option } else { [option] }
+    let numbers = [if _is_tensor(item) { _number(item) } else { item } for item in given]
+    if len(numbers) not in [1, rank] { _needs(f"an int or a list of {rank} for `{name}`", option) }
+    for number in numbers {
+        if _kind(number) != "int" { _needs(f"ints for `{name}`", number) }
+        _require(number >= least, "needs `{}` to be at least {}, but got {}", [name, least, option])
+    }
+    numbers * (rank // len(numbers))
+}
+
+fn _ceil_div(dividend, divisor) => (dividend + divisor - 1) // divisor
+fn _reach(kernel, dilation) => [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation)]
+
+# `margins` has the amounts before and after each of the last axes.
+fn _padded(input, margins, value) {
+    if _is(margins == [[0, 0]] * len(margins), true) { return input }
+    pad(input, _joined(margins[::-1]), value=value)
+}
+
+# `[..., sizes...]` as `[..., counts..., kernel...]`.
+fn _windows(input, counts, kernel, stride, dilation) {
+    let rank, first = len(kernel), input.ndim - len(kernel)
+    let sliding = [[0, [first + axis, stride[axis]], [first + rank + axis, dilation[axis]]] for axis in range(rank)]
+    _window(input, input.shape[:first] + counts + kernel, [[0, [axis, 1]] for axis in range(first)] + sliding)
+}
