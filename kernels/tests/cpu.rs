@@ -5,7 +5,7 @@ use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
 use tl_kernels::cpu::{Compiled, Level, Threads};
 use tl_kernels::samples::products::{self, Heads, Layout};
 use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
-use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Scalar, UnaryOp};
+use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Routine, Scalar, UnaryOp};
 
 /// Inputs start at odd addresses, as mapped weights may.
 fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
@@ -168,6 +168,19 @@ fn a_long_sum_stays_accurate() {
     let (outputs, _) = launch(&sample, Level::available().last().unwrap(), &Threads::new(2), false);
     let error = f32::from_le_bytes(outputs[0][..].try_into().unwrap()) / (count as f32 * 0.1) - 1.0;
     assert!(error.abs() < 3e-7, "the relative error is {error}");
+}
+
+#[test]
+fn a_scatter_reaches_past_two_to_the_32() {
+    const FAR: usize = (1 << 32) + 5;
+    let axes = [FAR as i64 + 1, 3, 1].map(Dim::Const).to_vec();
+    let kernel = Routine::Scatter { adds: true }.kernel(U8, axes, Vec::new());
+    let (positions, values, mut target) = ([FAR, 5, FAR], [7_u8, 1, 2], vec![0_u8; FAR + 1]);
+    let (inputs, no_work_space) = ([positions.as_ptr().cast(), values.as_ptr()], std::ptr::dangling_mut());
+    let outputs = [target.as_mut_ptr(), no_work_space, no_work_space, no_work_space];
+    // SAFETY: the buffers have the kernel's sizes, and the CPU adds integers without sorting.
+    unsafe { Compiled::new(&kernel).run(&Threads::new(1), &inputs, &outputs, &[]) };
+    assert_eq!([target[5], target[FAR]], [1, 9]);
 }
 
 #[test]

@@ -72,7 +72,9 @@ template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Spli
         const auto store = [&](Index step, Total result) { put_total(kernel.out0[part.line_start + step], result); };
         return warp_scan(kernel, part.begin, part.end, total, load, store);
     }
-    for (Index step = part.begin + lane_index(); step < part.end; step += WARP) total = kernel.combine(total, load(step));
+    for (Index step = part.begin + lane_index(); step < part.end; step += WARP) {
+        total = kernel.combine(total, load(step));
+    }
 #pragma unroll
     for (int distance = WARP / 2; distance > 0; distance /= 2) total = kernel.combine(total, exchange(total, distance));
     if (lane_index() == 0) *part.total = total;

@@ -16,11 +16,13 @@ template <class Key, class Position> struct Entries {
     Position* positions;
 };
 
-template <class Kernel> INLINE Entries<typename Kernel::Key, i64> entries_of(const Kernel& kernel, int side, Index row) {
+template <class Kernel>
+INLINE Entries<typename Kernel::Key, i64> entries_of(const Kernel& kernel, int side, Index row) {
     return {kernel.keys(side) + row * kernel.length(), kernel.order(side) + row * kernel.length()};
 }
 
-// Writes one thread's items of the merge of two neighbouring runs. A run is the items of `width` threads, a power of two.
+// Writes one thread's items of the merge of two neighbouring runs. A run has the items of `width` threads,
+// which is a power of two.
 template <class Int, class Side> INLINE void merge_items(Side from, Side to, Int length, Int width, Int thread) {
     const Int first = thread * ITEMS, begin = (thread & -(2 * width)) * ITEMS;
     if (first >= length) return;
@@ -80,11 +82,14 @@ template <class Kernel> INLINE void sort_in_tiles(const Kernel& kernel, Split sp
     // A thread without a tile only keeps the barriers.
     const int length = slot < tiles && row < kernel.rows() ? least(kernel.length() - start, TILE) : 0;
     const auto in_shared = [&](int side) {
-        return Entries<Key, unsigned short>{keys[side] + slot * threads * ITEMS, positions[side] + slot * threads * ITEMS};
+        const int first = slot * threads * ITEMS;
+        return Entries<Key, unsigned short>{keys[side] + first, positions[side] + first};
     };
 
     int side = 0;
-    if (length > 0) sort_items<Kernel>(kernel.in0 + row * kernel.length() + start, in_shared(0), length, thread * ITEMS);
+    if (length > 0) {
+        sort_items<Kernel>(kernel.in0 + row * kernel.length() + start, in_shared(0), length, thread * ITEMS);
+    }
     __syncthreads();
     for (int width = 1; width < threads; width *= 2, side ^= 1) {
         merge_items(in_shared(side), in_shared(side ^ 1), length, width, thread);
