@@ -1,1 +1,1 @@
-print(ones(3, 3).cdist(ones(3, 3)))
+print(ones(3, 3).batches(2))
