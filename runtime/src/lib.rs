@@ -13,6 +13,7 @@ mod machine;
 mod memory;
 pub mod plan;
 mod report;
+mod status_line;
 
 pub use executor::RunError;
 pub use machine::{GpuPolicy, Machine};

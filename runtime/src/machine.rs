@@ -72,7 +72,7 @@ impl Machine {
 
     /// Runs a plan whose GPUs are open. Timing each kernel costs a little, so it is done only if asked for.
     pub fn run(&mut self, plan: &Plan, time_kernels: bool) -> Result<Report, RunError> {
-        let mut report = executor::run(self, plan, time_kernels)?;
+        let mut report = executor::run(self, plan, time_kernels).inspect_err(|_| self.host.end_progress())?;
         report.gpus = self.devices.iter_mut().filter_map(|device| device.gpu_name().map(str::to_owned)).collect();
         report.peaks = self.pools.peaks().collect();
         Ok(report)

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use tl_runtime::host::Progress;
+
 use super::Evaluator;
 use super::fixed_point::{Header, Loop};
 use super::flow::{Evaluated, Jump, Stop};
@@ -25,6 +27,41 @@ pub struct For<'a> {
 }
 
 impl Evaluator<'_> {
+    pub(super) fn start_sequence(&mut self, sequence: &Expr, scope: &Rc<Scope>) -> Evaluated<Sequence> {
+        let source = self.evaluate(sequence, scope)?;
+        self.at(sequence.span, "for");
+        Ok(Sequence::start(&source, self)?)
+    }
+
+    /// Does a loop over `sequence`, under a progress bar if that asks for one. A `return` ends the bars itself.
+    pub(super) fn with_bar(
+        &mut self,
+        sequence: &Sequence,
+        span: Span,
+        work: impl FnOnce(&mut Self) -> Evaluated,
+    ) -> Evaluated {
+        if !sequence.has_progress() {
+            return work(self);
+        }
+        let trips = self.here(span).length(sequence)?;
+        let trips = self.cx.int(&trips);
+        self.cx.show_progress(Progress::Start, &[trips]);
+        self.frame.bars += 1;
+        let result = work(self);
+        self.frame.bars -= 1;
+        result.inspect(|_| self.here(span).show_progress(Progress::End, &[]))
+    }
+
+    /// The item with which a trip starts.
+    fn next_item(&mut self, sequence: &Sequence, position: &Size, span: Span) -> Result<Value> {
+        let cx = self.at(span, "for");
+        if sequence.has_progress() {
+            let done = cx.int(position);
+            cx.show_progress(Progress::Advance, &[done]);
+        }
+        cx.item_at(sequence, position)
+    }
+
     pub(super) fn for_loop(&mut self, looping: &For, span: Span, scope: &Rc<Scope>) -> Evaluated {
         self.in_loop(span, |this| {
             let trips = this.at(looping.sequence_span, "for").length(&looping.sequence)?;
@@ -90,18 +127,23 @@ impl Evaluator<'_> {
     pub(super) fn trip(&mut self, looping: &For, position: &Size, scope: &Rc<Scope>) -> Evaluated {
         self.step(looping.sequence_span)?;
         let inner = scope.inner();
-        let item = self.at(looping.sequence_span, "for").item_at(&looping.sequence, position)?;
+        let item = self.next_item(&looping.sequence, position, looping.sequence_span)?;
         self.bind_new(looping.pattern, item, Some(looping.body.span), &inner)?;
         self.under(looping.home, |this| this.block(looping.body, false, &inner))
     }
 
     pub(super) fn comprehension(&mut self, comprehension: &Comprehension, scope: &Rc<Scope>) -> Evaluated {
-        let Comprehension { item, pattern, sequence, condition } = comprehension;
-        let (span, sequence) = (sequence.span, Sequence::Of(self.evaluate(sequence, scope)?));
+        let sequence = self.start_sequence(&comprehension.sequence, scope)?;
+        self.with_bar(&sequence, comprehension.sequence.span, |this| this.collect(comprehension, &sequence, scope))
+    }
+
+    fn collect(&mut self, comprehension: &Comprehension, sequence: &Sequence, scope: &Rc<Scope>) -> Evaluated {
+        let Comprehension { item, pattern, condition, .. } = comprehension;
+        let span = comprehension.sequence.span;
         let mut items = Vec::new();
-        for position in 0..self.at(span, "for").constant_length(&sequence)? {
+        for position in 0..self.at(span, "for").constant_length(sequence)? {
             let inner = scope.inner();
-            let value = self.at(span, "for").item_at(&sequence, &position.into())?;
+            let value = self.next_item(sequence, &position.into(), span)?;
             self.bind_new(pattern, value, None, &inner)?;
             match condition.as_ref().map(|condition| self.condition(condition, "a condition", &inner)).transpose()? {
                 Some(Value::Bool(false)) => {}

@@ -88,6 +88,8 @@ struct Frame {
     result_home: Option<Home>,
     /// The loops under way, outermost first, each with the time at which it started.
     loops: Vec<(Span, scope::Time)>,
+    /// How many of those loops show a progress bar.
+    bars: usize,
     /// Present while a real loop's body is being tried with types that may yet widen: the first error in it.
     trial: Option<Option<Error>>,
 }

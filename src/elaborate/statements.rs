@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use tl_runtime::device::DeviceId;
+use tl_runtime::host::Progress;
 
 use super::Evaluator;
 use super::flow::{Evaluated, Jump};
 use super::loops::For;
 use super::scope::Scope;
-use crate::library::{Home, Sequence, Value};
+use crate::library::{Home, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Statement, StatementKind};
 
@@ -46,9 +47,10 @@ impl Evaluator<'_> {
                 self.variables.declare(scope, &name.text, closure, None);
             }
             StatementKind::For { annotation, pattern, sequence, body } => {
-                let (sequence_span, sequence) = (sequence.span, Sequence::Of(self.evaluate(sequence, scope)?));
+                let (sequence_span, sequence) = (sequence.span, self.start_sequence(sequence, scope)?);
                 let home = self.annotation(annotation.as_ref(), scope)?;
-                self.for_loop(&For { pattern, sequence, sequence_span, body, home }, span, scope)?;
+                let looping = For { pattern, sequence, sequence_span, body, home };
+                self.with_bar(&looping.sequence, sequence_span, |this| this.for_loop(&looping, span, scope))?;
             }
             StatementKind::While { annotation, condition, body } => {
                 let home = self.annotation(annotation.as_ref(), scope)?;
@@ -65,6 +67,7 @@ impl Evaluator<'_> {
             StatementKind::Return(value) => {
                 let value = value.as_ref().map_or(Ok(Value::None), |value| self.pass_on(value, scope))?;
                 self.here(span);
+                (0..self.frame.bars).for_each(|_| self.cx.show_progress(Progress::End, &[]));
                 return Err(self.leave_function(value));
             }
             StatementKind::Break => return Err(self.leave_trip(Jump::Break)),

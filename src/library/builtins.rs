@@ -51,6 +51,7 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::placement::INTRINSICS,
     super::sequence::INTRINSICS,
     super::sizes::INTRINSICS,
+    super::tensor::batches::INTRINSICS,
     super::tensor::elementwise::INTRINSICS,
     super::tensor::make::INTRINSICS,
     super::tensor::order::INTRINSICS,
@@ -66,7 +67,7 @@ const INTRINSICS: &[&[Intrinsic]] = &[
 
 /// The functions of the language that are not built yet.
 const TO_COME: &str = "
-    grad value_and_grad batches progress
+    grad value_and_grad
 ";
 
 pub const STANDARD_MODULES_TO_COME: &[&str] = &["optim"];

@@ -2,14 +2,16 @@
 
 use std::rc::Rc;
 
-use tl_runtime::host::{BinaryOp, HostOp, Kind};
+use tl_runtime::host::{BinaryOp, HostOp, Kind, Progress};
 
 use super::builtins::{Intrinsic, intrinsics};
-use super::{Context, Error, Result, Value};
-use crate::ir::Size;
+use super::tensor::batches::Batches;
+use super::{Caller, Context, Error, Result, Value};
+use crate::ir::{Op, Size};
 
-pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![range, enumerate, zip, list, len];
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![range, enumerate, zip, progress, len; calling list];
 
+#[derive(Clone)]
 pub enum Sequence {
     /// The items of a list or another sequence, or the rows of a tensor.
     Of(Value),
@@ -23,15 +25,18 @@ pub enum Sequence {
         start: Value,
     },
     Zip(Vec<Value>),
+    Batches(Batches),
+    /// As `Of`, and a loop over it shows a bar.
+    Progress(Value),
 }
 
 impl Sequence {
     /// The lists, tensors and sequences that it takes its items from.
     fn sources(&self) -> &[Value] {
         match self {
-            Self::Of(items) | Self::Enumerate { items, .. } => std::slice::from_ref(items),
+            Self::Of(items) | Self::Progress(items) | Self::Enumerate { items, .. } => std::slice::from_ref(items),
             Self::Zip(sources) => sources,
-            Self::Range { .. } => &[],
+            Self::Range { .. } | Self::Batches(_) => &[],
         }
     }
 
@@ -44,8 +49,30 @@ impl Sequence {
     }
 
     pub fn has_range(&self) -> bool {
-        matches!(self, Self::Range { .. })
-            || self.sources().iter().any(|source| matches!(source, Value::Sequence(inner) if inner.has_range()))
+        self.has(|sequence| matches!(sequence, Self::Range { .. }))
+    }
+
+    pub fn has_progress(&self) -> bool {
+        self.has(|sequence| matches!(sequence, Self::Progress(_)))
+    }
+
+    /// Whether it, or a sequence that it takes items from, passes the test.
+    fn has(&self, test: fn(&Self) -> bool) -> bool {
+        test(self) || self.sources().iter().any(|source| matches!(source, Value::Sequence(inner) if inner.has(test)))
+    }
+
+    /// The items of `source` as a loop that starts now sees them: shuffled batches get their order.
+    pub fn start(source: &Value, caller: &mut dyn Caller) -> Result<Self> {
+        let Value::Sequence(sequence) = source else { return Ok(Self::Of(source.clone())) };
+        let mut start = |inner: &Value| Self::start(inner, caller).map(|started| Value::Sequence(Rc::new(started)));
+        Ok(match &**sequence {
+            Self::Of(items) => Self::Of(start(items)?),
+            Self::Progress(items) => Self::Progress(start(items)?),
+            Self::Enumerate { items, start: first } => Self::Enumerate { items: start(items)?, start: first.clone() },
+            Self::Zip(sources) => Self::Zip(sources.iter().map(start).collect::<Result<_>>()?),
+            Self::Batches(batches) => Self::Batches(batches.started(caller)?),
+            range @ Self::Range { .. } => range.clone(),
+        })
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -60,6 +87,10 @@ impl Sequence {
             Self::Range { start, stop, step } => ("range(", vec![start.clone(), stop.clone(), step.clone()]),
             Self::Enumerate { items, start } => ("enumerate(", vec![items.clone(), start.clone()]),
             Self::Zip(sources) => ("zip(", sources.clone()),
+            Self::Batches(Batches { data, size, shuffle, drop_last, .. }) => {
+                ("batches(", vec![data.clone(), size.clone(), shuffle.clone(), Value::Bool(*drop_last)])
+            }
+            Self::Progress(items) => ("progress(", vec![items.clone()]),
         }
     }
 }
@@ -73,6 +104,9 @@ impl Context {
                 return Ok(distance);
             }
             return self.natural(HostOp::RangeLength, &[&start, &stop, &step]);
+        }
+        if let Sequence::Batches(batches) = sequence {
+            return self.batch_count(batches);
         }
         let mut shortest: Option<Size> = None;
         for source in sequence.sources() {
@@ -105,7 +139,8 @@ impl Context {
     /// The item at a position below the length, which must be a constant if the sequence has a list.
     pub fn item_at(&mut self, sequence: &Sequence, position: &Size) -> Result<Value> {
         match sequence {
-            Sequence::Of(source) => self.item_of(source, position),
+            Sequence::Of(source) | Sequence::Progress(source) => self.item_of(source, position),
+            Sequence::Batches(batches) => self.batch_at(batches, position),
             Sequence::Range { start, step, .. } => {
                 let position = self.int(position);
                 let distance = self.arithmetic(BinaryOp::Mul, &position, step)?;
@@ -157,8 +192,13 @@ impl Context {
         (0..count as i64).map(|position| self.item_of(value, &position.into())).collect()
     }
 
+    pub fn show_progress(&mut self, event: Progress, operands: &[Value]) {
+        let operands = self.operands(operands);
+        self.push(Op::Host(HostOp::Progress(event)), operands, Vec::new());
+    }
+
     /// Checks the sequence now, so that an error points at the call that made it.
-    fn sequence_value(&mut self, sequence: Sequence) -> Result<Value> {
+    pub(super) fn sequence_value(&mut self, sequence: Sequence) -> Result<Value> {
         self.length(&sequence)?;
         self.within_limits(Value::Sequence(Rc::new(sequence)))
     }
@@ -178,10 +218,16 @@ fn zip(cx: &mut Context, [sources]: &[Value; 1]) -> Result<Value> {
     cx.sequence_value(Sequence::Zip(sources))
 }
 
-fn list(cx: &mut Context, [source]: &[Value; 1]) -> Result<Value> {
+fn progress(cx: &mut Context, [items]: &[Value; 1]) -> Result<Value> {
+    cx.sequence_value(Sequence::Progress(items.clone()))
+}
+
+fn list(caller: &mut dyn Caller, [source]: &[Value; 1]) -> Result<Value> {
     if source.kind() != Some(Kind::Str) {
-        return cx.all_items(&Sequence::Of(source.clone())).map(Value::list);
+        let sequence = Sequence::start(source, caller)?;
+        return caller.context().all_items(&sequence).map(Value::list);
     }
+    let cx = caller.context();
     let text = cx.expect_constant_str(source, "a string that becomes a list")?;
     cx.check_item_count(text.chars().count())?;
     Ok(Value::list(text.chars().map(|character| Value::str(character.encode_utf8(&mut [0; 4]))).collect()))

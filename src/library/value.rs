@@ -28,7 +28,7 @@ pub enum Value {
     Tensor(Tensor),
     List(Rc<List>),
     Record(Rc<Record>),
-    /// What `range`, `enumerate` and `zip` give.
+    /// What `range`, `enumerate`, `zip`, `batches` and `progress` give.
     Sequence(Rc<Sequence>),
     Function(Function),
     DType(DType),

@@ -27,7 +27,7 @@ fn diagnostic(case: &Case) -> Result<(), Failed> {
     compare(&case.path.with_extension("stderr"), &result.stderr.replace(root().to_str().unwrap(), "..."))
 }
 
-fn compare(golden: &Path, found: &str) -> Result<(), Failed> {
+pub fn compare(golden: &Path, found: &str) -> Result<(), Failed> {
     if std::env::var_os("BLESS").is_some() {
         return Ok(std::fs::write(golden, found)?);
     }

@@ -1,14 +1,23 @@
 //! The tests of the `tl` command. `cargo test --test suite -- NAME` runs some; `BLESS=1` rewrites the golden files.
 
 mod command_line;
+mod docs;
 mod examples;
 mod golden;
 mod programs;
+mod progress;
 mod support;
 
 use libtest_mimic::Arguments;
 
 fn main() -> std::process::ExitCode {
-    let trials = [examples::trials(), command_line::trials(), golden::trials(), programs::trials()];
+    let trials = [
+        examples::trials(),
+        command_line::trials(),
+        golden::trials(),
+        programs::trials(),
+        progress::trials(),
+        docs::trials(),
+    ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

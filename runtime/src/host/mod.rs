@@ -10,6 +10,7 @@ mod evaluate;
 mod format;
 mod indexing;
 mod op;
+mod progress;
 mod show;
 mod tensor;
 mod value;
@@ -23,11 +24,12 @@ pub use arithmetic::{BinaryOp, UnaryOp};
 pub use error::HostError;
 pub use evaluate::{evaluate, result_kind};
 pub use format::FormatSpec;
-pub use op::{Effect, HostOp};
+pub use op::{Effect, HostOp, Progress};
 pub(crate) use tensor::element_bits;
 pub use tensor::{HostTensor, Literal, SharedBytes};
 pub use value::{Constant, HostValue, Kind};
 
+use self::progress::Bars;
 use crate::files::{self, Loader, Tokenizer};
 
 /// The results of one operation.
@@ -36,6 +38,7 @@ pub type HostResults = SmallVec<[HostValue; 2]>;
 /// What host operations share during one run.
 pub struct Host {
     output: Box<dyn Write>,
+    bars: Bars,
     loader: Loader,
     seed: i64,
     /// How many random calls were made since seeding.
@@ -45,17 +48,30 @@ pub struct Host {
 impl Host {
     /// `print` writes to `output`.
     pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, loader: Loader::default(), seed: 0, draws: 0 }
+        Self { output, bars: Bars::new(), loader: Loader::default(), seed: 0, draws: 0 }
     }
 
     pub fn seed(&mut self, seed: i64) {
         (self.seed, self.draws) = (seed, 0);
     }
 
+    /// Erases the progress bars of loops that an error has ended.
+    pub(crate) fn end_progress(&mut self) {
+        self.bars.end_all();
+    }
+
     /// Runs `op`. [`HostOp`] lists the operands and results of each.
     pub fn run(&mut self, op: &HostOp, operands: &[HostValue]) -> Result<HostResults, HostError> {
         match (op, operands) {
             (HostOp::Print, _) => self.print(operands).map(|()| smallvec![]),
+            (HostOp::Progress(event), _) => {
+                match (event, operands) {
+                    (Progress::Start, &[HostValue::Int(trips)]) => self.bars.start(trips),
+                    (Progress::Advance, &[HostValue::Int(done)]) => self.bars.advance(done),
+                    _ => self.bars.end(),
+                }
+                Ok(smallvec![])
+            }
             (HostOp::Require(message), [HostValue::Bool(holds), values @ ..]) => match holds {
                 true => Ok(smallvec![]),
                 false => Err(HostError::new(show::fill(message, values))),
@@ -84,7 +100,8 @@ impl Host {
 
     fn print(&mut self, pieces: &[HostValue]) -> Result<(), HostError> {
         let text = show::joined(pieces);
-        let written = self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush());
+        let written =
+            self.bars.around(&text, || self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush()));
         written.map_err(|error| HostError {
             output_closed: error.kind() == ErrorKind::BrokenPipe,
             ..HostError::new(format!("cannot print: {error}"))

@@ -34,6 +34,8 @@ pub enum HostOp {
     Format(FormatSpec),
     /// `str... ->`: writes the operands with nothing between or after them, and flushes.
     Print,
+    /// `int or nothing ->`: keeps the bar of a loop over `progress`.
+    Progress(Progress),
 
     /// `index: int, size: int -> int` in `0..size`. A negative index counts from the end.
     Index,
@@ -76,6 +78,16 @@ pub enum HostOp {
     Decode(Tokenizer),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Progress {
+    /// A loop with this many trips starts, perhaps inside others.
+    Start,
+    /// The innermost loop has done this many trips.
+    Advance,
+    /// The innermost loop is over.
+    End,
+}
+
 /// What the compiler may do with an operation. Each allows less than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Effect {
@@ -103,7 +115,7 @@ impl HostOp {
             Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
             Self::Load(_) => Effect::Reads,
             Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw => Effect::Writes,
-            Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
+            Self::Progress(_) | Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
         }
     }
 }
@@ -124,6 +136,9 @@ impl fmt::Display for HostOp {
             Self::Show => f.write_str("show"),
             Self::Format(spec) => write!(f, "format \"{spec}\""),
             Self::Print => f.write_str("print"),
+            Self::Progress(Progress::Start) => f.write_str("start_progress"),
+            Self::Progress(Progress::Advance) => f.write_str("advance_progress"),
+            Self::Progress(Progress::End) => f.write_str("end_progress"),
             Self::Index => f.write_str("index"),
             Self::SliceBound { backwards: false } => f.write_str("slice_bound"),
             Self::SliceBound { backwards: true } => f.write_str("slice_bound_backwards"),

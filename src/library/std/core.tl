@@ -71,6 +71,17 @@ fn range(start: int, stop: int = none, step: int = 1) {
     if stop == none { _range(0, start, step) } else { _range(start, stop, step) }
 }
 
+# Cuts a tensor, or a list or record of tensors, along the first dimension. Each loop over it starts and shuffles anew.
+fn batches(data, size: int, shuffle: bool = false, drop_last: bool = false) {
+    _require(size > 0, "needs a size of at least 1, but got {}", [size])
+    _batches(data, size, shuffle, _constant(drop_last, "`drop_last`"), _batch_order)
+}
+
+fn _batch_order(rows, shuffle) => if shuffle { randperm(rows) } else { arange(rows) }
+
+# The same items. A loop over them shows a bar if standard error is a terminal.
+fn progress(sequence) => _progress(sequence)
+
 fn keys(record) => _keys(record)
 fn values(record) => [record[key] for key in _keys(record)]
 fn leaves(tree) => _leaves(tree)

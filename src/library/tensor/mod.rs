@@ -1,5 +1,6 @@
 //! Operations on tensors. They broadcast, promote and check as PyTorch does, and emit the IR's primitives.
 
+pub(super) mod batches;
 pub(super) mod elementwise;
 mod indexing;
 pub(super) mod make;

@@ -1,0 +1,122 @@
+//! `batches`: a tensor, or a list or record of tensors, cut along the first dimension.
+
+use tl_runtime::host::{BinaryOp, HostOp};
+
+use crate::ir::{Coordinate, Size, Window};
+use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::{Caller, Context, Key, Result, Sequence, Tensor, Value};
+
+pub const INTRINSICS: &[Intrinsic] = intrinsics![batches];
+
+#[derive(Clone)]
+pub struct Batches {
+    pub data: Value,
+    pub size: Value,
+    pub shuffle: Value,
+    pub drop_last: bool,
+    /// How many rows each tensor has.
+    rows: Size,
+    order: Order,
+}
+
+#[derive(Clone)]
+enum Order {
+    AsStored,
+    /// Each loop calls this function with the number of rows and `shuffle`.
+    ToDraw(Value),
+    Drawn(Tensor),
+}
+
+impl Batches {
+    /// These batches as one loop sees them, in an order of its own if they are shuffled.
+    pub fn started(&self, caller: &mut dyn Caller) -> Result<Self> {
+        let Order::ToDraw(draw) = &self.order else { return Ok(self.clone()) };
+        let cx = caller.context();
+        // The order is drawn where the data is, if that is one place.
+        let mut homes = self.data.tensors().map(|tensor| tensor.home);
+        let home = homes.next().flatten();
+        let home = home.filter(|home| homes.all(|other| other.is_some_and(|other| other.device == home.device)));
+        let (rows, outer) = (cx.int(&self.rows), std::mem::replace(&mut cx.annotation, home));
+        let order = caller.call(draw, vec![rows, self.shuffle.clone()]);
+        caller.context().annotation = outer;
+        Ok(Self { order: Order::Drawn(caller.context().expect_tensor(&order?)?), ..self.clone() })
+    }
+
+    fn size(&self) -> Size {
+        self.size.as_size().expect("the size is an int")
+    }
+}
+
+impl Context {
+    pub fn batch_count(&mut self, batches: &Batches) -> Result<Size> {
+        let (rows, size) = (&batches.rows, batches.size());
+        match (rows.exact_div(&size), batches.drop_last) {
+            (Some(count), _) => Ok(count),
+            (None, true) => self.natural(HostOp::Binary(BinaryOp::FloorDiv), &[rows, &size]),
+            (None, false) => self.natural(HostOp::RangeLength, &[&Size::ZERO, rows, &size]),
+        }
+    }
+
+    /// The batch at a position below their count. It is cut where the data is, whatever the annotation.
+    pub fn batch_at(&mut self, batches: &Batches, position: &Size) -> Result<Value> {
+        let (rows, size) = (&batches.rows, batches.size());
+        let start = position * &size;
+        let length = if batches.drop_last || rows.exact_div(&size).is_some() {
+            size
+        } else if self.batch_count(batches)?.is(1) {
+            rows.clone()
+        } else {
+            self.natural(HostOp::Binary(BinaryOp::Min), &[&size, &(rows - &start)])?
+        };
+        let chosen = match &batches.order {
+            Order::AsStored => None,
+            Order::Drawn(order) => Some(self.annotated(None, |cx| cx.rows(order, &start, &length))?),
+            Order::ToDraw(_) => {
+                let error = self.error("shuffled batches have no order until a loop starts");
+                return Err(error.help("go over them with `for`, or fix an order with `list(...)`"));
+            }
+        };
+        self.cut_tree(&batches.data, &|cx, tensor| match &chosen {
+            Some(chosen) => cx.read_part(tensor, &[Key::Value(Value::Tensor(chosen.clone()))]),
+            None => cx.rows(tensor, &start, &length),
+        })
+    }
+
+    fn cut_tree(&mut self, tree: &Value, cut: &dyn Fn(&mut Self, &Tensor) -> Result<Tensor>) -> Result<Value> {
+        if let Value::Tensor(tensor) = tree {
+            return self.annotated(tensor.home, |cx| cut(cx, tensor)).map(Value::Tensor);
+        }
+        let parts = tree.parts().unwrap_or_default().into_iter().map(|part| self.cut_tree(part, cut));
+        Ok(tree.with_parts(parts.collect::<Result<_>>()?))
+    }
+
+    fn rows(&mut self, tensor: &Tensor, start: &Size, length: &Size) -> Result<Tensor> {
+        let (mut window, mut shape) = (Window::identity(tensor.rank()), tensor.shape.clone());
+        (window.0[0], shape[0]) = (Coordinate::slice(0, start.clone(), Size::from(1)), length.clone());
+        self.view(tensor, window, shape)
+    }
+
+    /// The first size of all the tensors in `data`.
+    fn common_rows(&mut self, data: &Value) -> Result<Size> {
+        let message = "`batches` needs tensors with the same number of rows, but got the shapes {} and {}";
+        let mut found: Option<(&Tensor, Size)> = None;
+        for leaf in data.leaves() {
+            let Some(tensor) = leaf.as_tensor().filter(|tensor| tensor.rank() > 0) else {
+                let error = self.needs("tensors that have rows", leaf);
+                return Err(error.help_if(leaf.is_number().then_some("`tensor(...)` makes a tensor of a list")));
+            };
+            let (first, rows) = found.unwrap_or((tensor, tensor.shape[0].clone()));
+            found = Some((first, self.agree(&rows, &tensor.shape[0], message, &[&first.shape, &tensor.shape])?));
+        }
+        found.map(|(_, rows)| rows).ok_or_else(|| self.needs("at least one tensor", data))
+    }
+}
+
+/// `size` is a positive int, `shuffle` a bool, and `drop_last` a constant one.
+fn batches(cx: &mut Context, [data, size, shuffle, drop_last, draw]: &[Value; 5]) -> Result<Value> {
+    let rows = cx.common_rows(data)?;
+    let order = if matches!(shuffle, Value::Bool(false)) { Order::AsStored } else { Order::ToDraw(draw.clone()) };
+    let (data, size, shuffle) = (data.clone(), size.clone(), shuffle.clone());
+    let drop_last = matches!(drop_last, Value::Bool(true));
+    cx.sequence_value(Sequence::Batches(Batches { data, size, shuffle, drop_last, rows, order }))
+}

@@ -1,0 +1,1 @@
+for x, y in batches([zeros(6, 2), zeros(5)], 2) { print(x, y) }
