@@ -19,6 +19,10 @@ fn _check_float(x) {
     if not _is_float(x.dtype) { _needs("a float tensor", x, "convert it with `.float()`") }
 }
 
+fn _check_one_dtype(a, b) {
+    if a.dtype != b.dtype { _fail(f"needs operands of one dtype, but got {a.dtype} and {b.dtype}", none) }
+}
+
 fn _product(numbers) {
     let product = 1
     for number in numbers { product *= number }

@@ -67,9 +67,7 @@ fn isinf(input) => if _can_be_infinite(input) { abs(input) == inf } else { input
 fn isfinite(input) => if _can_be_infinite(input) { abs(input) < inf } else { input == input }
 
 fn isclose(input, other, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = false) => @on([input, other]) {
-    if _is_tensor(input) and _is_tensor(other) and input.dtype != other.dtype {
-        _fail(f"needs operands of one dtype, but got {input.dtype} and {other.dtype}", none)
-    }
+    if _is_tensor(input) and _is_tensor(other) { _check_one_dtype(input, other) }
     _require((rtol >= 0) & (atol >= 0), "needs tolerances that are not negative, but got {} and {}", [rtol, atol])
     let error = abs(input * 1.0 - other * 1.0)
     let close = (input == other) | (isfinite(error) & (error <= atol + abs(rtol * other)))

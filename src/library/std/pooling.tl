@@ -111,7 +111,7 @@ fn _resized(sizes, size, scale_factor, recomputes) {
     if (size == none) == (scale_factor == none) { _fail("needs either `size` or `scale_factor`", none) }
     let rank, given = len(sizes), _or(size, scale_factor)
     let factors = [_number(factor) for factor in (if _kind(given) == "list" { given } else { [given] * rank })]
-    if len(factors) != rank { _needs(f"a value for each of the last {rank} dimensions", given) }
+    if len(factors) != rank { _needs(f"a list of {rank}, for the dimensions after the channels", given) }
     # A whole factor keeps a run-time size exact.
     fn scaled(length, factor) => if _is(factor % 1 == 0, true) { length * int(factor) } else { floor(length * factor) }
     let wanted = if size != none {

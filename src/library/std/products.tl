@@ -24,14 +24,14 @@ fn cdist(
 ) => @on([x1, x2]) {
     let modes = ["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"]
     let mode = _choice(compute_mode, "compute_mode", modes)
-    if x2.dtype != x1.dtype { _fail(f"needs operands of one dtype, but got {x1.dtype} and {x2.dtype}", none) }
+    _check_one_dtype(x1, x2)
     _require(p >= 0, "needs a `p` that is not negative, but got {}", [p])
     _on_floats(x1, fn(a) {
         let b = _widened(x2)
         if p == 2 and (mode == modes[1] or (mode == modes[0] and (rows > 25 or columns > 25))) {
             return sqrt(maximum(sum(a * a, -1, true) + sum(b * b, -1)[..., none, :] - 2 * (a @ b.mT), 0))
         }
-        _norm(a[..., none, :] - b[..., none, :, :], if width == 0 { 1.0 } else { p }, -1, false)
+        _norm(a[..., none, :] - b[..., none, :, :], if p == inf and width == 0 { 1.0 } else { p }, -1, false)
     })
 }
 
@@ -57,6 +57,7 @@ fn scaled_dot_product_attention(
 ) {
     let attended = fn(q, k, v, mask, diagonal, scale) {
         if dropout_p == 0 { return _attention(q, k, v, mask, diagonal, scale) }
+        for other in [k, v] { _check_one_dtype(q, other) }
         _on_floats(v, fn(v) => dropout(_attention_weights(q, k, mask, diagonal, scale), dropout_p) @ v)
     }
     let shares = _constant(enable_gqa, "`enable_gqa`")
