@@ -147,9 +147,9 @@ impl Context {
             self.expect_constant_int(bound, "the bound of a list's slice")?;
         }
         let slice = self.slice(bounds, &Size::from(length as i64))?;
-        let [start, count] =
-            [slice.start, slice.length].map(|size| size.as_constant().expect("the bounds are constants"));
-        Ok((0..count).map(|taken| (start + taken * slice.step) as usize).collect())
+        let [start, count, step] =
+            [slice.start, slice.length, slice.step].map(|size| size.as_constant().expect("the bounds are constants"));
+        Ok((0..count).map(|taken| (start + taken * step) as usize).collect())
     }
 
     fn with_slice(&mut self, items: &[Value], bounds: &[Value; 3], new: &Value) -> Result<Value> {

@@ -16,6 +16,7 @@ mod operators;
 mod placement;
 mod sequence;
 mod sizes;
+mod slices;
 mod tensor;
 mod text;
 mod timing;

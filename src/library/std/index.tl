@@ -103,7 +103,8 @@ fn nonzero(input: tensor, as_tuple: bool = false) => @on([input]) {
 
 fn one_hot(input: tensor, num_classes: int = -1) => @on([input]) {
     _check_indices(input)
-    let count = if _is(num_classes, -1) { int(amax(input)) + 1 } else { num_classes }
+    let count = if _is(num_classes, -1) { maximum(int(amax(input)) + 1, 1) } else { num_classes }
+    _require(count > 0, "needs at least one class, but got {}", [count])
     _cast(_checked(input, count)[..., none] == _iota([count], 0), i64)
 }
 

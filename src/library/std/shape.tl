@@ -99,19 +99,20 @@ fn _diagonal_coordinates(offset, axis) => [[maximum(-offset, 0), [axis, 1]], [ma
 fn split(tensor: tensor, split_size_or_sections, dim: int = 0) {
     let size = tensor.shape[_dimension(dim, tensor.ndim)]
     let lengths = if _kind(split_size_or_sections) == "list" { split_size_or_sections } else { _equal_lengths(size, split_size_or_sections) }
+    for length in lengths { _require(length >= 0, "needs sizes that are not negative, but got {}", [lengths]) }
     _require(sum(lengths) == size, "needs sizes that add up to {}, but got {}", [size, lengths])
     _pieces(tensor, dim, lengths)
 }
 
 fn _method_split(input: tensor, split_size, dim: int = 0) => split(input, split_size, dim)
 
-# As many of `length` as fit in `size`, and what is left.
-fn _equal_lengths(size, length: int) {
-    if _is(size, 0) and _is(length >= 0, true) { return [0] }
-    _require(length > 0, "needs a positive size for the pieces, but got {}", [length])
-    let whole, left = size // length, size % length
+# As many of `split_size` as fit in `size`, and what is left.
+fn _equal_lengths(size, split_size: int) {
+    if _is(size, 0) and _is(split_size >= 0, true) { return [0] }
+    _require(split_size > 0, "needs a positive size for the pieces, but got {}", [split_size])
+    let whole, left = size // split_size, size % split_size
     if not (_is_constant(whole) and _is_constant(left)) { _ = _constant(whole + left, "the number of pieces") }
-    [length] * whole + [left] * int(left > 0)
+    [split_size] * whole + [left] * int(left > 0)
 }
 
 # A run-time size must give all the chunks, since a list's length cannot wait for the run.

@@ -4,16 +4,11 @@
 
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
-use tl_runtime::host::HostOp;
+use tl_runtime::host::BinaryOp;
 
 use crate::ir::{Coordinate, Elementwise, Op, Pick, Size, Window};
+use crate::library::slices::Slice;
 use crate::library::{Context, Key, Result, Sequence, Tensor, Value};
-
-pub struct Slice {
-    pub start: Size,
-    pub length: Size,
-    pub step: i64,
-}
 
 /// What the keys choose, with the dimensions that tensors index left whole.
 #[derive(Default)]
@@ -64,45 +59,6 @@ fn key_values(keys: &[Key]) -> impl Iterator<Item = Value> {
 }
 
 impl Context {
-    /// The position that `index` names among `size` items.
-    pub fn position(&mut self, index: &Size, size: &Size) -> Result<Size> {
-        if self.is_natural(index) && self.is_natural(&(&(size - index) - &Size::from(1))) {
-            return Ok(index.clone());
-        }
-        self.natural(HostOp::Index, &[index, size])
-    }
-
-    pub fn slice(&mut self, [start, stop, step]: &[Value; 3], size: &Size) -> Result<Slice> {
-        let step = if step.is_none() { 1 } else { self.expect_constant_int(step, "the step of a slice")? };
-        if step == 0 {
-            return Err(self.error("the step of a slice cannot be zero"));
-        }
-        let [first, end] = if step < 0 { [size - &Size::from(1), Size::from(-1)] } else { [Size::ZERO, size.clone()] };
-        let start = if start.is_none() { first } else { self.slice_bound(start, size, step < 0)? };
-        let stop = if stop.is_none() { end } else { self.slice_bound(stop, size, step < 0)? };
-        let distance = &(&stop - &start) * &Size::from(step.signum());
-        let length = match step {
-            -1 | 1 if distance == *size || self.is_natural(&distance) => distance,
-            _ => self.natural(HostOp::SliceLength { step }, &[&start, &stop])?,
-        };
-        // A step that is never taken may be too large to multiply by.
-        let step = if length.is(0) || length.is(1) { 1 } else { step };
-        Ok(Slice { start, length, step })
-    }
-
-    fn slice_bound(&mut self, bound: &Value, size: &Size, backwards: bool) -> Result<Size> {
-        let bound = self.expect_int(bound, "the bound of a slice")?;
-        if backwards {
-            let operands = [self.int(&bound), self.int(size)];
-            let clamped = self.host(HostOp::SliceBound { backwards }, &operands)?;
-            return self.expect_int(&clamped, "the bound of a slice");
-        }
-        if bound.is(0) || bound == *size || (self.is_natural(&bound) && self.is_natural(&(size - &bound))) {
-            return Ok(bound);
-        }
-        self.natural(HostOp::SliceBound { backwards }, &[&bound, size])
-    }
-
     /// `tensor[position]`, for a position that is known to exist.
     pub fn row(&mut self, tensor: &Tensor, position: &Size) -> Result<Tensor> {
         let mut window = Window::identity(tensor.rank() - 1);
@@ -124,7 +80,7 @@ impl Context {
                 Key::Value(Value::None) => selection.shape.push(Size::from(1)),
                 Key::Slice(bounds) => {
                     let Slice { start, length, step } = self.slice(bounds, &sizes[0])?;
-                    selection.coordinates.push(Coordinate::slice(selection.shape.len(), start, step.into()));
+                    selection.coordinates.push(Coordinate::slice(selection.shape.len(), start, step));
                     selection.shape.push(length);
                 }
                 Key::Value(Value::Tensor(index)) => {
@@ -143,10 +99,19 @@ impl Context {
     }
 
     fn with_lists_as_tensors(&mut self, key: &Key) -> Result<Key> {
-        let Key::Value(list @ (Value::List(_) | Value::Sequence(_))) = key else { return Ok(key.clone()) };
-        let items = Value::list(self.all_items(&Sequence::Of(list.clone()))?);
-        let tensor = self.tensor_of(&items, items.leaves().next().is_none().then_some(DType::I64))?;
-        Ok(Key::Value(Value::Tensor(tensor)))
+        Ok(match key {
+            Key::Value(Value::Sequence(range)) if let Sequence::Range { start, step, .. } = &**range => {
+                let length = self.length(range)?;
+                let counted = Value::Tensor(self.numbered(vec![length])?);
+                let distances = self.binary(BinaryOp::Mul, &counted, step)?;
+                Key::Value(self.binary(BinaryOp::Add, start, &distances)?)
+            }
+            Key::Value(list @ Value::List(_)) => {
+                let dtype = list.leaves().next().is_none().then_some(DType::I64);
+                Key::Value(Value::Tensor(self.tensor_of(list, dtype)?))
+            }
+            other => other.clone(),
+        })
     }
 
     /// `index`, once all that can be checked of it without its elements fits dimensions of these sizes.
