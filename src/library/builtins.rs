@@ -31,7 +31,7 @@ const FILES: &[LibraryFile] = files![
     "each_element",
     "reduce",
     "shape",
-    "rearrange",
+    "rearrange", "pad",
     "index",
     "order",
     "random",

@@ -22,7 +22,7 @@ fn _picks_along(input, axis, index) {
 fn _check_within(index, other, axes) {
     for axis in axes {
         let fits = index.shape[axis] <= other.shape[axis]
-        _require(fits, "got an index of shape {}, which is larger than {} in the dimension {}", [index.shape, other.shape, axis])
+        _require(fits, "got an index of shape {}, larger than {} in dimension {}", [index.shape, other.shape, axis])
     }
 }
 
@@ -48,7 +48,8 @@ fn _index_vector(index) {
 
 fn scatter(input: tensor, dim: int, index: tensor, src=none, value=none) => @on([input, index, src, value]) {
     if (src == none) == (value == none) { _fail("needs either `src` or `value`", none) }
-    _scattered(input, dim, index, if _is_tensor(src) { src } else { full(index.shape, _or(src, value), input.dtype) }, false)
+    let source = if _is_tensor(src) { src } else { full(index.shape, _or(src, value), input.dtype) }
+    _scattered(input, dim, index, source, false)
 }
 
 fn scatter_add(input: tensor, dim: int, index: tensor, src: tensor) => @on([input, index, src]) {
@@ -66,7 +67,9 @@ fn _scattered(input, dim, index, src, adds) {
 }
 
 fn _check_source(input, source) {
-    if source.dtype != input.dtype { _needs(f"a source of dtype {input.dtype}", source, f"convert it with `.to({input.dtype})`") }
+    if source.dtype != input.dtype {
+        _needs(f"a source of dtype {input.dtype}", source, f"convert it with `.to({input.dtype})`")
+    }
 }
 
 # The first elements along each dimension.
@@ -91,13 +94,15 @@ fn bincount(input: tensor[length], weights: tensor[length] = none, minlength: in
     let ids = _cast(input, i64)
     let least, greatest = [_item(_reduce(end, ids, 0, false)) for end in ["min", "max"]]
     _require(least >= 0, "cannot count the negative number {}", [least])
-    let counts = if weights == none { ones_like(ids) } else if weights.dtype == f32 { weights } else { _cast(weights, f64) }
+    let counts = if weights == none { ones_like(ids) } else { _cast(weights, _single_or_double(weights.dtype)) }
     _scatter(zeros(maximum(greatest + 1, minlength), dtype=counts.dtype), [ids], counts, true)
 }
 
+fn _single_or_double(dtype) => if dtype == f32 { f32 } else { f64 }
+
 fn nonzero(input: tensor, as_tuple: bool = false) => @on([input]) {
     let positions, shape = _true_positions(_cast(input, bool)), _at_least_1d(input).shape
-    let along = [positions // maximum(_product(shape[axis + 1:]), 1) % maximum(size, 1) for axis, size in enumerate(shape)]
+    let along = [positions // _product(shape[axis + 1:]) % size for axis, size in enumerate(shape)]
     if _constant(as_tuple, "`as_tuple`") { along } else { stack(along, 1)[:, :input.ndim] }
 }
 

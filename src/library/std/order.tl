@@ -14,8 +14,32 @@ fn _chosen(input, dim, indices) => _with_indices(gather(input, dim, indices), in
 fn topk(input: tensor, k: int, dim: int = -1, largest: bool = true, sorted: bool = true) {
     let size = _at_least_1d(input).shape[_axis(input, dim)]
     _require((0 <= k) & (k <= size), "cannot take {} among {} elements", [k, size])
-    let order = argsort(input, dim, largest)
-    _chosen(input, dim, if input.ndim == 0 { order } else { narrow(order, dim, 0, k) })
+    if input.ndim == 0 { return sort(input) }
+    let rows = transpose(input, dim, -1)
+    let best = fn(rows) => narrow(argsort(rows, -1, largest), -1, 0, k)
+    if not (_is((0 < k) & (maximum(64 * k, 256) <= size), true) and _is_constant(largest)) {
+        return _chosen(input, dim, transpose(best(rows), dim, -1))
+    }
+    let candidates = _candidates(rows, k, largest)
+    _chosen(input, dim, transpose(gather(candidates, -1, best(gather(rows, -1, candidates))), dim, -1))
+}
+
+# Positions in ascending order, among which are those of each row's top `k`: sorting these is far cheaper than sorting
+# the row. They are the `k` blocks with the best elements, and what is left over after the last block.
+fn _candidates(rows: tensor[..., size], k, largest) => @on([rows]) {
+    let length, batch = maximum(int(sqrt(size / k)), 16), rows.shape[:-1]
+    let blocks = unfold(rows, -1, length, length)
+    let bests = if largest { amax(blocks, -1) } else { _least_number(blocks) }
+    let chosen = sort(topk(bests, k, -1, largest).indices).values
+    let inside = flatten(chosen[..., none] * length + arange(length), -2)
+    if size % length == 0 { return inside }
+    _cat([inside, _expand(arange(size - size % length, size), batch + [size % length])], -1)
+}
+
+# Along the last dimension. It is NaN only if all are.
+fn _least_number(x) {
+    if not _is_float(x.dtype) { return amin(x, -1) }
+    where(all(isnan(x), -1), nan, amin(where(isnan(x), inf, x), -1))
 }
 
 fn cumsum(input: tensor, dim: int, dtype: dtype = none) => _running("sum", input, dim, dtype)

@@ -1,4 +1,4 @@
-# Moving, repeating, padding and masking a tensor's elements.
+# Moving, repeating and masking a tensor's elements.
 
 fn flip(input: tensor, dims: sizes) {
     let flipped = _dimensions(input, dims)
@@ -9,7 +9,9 @@ fn flip(input: tensor, dims: sizes) {
 fn roll(input: tensor, shifts, dims=[]) => @on([input]) {
     let shifts, dims = [if _kind(given) == "list" { given } else { [given] } for given in [shifts, dims]]
     if dims in [[], [none]] and len(shifts) == 1 { return _reshape(roll(flatten(input), shifts, 0), input.shape) }
-    if len(shifts) != len(dims) or len(dims) == 0 { _fail(f"needs a shift for each dimension, but got {len(shifts)} for {len(dims)}", none) }
+    if len(shifts) != len(dims) or len(dims) == 0 {
+        _fail(f"needs a shift for each dimension, but got {len(shifts)} for {len(dims)}", none)
+    }
     for shift, dim in zip(shifts, dims) { input = _rolled(input, shift, _dimension(dim, input.ndim)) }
     input
 }
@@ -32,11 +34,12 @@ fn repeat_interleave(input: tensor, repeats=none, dim: int = none, output_size: 
     if repeats == none { return repeat_interleave(arange(numel(input), dtype=input.dtype), input, dim, output_size) }
     if dim == none { return repeat_interleave(flatten(input), repeats, 0, output_size) }
     let axis = _dimension(dim, input.ndim)
+    let size = input.shape[axis]
     if _is_tensor(repeats) and not _is(numel(repeats), 1) {
-        _require(repeats.shape == [input.shape[axis]], "needs {} repeats, but got the shape {}", [input.shape[axis], repeats.shape])
+        _require(repeats.shape == [size], "needs {} repeats, but got the shape {}", [size, repeats.shape])
         return index_select(input, axis, _repeated_positions(repeats, output_size))
     }
-    let shape = input.shape[:axis + 1] + [if _is_tensor(repeats) { _item(repeats) } else { repeats }] + input.shape[axis + 1:]
+    let shape = input.shape[:axis] + [size, _one_number(repeats)] + input.shape[axis + 1:]
     let repeated = flatten(_expand(unsqueeze(input, axis + 1), shape), axis, axis + 1)
     if output_size != none {
         _require(output_size == repeated.shape[axis], "gives {} elements, not {}", [repeated.shape[axis], output_size])
@@ -62,79 +65,13 @@ fn diag(input: tensor, diagonal: int = 0) => @on([input]) {
     _update(zeros([len(input) + abs(diagonal)] * 2, dtype=input.dtype), _diagonal_coordinates(diagonal, 0), input)
 }
 
-fn tril(input: tensor[..., _, _], diagonal: int = 0) => @on([input]) { where(_diagonals(input) <= diagonal, input, false) }
-fn triu(input: tensor[..., _, _], diagonal: int = 0) => @on([input]) { where(_diagonals(input) >= diagonal, input, false) }
-
-# The diagonal that each element of a matrix is on.
-fn _diagonals(matrices) => _iota(matrices.shape[-2:], 1) - _iota(matrices.shape[-2:], 0)
-
-fn pad(input: tensor, pad: list, mode: str = "constant", value=none) => @on([input, value]) {
-    if len(pad) % 2 != 0 or len(pad) > 2 * input.ndim {
-        _fail(f"needs two amounts for each of at most {input.ndim} dimensions, but got {len(pad)} amounts", none)
-    }
-    let edges = [_edges(input, input.ndim - 1 - pair, pad[2 * pair], pad[2 * pair + 1]) for pair in range(len(pad) // 2)]
-    if _constant(mode, "`mode`") == "constant" { return _padded_with(input, edges, _or(value, 0)) }
-    let sources = {reflect: _reflected, replicate: _replicated, circular: _wrapped}
-    if mode not in sources { _needs("\"constant\", \"reflect\", \"replicate\" or \"circular\" for `mode`", mode) }
-    if value != none { _require(_number(value) == 0, "takes no `value` in the mode {}", [mode]) }
-    if input.ndim - len(edges) not in [1, 2] {
-        let complaint = f"in the mode \"{mode}\" must leave one or two dimensions unpadded, not {input.ndim - len(edges)}"
-        _fail(complaint, "`x[none]` adds a dimension, and amounts of 0 pad one with nothing")
-    }
-    let shape, picks = _padded_shape(input, edges), _axes(input)
-    for edge in edges {
-        let positions = _iota(shape[edge.axis:edge.axis + 1] + [1] * (input.ndim - 1 - edge.axis), 0)
-        picks[edge.axis] = sources[mode](positions - edge.before, edge)
-    }
-    _gather(input, picks, shape)
+fn tril(input: tensor[..., rows, columns], diagonal: int = 0) => @on([input]) {
+    where(_iota([columns], 0) <= _diagonal_columns(rows, columns, diagonal), input, false)
 }
 
-# How one dimension is padded. Negative amounts leave only `kept` elements, from `first` on.
-fn _edges(input, axis, before: int, after: int) {
-    let size, first = input.shape[axis], maximum(-before, 0)
-    {axis, size, before, after, first, kept: size - first - maximum(-after, 0)}
+fn triu(input: tensor[..., rows, columns], diagonal: int = 0) => @on([input]) {
+    where(_iota([columns], 0) >= _diagonal_columns(rows, columns, diagonal), input, false)
 }
 
-fn _padded_shape(input, edges) {
-    let shape = input.shape
-    for edge in edges {
-        shape[edge.axis] += edge.before + edge.after
-        _check_cut(edge, shape[edge.axis])
-    }
-    shape
-}
-
-fn _check_cut(edge, left) {
-    if _is((edge.before >= 0) & (edge.after >= 0), true) { return }
-    _require(left >= 0, "cannot pad a size of {} by {} and {}", [edge.size, edge.before, edge.after])
-}
-
-fn _padded_with(input, edges, value) {
-    let padded = full(_padded_shape(input, edges), value, input.dtype)
-    let coordinates = _whole(input)
-    for edge in edges {
-        _check_cut(edge, edge.kept)
-        input = _along(input, edge.axis, edge.kept, [edge.first, [edge.axis, 1]])
-        coordinates[edge.axis][0] = maximum(edge.before, 0)
-    }
-    let grown = [edge for edge in edges if not _is(maximum(edge.before, edge.after) <= 0, true)]
-    if len(grown) == 0 { input } else { _update(padded, coordinates, input) }
-}
-
-# Each of these finds where the elements at some positions, inside the dimension or not, come from.
-fn _reflected(positions, edge) {
-    let widest, last = maximum(edge.before, edge.after), edge.size - 1
-    _require(widest <= last, "cannot reflect {} elements in a size of {}: the edge is not repeated", [widest, edge.size])
-    last - abs(last - abs(positions))
-}
-
-fn _replicated(positions, edge) {
-    _require(edge.size > 0, "has no edge to replicate in a size of {}", [edge.size])
-    clamp(positions, 0, edge.size - 1)
-}
-
-fn _wrapped(positions, edge) {
-    let widest = maximum(edge.before, edge.after)
-    _require(widest <= edge.kept, "cannot wrap {} elements around a size of {}", [widest, edge.kept])
-    where(positions < edge.first, positions + edge.kept, where(positions < edge.first + edge.kept, positions, positions - edge.kept))
-}
+# The column where a diagonal crosses each row.
+fn _diagonal_columns(rows, columns, diagonal) => _iota([rows, 1], 0) + clamp(diagonal, -rows, columns)

@@ -90,15 +90,16 @@ fn diagonal(input: tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) {
     for position, axis in enumerate(kept) { coordinates[axis] = [0, [position, 1]] }
     coordinates[row], coordinates[column] = _diagonal_coordinates(offset, len(kept))
     let length = minimum(input.shape[row] - coordinates[row][0], input.shape[column] - coordinates[column][0])
-    _window(input, [input.shape[axis] for axis in kept] + [if _is(offset, 0) { length } else { maximum(length, 0) }], coordinates)
+    if not _is(offset, 0) { length = maximum(length, 0) }
+    _window(input, [input.shape[axis] for axis in kept] + [length], coordinates)
 }
 
 # The row and the column of a diagonal that runs along `axis`.
 fn _diagonal_coordinates(offset, axis) => [[maximum(-offset, 0), [axis, 1]], [maximum(offset, 0), [axis, 1]]]
 
 fn split(tensor: tensor, split_size_or_sections, dim: int = 0) {
-    let size = tensor.shape[_dimension(dim, tensor.ndim)]
-    let lengths = if _kind(split_size_or_sections) == "list" { split_size_or_sections } else { _equal_lengths(size, split_size_or_sections) }
+    let size, lengths = tensor.shape[_dimension(dim, tensor.ndim)], split_size_or_sections
+    if _kind(lengths) != "list" { lengths = _equal_lengths(size, lengths) }
     for length in lengths { _require(length >= 0, "needs sizes that are not negative, but got {}", [lengths]) }
     _require(sum(lengths) == size, "needs sizes that add up to {}, but got {}", [size, lengths])
     _pieces(tensor, dim, lengths)
@@ -137,7 +138,7 @@ fn meshgrid(tensors: sizes, indexing: str = "ij") => @on(tensors) {
     if len(tensors) == 0 { _fail("needs at least one tensor", none) }
     for part in tensors {
         if not _is_tensor(part) or part.ndim > 1 { _needs("vectors", part) }
-        if part.dtype != tensors[0].dtype { _fail(f"needs one dtype, but got {tensors[0].dtype} and {part.dtype}", none) }
+        if part.dtype != tensors[0].dtype { _needs(f"vectors that are all {tensors[0].dtype}", part) }
     }
     let shape = [numel(part) for part in tensors]
     let grids = [_window(_at_least_1d(part), shape, [[0, [axis, 1]]]) for axis, part in enumerate(tensors)]

@@ -1,0 +1,2 @@
+let x = arange(10)
+print(x[x > 3].split(2))

@@ -1,0 +1,5 @@
+let x = tensor([[1.0, nan, -inf, 1.0], [0.0, 3.0, -0.0, 3.0]])
+print(x.sort(stable=true).indices, x.sort(dim=0, descending=true, stable=true).values, tensor(5).topk(1), x[:, :0].sort())
+print((x > 0).cumsum(1), full([9], 2, dtype=u8).cumprod(0), tensor(2.5).cumsum(-1), ones(3000).half().cumsum(0)[-1])
+print(bincount(tensor([3, 0, 3]), tensor([0.5, 1.0, 2.0]), 5), bincount(tensor([], dtype=i64)), one_hot(tensor([1, 0])))
+print(index_add(zeros(2, 3), 1, tensor([2, 2]), ones(2, 2), alpha=2), nonzero(x > 1), nonzero(zeros(0, 2)).shape)

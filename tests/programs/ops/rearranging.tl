@@ -1,0 +1,8 @@
+let zero = tensor(0).item()
+let x = arange(12).reshape(3 + zero, 4)
+print(x.flip(0), x.roll([zero - 1, 5], [0, 1]), x[:0].roll(1, 0).shape, x.triu(zero - 1), x[:, :1].repeat(2, 1, 2))
+print(x.diagonal(zero + 2), x.diagonal(-7), diag(x[0, :2], -1), meshgrid(x[0, :2], x[:, 0], indexing="xy"))
+print(x.chunk(2), [part.shape for part in cat([x, x]).split(len(x))], arange(5).chunk(4), arange(0).split(2))
+print(x[:, 0].repeat_interleave(tensor([0, 3, 1])), x[0].repeat_interleave(zero + 2))
+print(pad(x, [1, -2, zero - 1, 1], value=-1), pad(x[none], [2, -3, 1, zero], mode="reflect"))
+print(pad(x, [2, -1], mode="circular"), pad(x, [-1, 2], mode="replicate"))
