@@ -32,11 +32,12 @@ fn a_bar_leaves_only_what_was_printed() {
             for name in progress(["a", "b"]) { print(name, end="") }
             print(find(epoch + 6))
             if epoch == 1 { break }
+            for _ in progress(range(1)) { print("inner") }
         }
         print([n for n in progress([1, 2, 3])])"#,
     );
-    assert!(["] 0/9", "1/9 > [", "] 0/3"].iter().all(|bar| written.contains(bar)), "{written:?}");
-    assert_eq!(lines, ["ab6", "ab-1", "[1, 2, 3]", ""], "{written:?}");
+    assert!(["] 0/9", "0/9 > [", "] 0/3"].iter().all(|bar| written.contains(bar)), "{written:?}");
+    assert_eq!(lines, ["ab6", "inner", "ab-1", "[1, 2, 3]", ""], "{written:?}");
 }
 
 fn a_bar_is_gone_before_an_error() {

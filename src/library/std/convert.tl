@@ -1,6 +1,6 @@
 # Changing a tensor's dtype or device.
 
-# Each target is a dtype, a device, or a tensor that has both.
+# Each target is a dtype, a device, or a tensor with both. A list or record moves whole, and only its floats are cast.
 fn to(input, targets: rest, dtype: dtype = none, device: device = none) {
     for target in targets {
         let kind = _kind(target)
@@ -36,7 +36,7 @@ fn long(input) => _converted(input, i64)
 fn item(input: tensor) => _item(input)
 fn is_floating_point(input: tensor) => _is_float(input.dtype)
 
-# Nothing aliases and no layout can be seen, so these have only to obey an annotation.
+# Nothing aliases and no layout can be seen, so this and `contiguous` are never needed.
 fn clone(input: tensor) => @on([input]) { input }
 fn contiguous(input: tensor) => clone(input)
 fn detach(input: tensor) => clone(input)

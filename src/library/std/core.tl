@@ -51,22 +51,30 @@ fn _choice(value, name, choices) {
     _needs(f"{listed} for `{name}`", value)
 }
 
+# Floats get 6 significant digits, and a tensor of over 1,000 elements is shortened.
 fn print(values: rest, sep: str = " ", end: str = "\n") => _print(values, sep, end)
+# Stops the program unless the condition holds.
 fn assert(condition, message=none) => _assert(condition, message)
+# Also takes lists and records, on any devices. A failure names the worst element.
 fn assert_close(a, b, rtol=1e-4, atol=1e-5) => _assert_close(a, b, rtol, atol)
+# The constant given as `name=value` on the command line, of its default's type.
 fn arg(name: str, default) => _arg(name, default)
 
+# The median seconds of `f()` after one warm-up, GPU work included. Each call computes its whole result anew.
 fn timeit(f, repeat: int = 10) {
     _require(repeat > 0, "needs at least one repeat, but got {}", [repeat])
     _timed(f, repeat)
 }
 
 fn str(value) => f"{value}"
+# A number, also from a tensor with one element. `x.int()` is a cast.
 fn int(value) => if _kind(value) == "int" { value } else { _unary("trunc", _one_number(value)) }
+# A number, also from a tensor with one element. `x.float()` is a cast.
 fn float(value) => _unary("float", _one_number(value))
 fn _one_number(value) => if _is_tensor(value) { _item(value) } else { _number(value) }
 
 fn len(sequence) => _len(sequence)
+# The items of a sequence of constant length, or a constant string's characters.
 fn list(sequence=[]) => _list(sequence)
 fn enumerate(sequence, start: int = 0) => _enumerate(sequence, start)
 fn zip(sequences: rest) => _zip(sequences)
@@ -86,23 +94,34 @@ fn _batch_order(rows, shuffle) => if shuffle { randperm(rows) } else { arange(ro
 # The same items. A loop over them shows a bar if standard error is a terminal.
 fn progress(sequence) => _progress(sequence)
 
+# A record's keys, as a list of strings in their written order.
 fn keys(record) => _keys(record)
+# A record's fields, as a list.
 fn values(record) => [record[key] for key in _keys(record)]
+# Everything in nested lists and records that is neither, as one list.
 fn leaves(tree) => _leaves(tree)
+# The same lists and records with `f` of each leaf. Further trees of that structure give `f` further arguments.
 fn tree_map(f, tree, others: rest) => _tree_map(f, tree, others)
+# The devices of the tensors in a list or record, each once.
 fn devices(tree) => _devices(tree)
 
+# Reads a [file](files.md), whose type is known before the run. `like` gives the type for a run-time path.
 fn load(path: str, like=none, columns=none, dtype=none, missing=none) => _load(path, like, columns, dtype, missing)
+# Writes a [file](files.md) whole, or leaves the old one.
 fn save(path: str, value) => _save(path, value)
+# A constant: whether the file was there before the run.
 fn exists(path: str) => _exists(path)
 
+# The text's bytes, as `u8[n]`.
 fn utf8(text: str) => _utf8(text)
 
+# The text in `u8[n]`. What is not UTF-8 becomes U+FFFD.
 fn from_utf8(bytes: tensor) {
     if bytes.dtype != u8 or bytes.ndim > 1 { _needs("u8[n]", bytes, "convert it with `.to(u8).flatten()`") }
     _from_utf8(bytes)
 }
 
+# `{encode(text), decode(ids)}` from a `tokenizer.json`. Ids are `i64[n]`, never padded or cut; special tokens are kept.
 fn tokenizer(path: str) {
     let opened = _open_tokenizer(path)
     fn encode(text: str) => _encode(opened, text)

@@ -1,4 +1,4 @@
-# Functions of each element. They also take numbers.
+# Functions of each element, or of numbers.
 
 fn abs(input) => _unary("abs", input)
 fn neg(input) => -input
@@ -49,11 +49,24 @@ fn sign(input) {
 
 fn clamp(input, min=none, max=none) => @on([input, min, max]) {
     if min == none and max == none { _fail("needs `min` or `max`", none) }
+    let dtype = _common_dtype([value for value in [input, min, max] if value != none])
+    if _is_tensor(input) and dtype in [u8, i8, i16, i32] {
+        if _kind(min) == "int" { _check_bound(min, maximum(min, 0), dtype) }
+        if _kind(max) == "int" { _check_bound(max, minimum(max, 0), dtype) }
+    }
     let raised = if min == none { input } else { maximum(input, min) }
     if max == none { raised } else { minimum(raised, max) }
 }
 
+# A bound beyond a dtype's range is harmless, unless it forces the elements out to `forced`.
+fn _check_bound(bound, forced, dtype) {
+    let least = if dtype == u8 { 0 } else { -2 ** {i8: 7, i16: 15, i32: 31}[str(dtype)] }
+    let most = if dtype == u8 { 255 } else { -least - 1 }
+    _require((least <= forced) & (forced <= most), "got the bound {}, which {} cannot hold", [bound, dtype])
+}
+
 fn where(condition, input, other) => _select(condition, input, other)
+# As in PyTorch, `x.where(c, y)` is `where(c, x, y)`.
 fn _method_where(input, condition, other) => _select(condition, input, other)
 
 fn masked_fill(input: tensor, mask: tensor, value) => @on([input, mask, value]) {

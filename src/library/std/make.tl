@@ -1,4 +1,4 @@
-# Functions that make tensors.
+# Making tensors.
 
 fn tensor(data, dtype: dtype = none, device: device = none) => @on(device) {
     if _is_tensor(data) { _as(data, dtype) } else { _tensor(data, dtype) }
@@ -19,6 +19,7 @@ fn full_like(input: tensor, fill_value, dtype: dtype = none, device: device = no
     full(input.shape, fill_value, _or(dtype, input.dtype))
 }
 
+# Also `arange(end)`.
 fn arange(start=none, end=none, step=1, dtype: dtype = none, device: device = none) => @on(device) {
     let bounds = if end == none { [0, start, step] } else { [_or(start, 0), end, step] }
     let start, end, step = [_number(bound) for bound in bounds]
@@ -31,20 +32,18 @@ fn arange(start=none, end=none, step=1, dtype: dtype = none, device: device = no
     }
     let count = if natural != i64 { ceil((end - start) / step) } else { -((start - end) // step) }
     let positions = _iota([count], 0)
-    let exact = if counts_up and _is(start, 0) {
-        positions
-    } else {
-        start + step * _cast(positions, if natural == i64 { i64 } else { f64 })
-    }
-    _cast(exact, _or(dtype, natural))
+    let dtype = _or(dtype, natural)
+    if counts_up and _is(start, 0) { return _cast(positions, dtype) }
+    let is_whole = natural == i64 or not _is_float(dtype)
+    _cast(if is_whole { int(start) + int(step) * positions } else { start + step * _cast(positions, f64) }, dtype)
 }
 
-# Each half counts from its own end, so that both ends are exact.
 fn linspace(start, end, steps: int, dtype: dtype = none, device: device = none) => @on(device) {
     let dtype = _or(dtype, f32)
     let start, end = [float(if _is_float(dtype) { bound } else { int(bound) }) for bound in [start, end]]
     let step = (end - start) / maximum(steps - 1, 1)
     let positions = _cast(_iota([steps], 0), f64)
+    # Each half counts from its own end, so that both ends are exact.
     let exact = where(positions < (steps + 1) // 2, start + step * positions, end - step * (steps - 1 - positions))
     _cast(exact, dtype)
 }

@@ -1,10 +1,10 @@
 //! Operations on each element. On numbers alone they are the host's.
 
 use tl_kernels::{self as kernels, DType};
-use tl_runtime::host::{BinaryOp, HostOp, Kind, UnaryOp};
+use tl_runtime::host::{BinaryOp, HostOp, HostValue, Kind, Literal, UnaryOp, evaluate};
 
-use super::promotion::result_dtype;
-use crate::ir::{Elementwise, Op};
+use super::promotion::{result_dtype, wrapped};
+use crate::ir::{Elementwise, Op, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
@@ -60,6 +60,16 @@ impl Context {
             let is_natural = self.arithmetic(BinaryOp::Ge, right, &Value::Int(0))?;
             self.require(&is_natural, "an integer tensor cannot be raised to the negative power {}", &operands[1..])?;
         }
+        // A 0-d factor, such as a loss scale, need not fit in the halves that it scales.
+        if let (BinaryOp::Mul | BinaryOp::Div | BinaryOp::FloorDiv, Value::Tensor(factor)) = (op, right)
+            && matches!(dtype, DType::F16 | DType::BF16)
+            && factor.rank() == 0
+            && factor.dtype != dtype
+        {
+            let op = Elementwise::Binary(kernel_op);
+            let wide = self.map(op, &[(left, DType::F32), (right, DType::F32)], DType::F32)?;
+            return self.cast(&self.expect_tensor(&wide)?, dtype).map(Value::Tensor);
+        }
         let (left, right) = if matches!(op, BinaryOp::Gt | BinaryOp::Ge) { (right, left) } else { (left, right) };
         let result = if kernel_op.is_comparison() { DType::Bool } else { dtype };
         self.map(Elementwise::Binary(kernel_op), &[(left, dtype), (right, dtype)], result)
@@ -82,12 +92,43 @@ impl Context {
                     let cast = cx.cast(tensor, dtype)?;
                     cx.stretched(&cast, shape.clone()).map(Value::Tensor)
                 }
+                number if narrows_numbers(op, dtype) => cx.narrowed(number, dtype, &shape),
                 number => Ok(number.clone()),
             });
             let ready = ready.collect::<Result<Vec<_>>>()?;
             cx.emit(Op::Map(op), &ready, dtype, shape).map(Value::Tensor)
         })
     }
+
+    /// A number as `dtype` would store it: rounded, or wrapped. One that is not a constant becomes a tensor.
+    fn narrowed(&mut self, number: &Value, dtype: DType, shape: &[Size]) -> Result<Value> {
+        match (number, number.as_host_value()) {
+            (Value::Int(int), _) if dtype.is_integer() => Ok(Value::Int(wrapped(*int, dtype))),
+            (_, Some(constant)) => {
+                let stored = Literal::from_numbers(dtype, Vec::new(), &[constant]);
+                let read = stored.and_then(|stored| evaluate(&HostOp::Item, &[HostValue::Tensor(stored.to_tensor())]));
+                let read = read.map_err(|error| self.host_error(error))?;
+                Ok(Value::from_constant(read.to_constant().expect("an element is a number")))
+            }
+            (_, None) => {
+                let wide = self.filled(number, dtype.computed_as().dtype(), shape.to_vec())?;
+                self.cast(&wide, dtype).map(Value::Tensor)
+            }
+        }
+    }
+}
+
+/// Whether a number is first made to fit the tensors' dtype, as in PyTorch: `halves == 0.1` can be true. Sums and
+/// products use all its digits, and bounds need none dropped.
+fn narrows_numbers(op: Elementwise, dtype: DType) -> bool {
+    use kernels::BinaryOp::{FloorDiv, Max, Min, Mod, Pow};
+    dtype.is_narrow()
+        && match op {
+            Elementwise::Binary(FloorDiv) => dtype.is_integer(),
+            Elementwise::Binary(Pow | Min | Max) | Elementwise::Select => dtype.is_float(),
+            Elementwise::Binary(op) => op == Mod || op.is_comparison(),
+            _ => false,
+        }
 }
 
 /// What a kernel does for `op` on operands that meet in `common`, and the dtype that it does it in.
@@ -144,6 +185,7 @@ fn select(cx: &mut Context, operands @ [condition, if_true, if_false]: &[Value; 
         return cx.host(HostOp::Select, operands);
     }
     let dtype = result_dtype(&operands[1..]);
+    operands[1..].iter().try_for_each(|choice| cx.check_fits(choice, dtype))?;
     cx.together(operands, |cx| {
         let mask = match condition {
             Value::Tensor(mask) => mask.clone(),

@@ -4,7 +4,7 @@ use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::{BinaryOp, HostOp, Literal};
 
-use super::promotion::{default_dtype, promote};
+use super::promotion::{default_dtype, promote, wrapped};
 use crate::ir::{self, Coordinate, Op, Size, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Home, Result, Sequence, Tensor, Value};
@@ -22,10 +22,14 @@ struct Elements {
 impl Context {
     /// A tensor with `number` in every element.
     pub fn filled(&mut self, number: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
-        if let Some(constant) = number.as_host_value() {
-            Literal::from_numbers(dtype, Vec::new(), &[constant]).map_err(|error| self.host_error(error))?;
-        }
-        self.emit(Op::Fill, std::slice::from_ref(number), dtype, shape)
+        self.check_fits(number, dtype)?;
+        self.emit(Op::Fill, &[as_element(number, dtype)], dtype, shape)
+    }
+
+    /// An error if `value` is a constant that `dtype` cannot hold.
+    pub(super) fn check_fits(&self, value: &Value, dtype: DType) -> Result<()> {
+        let Some(constant) = as_element(value, dtype).as_host_value() else { return Ok(()) };
+        Literal::from_numbers(dtype, Vec::new(), &[constant]).map(drop).map_err(|error| self.host_error(error))
     }
 
     /// The tensor that a host operation gives after the results in `before`: unplaced, or where the annotation says.
@@ -51,6 +55,7 @@ impl Context {
         self.collect_elements(data, 0, &mut elements)?;
         let Elements { shape, numbers, .. } = elements;
         let dtype = dtype.or(elements.dtype).unwrap_or(DType::F32);
+        let numbers: Vec<Value> = numbers.iter().map(|number| as_element(number, dtype)).collect();
         let sizes: Vec<Size> = shape.iter().map(|&size| Size::from(size as i64)).collect();
         self.check_shape(&sizes)?;
         // A fill needs no copy to reach a GPU, but cannot tell at run time that an integer does not fit.
@@ -114,6 +119,14 @@ impl Context {
         }
         shape[axis] = self.expect_int(&total, "a size")?;
         Ok((shape, starts))
+    }
+}
+
+/// PyTorch lets a u8 be written as a negative number: -1 is 255.
+fn as_element(number: &Value, dtype: DType) -> Value {
+    match (number, dtype) {
+        (&Value::Int(int @ -255..0), DType::U8) => Value::Int(wrapped(int, dtype)),
+        _ => number.clone(),
     }
 }
 

@@ -35,3 +35,9 @@ pub(super) fn result_dtype(operands: &[Value]) -> DType {
         |strong: DType, weak: DType| if kind_of_elements(weak) > kind_of_elements(strong) { weak } else { strong };
     [among(true), among(false), numbers].into_iter().flatten().reduce(winner).unwrap_or(DType::F32)
 }
+
+/// What is left of `int` in an integer dtype.
+pub(super) fn wrapped(int: i64, dtype: DType) -> i64 {
+    let dropped = 64 - 8 * dtype.bytes();
+    if dtype == DType::U8 { int & 0xff } else { int << dropped >> dropped }
+}

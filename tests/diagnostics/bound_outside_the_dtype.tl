@@ -1,0 +1,1 @@
+print(clamp(zeros(2, dtype=u8), min=300))
