@@ -1,1 +1,1 @@
-print(ones(3, 3).batches(2))
+print(grad(fn(x) => x * x)(2.0))
