@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use codespan_reporting::diagnostic::{self as codespan, Label, LabelStyle, Severity};
+use codespan_reporting::diagnostic::{self as codespan, Label, LabelStyle};
 use codespan_reporting::term::{self, termcolor::Buffer};
 
 use crate::source::{FileId, Sources, Span};
@@ -14,15 +14,7 @@ pub struct Diagnostic(Box<codespan::Diagnostic<FileId>>);
 
 impl Diagnostic {
     pub fn error(title: impl Into<String>) -> Diagnostic {
-        Diagnostic::new(Severity::Error, title.into())
-    }
-
-    pub fn warning(title: impl Into<String>) -> Diagnostic {
-        Diagnostic::new(Severity::Warning, title.into())
-    }
-
-    fn new(severity: Severity, title: String) -> Diagnostic {
-        Diagnostic(Box::new(codespan::Diagnostic::new(severity).with_message(title)))
+        Diagnostic(Box::new(codespan::Diagnostic::error().with_message(title.into())))
     }
 
     /// Points at what is wrong. This place is shown as `file:line:column`. The label may be empty.
@@ -57,6 +49,7 @@ impl Diagnostic {
     }
 
     /// The message with its source lines, without colour.
+    #[cfg(test)]
     pub fn render(&self, sources: &Sources) -> String {
         String::from_utf8_lossy(self.write(Buffer::no_color(), sources).as_slice()).into_owned()
     }

@@ -107,16 +107,7 @@ impl Sources {
 
     /// The line on which `span` starts, from 1.
     pub fn line(&self, span: Span) -> usize {
-        self.start_of(span).line_number
-    }
-
-    /// The column in which `span` starts, in characters from 1.
-    pub fn column(&self, span: Span) -> usize {
-        self.start_of(span).column_number
-    }
-
-    fn start_of(&self, span: Span) -> files::Location {
-        self.location(span.file, span.start as usize).expect("a span lies within its file")
+        self.line_index(span.file, span.start as usize).expect("a span lies within its file") + 1
     }
 }
 
@@ -185,7 +176,7 @@ mod tests {
         let mut sources = Sources::default();
         let file = sources.read_from("a.tl", "\u{feff}a\r\ngröße + b".as_bytes()).unwrap();
         let span = Span::new(file, 13..14);
-        assert_eq!((sources.text(span), sources.line(span), sources.column(span)), ("b", 2, 9));
+        assert_eq!((sources.text(span), sources.line(span)), ("b", 2));
         assert_eq!(sources.text(span.to(Span::new(file, 3..4))), "größe + b");
     }
 

@@ -47,7 +47,7 @@ impl Evaluator<'_> {
                 self.name(&value, &name.text);
                 bind(self, name, value)
             }
-            Pattern::Drop(_) => Ok(()),
+            Pattern::Drop => Ok(()),
             Pattern::Unpack(patterns, span) => {
                 let parts = self.here(*span).unpack(&value, patterns.len())?;
                 patterns.iter().zip(parts).try_for_each(|(pattern, part)| self.destructure(pattern, part, bind))

@@ -169,7 +169,7 @@ impl Evaluator<'_> {
         let key = |subscript: &Subscript| match subscript {
             Subscript::Expr(expr) => self.evaluate(expr, scope).map(Key::Value),
             Subscript::Ellipsis(_) => Ok(Key::Ellipsis),
-            Subscript::Slice { start, stop, step, .. } => {
+            Subscript::Slice { start, stop, step } => {
                 let mut bound = |bound: &Option<Box<Expr>>| {
                     bound.as_ref().map_or(Ok(Value::None), |expr| self.evaluate(expr, scope))
                 };

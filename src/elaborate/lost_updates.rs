@@ -121,7 +121,7 @@ impl Reads {
             match size {
                 Size::Name(name) => self.read(&name.text, name.span),
                 Size::Expr(expr) => self.expr(expr),
-                Size::Any(_) | Size::Rest(_) => {}
+                Size::Any | Size::Rest(_) => {}
             }
         }
     }
@@ -136,7 +136,7 @@ impl Reads {
         for subscript in subscripts {
             match subscript {
                 Subscript::Expr(expr) => self.expr(expr),
-                Subscript::Slice { start, stop, step, .. } => {
+                Subscript::Slice { start, stop, step } => {
                     self.exprs([start, stop, step].into_iter().filter_map(Option::as_deref))
                 }
                 Subscript::Ellipsis(_) => {}

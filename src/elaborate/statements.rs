@@ -36,6 +36,8 @@ impl Evaluator<'_> {
             StatementKind::Let { annotation, pattern, ty, value } => {
                 let home = self.annotation(annotation.as_ref(), scope)?;
                 let value = self.placed_under(home, value.span, |this| this.evaluate(value, scope))?;
+                let is_pinned = annotation.as_ref().is_some_and(|it| matches!(it.kind, AnnotationKind::Pinned));
+                let value = if is_pinned { self.here(span).pinned(&value) } else { value };
                 let value = match ty {
                     Some(ty) => self.checked_let(ty, pattern, value, scope)?,
                     None => value,

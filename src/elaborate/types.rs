@@ -93,7 +93,7 @@ impl Evaluator<'_> {
         for (position, size) in sizes.iter().enumerate().filter(|(position, _)| *position != rest) {
             let axis = if position < rest { position } else { position + actual.len() - sizes.len() };
             let (value, span) = match size {
-                tree::Size::Any(_) | tree::Size::Rest(_) => continue,
+                tree::Size::Any | tree::Size::Rest(_) => continue,
                 tree::Size::Name(name) if scope.find_in_function(&name.text).is_none() => {
                     let int = self.cx.int(&actual[axis]);
                     self.name(&int, &name.text);

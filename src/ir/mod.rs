@@ -146,15 +146,11 @@ impl Instruction {
         uses
     }
 
-    /// The values that the instructions in its blocks need, also those that the blocks define themselves.
-    pub fn inner_uses(&self, values: &Values) -> Vec<Value> {
-        let mut uses = Vec::new();
-        self.blocks.iter().for_each(|block| block.walk(&mut |inner| uses.extend(inner.uses(values))));
-        uses
-    }
-
-    pub fn all_uses(&self, values: &Values) -> Vec<Value> {
-        [self.uses(values), self.inner_uses(values)].concat()
+    /// The operands of the instructions in its blocks, also those that the blocks define themselves.
+    pub fn inner_operands(&self) -> Vec<Value> {
+        let mut operands = Vec::new();
+        self.blocks.iter().for_each(|block| block.walk(&mut |inner| operands.extend(&inner.operands)));
+        operands
     }
 
     /// The parameters of a loop's body that stand for its results.

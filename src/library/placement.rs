@@ -80,6 +80,18 @@ impl Context {
         })
     }
 
+    /// `value`, which is on the CPU, with each of its tensors in page-locked memory.
+    pub fn pinned(&mut self, value: &Value) -> Value {
+        value.map_leaves(&mut |leaf| match leaf {
+            Value::Tensor(tensor) => {
+                let staged = self.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
+                self.push(Op::Stage, vec![tensor.id], vec![staged.id]);
+                Value::Tensor(staged)
+            }
+            other => other.clone(),
+        })
+    }
+
     /// The result of an operation that has nothing to do but obey the annotation.
     pub(super) fn unchanged(&mut self, tensor: &Tensor) -> Tensor {
         self.moved(tensor, self.annotation.or(tensor.home))

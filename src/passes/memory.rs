@@ -44,7 +44,7 @@ impl Planner<'_> {
         let mut reversed: Vec<Instruction> = Vec::new();
         for mut instruction in std::mem::take(&mut block.instructions).into_iter().rev() {
             let mut freed = release(&instruction.results);
-            let last_used_inside = release(&instruction.inner_uses(self.values));
+            let last_used_inside = release(&instruction.inner_operands());
             // A branch runs once at most, so it can release things itself. A loop's body cannot.
             let inherited = if instruction.op == Op::If { &last_used_inside[..] } else { &[] };
             instruction.blocks.iter_mut().for_each(|inner| self.block(inner, inherited));

@@ -58,7 +58,8 @@ struct Scheduler<'a> {
 
 impl Scheduler<'_> {
     fn instruction(&mut self, mut instruction: Instruction) {
-        let uses = instruction.all_uses(self.values);
+        // The numbers that blocks use need not be looked for, since nothing is put off past a block.
+        let uses = [instruction.uses(self.values), instruction.inner_operands()].concat();
         let needs_download = uses.iter().any(|value| self.awaited.contains(value));
         let is_number_work = matches!(instruction.op, Op::Host(_) | Op::Evaluate(_));
         if needs_download && is_number_work && instruction.op.effect() <= Effect::MayFail {

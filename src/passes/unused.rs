@@ -81,19 +81,21 @@ impl Liveness<'_> {
         needs.into_iter().for_each(|value| self.mark(value));
     }
 
-    fn sweep(&self, block: &mut Block) {
+    /// Says whether the block has an effect.
+    fn sweep(&self, block: &mut Block) -> bool {
+        let mut block_has_effect = false;
         block.instructions.retain_mut(|instruction| {
-            instruction.blocks.iter_mut().for_each(|inner| self.sweep(inner));
+            let mut has_effect = instruction.op.effect() == Effect::Writes;
+            for inner in &mut instruction.blocks {
+                has_effect |= self.sweep(inner);
+            }
             if matches!(instruction.op, Op::If | Op::For | Op::While) {
                 let kept: Vec<bool> = instruction.results.iter().map(|result| self.is_live(result)).collect();
                 instruction.retain_results(&kept);
             }
-            has_effect(instruction) || instruction.results.iter().any(|result| self.is_live(result))
+            block_has_effect |= has_effect && instruction.op != Op::Yield;
+            has_effect || instruction.results.iter().any(|result| self.is_live(result))
         });
+        block_has_effect
     }
-}
-
-fn has_effect(instruction: &Instruction) -> bool {
-    let mut inner = instruction.blocks.iter().flat_map(|block| &block.instructions);
-    instruction.op.effect() == Effect::Writes || inner.any(|inner| inner.op != Op::Yield && has_effect(inner))
 }

@@ -111,7 +111,7 @@ pub struct Type {
 #[derive(Debug)]
 pub enum Size {
     /// `_`
-    Any(Span),
+    Any,
     /// `...`
     Rest(Span),
     /// A bare name: checked if the function has it, and bound if not.
@@ -126,7 +126,7 @@ pub enum Pattern {
     /// `name`
     Bind(Name),
     /// `_`
-    Drop(Span),
+    Drop,
     /// `a, b`, `(a, b)` or `[a, b]`
     Unpack(Vec<Pattern>, Span),
 }
@@ -266,7 +266,7 @@ pub enum Subscript {
     /// Any expression. The parser refuses `x[(i, j)]`, so a list here holds positions along one dimension.
     Expr(Expr),
     /// `start:stop:step`
-    Slice { start: Option<Box<Expr>>, stop: Option<Box<Expr>>, step: Option<Box<Expr>>, span: Span },
+    Slice { start: Option<Box<Expr>>, stop: Option<Box<Expr>>, step: Option<Box<Expr>> },
     /// `...`, at most once
     Ellipsis(Span),
 }

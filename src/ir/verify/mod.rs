@@ -34,16 +34,19 @@ fn require(holds: bool, otherwise: &str) -> Verdict {
 }
 
 pub fn verify(program: &Program, stage: Stage) -> Verdict {
-    let mut verifier = Verifier { program, stage, defined: HashSet::new(), usable: HashMap::new(), loops: 0 };
-    verifier.block(&program.body, false)
+    let (defined, in_scope, usable, released) = Default::default();
+    Verifier { program, stage, defined, in_scope, usable, released, loops: 0 }.block(&program.body, false)
 }
 
 struct Verifier<'a> {
     program: &'a Program,
     stage: Stage,
     defined: HashSet<Value>,
-    /// The values in scope, each with the number of loops around its definition.
+    in_scope: HashSet<Value>,
+    /// Those that have not been moved or freed, each with the number of loops around its definition.
     usable: HashMap<Value, usize>,
+    /// Those that have, in order.
+    released: Vec<Value>,
     loops: usize,
 }
 
@@ -51,6 +54,7 @@ impl Verifier<'_> {
     fn define(&mut self, values: &[Value]) -> Verdict {
         for &value in values {
             require(self.defined.insert(value), "a value is defined twice")?;
+            self.in_scope.insert(value);
             self.usable.insert(value, self.loops);
         }
         for &value in values {
@@ -76,6 +80,7 @@ impl Verifier<'_> {
             self.instruction(instruction).map_err(|why| format!("{why}\n  in {:?}", instruction.op))?;
         }
         for value in block.parameters.iter().chain(block.instructions.iter().flat_map(|i| &i.results)) {
+            self.in_scope.remove(value);
             self.usable.remove(value);
         }
         Ok(())
@@ -90,30 +95,21 @@ impl Verifier<'_> {
         for value in if *op == Op::Free { operands } else { moved } {
             require(operands.contains(value), "only an operand can be moved")?;
             require(self.usable.remove(value) == Some(self.loops), "a value would be moved more than once")?;
+            self.released.push(*value);
         }
         let repeats = usize::from(*op != Op::If);
-        let mut released = Vec::new();
+        let mut released_inside = Vec::new();
         for block in blocks {
-            let outer = self.released_by(block);
+            let earlier = self.released.len();
             self.loops += repeats;
             self.block(block, true)?;
             self.loops -= repeats;
             // What one branch releases, the other may still use.
-            self.usable.extend(outer.iter().map(|&value| (value, self.loops)));
-            released.extend(outer);
+            let outer = self.released.drain(earlier..).filter(|value| self.in_scope.contains(value));
+            released_inside.extend(outer.inspect(|&value| _ = self.usable.insert(value, self.loops)));
         }
-        for value in &released {
-            self.usable.remove(value);
-        }
+        self.released.extend(released_inside.into_iter().filter(|value| self.usable.remove(value).is_some()));
         self.define(results)
-    }
-
-    /// The values now in scope that `block` moves or frees.
-    fn released_by(&self, block: &Block) -> Vec<Value> {
-        let mut released = Vec::new();
-        block.walk(&mut |inner| released.extend(if inner.op == Op::Free { &inner.operands } else { &inner.moved }));
-        released.retain(|value| self.usable.contains_key(value));
-        released
     }
 
     fn check_stage(&self, Instruction { op, operands, results, .. }: &Instruction) -> Verdict {
@@ -134,3 +130,6 @@ impl Verifier<'_> {
         require(self.stage < Stage::Local || all_there(operands), "an operand is not where the operation runs")
     }
 }
+
+#[cfg(test)]
+mod tests;

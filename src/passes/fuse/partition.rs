@@ -34,7 +34,8 @@ pub fn partition(values: &Values, instructions: &[Instruction]) -> Vec<Fate> {
     let mut fates: Vec<Fate> = instructions.iter().map(|_| Fate::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
         if !instruction.op.is_primitive() || instruction.op.is_routine() {
-            instruction.all_uses(values).into_iter().for_each(|used| partition.need_in_memory(used, step));
+            let used = instruction.inner_operands().into_iter().chain(instruction.operands.iter().copied());
+            used.filter(|&used| values.is_tensor(used)).for_each(|used| partition.need_in_memory(used, step));
             fates[step] = if instruction.op.is_routine() { Fate::Routine } else { Fate::Kept };
         } else if partition.absorb(instruction) {
             continue;

@@ -71,14 +71,14 @@ impl Builder<'_> {
         match size.kind {
             ExprKind::Name(text) if size.span.range() == written => {
                 let name = Name { text, span: size.span };
-                if is_wildcard(&name) { Size::Any(name.span) } else { Size::Name(name) }
+                if is_wildcard(&name) { Size::Any } else { Size::Name(name) }
             }
             _ => Size::Expr(size),
         }
     }
 
     pub fn binding(&self, name: Name) -> Pattern {
-        if is_wildcard(&name) { Pattern::Drop(name.span) } else { Pattern::Bind(name) }
+        if is_wildcard(&name) { Pattern::Drop } else { Pattern::Bind(name) }
     }
 
     pub fn unpack(&mut self, bytes: Bytes, parts: Vec<Pattern>) -> Built<Pattern> {
@@ -127,7 +127,7 @@ fn defaults_come_last(parameters: &[Parameter]) -> Built<()> {
 fn collect_names<'a>(pattern: &'a Pattern, names: &mut Vec<&'a Name>) {
     match pattern {
         Pattern::Bind(name) => names.push(name),
-        Pattern::Drop(_) => {}
+        Pattern::Drop => {}
         Pattern::Unpack(parts, _) => parts.iter().for_each(|part| collect_names(part, names)),
     }
 }

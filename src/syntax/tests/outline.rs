@@ -72,7 +72,7 @@ fn function(head: &str, function: &Function) -> String {
 
 fn ty(ty: &Type) -> String {
     let size = |size: &Size| match size {
-        Size::Any(_) => "any".to_string(),
+        Size::Any => "any".to_string(),
         Size::Rest(_) => "rest".to_string(),
         Size::Name(bound) => name(bound),
         Size::Expr(value) => node("check", [expr(value)]),
@@ -84,7 +84,7 @@ fn ty(ty: &Type) -> String {
 fn pattern(bound: &Pattern) -> String {
     match bound {
         Pattern::Bind(bound) => name(bound),
-        Pattern::Drop(_) => "drop".to_string(),
+        Pattern::Drop => "drop".to_string(),
         Pattern::Unpack(parts, _) => node("unpack", parts.iter().map(pattern)),
     }
 }
@@ -108,7 +108,7 @@ fn place(place: &Place) -> String {
 fn subscript(subscript: &Subscript) -> String {
     match subscript {
         Subscript::Expr(value) => expr(value),
-        Subscript::Slice { start, stop, step, .. } => {
+        Subscript::Slice { start, stop, step } => {
             [start, stop, step].map(|bound| optional(bound.as_deref(), expr)).join(":")
         }
         Subscript::Ellipsis(_) => "...".to_string(),

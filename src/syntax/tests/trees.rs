@@ -124,11 +124,9 @@ fn spans_cover_what_was_written() {
     let [declaration, definition] = &file.statements[..] else { panic!("{file:?}") };
     let StatementKind::Let { ty: Some(ty), value, .. } = &declaration.kind else { panic!("{file:?}") };
     let ExprKind::Binary { op_span, left, right, .. } = &value.kind else { panic!("{file:?}") };
-    let ExprKind::Index { subscripts, .. } = &right.kind else { panic!("{file:?}") };
-    let [Subscript::Slice { span: slice, .. }] = &subscripts[..] else { panic!("{file:?}") };
     assert_eq!(
-        [declaration.span, ty.span, value.span, *op_span, left.span, *slice].map(|span| sources.text(span)),
-        ["let a: int  = (b + c) * d[ : ]", "int", "(b + c) * d[ : ]", "*", "b + c", ":"]
+        [declaration.span, ty.span, value.span, *op_span, left.span, right.span].map(|span| sources.text(span)),
+        ["let a: int  = (b + c) * d[ : ]", "int", "(b + c) * d[ : ]", "*", "b + c", "d[ : ]"]
     );
     let StatementKind::Function { function, .. } = &definition.kind else { panic!("{file:?}") };
     let ExprKind::Format(parts) = &function.body.kind else { panic!("{file:?}") };
