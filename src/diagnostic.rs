@@ -94,9 +94,9 @@ mod tests {
         let mut sources = Sources::default();
         let file = sources.add("model.tl", "let w = 1\nlet y = w + x\n");
         let (cause, clash) = (Span::new(file, 4..5), Span::new(file, 22..23));
-        let warning = Diagnostic::warning("a title").also(cause, "cause").at(clash, "clash").note("fact").help("fix");
+        let error = Diagnostic::error("a title").also(cause, "cause").at(clash, "clash").note("fact").help("fix");
         let expected = "\
-warning: a title
+error: a title
   ┌─ model.tl:2:13
   │
 1 │ let w = 1
@@ -108,8 +108,8 @@ warning: a title
   = help: fix
 
 ";
-        assert_eq!(warning.render(&sources), expected);
-        assert_eq!(warning.span(), Some(clash));
+        assert_eq!(error.render(&sources), expected);
+        assert_eq!(error.span(), Some(clash));
     }
 
     #[test]
