@@ -4,6 +4,7 @@
 //! - `# flags: ...` adds to the command line;
 //! - `# report: 1 <= launches <= 24 and peak < 16 * MiB` must hold for the totals of `--report`;
 //! - `# fails: WORDS`, instead of an `.out` file, is the line of a run-time error that has these words;
+//! - `# schedules: 4` runs it in the simulator under that many random schedules too;
 //! - `# tiny: 1e-30` is the difference below which floats are equal, 2e-5 if not given.
 //!
 //! A program that calls `save` runs in a scratch copy of its folder.
@@ -17,7 +18,11 @@ pub fn trials() -> Vec<Trial> {
     let on = |backend: Backend, label: &'static str| {
         Case::all(&root().join("tests/programs")).into_iter().map(move |case| {
             Trial::test(format!("{}/{label}", case.name()), move || {
-                run(&case, backend);
+                run(&case, backend, "latest");
+                let count = case.marks("schedules").first().map_or(0, |count| count.parse().unwrap());
+                if backend == Backend::Simulator {
+                    (0..count).for_each(|seed| run(&case, backend, &format!("random:{seed}")));
+                }
                 Ok(())
             })
         })
@@ -25,13 +30,13 @@ pub fn trials() -> Vec<Trial> {
     on(Backend::Cpu, "cpu").chain(on(Backend::Simulator, "simulator")).collect()
 }
 
-fn run(case: &Case, backend: Backend) {
+fn run(case: &Case, backend: Backend, schedule: &str) {
     let report = tempfile::NamedTempFile::new().unwrap();
     let (mut command, scratch) = (case.command(backend, "run"), case.scratch_folder());
     if let Some(folder) = &scratch {
         command.current_dir(folder);
     }
-    let result = outcome(command.arg("--report").arg(report.path()));
+    let result = outcome(command.env("CUDA_SIM_SCHEDULE", schedule).arg("--report").arg(report.path()));
     if let [words] = case.marks("fails")[..] {
         assert_eq!((result.status, result.stdout.as_str()), (Some(1), ""), "{}", result.stderr);
         let (title, shown) = result.stderr.split_once('\n').unwrap();
