@@ -17,6 +17,10 @@ impl Diagnostic {
         Diagnostic(Box::new(codespan::Diagnostic::error().with_message(title.into())))
     }
 
+    pub fn warning(title: impl Into<String>) -> Diagnostic {
+        Diagnostic(Box::new(codespan::Diagnostic::warning().with_message(title.into())))
+    }
+
     /// Points at what is wrong. This place is shown as `file:line:column`. The label may be empty.
     pub fn at(mut self, span: Span, label: impl Into<String>) -> Diagnostic {
         // Files are shown in the order of their first labels.

@@ -1,6 +1,7 @@
 //! The `tl` command. A program goes through these modules in order:
-//! `syntax`, `elaborate` with its `library`, `ir`, `passes`, `lower`, and then the `tl-runtime` crate.
+//! `syntax`, `elaborate` with its `library` and `autodiff`, `ir`, `passes`, `lower`, and then the `tl-runtime` crate.
 
+mod autodiff;
 mod cli;
 mod diagnostic;
 mod elaborate;

@@ -6,7 +6,7 @@ use tl_runtime::Machine;
 
 use super::arguments::{self, DefaultDevice};
 use crate::diagnostic::Diagnostic;
-use crate::elaborate::{Failure, Options, elaborate};
+use crate::elaborate::{Elaborated, Failure, Options, elaborate};
 use crate::ir::{self, Stage};
 use crate::passes::{PIPELINE, Settings};
 use crate::source::Sources;
@@ -30,7 +30,8 @@ pub fn compile(
         DefaultDevice::Fixed(device) => device,
     };
     let options = Options { default_device, arguments: arguments.values.clone() };
-    let mut program = elaborate(sources, file, &options)?;
+    let Elaborated { mut program, warnings } = elaborate(sources, file, &options)?;
+    warnings.iter().for_each(|warning| warning.print(sources));
     let mut done = ELABORATE;
     verify(&program, Stage::Elaborated, done)?;
     for pass in PIPELINE {

@@ -38,6 +38,11 @@ pub struct Options {
     pub arguments: Vec<(String, String)>,
 }
 
+pub struct Elaborated {
+    pub program: ir::Program,
+    pub warnings: Vec<Diagnostic>,
+}
+
 pub enum Failure {
     Program(Diagnostic),
     /// A `name=value` that the program does not ask for, or that has the wrong type.
@@ -45,7 +50,7 @@ pub enum Failure {
 }
 
 /// Parses and elaborates `file` and what it imports. It needs a stack of 256 MB.
-pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<ir::Program, Failure> {
+pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<Elaborated, Failure> {
     let command_line = CommandLine::new(options.arguments.clone());
     let mut evaluator =
         Evaluator::new(sources, Context::new(Span::new(file, 0..0), options.default_device, command_line));
@@ -54,7 +59,7 @@ pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std:
         Err(error) => Err(Failure::Program(error.diagnostic)),
         Ok(_) => match evaluator.cx.command_line.unasked() {
             Some(message) => Err(Failure::CommandLine(message)),
-            None => Ok(evaluator.cx.builder.finish()),
+            None => Ok(Elaborated { program: evaluator.cx.builder.finish(), warnings: evaluator.cx.warnings }),
         },
     }
 }

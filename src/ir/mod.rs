@@ -81,9 +81,20 @@ impl Values {
         Value(self.0.len() as u32 - 1)
     }
 
-    /// A new value with the name and type of `tensor`, but another placement.
+    /// A new value with the name and type of `value`.
+    pub fn add_like(&mut self, value: Value) -> Value {
+        self.0.push(self[value].clone());
+        Value(self.0.len() as u32 - 1)
+    }
+
+    /// A new value with the type of `tensor`, but another placement.
+    pub fn add_placed(&mut self, tensor: Value, placement: Placement) -> Value {
+        self.add(Type::Tensor(self.tensor(tensor).placed(placement)))
+    }
+
+    /// As [`Self::add_placed`], with the same name too.
     pub fn twin(&mut self, tensor: Value, placement: Placement) -> Value {
-        let twin = self.add(Type::Tensor(self.tensor(tensor).placed(placement)));
+        let twin = self.add_placed(tensor, placement);
         self[twin].name = self[tensor].name.clone();
         twin
     }
@@ -117,6 +128,11 @@ impl IndexMut<Value> for Values {
 }
 
 impl Block {
+    /// A nested block's instructions before its yield.
+    pub fn body(&self) -> &[Instruction] {
+        self.instructions.split_last().map_or(&[], |(_, body)| body)
+    }
+
     /// What a nested block yields.
     pub fn yielded(&self) -> &[Value] {
         self.instructions.last().map_or(&[], |last| &last.operands)

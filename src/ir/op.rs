@@ -52,6 +52,9 @@ pub enum Op {
     Scatter { adds: bool },
     /// `tensor -> tensor` with another placement.
     Copy,
+    /// `value, stand-in -> value`, whose gradient passes to the stand-in, or with none stops. It exists only inside
+    /// `grad`, and no pass sees one.
+    Surrogate,
 
     /// `bool -> results`, with two blocks that have no parameters and yield the results.
     If,
@@ -137,7 +140,7 @@ impl Op {
             Self::Reduce(..) | Self::Contract | Self::Attention { .. } | Self::Copy | Self::Stage => Effect::Pure,
             Self::Map(Elementwise::Binary(BinaryOp::FloorDiv | BinaryOp::Mod)) => Effect::MayFail,
             Self::Map(Elementwise::Checked(_)) => Effect::MayFail,
-            Self::Map(_) => Effect::Pure,
+            Self::Map(_) | Self::Surrogate => Effect::Pure,
             Self::RandomBits | Self::Scan(..) | Self::Sort { .. } | Self::Scatter { .. } => Effect::Pure,
             Self::Evaluate(_) | Self::Gather { .. } | Self::Launch(_) => Effect::MayFail,
             Self::If | Self::For | Self::Timed | Self::Unstage => Effect::Reads,

@@ -120,6 +120,7 @@ impl Printer<'_> {
                 format!("scatter {}[{}] {how} {}", operands[0], operands[1], operands[2])
             }
             Op::Copy => format!("copy {all}"),
+            Op::Surrogate => format!("surrogate {all}"),
             Op::If => format!("if {all}"),
             Op::For => format!("for {} trips{}", operands[0], carrying()),
             Op::While => format!("while {}{}", operands[0], carrying()),

@@ -54,10 +54,14 @@ impl Window {
         }
     }
 
+    /// Whether moving along this axis of the view moves in the source.
+    pub fn follows(&self, axis: usize) -> bool {
+        self.0.iter().flat_map(|coordinate| &coordinate.steps).any(|step| step.0 == axis)
+    }
+
     /// Whether a view of this shape may show an element more than once, as broadcasts and overlapping windows do.
     pub fn may_repeat(&self, shape: &[Size]) -> bool {
-        let follows = |axis: usize| self.0.iter().flat_map(|c| &c.steps).any(|step| step.0 == axis);
-        let broadcasts = shape.iter().enumerate().any(|(axis, size)| !size.is(1) && !follows(axis));
+        let broadcasts = shape.iter().enumerate().any(|(axis, size)| !size.is(1) && !self.follows(axis));
         broadcasts || self.may_overlap(shape)
     }
 

@@ -41,7 +41,8 @@ const FILES: &[LibraryFile] = files![
     "convolution",
     "pooling",
     "layers",
-    "losses"
+    "losses",
+    "gradients"
 ];
 
 const INTRINSICS: &[&[Intrinsic]] = &[
@@ -49,6 +50,7 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::command_line::INTRINSICS,
     super::expect::INTRINSICS,
     super::files::INTRINSICS,
+    super::gradients::INTRINSICS,
     super::placement::INTRINSICS,
     super::sequence::INTRINSICS,
     super::sizes::INTRINSICS,
@@ -68,7 +70,6 @@ const INTRINSICS: &[&[Intrinsic]] = &[
 
 /// The functions of the language that are not built yet.
 const TO_COME: &str = "
-    grad value_and_grad
 ";
 
 pub const STANDARD_MODULES_TO_COME: &[&str] = &["optim"];

@@ -12,6 +12,7 @@ use super::files::Saves;
 use super::sizes::WidenedOne;
 use super::value::TensorValue;
 use super::{Cause, CommandLine, Error, Home, Result, Tensor, Value};
+use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Block, Builder, Instruction, Op, Placement, Size, TensorType, Type};
 use crate::source::Span;
 
@@ -30,6 +31,9 @@ pub struct Context {
     pub command_line: CommandLine,
     /// How many calls so far have done something that the user can see.
     pub effects: usize,
+    pub warnings: Vec<Diagnostic>,
+    /// How many calls of `grad` the work at hand is inside.
+    pub(super) open_gradients: usize,
     pub(super) saves: Saves,
     /// The run-time ints that are never negative.
     pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
@@ -50,6 +54,7 @@ pub struct Checkpoint {
     /// How many IR values there were.
     pub values: usize,
     saves: usize,
+    warnings: usize,
 }
 
 impl Checkpoint {
@@ -71,18 +76,22 @@ impl Context {
             default_device,
             command_line,
             effects: 0,
+            warnings: Vec::new(),
+            open_gradients: 0,
             saves: Saves::default(),
             naturals: BTreeMap::new(),
         }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len(), saves: self.saves.count() }
+        let (saves, warnings) = (self.saves.count(), self.warnings.len());
+        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len(), saves, warnings }
     }
 
     pub fn roll_back(&mut self, checkpoint: Checkpoint) {
         self.builder.roll_back(checkpoint.builder);
         self.saves.keep_first(checkpoint.saves);
+        self.warnings.truncate(checkpoint.warnings);
         while let Some(newest) = self.naturals.last_entry().filter(|newest| !checkpoint.knew(*newest.key())) {
             newest.remove();
         }

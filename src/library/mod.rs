@@ -11,6 +11,7 @@ mod context;
 mod error;
 mod expect;
 mod files;
+mod gradients;
 mod numbers;
 mod operators;
 mod placement;

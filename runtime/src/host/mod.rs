@@ -80,6 +80,10 @@ impl Host {
                 self.seed(*seed);
                 Ok(smallvec![])
             }
+            (HostOp::ResumeDraws, &[HostValue::Int(seed), HostValue::Int(call)]) => {
+                (self.seed, self.draws) = (seed, call);
+                Ok(smallvec![])
+            }
             (HostOp::NextDraw, []) => {
                 self.draws += 1;
                 Ok(smallvec![HostValue::Int(self.seed), HostValue::Int(self.draws - 1)])

@@ -55,6 +55,8 @@ pub enum HostOp {
     Seed,
     /// `-> seed: int, call: int`: the generator's seed, and how many of these came since it was set.
     NextDraw,
+    /// `seed: int, call: int ->`: makes these the next draw, so that a backward pass can draw the same again.
+    ResumeDraws,
 
     /// `tensor -> number`. The tensor must have one element.
     Item,
@@ -114,7 +116,7 @@ impl HostOp {
             Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
             Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
             Self::Load(_) => Effect::Reads,
-            Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw => Effect::Writes,
+            Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw | Self::ResumeDraws => Effect::Writes,
             Self::Progress(_) | Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
         }
     }
@@ -147,6 +149,7 @@ impl fmt::Display for HostOp {
             Self::RangeLength => f.write_str("range_length"),
             Self::Require(message) => write!(f, "require {}", Constant::Str(message.clone())),
             Self::Seed => f.write_str("seed"),
+            Self::ResumeDraws => f.write_str("resume_draws"),
             Self::NextDraw => f.write_str("next_draw"),
             Self::Item => f.write_str("item"),
             Self::Literal(literal) => match literal.to_tensor() {

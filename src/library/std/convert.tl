@@ -39,4 +39,3 @@ fn is_floating_point(input: tensor) => _is_float(input.dtype)
 # Nothing aliases and no layout can be seen, so this and `contiguous` are never needed.
 fn clone(input: tensor) => @on([input]) { input }
 fn contiguous(input: tensor) => clone(input)
-fn detach(input: tensor) => clone(input)

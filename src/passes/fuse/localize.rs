@@ -44,7 +44,7 @@ impl Localizer<'_> {
                 && let Some(mut repeat) = self.free.get(operand).cloned()
             {
                 self.bring_operands(&mut repeat, local, block);
-                repeat.results[0] = self.values.twin(*operand, self.values.tensor(*operand).placement);
+                repeat.results[0] = self.values.add_like(*operand);
                 local.insert(*operand, repeat.results[0]);
                 block.push(repeat);
             }

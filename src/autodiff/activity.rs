@@ -1,0 +1,97 @@
+//! Which values a gradient passes through: those that depend on an input, and that the output depends on.
+//!
+//! Nothing else gets a gradient, not even a zero one, which an infinity on its way would turn into NaN.
+
+use std::collections::{HashMap, HashSet};
+
+use tl_runtime::host::{Constant, HostOp};
+
+use super::rules::differentiable_operands;
+use crate::ir::{Block, Builder, Instruction, Op, Placement, Type, Value, Values, Window};
+use crate::source::Span;
+
+pub const TRUE: Op = Op::Host(HostOp::Constant(Constant::Bool(true)));
+
+pub struct Activity {
+    active: HashSet<Value>,
+    windows: HashMap<Value, Window>,
+    /// The values that are the constant `true`.
+    trues: HashSet<Value>,
+}
+
+impl Activity {
+    pub fn new(builder: &mut Builder, span: Span) -> Self {
+        let true_in_scope = builder.emit_number(TRUE, Vec::new(), Type::BOOL, span);
+        Self { active: HashSet::new(), windows: HashMap::new(), trues: HashSet::from([true_in_scope]) }
+    }
+
+    pub fn add(&mut self, values: &Values, block: &Block, sources: &[Value], sinks: impl Iterator<Item = Value>) {
+        let is_float = |value: &Value| values[*value].ty.as_tensor().is_some_and(|tensor| tensor.dtype.is_float());
+        let mut edges = Vec::new();
+        block.walk(&mut |instruction| {
+            edges.extend(flows(instruction).into_iter().filter(|(from, to)| is_float(from) && is_float(to)));
+            match &instruction.op {
+                Op::View(window) => _ = self.windows.insert(instruction.results[0], window.clone()),
+                op if *op == TRUE => _ = self.trues.insert(instruction.results[0]),
+                _ => {}
+            }
+        });
+        let varied = reachable(sources.iter().copied(), edges.iter().copied());
+        let useful = reachable(sinks, edges.iter().map(|&(from, to)| (to, from)));
+        self.active.extend(varied.intersection(&useful));
+    }
+
+    pub fn is_active(&self, value: Value) -> bool {
+        self.active.contains(&value)
+    }
+
+    pub fn may_break(&self, body: &Block) -> bool {
+        !self.trues.contains(&body.yielded()[0])
+    }
+
+    /// Whether `tensor` is known to be the same all along this axis.
+    pub fn is_broadcast_along(&self, tensor: Value, axis: usize) -> bool {
+        self.windows.get(&tensor).is_some_and(|window| !window.follows(axis))
+    }
+
+    /// The active values from outside that an instruction's blocks use, each with the place of its first use.
+    pub fn captured(&self, values: &Values, instruction: &Instruction) -> Vec<(Value, Placement)> {
+        let mut seen: HashSet<Value> = instruction.blocks.iter().flat_map(|block| block.parameters.clone()).collect();
+        let mut captured = Vec::new();
+        let mut visit = |inner: &Instruction| {
+            seen.extend(inner.results.iter().chain(inner.blocks.iter().flat_map(|block| &block.parameters)));
+            for &operand in inner.operands.iter().filter(|&&operand| self.is_active(operand) && seen.insert(operand)) {
+                let user = if inner.op.is_primitive() { inner.results[0] } else { operand };
+                captured.push((operand, values.tensor(user).placement));
+            }
+        };
+        instruction.blocks.iter().for_each(|block| block.walk(&mut visit));
+        captured
+    }
+}
+
+/// The pairs of values where the first has a part in the second.
+fn flows(instruction: &Instruction) -> Vec<(Value, Value)> {
+    let Instruction { op, operands, results, blocks, .. } = instruction;
+    let pairs = |from: &[Value], to: &[Value]| from.iter().copied().zip(to.iter().copied()).collect::<Vec<_>>();
+    match op {
+        Op::If => blocks.iter().flat_map(|branch| pairs(branch.yielded(), results)).collect(),
+        Op::For | Op::While => {
+            let carried = instruction.carried();
+            [pairs(&operands[1..], carried), pairs(&blocks[0].yielded()[1..], carried), pairs(carried, results)]
+                .concat()
+        }
+        _ => differentiable_operands(instruction).map(|position| (operands[position], results[0])).collect(),
+    }
+}
+
+fn reachable(starts: impl Iterator<Item = Value>, edges: impl Iterator<Item = (Value, Value)>) -> HashSet<Value> {
+    let mut next = HashMap::<Value, Vec<Value>>::new();
+    edges.for_each(|(from, to)| next.entry(from).or_default().push(to));
+    let (mut pending, mut reached) = (Vec::from_iter(starts), HashSet::new());
+    while let Some(value) = pending.pop() {
+        reached.insert(value);
+        pending.extend(next.remove(&value).unwrap_or_default());
+    }
+    reached
+}

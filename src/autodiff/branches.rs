@@ -1,0 +1,44 @@
+//! The gradient of an `if`: another on the same condition, whose branches compute their forward ones again.
+
+use super::replay::{Draws, Replay};
+use super::{Obstacle, Reverser};
+use crate::ir::{Block, Instruction, Op, Value};
+
+impl Reverser<'_> {
+    pub(super) fn forward_branch(&mut self, branch: &Instruction) -> Option<Draws> {
+        let draws = Draws::before(self.builder, branch);
+        self.builder.push(branch.clone());
+        draws
+    }
+
+    pub(super) fn backward_branch(&mut self, branch: &Instruction, draws: Option<Draws>) -> Result<(), Obstacle> {
+        let (span, captured) = (branch.span, self.activity.captured(&self.builder.values, branch));
+        let sources: Vec<Value> = captured.iter().map(|(value, _)| *value).collect();
+        let draws_now = Draws::before(self.builder, branch);
+        draws.inspect(|draws| draws.resume(self.builder, span));
+        let mut blocks = Vec::new();
+        for side in &branch.blocks {
+            let mut replay = Replay::default();
+            let instructions =
+                side.body().iter().filter_map(|inner| replay.instruction(&mut self.builder.values, inner));
+            let forward = Block { parameters: Vec::new(), instructions: instructions.collect() };
+            let seed = |(yielded, result)| Some((replay.get(yielded), *self.gradients.get(result)?));
+            let seeds: Vec<_> = side.yielded().iter().copied().zip(&branch.results).filter_map(seed).collect();
+            let so_far = sources.iter().filter_map(|source| Some((*source, *self.gradients.get(source)?))).collect();
+
+            let outer = std::mem::replace(&mut self.gradients, so_far);
+            self.builder.open(Block::default());
+            self.run(forward, &sources, &seeds, span)?;
+            let totals = captured.iter().map(|&(value, placement)| self.total(value, placement, span)).collect();
+            self.builder.push(Instruction::new(Op::Yield, totals, Vec::new(), span));
+            blocks.push(self.builder.close());
+            self.gradients = outer;
+        }
+        let results: Vec<Value> =
+            captured.iter().map(|&(value, placement)| self.builder.values.add_placed(value, placement)).collect();
+        self.gradients.extend(sources.into_iter().zip(results.iter().copied()));
+        self.builder.push(Instruction { blocks, ..Instruction::new(Op::If, branch.operands.clone(), results, span) });
+        draws_now.inspect(|draws| draws.resume(self.builder, span));
+        Ok(())
+    }
+}

@@ -1,0 +1,253 @@
+//! Arithmetic on IR tensors, so that a derivative reads like its formula: `g * (1.0 - y * y)`.
+
+use std::cell::RefCell;
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
+
+use tl_kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
+use tl_runtime::host::{Constant, HostOp};
+
+use super::activity::TRUE;
+use crate::ir::{
+    Block, Builder, Coordinate, Elementwise, Instruction, Op, Placement, Size, TensorType, Type, Value, Window,
+};
+use crate::source::Span;
+
+/// Emits operations for one source line, on one device.
+pub struct Emitter<'a> {
+    builder: RefCell<&'a mut Builder>,
+    span: Span,
+    site: Placement,
+}
+
+/// A tensor, and the emitter that operations on it go to.
+#[derive(Clone, Copy)]
+pub struct Term<'e, 'a> {
+    pub emitter: &'e Emitter<'a>,
+    pub value: Value,
+}
+
+/// A tensor or a number beside a tensor.
+pub trait Operand {
+    fn emit(self, emitter: &Emitter<'_>) -> Value;
+}
+
+impl Operand for Term<'_, '_> {
+    fn emit(self, _: &Emitter<'_>) -> Value {
+        self.value
+    }
+}
+
+impl Operand for f64 {
+    fn emit(self, emitter: &Emitter<'_>) -> Value {
+        let constant = Constant::Float(self);
+        emitter.number(Op::Host(HostOp::Constant(constant.clone())), Vec::new(), Type::Host(constant.kind()))
+    }
+}
+
+impl Operand for &Size {
+    fn emit(self, emitter: &Emitter<'_>) -> Value {
+        let op =
+            self.as_constant().map_or(Op::Evaluate(self.clone()), |int| Op::Host(HostOp::Constant(Constant::Int(int))));
+        self.as_symbol().unwrap_or_else(|| emitter.number(op, Vec::new(), Type::INT))
+    }
+}
+
+impl<'a> Emitter<'a> {
+    pub fn new(builder: &'a mut Builder, span: Span, site: Placement) -> Self {
+        Self { builder: RefCell::new(builder), span, site }
+    }
+
+    /// Unplaced work follows `tensor`.
+    pub fn near(self, tensor: Value) -> Self {
+        let site = if self.site == Placement::Unplaced { self.term(tensor).ty().placement } else { self.site };
+        Self { site, ..self }
+    }
+
+    pub fn term(&self, value: Value) -> Term<'_, 'a> {
+        Term { emitter: self, value }
+    }
+
+    /// An operand of `beside`'s shape as a tensor, also if it is a number.
+    pub fn as_tensor(&self, operand: Value, beside: &TensorType) -> Term<'_, 'a> {
+        let is_tensor = self.builder.borrow().values.is_tensor(operand);
+        if is_tensor { self.term(operand) } else { self.tensor(Op::Fill, &[operand], beside.dtype, &beside.shape) }
+    }
+
+    pub fn number(&self, op: Op, operands: Vec<Value>, ty: Type) -> Value {
+        self.builder.borrow_mut().emit_number(op, operands, ty, self.span)
+    }
+
+    pub fn tensor(&self, op: Op, operands: &[Value], dtype: DType, shape: &[Size]) -> Term<'_, 'a> {
+        let ty = Type::Tensor(TensorType { dtype, shape: shape.to_vec(), placement: self.site });
+        self.term(self.builder.borrow_mut().emit(op, operands.to_vec(), ty, self.span))
+    }
+
+    pub fn full(&self, number: f64, dtype: DType, shape: &[Size]) -> Term<'_, 'a> {
+        self.tensor(Op::Fill, &[number.emit(self)], dtype, shape)
+    }
+
+    /// `0, 1, 2...` in row-major order.
+    pub fn positions(&self, shape: &[Size]) -> Term<'_, 'a> {
+        self.tensor(Op::Iota(0), &[], DType::I64, &[shape.iter().product()]).reshape(shape)
+    }
+}
+
+impl<'e, 'a> Term<'e, 'a> {
+    pub fn ty(self) -> TensorType {
+        self.emitter.builder.borrow().values.tensor(self.value).clone()
+    }
+
+    pub fn shape(self) -> Vec<Size> {
+        self.ty().shape
+    }
+
+    /// An operation with this tensor's dtype and shape.
+    pub fn alike(self, op: Op, operands: &[Value]) -> Self {
+        self.emitter.tensor(op, operands, self.ty().dtype, &self.shape())
+    }
+
+    pub fn zeros_like(self) -> Self {
+        self.alike(Op::Fill, &[0.0.emit(self.emitter)])
+    }
+
+    /// With exactly the emitter's placement.
+    pub fn here(self) -> Self {
+        if self.ty().placement == self.emitter.site { self } else { self.alike(Op::Copy, &[self.value]) }
+    }
+
+    pub fn added_to(self, so_far: Option<Value>) -> Self {
+        so_far.map_or(self, |so_far| self.emitter.term(so_far) + self)
+    }
+
+    pub fn apply(self, op: UnaryOp) -> Self {
+        self.alike(Op::Map(Elementwise::Unary(op)), &[self.value])
+    }
+
+    pub fn binary(self, op: BinaryOp, other: impl Operand) -> Self {
+        self.combine(op, [self.value, other.emit(self.emitter)])
+    }
+
+    fn combine(self, op: BinaryOp, operands: [Value; 2]) -> Self {
+        let dtype = if op.is_comparison() { DType::Bool } else { self.ty().dtype };
+        self.emitter.tensor(Op::Map(Elementwise::Binary(op)), &operands, dtype, &self.shape())
+    }
+
+    pub fn equals(self, other: impl Operand) -> Self {
+        self.binary(BinaryOp::Eq, other)
+    }
+
+    pub fn is_below(self, other: impl Operand) -> Self {
+        self.binary(BinaryOp::Lt, other)
+    }
+
+    pub fn is_above(self, other: impl Operand) -> Self {
+        self.combine(BinaryOp::Lt, [other.emit(self.emitter), self.value])
+    }
+
+    /// This where `condition` holds, and `otherwise` elsewhere.
+    pub fn only_if(self, condition: Self, otherwise: impl Operand) -> Self {
+        self.alike(Op::Map(Elementwise::Select), &[condition.value, self.value, otherwise.emit(self.emitter)])
+    }
+
+    /// `instead` where `condition` holds, and this elsewhere.
+    pub fn unless(self, condition: Self, instead: impl Operand) -> Self {
+        self.alike(Op::Map(Elementwise::Select), &[condition.value, instead.emit(self.emitter), self.value])
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        self.emitter.tensor(Op::Map(Elementwise::Cast), &[self.value], dtype, &self.shape())
+    }
+
+    pub fn reshape(self, shape: &[Size]) -> Self {
+        self.emitter.tensor(Op::Reshape, &[self.value], self.ty().dtype, shape)
+    }
+
+    pub fn view(self, window: Window, shape: &[Size]) -> Self {
+        self.emitter.tensor(Op::View(window), &[self.value], self.ty().dtype, shape)
+    }
+
+    /// Under other names for the same sizes.
+    pub fn resized(self, shape: &[Size]) -> Self {
+        if self.shape() == shape { self } else { self.view(Window::identity(shape.len()), shape) }
+    }
+
+    /// A view with another coordinate and size for one dimension.
+    pub fn along(self, dimension: usize, coordinate: Coordinate, size: Size) -> Self {
+        let (mut shape, mut window) = (self.shape(), Window::identity(self.ty().rank()));
+        (window.0[dimension], shape[dimension]) = (coordinate, size);
+        self.view(window, &shape)
+    }
+
+    pub fn update(self, window: Window, value: Self) -> Self {
+        self.alike(Op::Update(window), &[self.value, value.value])
+    }
+
+    pub fn reduce(self, op: ReduceOp, dimensions: &[usize]) -> Self {
+        let kept = self.shape().into_iter().enumerate().filter(|(dimension, _)| !dimensions.contains(dimension));
+        let shape: Vec<Size> = kept.map(|(_, size)| size).collect();
+        self.emitter.tensor(Op::Reduce(op, dimensions.to_vec()), &[self.value], self.ty().dtype, &shape)
+    }
+
+    /// Broadcasts the result of a reduction over these dimensions back to `shape`.
+    pub fn spread(self, dimensions: &[usize], shape: &[Size]) -> Self {
+        let kept = (0..shape.len()).filter(|axis| !dimensions.contains(axis));
+        self.view(Window(kept.map(Coordinate::along).collect()), shape)
+    }
+
+    /// The result of a real loop that starts from this tensor, and gives `trip` its number and the tensor so far.
+    pub fn fold(self, trips: &Size, trip: impl FnOnce(Size, Self) -> Self) -> Self {
+        let (emitter, first) = (self.emitter, self.here());
+        let operands = vec![trips.emit(emitter), first.value];
+        let parameters = open_loop(&mut emitter.builder.borrow_mut(), &operands[1..]);
+        let next = trip(parameters[0].into(), emitter.term(parameters[1])).here();
+        emitter.term(close_loop(&mut emitter.builder.borrow_mut(), operands, &[next.value], emitter.span)[0])
+    }
+}
+
+/// Opens the body of a `for` that carries values like these, and gives its parameters.
+pub fn open_loop(builder: &mut Builder, carried: &[Value]) -> Vec<Value> {
+    let mut parameters = vec![builder.values.add(Type::INT)];
+    parameters.extend(carried.iter().map(|&value| builder.values.add(builder.values[value].ty.clone())));
+    builder.open(Block { parameters: parameters.clone(), instructions: Vec::new() });
+    parameters
+}
+
+/// Ends that body, adds the loop, and gives its results.
+pub fn close_loop(builder: &mut Builder, operands: Vec<Value>, next: &[Value], span: Span) -> Vec<Value> {
+    let goes_on = builder.emit_number(TRUE, Vec::new(), Type::BOOL, span);
+    builder.push(Instruction::new(Op::Yield, [&[goes_on], next].concat(), Vec::new(), span));
+    let blocks = vec![builder.close()];
+    let results: Vec<Value> = next.iter().map(|&value| builder.values.add(builder.values[value].ty.clone())).collect();
+    builder.push(Instruction { blocks, ..Instruction::new(Op::For, operands, results.clone(), span) });
+    results
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<Other: Operand> $trait<Other> for Term<'_, '_> {
+            type Output = Self;
+
+            fn $method(self, other: Other) -> Self {
+                self.binary(BinaryOp::$op, other)
+            }
+        }
+
+        impl<'e, 'a> $trait<Term<'e, 'a>> for f64 {
+            type Output = Term<'e, 'a>;
+
+            fn $method(self, term: Term<'e, 'a>) -> Term<'e, 'a> {
+                term.combine(BinaryOp::$op, [self.emit(term.emitter), term.value])
+            }
+        }
+    )*};
+}
+
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or);
+
+impl Neg for Term<'_, '_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.apply(UnaryOp::Neg)
+    }
+}

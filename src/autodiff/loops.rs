@@ -1,0 +1,244 @@
+//! The gradient of a `for`: a loop over the same trips, last first, each computed again from a tape.
+//!
+//! A tape is a tensor with a row for each trip. There is one for each carried value, and for each part that a trip
+//! reads of one, so that a large buffer which is filled row by row is not taped whole.
+
+use std::collections::{HashMap, HashSet};
+
+use tl_kernels::DType;
+use tl_runtime::host::{HostOp, Kind};
+
+use super::emit::{Operand, close_loop, open_loop};
+use super::replay::{Draws, Replay};
+use super::{Obstacle, ObstacleKind, Reverser};
+use crate::ir::{Block, Coordinate, Instruction, Op, Placement, Size, TensorType, Type, Value, Values, Window};
+use crate::source::Span;
+
+pub struct Tapes {
+    /// How many trips ran.
+    trips: Size,
+    /// One for each of the loop's [`taped_values`].
+    values: Vec<Value>,
+    draws: Option<[Value; 2]>,
+}
+
+impl Reverser<'_> {
+    pub(super) fn forward_loop(&mut self, looping: &Instruction) -> Result<Tapes, Obstacle> {
+        check_carried(&self.builder.values, looping)?;
+        if !self.activity.may_break(&looping.blocks[0]) {
+            return Ok(self.push_taping(looping.clone()));
+        }
+        // Its bound may be far more than its trips, so it is run once to count them, and again to fill the tapes.
+        let draws = Draws::before(self.builder, looping);
+        let trips = self.push_counting(looping.clone());
+        draws.inspect(|draws| draws.resume(self.builder, looping.span));
+        let mut again = Replay::default().instruction(&mut self.builder.values, looping).expect("a loop is no effect");
+        again.operands[0] = trips;
+        Ok(self.push_taping(again))
+    }
+
+    /// Adds the loop, and gives the number of trips that it makes.
+    fn push_counting(&mut self, mut looping: Instruction) -> Value {
+        let (span, mut body) = (looping.span, looping.blocks.remove(0));
+        let (trip, mut end) =
+            (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
+        let [carried, count] = [Type::INT; 2].map(|int| self.builder.values.add(int));
+        looping.operands.push((&Size::ZERO).emit(&self.emitter(span, Placement::CPU)));
+        looping.results.push(count);
+        body.parameters.push(carried);
+        self.builder.open(body);
+        end.operands.push((&(&trip + &Size::from(1))).emit(&self.emitter(span, Placement::CPU)));
+        self.builder.push(end);
+        looping.blocks.push(self.builder.close());
+        self.builder.push(looping);
+        count
+    }
+
+    /// Adds the loop, carrying tapes too.
+    fn push_taping(&mut self, mut looping: Instruction) -> Tapes {
+        let (span, trips) = (looping.span, Size::from(looping.operands[0]));
+        let mut taped = taped_values(&self.builder.values, &looping);
+        let value_count = taped.len();
+        self.builder.open(Block::default());
+        let draws = Draws::before(self.builder, &looping);
+        let look_at_draws = self.builder.close().instructions;
+        taped.extend(draws.iter().flat_map(|draws| draws.0));
+
+        let mut body = looping.blocks.remove(0);
+        let (trip, mut end) =
+            (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
+        let mut tapes = HashMap::new();
+        for &value in &taped {
+            let TensorType { dtype, shape, placement } = row_type(&self.builder.values[value].ty);
+            let shape = [std::slice::from_ref(&trips), &shape].concat();
+            let blank = self.emitter(span, placement).full(0.0, dtype, &shape).value;
+            let [carried, filled] = [blank; 2].map(|like| self.builder.values.add_like(like));
+            looping.operands.push(blank);
+            looping.results.push(filled);
+            body.parameters.push(carried);
+            tapes.insert(value, carried);
+        }
+        let (defined_first, instructions) = (body.parameters.clone(), std::mem::take(&mut body.instructions));
+        self.builder.open(body);
+        // Each value is taped as soon as it is there, before an update in place can come to it.
+        let mut write = |this: &mut Self, defined: &[Value]| {
+            for value in defined {
+                tapes.entry(*value).and_modify(|tape| *tape = this.write_row(*tape, &trip, *value, span));
+            }
+        };
+        write(self, &defined_first);
+        for instruction in look_at_draws.into_iter().chain(instructions) {
+            let results = instruction.results.clone();
+            self.builder.push(instruction);
+            write(self, &results);
+        }
+        end.operands.extend(taped.iter().map(|value| tapes[value]));
+        self.builder.push(end);
+        looping.blocks.push(self.builder.close());
+        let mut values = looping.results[looping.results.len() - taped.len()..].to_vec();
+        self.builder.push(looping);
+        Tapes { trips, draws: values.split_off(value_count).try_into().ok(), values }
+    }
+
+    fn write_row(&mut self, tape: Value, trip: &Size, value: Value, span: Span) -> Value {
+        let row = row_type(&self.builder.values[value].ty);
+        let emitter = self.emitter(span, row.placement);
+        emitter.term(tape).update(row_window(trip, row.rank()), emitter.as_tensor(value, &row)).value
+    }
+
+    fn read_row(&mut self, tape: Value, trip: &Size, ty: Type, span: Span) -> Value {
+        let row_type = row_type(&ty);
+        let emitter = self.emitter(span, row_type.placement);
+        let row = emitter.term(tape).view(row_window(trip, row_type.rank()), &row_type.shape).value;
+        if ty.as_tensor().is_some() { row } else { emitter.number(Op::Host(HostOp::Item), vec![row], ty) }
+    }
+
+    pub(super) fn backward_loop(&mut self, looping: &Instruction, tapes: &Tapes) -> Result<(), Obstacle> {
+        let (span, captured) = (looping.span, self.activity.captured(&self.builder.values, looping));
+        let (carried, yielded) = (looping.carried(), &looping.blocks[0].yielded()[1..]);
+        let active: Vec<usize> = (0..carried.len()).filter(|&slot| self.activity.is_active(carried[slot])).collect();
+        let placements = active.iter().map(|&slot| self.builder.values.tensor(carried[slot]).placement);
+        let placements: Vec<Placement> = placements.chain(captured.iter().map(|(_, placement)| *placement)).collect();
+        let captured: Vec<Value> = captured.into_iter().map(|(value, _)| value).collect();
+        let totals = |this: &mut Self, of_carried: Vec<Value>| -> Vec<Value> {
+            let values = of_carried.iter().chain(&captured).zip(&placements);
+            values.map(|(&value, &placement)| this.total(value, placement, span)).collect()
+        };
+
+        let draws_now = Draws::before(self.builder, looping);
+        let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect());
+        let trips = (&tapes.trips).emit(&self.emitter(span, Placement::CPU));
+        let parameters = open_loop(self.builder, &at_end);
+        let (of_yielded, of_captured) = parameters[1..].split_at(active.len());
+        let (forward, replay) =
+            self.replay_trip(looping, tapes, &(&(&tapes.trips - &Size::from(1)) - &parameters[0].into()));
+        let at_start: Vec<Value> = active.iter().map(|&slot| replay.get(carried[slot])).collect();
+        let seeds: Vec<_> =
+            active.iter().map(|&slot| replay.get(yielded[slot])).zip(of_yielded.iter().copied()).collect();
+
+        let so_far = captured.iter().copied().zip(of_captured.iter().copied()).collect();
+        let outer = std::mem::replace(&mut self.gradients, so_far);
+        self.run(forward, &[&at_start[..], &captured].concat(), &seeds, span)?;
+        let next = totals(self, at_start);
+        self.gradients = outer;
+        let results = close_loop(self.builder, [&[trips], &at_end[..]].concat(), &next, span);
+        draws_now.inspect(|draws| draws.resume(self.builder, span));
+
+        let (of_first, of_captured) = results.split_at(active.len());
+        self.gradients.extend(captured.iter().copied().zip(of_captured.iter().copied()));
+        active
+            .iter()
+            .zip(of_first)
+            .for_each(|(&slot, &gradient)| self.receive(looping.operands[slot + 1], gradient, span));
+        Ok(())
+    }
+
+    /// Reads a trip's rows of the tapes, and gives the instructions that compute the rest of the trip from them.
+    fn replay_trip(&mut self, looping: &Instruction, tapes: &Tapes, trip: &Size) -> (Block, Replay) {
+        let (span, body) = (looping.span, &looping.blocks[0]);
+        let number = trip.emit(&self.emitter(span, Placement::CPU));
+        let trip = Size::from(number);
+        if let Some(state) = tapes.draws {
+            Draws(state.map(|tape| self.read_row(tape, &trip, Type::INT, span))).resume(self.builder, span);
+        }
+        let taped = taped_values(&self.builder.values, looping).into_iter().zip(&tapes.values);
+        let read = |(value, &tape): (Value, _)| {
+            (value, self.read_row(tape, &trip, self.builder.values[value].ty.clone(), span))
+        };
+        let mut rows: HashMap<Value, Value> = taped.map(read).collect();
+        let mut replay = Replay::default();
+        replay.renamed.insert(body.parameters[0], number);
+        replay.renamed.extend(looping.carried().iter().filter_map(|value| rows.remove_entry(value)));
+
+        let (values, mut forward) = (&mut self.builder.values, Block::default());
+        for original in body.body() {
+            forward.instructions.extend(replay.instruction(values, original));
+            // A taped part has its value from the tape, and its gradient goes the way that it came.
+            if let Some((&part, &row)) = original.results.first().and_then(|result| rows.get_key_value(result)) {
+                let both = values.add_like(row);
+                forward.instructions.push(Instruction::new(
+                    Op::Surrogate,
+                    vec![row, replay.get(part)],
+                    vec![both],
+                    span,
+                ));
+                replay.renamed.insert(part, both);
+            }
+        }
+        (forward, replay)
+    }
+}
+
+fn check_carried(values: &Values, looping: &Instruction) -> Result<(), Obstacle> {
+    let carried = looping.carried();
+    carried.iter().try_for_each(|&value| {
+        let kind = match &values[value].ty {
+            Type::Host(Kind::Str) => ObstacleKind::ChangingString(value),
+            ty if ty.symbols().any(|symbol| carried.contains(&symbol)) => ObstacleKind::ChangingSize(value),
+            _ => return Ok(()),
+        };
+        Err(Obstacle { span: looping.span, kind })
+    })
+}
+
+/// The carried values, and then the parts of them that the body reads and that have one shape on every trip.
+fn taped_values(values: &Values, looping: &Instruction) -> Vec<Value> {
+    let body = &looping.blocks[0];
+    let mut taped = looping.carried().to_vec();
+    let mut versions: HashSet<Value> = taped.iter().copied().collect();
+    let mut local: HashSet<Value> = body.parameters.iter().copied().collect();
+    for Instruction { op, operands, results, .. } in &body.instructions {
+        local.extend(results);
+        if !op.is_primitive() || !operands.first().is_some_and(|source| versions.contains(source)) {
+            continue;
+        }
+        let (source, result) = (values.tensor(operands[0]), values.tensor(results[0]));
+        let saving = (&source.element_count() - &result.element_count()).as_constant();
+        let is_part = match op {
+            Op::View(window) => saving.map_or(!window.may_repeat(&result.shape), |saving| saving > 0),
+            Op::Gather { .. } => saving.is_none_or(|saving| saving > 0),
+            _ => false,
+        };
+        if is_part && !values[results[0]].ty.symbols().any(|symbol| local.contains(&symbol)) {
+            taped.push(results[0]);
+        } else if matches!(op, Op::Update(_) | Op::Scatter { .. } | Op::Reshape | Op::View(_)) {
+            versions.insert(results[0]);
+        }
+    }
+    taped
+}
+
+/// Numbers are taped on the CPU.
+fn row_type(ty: &Type) -> TensorType {
+    let dtype = match ty {
+        Type::Tensor(tensor) => return tensor.clone(),
+        Type::Host(Kind::Float) => DType::F64,
+        Type::Host(Kind::Bool) => DType::Bool,
+        _ => DType::I64,
+    };
+    TensorType { dtype, shape: Vec::new(), placement: Placement::CPU }
+}
+
+fn row_window(trip: &Size, rank: usize) -> Window {
+    Window([Coordinate::fixed(trip.clone())].into_iter().chain(Window::identity(rank).0).collect())
+}

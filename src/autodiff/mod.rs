@@ -1,0 +1,156 @@
+//! Gradients, as reverse mode on the IR. It runs during elaboration, so every pass treats a backward pass like any
+//! other code.
+//!
+//! Before, for the gradient of `%2` for `%0`:
+//! ```text
+//! %1 = exp %0 : f32[8]
+//! %2 = reduce sum %1 over [0] : f32[]
+//! ```
+//! After those, with `%3` a one:
+//! ```text
+//! %4 = view %3[] : f32[8]
+//! %5 = mul %4, %1 : f32[8]
+//! ```
+//! The backward pass of a branch or of a loop's trip computes that block again, without its effects, from what the
+//! loop has taped. Everything that might be needed is emitted, and what is not read is dropped as unused.
+
+mod activity;
+mod branches;
+mod emit;
+mod loops;
+mod replay;
+mod rules;
+
+use std::collections::HashMap;
+
+use self::activity::Activity;
+use self::emit::Emitter;
+use self::loops::Tapes;
+use self::replay::Draws;
+use crate::ir::{Block, Builder, Instruction, Op, Placement, Value};
+use crate::source::Span;
+
+/// A loop on a gradient's way that cannot be run backwards.
+pub struct Obstacle {
+    pub span: Span,
+    pub kind: ObstacleKind,
+}
+
+pub enum ObstacleKind {
+    While,
+    ChangingSize(Value),
+    ChangingString(Value),
+}
+
+/// Adds `forward` and its backward pass to the open block. Gives the gradient of `output`, a 0-d float tensor, for
+/// each of `inputs`, or `None` where it does not depend on one.
+pub fn differentiate(
+    builder: &mut Builder,
+    forward: Block,
+    inputs: &[Value],
+    output: Option<Value>,
+    span: Span,
+) -> Result<Vec<Option<Value>>, Obstacle> {
+    let mut reverser = Reverser { activity: Activity::new(builder, span), builder, gradients: HashMap::new() };
+    let seed = output.map(|output| {
+        let ty = reverser.builder.values.tensor(output).clone();
+        (output, reverser.emitter(span, ty.placement).full(1.0, ty.dtype, &ty.shape).value)
+    });
+    reverser.run(forward, inputs, seed.as_slice(), span)?;
+    Ok(inputs.iter().map(|input| reverser.gradients.get(input).copied()).collect())
+}
+
+/// Makes each [`Op::Surrogate`] plainly its value, once no gradient can pass through `block` any more.
+pub fn drop_surrogates(block: &mut Block) {
+    for instruction in &mut block.instructions {
+        instruction.blocks.iter_mut().for_each(drop_surrogates);
+        if instruction.op == Op::Surrogate {
+            instruction.op = Op::Copy;
+            instruction.operands.truncate(1);
+        }
+    }
+}
+
+struct Reverser<'a> {
+    builder: &'a mut Builder,
+    activity: Activity,
+    /// The sum so far of what each value of the block at hand, or from around it, has received.
+    gradients: HashMap<Value, Value>,
+}
+
+/// What the forward pass has kept for an instruction's backward pass.
+enum Kept {
+    Nothing,
+    Branch(Option<Draws>),
+    Loop(Tapes),
+}
+
+impl Reverser<'_> {
+    fn emitter(&mut self, span: Span, site: Placement) -> Emitter<'_> {
+        Emitter::new(self.builder, span, site)
+    }
+
+    /// Adds `block`'s instructions, and then those that carry each seed's gradient back to `sources`.
+    fn run(&mut self, block: Block, sources: &[Value], seeds: &[(Value, Value)], span: Span) -> Result<(), Obstacle> {
+        self.activity.add(&self.builder.values, &block, sources, seeds.iter().map(|(value, _)| *value));
+        let mut trace = Vec::new();
+        for instruction in block.instructions {
+            if !instruction.results.iter().any(|&result| self.activity.is_active(result)) {
+                self.builder.push(instruction);
+                continue;
+            }
+            let kept = match instruction.op {
+                Op::While => return Err(Obstacle { span: instruction.span, kind: ObstacleKind::While }),
+                Op::If => Kept::Branch(self.forward_branch(&instruction)),
+                Op::For => Kept::Loop(self.forward_loop(&instruction)?),
+                _ => {
+                    self.builder.push(instruction.clone());
+                    Kept::Nothing
+                }
+            };
+            trace.push((instruction, kept));
+        }
+        seeds.iter().for_each(|&(value, gradient)| self.receive(value, gradient, span));
+        trace.iter().rev().try_for_each(|(instruction, kept)| match kept {
+            Kept::Nothing => {
+                self.pull_back(instruction);
+                Ok(())
+            }
+            Kept::Branch(draws) => self.backward_branch(instruction, *draws),
+            Kept::Loop(tapes) => self.backward_loop(instruction, tapes),
+        })
+    }
+
+    /// Adds to the gradient of `value`, if that matters.
+    fn receive(&mut self, value: Value, gradient: Value, span: Span) {
+        if self.activity.is_active(value) {
+            let emitter = Emitter::new(self.builder, span, Placement::Unplaced).near(gradient);
+            let shape = emitter.term(value).shape();
+            let total = emitter.term(gradient).resized(&shape).added_to(self.gradients.get(&value).copied());
+            self.gradients.insert(value, total.value);
+        }
+    }
+
+    /// Passes a primitive's gradient on to its operands, on the device where it ran.
+    fn pull_back(&mut self, instruction: &Instruction) {
+        let result = instruction.results[0];
+        let Some(&gradient) = self.gradients.get(&result) else { return };
+        let site = self.builder.values.tensor(result).placement;
+        let emitter = Emitter::new(self.builder, instruction.span, site).near(gradient);
+        for position in rules::differentiable_operands(instruction) {
+            let operand = instruction.operands[position];
+            if self.activity.is_active(operand) {
+                let so_far = self.gradients.get(&operand).copied();
+                let total = rules::pull_back(instruction, position, emitter.term(gradient), so_far, &self.activity);
+                self.gradients.insert(operand, total.value);
+            }
+        }
+    }
+
+    /// The gradient of `value` so far, or zeros, at exactly this placement, as a branch or a loop passes it on.
+    fn total(&mut self, value: Value, placement: Placement, span: Span) -> Value {
+        let so_far = self.gradients.get(&value).copied();
+        let emitter = self.emitter(span, placement);
+        so_far.map_or_else(|| emitter.term(value).zeros_like(), |gradient| emitter.term(gradient).here()).value
+    }
+}

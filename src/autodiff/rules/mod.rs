@@ -1,0 +1,80 @@
+//! The derivative of each primitive. `g` is the gradient of the result, `x` the operand and `y` the result.
+//!
+//! Rules emit only primitives that have rules themselves, so a gradient can be differentiated again.
+
+mod elementwise;
+mod indexing;
+mod reductions;
+mod views;
+
+use std::ops::Range;
+
+use super::activity::Activity;
+use super::emit::Term;
+use crate::ir::{Elementwise, Instruction, Op, Value, Window};
+
+/// The operands that a gradient passes to, if they are float tensors. Loops and branches have rules of their own.
+pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -> Range<usize> {
+    match op {
+        Op::Map(_) | Op::Reduce(..) | Op::Scan(..) | Op::Contract => 0..operands.len(),
+        Op::View(_) | Op::Reshape | Op::Update(_) | Op::Gather { .. } | Op::Scatter { .. } => 0..operands.len(),
+        Op::Copy | Op::Stage => 0..1,
+        Op::Surrogate => 1..operands.len(),
+        // The library gives attention a surrogate, which goes over the queries in blocks.
+        Op::Attention { .. } => 0..0,
+        Op::Host(_) | Op::Evaluate(_) | Op::Fill | Op::Iota(_) | Op::RandomBits | Op::Sort { .. } => 0..0,
+        Op::If | Op::For | Op::While | Op::Timed | Op::Yield => 0..0,
+        Op::Launch(_) | Op::CopyAsync | Op::Unstage | Op::Record(..) | Op::Wait(..) | Op::Sync(_) | Op::Free => 0..0,
+    }
+}
+
+/// The gradient of the operand at `position`: `so_far`, and what this instruction adds to it.
+pub fn pull_back<'e, 'a>(
+    instruction: &Instruction,
+    position: usize,
+    g: Term<'e, 'a>,
+    so_far: Option<Value>,
+    activity: &Activity,
+) -> Term<'e, 'a> {
+    let Instruction { op, operands, results, .. } = instruction;
+    let term = |value: Value| g.emitter.term(value);
+    let (x, y) = (term(operands[position]), term(results[0]));
+    let share = match op {
+        Op::Copy | Op::Stage | Op::Map(Elementwise::Checked(_)) => g,
+        Op::Surrogate => g.resized(&x.shape()),
+        Op::Reshape => g.reshape(&x.shape()),
+        Op::Map(Elementwise::Cast) => g.cast(x.ty().dtype),
+        Op::Map(Elementwise::Select) if position == 1 => g.only_if(term(operands[0]), 0.0),
+        Op::Map(Elementwise::Select) => g.unless(term(operands[0]), 0.0),
+        Op::Map(Elementwise::Unary(op)) => elementwise::unary(*op, x, y, g),
+        Op::Map(Elementwise::Binary(op)) => {
+            let [a, b] = [0, 1].map(|side| g.emitter.as_tensor(operands[side], &y.ty()));
+            elementwise::binary(*op, position == 0, [a, b], y, g)
+        }
+        Op::Reduce(op, dimensions) => reductions::reduce(*op, dimensions, x, y, g),
+        Op::Scan(op, dimension) => reductions::scan(*op, *dimension, x, y, g),
+        Op::Contract if position == 0 => contract(g, transposed(term(operands[1])), x),
+        Op::Contract => contract(transposed(term(operands[0])), g, x),
+        Op::Update(window) if position == 0 => g.update(window.clone(), term(operands[1]).zeros_like()),
+        Op::Update(window) => g.view(window.clone(), &x.shape()),
+        Op::Scatter { adds } if position == 0 => indexing::scatter_target(*adds, operands, g),
+        Op::Scatter { adds } => indexing::scatter_values(*adds, term(operands[1]), x, g),
+        // These add to a part of the gradient in place, so that a loop over rows is not quadratic.
+        Op::View(window) => return views::view(window, x, g, so_far),
+        Op::Gather { picks, wraps } => return indexing::gather(picks, *wraps, operands, g, so_far, activity),
+        _ => unreachable!("no gradient passes to an operand of {op:?}"),
+    };
+    share.added_to(so_far)
+}
+
+fn transposed<'e, 'a>(matrices: Term<'e, 'a>) -> Term<'e, 'a> {
+    let mut shape = matrices.shape();
+    let (mut window, last) = (Window::identity(shape.len()), shape.len() - 1);
+    window.0.swap(last - 1, last);
+    shape.swap(last - 1, last);
+    matrices.view(window, &shape)
+}
+
+fn contract<'e, 'a>(lhs: Term<'e, 'a>, rhs: Term<'e, 'a>, like: Term<'e, 'a>) -> Term<'e, 'a> {
+    like.alike(Op::Contract, &[lhs.value, rhs.value])
+}

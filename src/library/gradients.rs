@@ -1,0 +1,147 @@
+//! `grad`: elaborating a function into a block, and handing that to `autodiff`.
+
+use tl_kernels::DType;
+
+use super::builtins::{Intrinsic, intrinsics};
+use super::{Caller, Context, Error, Result, Tensor, Value};
+use crate::autodiff::{self, Obstacle, ObstacleKind};
+use crate::diagnostic::Diagnostic;
+use crate::ir::{self, Block, Op};
+
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling call, differentiate, differentiate_as];
+
+fn call(caller: &mut dyn Caller, [function, arguments]: &[Value; 2]) -> Result<Value> {
+    let arguments = caller.context().expect_list(arguments)?.to_vec();
+    caller.call(function, arguments)
+}
+
+/// `[f(first), the gradient for first]`
+fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3]) -> Result<Value> {
+    let cx = caller.context();
+    let site = cx.site;
+    let inputs = first.leaves().map(|leaf| cx.tracked(leaf)).collect::<Result<Vec<Tensor>>>()?;
+    let with_leaves = |leaves: &[Tensor]| {
+        let mut leaves = leaves.iter().cloned();
+        first.map_leaves(&mut |_| Value::Tensor(leaves.next().expect("there is one for each leaf")))
+    };
+
+    cx.builder.open(Block::default());
+    cx.open_gradients += 1;
+    let result = caller.call(function, vec![with_leaves(&inputs)]);
+    let cx = caller.context();
+    cx.open_gradients -= 1;
+    let (result, forward) = (result?, cx.builder.close());
+    cx.site = site;
+
+    let output = cx.scalar_of(&result, matches!(has_aux, Value::Bool(true)))?;
+    let found = cx.backward(forward, &inputs, output.as_ref())?;
+    let gradients = inputs.iter().zip(found).map(|(input, found)| {
+        let home = input.home.or(output.as_ref().and_then(|output| output.home));
+        let gradient = cx.new_tensor(input.dtype, input.shape.clone(), home);
+        let (op, operand) = found.map_or_else(|| (Op::Fill, cx.operand(&Value::Int(0))), |found| (Op::Copy, found));
+        cx.push(op, vec![operand], vec![gradient.id]);
+        gradient
+    });
+    Ok(Value::list(vec![result, with_leaves(&gradients.collect::<Vec<_>>())]))
+}
+
+/// `value`, whose gradient passes to what `stand_in()` gives: a tensor of the same type, or `none` to stop it.
+/// Outside of `grad`, `stand_in` is not called.
+fn differentiate_as(caller: &mut dyn Caller, [value, stand_in]: &[Value; 2]) -> Result<Value> {
+    let is_needed = |tensor: &&Tensor| tensor.dtype.is_float() && caller.context().open_gradients > 0;
+    let Some(tensor) = value.as_tensor().filter(is_needed) else { return Ok(value.clone()) };
+    let stand_in = caller.call(stand_in, Vec::new())?;
+    let cx = caller.context();
+    let both = cx.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
+    cx.push(Op::Surrogate, [tensor.id].into_iter().chain(stand_in.id()).collect(), vec![both.id]);
+    Ok(Value::Tensor(both))
+}
+
+impl Context {
+    /// A new value for a leaf of the argument, so that other uses of the same tensor get no gradient.
+    fn tracked(&mut self, leaf: &Value) -> Result<Tensor> {
+        match leaf {
+            Value::Tensor(tensor) => {
+                let tracked = self.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
+                self.push(Op::Copy, vec![tensor.id], vec![tracked.id]);
+                Ok(tracked)
+            }
+            _ if leaf.is_number() => self.annotated(None, |cx| cx.filled(leaf, DType::F64, Vec::new())),
+            _ => Err(self
+                .error(format!("there is no gradient for {}", self.describe(leaf)))
+                .help("the first argument holds only numbers and tensors; pass anything else after it")),
+        }
+    }
+
+    /// The tensor to differentiate, or `None` for a number, which depends on nothing.
+    fn scalar_of(&self, result: &Value, has_aux: bool) -> Result<Option<Tensor>> {
+        let value = match result {
+            Value::List(pair) if has_aux && pair.len() == 2 => &pair[0],
+            _ if has_aux => {
+                let returned = self.describe(result);
+                return Err(
+                    self.error(format!("with `has_aux`, the function must return `value, aux`, not {returned}"))
+                );
+            }
+            _ => result,
+        };
+        let help = match value {
+            Value::Tensor(tensor) if tensor.rank() == 0 && tensor.dtype.is_float() => return Ok(Some(tensor.clone())),
+            _ if value.is_number() => return Ok(None),
+            Value::Tensor(tensor) if tensor.rank() > 0 => Some("reduce it with `.sum()` or `.mean()`"),
+            Value::List(_) if !has_aux => Some("to return more than the value, pass `has_aux=true`"),
+            _ => None,
+        };
+        let title =
+            format!("a gradient needs a function that returns a 0-d float tensor, not {}", self.describe(value));
+        Err(self.error(title).help_if(help))
+    }
+
+    fn backward(
+        &mut self,
+        forward: Block,
+        inputs: &[Tensor],
+        output: Option<&Tensor>,
+    ) -> Result<Vec<Option<ir::Value>>> {
+        let inputs: Vec<ir::Value> = inputs.iter().map(|input| input.id).collect();
+        self.builder.open(Block::default());
+        let found =
+            autodiff::differentiate(&mut self.builder, forward, &inputs, output.map(|it| it.id), self.site.span)
+                .map_err(|obstacle| self.obstacle(&obstacle))?;
+        let mut both_passes = self.builder.close();
+        if self.open_gradients == 0 {
+            autodiff::drop_surrogates(&mut both_passes);
+        }
+        both_passes.instructions.into_iter().for_each(|instruction| self.builder.push(instruction));
+        if found.iter().all(Option::is_none) {
+            let warning = Diagnostic::warning("this gradient is zero: the function does not depend on its argument")
+                .at(self.site.span, "")
+                .note("`item`, `detach`, `float(x)` and integer tensors stop a gradient")
+                .help("see that the function uses its first parameter, and not an outer variable in its place");
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+        Ok(found)
+    }
+
+    fn obstacle(&self, Obstacle { span, kind }: &Obstacle) -> Error {
+        let name = |value: &ir::Value| {
+            self.builder.values[*value].name.as_ref().map_or("a value".into(), |it| format!("`{it}`"))
+        };
+        let (title, help) = match kind {
+            ObstacleKind::While => ("a `while`".to_owned(), "write `for _ in range(limit)` with a `break`"),
+            ObstacleKind::ChangingSize(value) => (
+                format!("a loop in which {} changes size", name(value)),
+                "make it at its full size before the loop, and assign to a part on each trip",
+            ),
+            ObstacleKind::ChangingString(value) => (
+                format!("a loop that changes the string {}", name(value)),
+                "print the text in the loop, or build it outside",
+            ),
+        };
+        Error::new(*span, format!("a gradient cannot pass through {title}"))
+            .also(self.site.span, "it is taken here")
+            .help(help)
+    }
+}
