@@ -16,12 +16,10 @@ use crate::ir::{Elementwise, Instruction, Op, Value, Window};
 /// The operands that a gradient passes to, if they are float tensors. Loops and branches have rules of their own.
 pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -> Range<usize> {
     match op {
-        Op::Map(_) | Op::Reduce(..) | Op::Scan(..) | Op::Contract => 0..operands.len(),
+        Op::Map(_) | Op::Reduce(..) | Op::Scan(..) | Op::Contract | Op::Attention { .. } => 0..operands.len(),
         Op::View(_) | Op::Reshape | Op::Update(_) | Op::Gather { .. } | Op::Scatter { .. } => 0..operands.len(),
         Op::Copy | Op::Stage => 0..1,
         Op::Surrogate => 1..operands.len(),
-        // The library gives attention a surrogate, which goes over the queries in blocks.
-        Op::Attention { .. } => 0..0,
         Op::Host(_) | Op::Evaluate(_) | Op::Fill | Op::Iota(_) | Op::RandomBits | Op::Sort { .. } => 0..0,
         Op::If | Op::For | Op::While | Op::Timed | Op::Yield => 0..0,
         Op::Launch(_) | Op::CopyAsync | Op::Unstage | Op::Record(..) | Op::Wait(..) | Op::Sync(_) | Op::Free => 0..0,
@@ -62,6 +60,7 @@ pub fn pull_back<'e, 'a>(
         // These add to a part of the gradient in place, so that a loop over rows is not quadratic.
         Op::View(window) => return views::view(window, x, g, so_far),
         Op::Gather { picks, wraps } => return indexing::gather(picks, *wraps, operands, g, so_far, activity),
+        Op::Attention { .. } => unreachable!("the library gives attention a surrogate, which takes its gradient"),
         _ => unreachable!("no gradient passes to an operand of {op:?}"),
     };
     share.added_to(so_far)

@@ -43,7 +43,7 @@ fn attention(
     mask: tensor = none,
     causal: bool = false,
     scale: float = none,
-) => _attend(_attention, q, k, v, mask, _causal_diagonal(causal, keys - queries, keys), scale, true)
+) => _attend(_fused_attention, q, k, v, mask, _causal_diagonal(causal, keys - queries, keys), scale, true)
 
 fn scaled_dot_product_attention(
     query: tensor[..., _, _],
@@ -56,7 +56,7 @@ fn scaled_dot_product_attention(
     enable_gqa: bool = false,
 ) {
     let attended = fn(q, k, v, mask, diagonal, scale) {
-        if dropout_p == 0 { return _attention(q, k, v, mask, diagonal, scale) }
+        if dropout_p == 0 { return _fused_attention(q, k, v, mask, diagonal, scale) }
         for other in [k, v] { _check_one_dtype(q, other) }
         _on_floats(v, fn(v) => dropout(_attention_weights(q, k, mask, diagonal, scale), dropout_p) @ v)
     }
@@ -69,12 +69,35 @@ fn _causal_diagonal(causal, diagonal, keys) {
     if _is(causal, false) { none } else if causal { diagonal } else { keys }
 }
 
+# The attention primitive. Its backward pass computes the scores again, for a block of queries at a time.
+fn _fused_attention(q: tensor[..., queries, _], k, v, mask, diagonal, scale) {
+    let result, block = _attention(q, k, v, mask, diagonal, scale), 64
+    _differentiate_as(result, fn() {
+        let wide_q, wide_k, wide_v = _widened(q), _widened(k), _widened(v)
+        let attended = fn(q, mask, diagonal) => _attention_weights(q, wide_k, mask, diagonal, scale) @ wide_v
+        if _is(queries <= block, true) { return _cast(attended(wide_q, mask, diagonal), q.dtype) }
+        let has_rows = mask != none and mask.ndim > 1 and not _is(mask.shape[-2], 1)
+        let whole_mask = if has_rows { _expand(mask, mask.shape[:-2] + [queries, mask.shape[-1]]) } else { mask }
+        let blocks = zeros(result.shape, dtype=wide_q.dtype)
+        for start in range(0, queries, block) {
+            let count = if _is(queries % block, 0) { block } else { minimum(block, queries - start) }
+            let rows = fn(x) => narrow(x, -2, start, count)
+            let seen = if has_rows { rows(whole_mask) } else { mask }
+            let shifted = if diagonal == none { none } else { diagonal + start }
+            blocks[..., start:start + count, :] = attended(rows(wide_q), seen, shifted)
+        }
+        _cast(blocks, q.dtype)
+    })
+}
+
 # As in the attention primitive, a query that sees no key has weights of zero.
 fn _attention_weights(q, k, mask, diagonal, scale) {
     let scores = _widened(q) @ _widened(k).mT * scale
     if mask != none { scores = if mask.dtype == bool { where(mask, scores, -inf) } else { scores + mask } }
     if diagonal != none { scores = where(tril(ones(scores.shape[-2:], dtype=bool), diagonal), scores, -inf) }
-    where(all(scores == -inf, -1, true), 0, softmax(scores, -1))
+    let largest = detach(_reduce("max", scores, -1, true))
+    let powers = exp(scores - where(largest == -inf, 0, largest))
+    powers / where(largest == -inf, 1, _reduce("sum", powers, -1, true))
 }
 
 # `attended` takes the arguments of the attention primitive.
