@@ -205,7 +205,7 @@ fn check_carried(values: &Values, looping: &Instruction) -> Result<(), Obstacle>
 fn taped_values(values: &Values, looping: &Instruction) -> Vec<Value> {
     let body = &looping.blocks[0];
     let mut taped = looping.carried().to_vec();
-    let mut versions: HashSet<Value> = taped.iter().copied().collect();
+    let mut versions: HashSet<Value> = taped.iter().copied().filter(|&value| values.is_tensor(value)).collect();
     let mut local: HashSet<Value> = body.parameters.iter().copied().collect();
     for Instruction { op, operands, results, .. } in &body.instructions {
         local.extend(results);

@@ -99,6 +99,13 @@ impl Values {
         twin
     }
 
+    /// Gives `from`'s name to `to`, unless that has one.
+    pub fn share_name(&mut self, from: Value, to: Value) {
+        if self[to].name.is_none() {
+            self[to].name = self[from].name.clone();
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -80,9 +80,7 @@ impl Copier<'_> {
 
     fn explicit_copy(&mut self, Instruction { operands, results, span, .. }: &Instruction) {
         let (data, device) = (self.home(operands[0]).0, self.device(results[0]));
-        if self.values[data].name.is_none() {
-            self.values[data].name = self.values[results[0]].name.clone();
-        }
+        self.values.share_name(results[0], data);
         let copy = self.fetch(data, device, *span);
         self.homes.insert(results[0], (copy, device));
     }
@@ -113,7 +111,10 @@ impl Copier<'_> {
             return twin;
         }
         let (op, source) = match self.views.get(&tensor).cloned() {
-            Some((op, source)) if !self.should_travel(tensor, device) => (op, self.fetch(source, device, span)),
+            Some((op, source)) if !self.should_travel(tensor, device) => {
+                self.values.share_name(tensor, source);
+                (op, self.fetch(source, device, span))
+            }
             _ if device == DeviceId::Cpu => (Op::Copy, tensor),
             _ => (Op::Copy, self.fetch(tensor, DeviceId::Cpu, span)),
         };
@@ -139,6 +140,8 @@ impl Copier<'_> {
 
     /// Whether a view is smaller than all that is beneath it, none of which is on `device` already.
     fn should_travel(&self, view: Value, device: DeviceId) -> bool {
+        // At a tie, `w` and `w.T` share one upload, but a GPU lays out its own results for the host.
+        let least_saving = i64::from(device != DeviceId::Cpu);
         let count = |value: Value| self.values.tensor(value).element_count();
         let (mut above, mut may_have_grown) = (view, false);
         self.beneath(view).all(|source| {
@@ -146,7 +149,8 @@ impl Copier<'_> {
             may_have_grown |= matches!(&self.views[&above].0, Op::View(window) if window.may_repeat(shape));
             above = source;
             let saving = &count(source) - &count(view);
-            !self.twins.contains_key(&(source, device)) && saving.as_constant().map_or(!may_have_grown, |n| n > 0)
+            !self.twins.contains_key(&(source, device))
+                && saving.as_constant().map_or(!may_have_grown, |n| n >= least_saving)
         })
     }
 }

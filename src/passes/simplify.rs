@@ -60,9 +60,7 @@ impl Simplifier<'_> {
     }
 
     fn replace(&mut self, value: Value, equal: Value) {
-        if self.values[equal].name.is_none() {
-            self.values[equal].name = self.values[value].name.clone();
-        }
+        self.values.share_name(value, equal);
         self.replacements.insert(value, equal);
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Once;
 
 use tempfile::TempDir;
 
@@ -75,6 +76,9 @@ pub fn tl(backend: Backend) -> Command {
         Backend::Simulator => (Command::new(root().join("tests/cuda-sim/run")), "cuda", "require"),
     };
     if backend == Backend::Simulator {
+        // Its first use says on stderr that it is being set up, which no test should see.
+        static SET_UP: Once = Once::new();
+        SET_UP.call_once(|| assert!(Command::new(command.get_program()).arg("true").status().unwrap().success()));
         command.arg(binary);
     }
     command.env("TL_DEVICE", device).env("TL_GPU", gpu).current_dir(root()).stdin(Stdio::null());
