@@ -1,0 +1,2 @@
+print("started")
+let x = zeros(2, 3]
