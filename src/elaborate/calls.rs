@@ -50,12 +50,16 @@ impl Closure {
     fn gathers(&self, parameter: &Parameter) -> bool {
         self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| matches!(&*ty.name.text, "rest" | "sizes"))
     }
+
+    /// Whether `parameter` takes all keyword arguments.
+    fn gathers_keywords(&self, parameter: &Parameter) -> bool {
+        self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "keywords")
+    }
 }
 
-#[derive(Default)]
-struct Arguments<'a> {
+struct Arguments {
     positional: Vec<Value>,
-    keywords: Vec<(&'a Name, Value)>,
+    keywords: Vec<(Name, Value)>,
 }
 
 impl Caller for Evaluator<'_> {
@@ -63,8 +67,15 @@ impl Caller for Evaluator<'_> {
         &mut self.cx
     }
 
-    fn call(&mut self, function: &Value, positional: Vec<Value>) -> Result<Value> {
-        match self.apply(function, Arguments { positional, keywords: Vec::new() })? {
+    fn call_with(
+        &mut self,
+        function: &Value,
+        positional: Vec<Value>,
+        keywords: Vec<(Rc<str>, Value)>,
+    ) -> Result<Value> {
+        let span = self.cx.site.span;
+        let keywords = keywords.into_iter().map(|(text, value)| (Name { text, span }, value)).collect();
+        match self.apply(function, Arguments { positional, keywords })? {
             Value::Conflict(conflict) => Err(self.conflict_error(&conflict, "the function's result", conflict.span)),
             result => Ok(result),
         }
@@ -132,10 +143,10 @@ impl Evaluator<'_> {
         Ok(self.apply(&function, arguments)?)
     }
 
-    fn arguments<'t>(&mut self, written: &'t tree::Arguments, scope: &Rc<Scope>) -> Evaluated<Arguments<'t>> {
+    fn arguments(&mut self, written: &tree::Arguments, scope: &Rc<Scope>) -> Evaluated<Arguments> {
         let positional = self.evaluate_all(&written.positional, scope)?;
         let keywords =
-            written.keywords.iter().map(|keyword| Ok((&keyword.name, self.evaluate(&keyword.value, scope)?)));
+            written.keywords.iter().map(|keyword| Ok((keyword.name.clone(), self.evaluate(&keyword.value, scope)?)));
         Ok(Arguments { positional, keywords: keywords.collect::<Evaluated<_>>()? })
     }
 
@@ -187,10 +198,13 @@ impl Evaluator<'_> {
     fn match_arguments(&self, closure: &Closure, arguments: Arguments) -> Result<Vec<Option<Value>>> {
         let parameters = &closure.function.parameters;
         let (count, mut positional) = (arguments.positional.len(), arguments.positional.into_iter());
+        let mut keywords = arguments.keywords;
         let mut given: Vec<Option<Value>> = Vec::with_capacity(parameters.len());
         for parameter in parameters {
             let is_gathered = closure.gathers(parameter) && positional.len() > 0;
-            given.push(if is_gathered {
+            given.push(if closure.gathers_keywords(parameter) {
+                Some(Value::record(keywords.drain(..).map(|(name, value)| (name.text, value)).collect()))
+            } else if is_gathered {
                 Some(gathered(parameter, positional.by_ref().collect()))
             } else {
                 positional.next()
@@ -201,7 +215,7 @@ impl Evaluator<'_> {
             let title = format!("takes at most {most} argument{}, but got {count}", if most == 1 { "" } else { "s" });
             return Err(self.wrong_call(closure, self.cx.site.span, &title));
         }
-        for (keyword, value) in arguments.keywords {
+        for (keyword, value) in keywords {
             let span = if self.frame.is_library { self.cx.site.span } else { keyword.span };
             let Some(position) = parameters.iter().position(|parameter| parameter.name.text == keyword.text) else {
                 let error = self.wrong_call(closure, span, &format!("has no parameter `{}`", keyword.text));

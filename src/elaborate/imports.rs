@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::lost_updates::Reads;
 use super::scope::{Scope, Time};
 use super::{Evaluator, Frame};
-use crate::library::{Error, Result, STANDARD_MODULES_TO_COME, Value};
+use crate::library::{Builtin, Builtins, Error, MODULES, Result, Value};
 use crate::source::{FileId, Span};
 use crate::syntax::{self, tree::Block, tree::Name};
 
@@ -63,12 +63,16 @@ impl Evaluator<'_> {
         self.here(span).within_limits(module)
     }
 
+    /// A record of a standard module's public functions.
     pub(super) fn import_module(&mut self, Name { text: name, span }: &Name) -> Result<Value> {
-        if STANDARD_MODULES_TO_COME.contains(&&**name) {
-            return Err(self.here(*span).not_yet(format!("the module `{name}`")));
+        if let Some(module) = MODULES.iter().find(|module| module.name == &**name) {
+            let public = module.functions().filter(|function| Builtins::is_public(function));
+            let fields =
+                public.map(|function| Ok((function.into(), self.builtin(Builtin::Written(function, module))?)));
+            return Ok(Value::record(fields.collect::<Result<_>>()?));
         }
-        let error =
-            Error::new(*span, format!("there is no standard module `{name}`")).suggest(name, STANDARD_MODULES_TO_COME);
+        let error = Error::new(*span, format!("there is no standard module `{name}`"))
+            .suggest(name, MODULES.iter().map(|module| module.name));
         Err(error.help(format!(
             "tensor functions need no import, and a file is imported with `import \"{name}.tl\" as {name}`"
         )))

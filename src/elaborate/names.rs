@@ -78,7 +78,7 @@ impl Evaluator<'_> {
             None => {}
         }
         match self.library.builtins.get(name).filter(|_| self.frame.is_library || Builtins::is_public(name)) {
-            Some(builtin) => self.builtin(builtin, name, span),
+            Some(builtin) => self.builtin(builtin),
             None => {
                 let error = self.here(span).error(format!("there is no `{name}` here"));
                 let known = scope.visible_names().into_iter().chain(self.library.builtins.public_names().map(Rc::from));
@@ -96,7 +96,7 @@ impl Evaluator<'_> {
         let plain = || builtins.get(&name.text).filter(|_| Builtins::is_public(&name.text));
         match builtins.get(&format!("{METHOD_PREFIX}{}", name.text)).or_else(plain) {
             None | Some(Builtin::Value(_)) => Err(self.no_method(receiver, name)),
-            Some(builtin) => self.builtin(builtin, &name.text, name.span),
+            Some(builtin) => self.builtin(builtin),
         }
     }
 
@@ -115,10 +115,9 @@ impl Evaluator<'_> {
         }
     }
 
-    fn builtin(&mut self, builtin: Builtin, name: &str, span: Span) -> Result<Value> {
+    pub(super) fn builtin(&mut self, builtin: Builtin) -> Result<Value> {
         match builtin {
             Builtin::Value(value) => Ok(value),
-            Builtin::ToCome => Err(self.here(span).not_yet(format!("`{name}`"))),
             Builtin::Written(name, file) => {
                 if !self.library.functions.contains_key(name) {
                     self.parse_library_file(file)?;

@@ -50,7 +50,7 @@ impl Evaluator<'_> {
         match (name, &value) {
             ("dtype", _) => self.cx.expect_dtype(&value, &role()).map(Value::DType),
             ("device", _) => self.cx.expect_device(&value, &role()).map(Value::Device),
-            (_, Value::List(_)) => Ok(value),
+            ("keywords", _) | (_, Value::List(_)) => Ok(value),
             _ => Err(self.cx.mismatch(&role(), "a list", &value)),
         }
     }

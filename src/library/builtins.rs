@@ -1,17 +1,19 @@
 //! The names that every program has.
 //!
-//! **To add a function**, write it in a file of `std/`, starting a line with `fn`, and take it off [`TO_COME`]. A new
-//! file goes in [`FILES`]. A file is parsed when one of its functions is first used. Library code alone can:
+//! **To add a function**, write it in a file of `std/`, starting a line with `fn`. A new file goes in [`FILES`], or
+//! in [`MODULES`] if it must be imported. A file is parsed when it is first used. Library code alone can:
 //! - use names that start with `_`: its helpers, and the intrinsics;
 //! - define `_method_f`, which `x.f(...)` calls in place of `f`;
 //! - give a parameter the type `rest` (all further positional arguments, as a list), `sizes` (the same, or one list),
-//!   `list`, `dtype` or `device`, and pass `none` for a typed parameter whose default is `none`;
+//!   `keywords` (all keyword arguments, as a record), `list`, `dtype` or `device`;
+//! - pass `none` for a typed parameter whose default is `none`;
 //! - write `@on(none)`, which does nothing, and `@on([a, b])`, which runs a block as one operation on those operands.
 //!
 //! **To add an intrinsic** `_f`, write `fn f(cx: &mut Context, [a, b]: &[Value; 2]) -> Result<Value>`, and name it in
 //! its module's `INTRINSICS`.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
@@ -45,6 +47,9 @@ const FILES: &[LibraryFile] = files![
     "gradients"
 ];
 
+/// The files whose public functions are not built in, but come with `import NAME`.
+pub const MODULES: &[LibraryFile] = files!["optim"];
+
 const INTRINSICS: &[&[Intrinsic]] = &[
     super::closeness::INTRINSICS,
     super::command_line::INTRINSICS,
@@ -68,12 +73,6 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::trees::INTRINSICS,
 ];
 
-/// The functions of the language that are not built yet.
-const TO_COME: &str = "
-";
-
-pub const STANDARD_MODULES_TO_COME: &[&str] = &["optim"];
-
 /// A file of the standard library.
 pub struct LibraryFile {
     pub name: &'static str,
@@ -90,7 +89,12 @@ pub struct Intrinsic {
 pub trait Caller {
     fn context(&mut self) -> &mut Context;
 
-    fn call(&mut self, function: &Value, arguments: Vec<Value>) -> Result<Value>;
+    fn call_with(&mut self, function: &Value, positional: Vec<Value>, keywords: Vec<(Rc<str>, Value)>)
+    -> Result<Value>;
+
+    fn call(&mut self, function: &Value, positional: Vec<Value>) -> Result<Value> {
+        self.call_with(function, positional, Vec::new())
+    }
 }
 
 /// A table of intrinsics. Those after `; calling` take a [`Caller`] in place of the [`Context`].
@@ -117,7 +121,6 @@ pub enum Builtin {
     Value(Value),
     /// A function with this name in this file.
     Written(&'static str, &'static LibraryFile),
-    ToCome,
 }
 
 pub struct Builtins(HashMap<&'static str, Builtin>);
@@ -137,8 +140,9 @@ impl Builtins {
         let values =
             constants.into_iter().chain(dtypes).chain(intrinsics).map(|(name, value)| (name, Builtin::Value(value)));
         let written =
-            FILES.iter().flat_map(|file| file.functions().map(move |name| (name, Builtin::Written(name, file))));
-        Self(TO_COME.split_whitespace().map(|name| (name, Builtin::ToCome)).chain(values).chain(written).collect())
+            |file: &'static LibraryFile| file.functions().map(move |name| (name, Builtin::Written(name, file)));
+        let helpers_of_modules = MODULES.iter().flat_map(written).filter(|(name, _)| !Self::is_public(name));
+        Self(values.chain(FILES.iter().flat_map(written)).chain(helpers_of_modules).collect())
     }
 
     /// Any built-in, also one that only the library may name.
@@ -157,7 +161,7 @@ impl Builtins {
 
 impl LibraryFile {
     /// Found without parsing the file.
-    fn functions(&self) -> impl Iterator<Item = &'static str> + use<> {
+    pub fn functions(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.text.lines().filter_map(|line| Some(line.strip_prefix("fn ")?.split_once('(')?.0))
     }
 }
@@ -168,17 +172,17 @@ mod tests {
     use crate::source::Sources;
 
     #[test]
-    fn no_name_is_defined_twice_or_still_to_come() {
+    fn no_name_is_defined_twice() {
         let intrinsics = INTRINSICS.iter().copied().flatten().map(|intrinsic| intrinsic.name);
-        let written = FILES.iter().flat_map(LibraryFile::functions);
-        let mut names: Vec<&str> = written.chain(intrinsics).chain(TO_COME.split_whitespace()).collect();
+        let written = FILES.iter().chain(MODULES).flat_map(LibraryFile::functions);
+        let mut names: Vec<&str> = written.chain(intrinsics).collect();
         names.sort_unstable();
         assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
     }
 
     #[test]
     fn every_file_parses() {
-        for file in FILES {
+        for file in FILES.iter().chain(MODULES) {
             let mut sources = Sources::default();
             let id = sources.add_library(file.name, file.text);
             assert_eq!(crate::syntax::parse(&sources, id).err().map(|error| error.render(&sources)), None);

@@ -110,11 +110,6 @@ impl Context {
         self.error(error.message).help_if(error.help)
     }
 
-    /// The error for something in the language that is not built yet.
-    pub fn not_yet(&self, what: impl Display) -> Error {
-        self.error(format!("this version of tl does not have {what} yet"))
-    }
-
     /// `value`, unless it is a list or record that is too large to work with.
     pub fn within_limits(&self, value: Value) -> Result<Value> {
         self.check_item_count(value.weight()).map(|()| value)

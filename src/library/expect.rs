@@ -12,8 +12,7 @@ use super::value::List;
 use super::{Cause, Context, Error, Result, Tensor, Value};
 use crate::ir::Size;
 
-pub(super) const INTRINSICS: &[Intrinsic] =
-    intrinsics![kind, is_constant, constant, number, item, describe, fail, not_yet];
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![kind, is_constant, constant, number, item, describe, fail];
 
 impl Context {
     /// "`role` must be `wanted`, but this is ..."
@@ -164,9 +163,4 @@ fn fail(cx: &mut Context, [complaint, help]: &[Value; 2]) -> Result<Value> {
     let complaint = cx.expect_constant_str(complaint, "a message")?;
     let help = if help.is_none() { None } else { Some(cx.expect_constant_str(help, "a message")?.to_string()) };
     Err(cx.complaint(complaint).help_if(help))
-}
-
-fn not_yet(cx: &mut Context, [what]: &[Value; 1]) -> Result<Value> {
-    let what = cx.expect_constant_str(what, "a message")?;
-    Err(cx.not_yet(what))
 }

@@ -10,9 +10,10 @@ use crate::ir::{self, Block, Op};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling call, differentiate, differentiate_as];
 
-fn call(caller: &mut dyn Caller, [function, arguments]: &[Value; 2]) -> Result<Value> {
-    let arguments = caller.context().expect_list(arguments)?.to_vec();
-    caller.call(function, arguments)
+fn call(caller: &mut dyn Caller, [function, positional, keywords]: &[Value; 3]) -> Result<Value> {
+    let positional = caller.context().expect_list(positional)?.to_vec();
+    let Value::Record(keywords) = keywords else { return Err(caller.context().needs("a record", keywords)) };
+    caller.call_with(function, positional, keywords.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
 /// `[f(first), the gradient for first]`

@@ -24,7 +24,7 @@ mod timing;
 mod trees;
 mod value;
 
-pub use builtins::{Builtin, Builtins, Caller, LibraryFile, STANDARD_MODULES_TO_COME};
+pub use builtins::{Builtin, Builtins, Caller, LibraryFile, MODULES};
 pub use collections::Key;
 pub use command_line::CommandLine;
 pub use context::{Checkpoint, Context, Site};

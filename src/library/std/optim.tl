@@ -1,0 +1,141 @@
+# The module `optim`. Each optimizer has PyTorch's update rule, as a function from old values to new ones.
+
+# Gives `{init(params), step(params, grads, state, lr=none)}`, as `adam` and `adamw` do. `init` gives the first state,
+# and `step` the next `params, state`. See [Training](training.md).
+fn sgd(lr=1e-3, momentum: float = 0.0, weight_decay: float = 0.0) {
+    _check_not_negative({momentum, weight_decay})
+    if _is(momentum, 0) {
+        return _optimizer(lr, [], fn(lr, _step, p, g) => [p - lr * _decayed(g, p, weight_decay)])
+    }
+    _optimizer(lr, ["velocity"], fn(lr, _step, p, g, velocity) {
+        velocity = momentum * velocity + _decayed(g, p, weight_decay)
+        p - lr * velocity, velocity
+    })
+}
+
+fn adam(lr=1e-3, betas: list = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0.0) {
+    _check_not_negative({eps, weight_decay})
+    let update = _adam_update(betas, eps)
+    _optimizer(lr, ["m", "v"], fn(lr, step, p, g, m, v) => update(lr, step, p, _decayed(g, p, weight_decay), m, v))
+}
+
+fn adamw(lr=1e-3, betas: list = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0.01) {
+    _check_not_negative({eps, weight_decay})
+    let update = _adam_update(betas, eps)
+    _optimizer(lr, ["m", "v"], fn(lr, step, p, g, m, v) => update(lr, step, p * (1 - lr * weight_decay), g, m, v))
+}
+
+# Gives the gradients, scaled so that their joint 2-norm is at most `max_norm`. The host does not wait for the norm.
+fn clip_grad_norm(grads, max_norm: float) {
+    _check_not_negative({max_norm})
+    let total = none
+    for g in [g for g in leaves(grads) if _is_trained(g)] {
+        let squares = sum(square(if _is_tensor(g) { _widened(g) } else { tensor(g, dtype=f64) }))
+        total = if total == none { squares } else { total + _beside(squares, total) }
+    }
+    if total == none { return grads }
+    let scale = clamp(max_norm / (sqrt(total) + 1e-6), max=1.0)
+    tree_map(fn(g) => if _is_trained(g) { _in_dtype_of(g, g * _beside(scale, g)) } else { g }, grads)
+}
+
+fn _adam_update(betas, eps) {
+    if len(betas) != 2 { _needs("two `betas`", betas) }
+    let beta1, beta2 = [float(beta) for beta in betas]
+    for beta in [beta1, beta2] {
+        _require((beta >= 0) & (beta < 1), "needs `betas` of at least 0 and below 1, but got {}", [beta])
+    }
+    fn(lr, step, p, g, m, v) {
+        m = beta1 * m + (1 - beta1) * g
+        v = beta2 * v + (1 - beta2) * g * g
+        p - lr / (1 - beta1 ** step) * m / (sqrt(v) * (1 - beta2 ** step) ** -0.5 + eps), m, v
+    }
+}
+
+fn _decayed(g, p, weight_decay) => if _is(weight_decay, 0) { g } else { g + weight_decay * p }
+
+# The state has the count of steps, and a tree like the parameters for each name in `slots`.
+# `update(lr, step, parameter, gradient, slot...)` gives the new parameter and then its new slots.
+fn _optimizer(default_lr, slots, update) {
+    _check_rate(default_lr)
+    fn init(params) {
+        let state = {step: 0}
+        let zeros = tree_map(fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(p) } else { 0.0 }, params)
+        for slot in slots { state[slot] = zeros }
+        state
+    }
+    fn step(params, grads, state, lr=none) {
+        lr = _or(lr, default_lr)
+        _check_rate(lr)
+        _check_step(params, grads, state, slots)
+        let next = {step: state.step + 1}
+        let count = if _is_tensor(next.step) { _cast(next.step, f64) } else { next.step }
+        # Each leaf's results hide in a function, which `tree_map` does not look into.
+        fn advance(p, g, old: rest) {
+            let results = [p] + old
+            if _is_trained(p) {
+                let new = _call(update, [_beside(lr, g), _beside(count, g), p, g] + old, {})
+                results = [_in_dtype_of(p, result) for result in new]
+            }
+            fn(place) => results[place]
+        }
+        let advanced = _tree_map(advance, params, [grads] + [state[slot] for slot in slots])
+        for place, slot in enumerate(slots, 1) { next[slot] = tree_map(fn(result) => result(place), advanced) }
+        tree_map(fn(result) => result(0), advanced), next
+    }
+    {init, step}
+}
+
+fn _is_trained(leaf) {
+    if _is_tensor(leaf) { return _is_float(leaf.dtype) }
+    if _kind(leaf) not in ["int", "float", "bool"] { _needs("only tensors and numbers", leaf) }
+    _kind(leaf) != "bool"
+}
+
+fn _in_dtype_of(leaf, value) => if _is_tensor(leaf) and _is_tensor(value) { _cast(value, leaf.dtype) } else { value }
+
+# A number or a 0-d tensor, where it can meet `leaf`.
+fn _beside(scalar, leaf) {
+    if _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device { scalar.to(leaf.device) } else { scalar }
+}
+
+fn _check_not_negative(settings) {
+    for name in keys(settings) {
+        _require(settings[name] >= 0, "needs `{}` to be at least 0, but got {}", [name, settings[name]])
+    }
+}
+
+# A tensor stays one, so that the host does not wait for it and a gradient can reach it.
+fn _check_rate(lr) {
+    if _kind(lr) in ["int", "float"] { return _check_not_negative({lr}) }
+    if _is_tensor(lr) and lr.ndim == 0 { return }
+    _needs("a number for `lr`", lr, "an optimizer holds no parameters: they go to its `init` and `step`")
+}
+
+fn _check_step(params, grads, state, slots) {
+    if _kind(state) != "record" or not _every([name in state for name in ["step"] + slots]) {
+        _needs("the state that its `init` or `step` gave", state, "write `params, state = opt.step(params, grads, state)`")
+    }
+    _check_counterpart(params, grads, "", "grads")
+    for slot in slots { _check_counterpart(params, state[slot], "", f"state.{slot}") }
+}
+
+# `other`, which is at `path` in the tree called `name`, must be like `part` of the parameters.
+fn _check_counterpart(part, other, path, name) {
+    let kind = _kind(part)
+    let complaint = f"needs `{name}` to match `params`, but `{name}{path}`"
+    fn differs() => _fail(f"{complaint} is {_describe(other)} and `params{path}` is {_describe(part)}", none)
+    if kind == "list" {
+        if _kind(other) != kind or len(other) != len(part) { differs() }
+        for place, item in enumerate(part) { _check_counterpart(item, other[place], f"{path}[{place}]", name) }
+    } else if kind == "record" {
+        if _kind(other) != kind or len(keys(other)) != len(keys(part)) { differs() }
+        for key in keys(part) {
+            if key not in other { differs() }
+            _check_counterpart(part[key], other[key], f"{path}.{key}", name)
+        }
+    } else if _is_trained(part) {
+        if _kind(other) not in ["tensor", "int", "float"] { differs() }
+        let wanted, found = [if _is_tensor(leaf) { leaf.shape } else { [] } for leaf in [part, other]]
+        _require(found == wanted, "{} has the shape {} and `params{}` has {}", [complaint, found, path, wanted])
+    }
+}

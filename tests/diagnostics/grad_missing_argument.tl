@@ -1,0 +1,2 @@
+fn loss(w, x) => (w * x).sum()
+print(grad(loss)(ones(3)))

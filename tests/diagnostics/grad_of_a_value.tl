@@ -1,0 +1,2 @@
+fn loss(w) => square(w).sum()
+print(grad(loss(ones(3))))

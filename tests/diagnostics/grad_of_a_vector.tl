@@ -1,0 +1,1 @@
+print(grad(fn(w) => w * w)(ones(3)))

@@ -1,1 +1,0 @@
-print(grad(fn(x) => x * x)(2.0))

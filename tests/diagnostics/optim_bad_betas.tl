@@ -1,0 +1,2 @@
+import optim
+let opt = optim.adam(betas=(0.9, 1.0))

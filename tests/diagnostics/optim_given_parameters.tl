@@ -1,0 +1,2 @@
+import optim
+let opt = optim.sgd({w: ones(3)})
