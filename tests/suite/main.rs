@@ -1,6 +1,7 @@
 //! The tests of the `tl` command. `cargo test --test suite -- NAME` runs some; `BLESS=1` rewrites the golden files.
 
 mod command_line;
+mod derivatives;
 mod docs;
 mod examples;
 mod golden;
@@ -17,6 +18,7 @@ fn main() -> std::process::ExitCode {
         golden::trials(),
         programs::trials(),
         progress::trials(),
+        derivatives::trials(),
         docs::trials(),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()

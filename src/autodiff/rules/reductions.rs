@@ -44,10 +44,12 @@ pub fn scan<'e, 'a>(op: ReduceOp, dimension: usize, x: Term<'e, 'a>, y: Term<'e,
     if op == ReduceOp::Sum {
         return sum_from_here(g);
     }
-    // With the first zero taken out, the products from there on are that zero's derivatives, and are 0 for all else.
+    // A zero cannot be divided out, so the products are taken again without it. After the first zero they are all 0,
+    // but the second's have a derivative.
     let is_zero = x.equals(0.0);
     let zeros_so_far = running(ReduceOp::Sum, is_zero.cast(DType::I64));
-    let is_first_zero = is_zero & zeros_so_far.equals(1.0);
-    let without_it = running(ReduceOp::Prod, x.unless(is_first_zero, 1.0));
-    sum_from_here(g * without_it).only_if(is_first_zero, sum_from_here(g * y) / x.unless(is_zero, 1.0))
+    [1.0, 2.0].into_iter().fold(sum_from_here(g * y) / x.unless(is_zero, 1.0), |elsewhere, count| {
+        let is_this_zero = is_zero & zeros_so_far.equals(count);
+        sum_from_here(g * running(ReduceOp::Prod, x.unless(is_this_zero, 1.0))).only_if(is_this_zero, elsewhere)
+    })
 }

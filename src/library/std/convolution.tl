@@ -46,7 +46,6 @@ fn _margins(padding, reach, stride) {
     [[(span - 1) // 2, span // 2] for span in reach]
 }
 
-# The outputs at each remainder of the stride are an ordinary convolution, with their own share of the weights.
 fn conv_transpose2d(
     input: tensor,
     weight: tensor[channels, _, _, _],
@@ -67,6 +66,7 @@ fn conv_transpose2d(
     let height, width = [sizes[axis] * stride[axis] + growth[axis] - padding[axis] for axis in [0, 1]]
     _require((height > 0) & (width > 0), "would turn an input of size {} into {}", [sizes, [height, width]])
 
+    # The outputs at each remainder of the stride are an ordinary convolution, with their own share of the weights.
     let filters = _phase_filters(weight, stride, dilation, groups)
     let margins = [[filters.shape[2 + axis] - 1, maximum(_ceil_div(growth[axis], stride[axis]), 0)] for axis in [0, 1]]
     let rows, columns = [size + margin[1] for size, margin in zip(sizes, margins)]

@@ -55,7 +55,19 @@ fn clamp(input, min=none, max=none) => @on([input, min, max]) {
         if _kind(max) == "int" { _check_bound(max, minimum(max, 0), dtype) }
     }
     let raised = if min == none { input } else { maximum(input, min) }
-    if max == none { raised } else { minimum(raised, max) }
+    let clamped = if max == none { raised } else { minimum(raised, max) }
+    _differentiate_as(clamped, fn() => _cast(_clamp_stand_in(input, min, max, clamped), dtype))
+}
+
+# As in PyTorch, an element at a bound gets nothing if that is a number, and half if it is a tensor. Between two equal
+# tensors it gets all.
+fn _clamp_stand_in(input, min, max, clamped) {
+    if not (_is_tensor(min) or _is_tensor(max)) {
+        let is_above, is_below = min == none or input > min, max == none or input < max
+        return where(is_above & is_below, input, 0)
+    }
+    if min == none or max == none { return clamped }
+    where(min == max, where(input < min, min, where(input > max, max, input)), clamped)
 }
 
 # A bound beyond a dtype's range is harmless, unless it forces the elements out to `forced`.
@@ -95,19 +107,34 @@ fn nan_to_num(input, nan: float = none, posinf: float = none, neginf: float = no
     where(isnan(input), _or(nan, 0.0), bounded)
 }
 
-fn relu(input) => if _dtype_of(input) == bool { _needs("numbers", input) } else { maximum(input, 0) }
+fn relu(input) {
+    if _dtype_of(input) == bool { _needs("numbers", input) }
+    let result = maximum(input, 0)
+    _differentiate_as(result, fn() => where(result == 0, 0, input))
+}
 
 fn sigmoid(input) {
-    _on_floats(if _can_be_infinite(input) { input } else { input * 1.0 }, fn(x) => 1 / (1 + exp(-x)))
+    let floats = if _can_be_infinite(input) { input } else { input * 1.0 }
+    _on_floats(floats, fn(x) => _differentiate_as(1 / (1 + exp(-x)), fn() => _finite_sigmoid(x)))
 }
 
-fn silu(input) => _on_floats(input, fn(x) => x / (1 + exp(-x)))
+# No step of it overflows, so none makes its gradient NaN.
+fn _finite_sigmoid(x) {
+    let small = exp(where(x < 0, x, -x))
+    where(x < 0, small, 1) / (1 + small)
+}
+
+fn silu(input) => _on_floats(input, fn(x) => _differentiate_as(x / (1 + exp(-x)), fn() => x * _finite_sigmoid(x)))
 fn leaky_relu(input, negative_slope: float = 0.01) => _on_floats(input, fn(x) => where(x > 0, x, x * negative_slope))
-fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => where(x > 0, x, alpha * expm1(x)))
+
+fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => _unless(x > 0, x, fn(x) => alpha * expm1(x)))
 
 fn softplus(input, beta: float = 1.0, threshold: float = 20.0) {
-    _on_floats(input, fn(x) => where(x * beta > threshold, x, log1p(exp(x * beta)) / beta))
+    _on_floats(input, fn(x) => _unless(x * beta > threshold, x, fn(x) => log1p(exp(x * beta)) / beta))
 }
+
+# `x` where it `stays`, and `f(x)` elsewhere. `f` never sees what stays, where an overflow would spoil the gradient.
+fn _unless(stays, x, f) => where(stays, x, f(where(stays, 0.0, x)))
 
 fn gelu(input, approximate: str = "none") {
     if _constant(approximate, "`approximate`") == "none" {

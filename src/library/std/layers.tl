@@ -1,21 +1,17 @@
 # Layers. Each is elementwise work and reductions over the same dimensions, so that it fuses into one kernel.
 
-fn softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_cast(input, _or(dtype, input.dtype)), fn(x) {
-    let powers = exp(x - _reduce("max", x, dim, true))
+fn softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_as(input, dtype), fn(x) {
+    let powers = exp(_shifted(x, dim))
     powers / _reduce("sum", powers, dim, true)
 })
 
-fn log_softmax(
-    input: tensor,
-    dim: int,
-    dtype: dtype = none) => _on_floats(_cast(input,
-    _or(dtype,
-    input.dtype)),
-    fn(x,
-) {
-    let shifted = x - _reduce("max", x, dim, true)
+fn log_softmax(input: tensor, dim: int, dtype: dtype = none) => _on_floats(_as(input, dtype), fn(x) {
+    let shifted = _shifted(x, dim)
     shifted - log(_reduce("sum", exp(shifted), dim, true))
 })
+
+# A softmax is the same after any shift, so the shift needs no gradient.
+fn _shifted(x, dim) => x - detach(_reduce("max", x, dim, true))
 
 fn layer_norm(input: tensor, normalized_shape: list, weight: tensor = none, bias: tensor = none, eps: float = 1e-5) {
     let dims = _last_dimensions(input, normalized_shape)

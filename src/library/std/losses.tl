@@ -125,7 +125,8 @@ fn _label_losses(logs, target, weight, ignore_index, smoothing) {
     _require(given.shape == shape, complaint, [shape, logs.shape, target.shape])
     let counts = given != ignore_index
     let labels, picks = where(counts, given, 0), _axes(given)
-    let chosen = _gather(logs, picks[:axis] + [labels] + picks[axis:], shape)
+    let gathered = _gather(logs, picks[:axis] + [labels] + picks[axis:], shape)
+    let chosen = _differentiate_as(gathered, fn() => _at_positions(logs, axis, unsqueeze(labels, axis), false))
     let factors = if weight == none { 1 } else { _gather(weight, [labels], shape) }
     let weights = _cast(where(counts, factors, 0), logs.dtype)
     let losses = -chosen * weights

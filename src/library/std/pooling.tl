@@ -2,7 +2,12 @@
 
 fn max_pool2d(input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false) => @on([input]) {
     let pools = _pools(input, kernel_size, stride, padding, dilation, ceil_mode)
-    _reduce("max", _pooled_windows(input, pools, -inf), [-2, -1], false)
+    let windows = _pooled_windows(input, pools, -inf)
+    # Among equals, the first gets the whole gradient.
+    _differentiate_as(_reduce("max", windows, [-2, -1], false), fn() {
+        let places = _iota(pools.kernel, 0) * pools.kernel[1] + _iota(pools.kernel, 1)
+        _reduce("sum", where(places == _reduce("argmax", windows, [-2, -1], true), windows, 0), [-2, -1], false)
+    })
 }
 
 fn avg_pool2d(

@@ -29,9 +29,14 @@ fn cdist(
     _on_floats(x1, fn(a) {
         let b = _widened(x2)
         if p == 2 and (mode == modes[1] or (mode == modes[0] and (rows > 25 or columns > 25))) {
-            return sqrt(maximum(sum(a * a, -1, true) + sum(b * b, -1)[..., none, :] - 2 * (a @ b.mT), 0))
+            return _root(maximum(sum(a * a, -1, true) + sum(b * b, -1)[..., none, :] - 2 * (a @ b.mT), 0))
         }
-        _norm(a[..., none, :] - b[..., none, :, :], if p == inf and width == 0 { 1.0 } else { p }, -1, false)
+        let differences = a[..., none, :] - b[..., none, :, :]
+        let distances = _norm(differences, if p == inf and width == 0 { 1.0 } else { p }, -1, false)
+        if p != inf { return distances }
+        # Unlike in a norm, each of the largest differences gets the whole gradient.
+        let gaps = abs(differences)
+        _differentiate_as(distances, fn() => sum(where(gaps == distances[..., none], gaps, 0), -1))
     })
 }
 

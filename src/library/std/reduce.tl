@@ -34,7 +34,7 @@ fn var(input: tensor, dim=none, unbiased: bool = none, keepdim: bool = false, co
 }
 
 fn std(input: tensor, dim=none, unbiased: bool = none, keepdim: bool = false, correction: float = none) {
-    _on_floats(input, fn(x) => sqrt(_variance(x, dim, unbiased, keepdim, correction)))
+    _on_floats(input, fn(x) => _root(_variance(x, dim, unbiased, keepdim, correction)))
 }
 
 fn _variance(x, dim, unbiased, keepdim, correction) {
@@ -56,13 +56,20 @@ fn norm(input: tensor, p="fro", dim=none, keepdim: bool = false, dtype: dtype = 
 fn _norm(x, p, dim, keepdim) {
     let dims = _reduced(x, dim)
     if p < 0 { _require(_count(x, dims) > 0, "has no value for a negative `p` and the empty shape {}", [x.shape]) }
-    if p == 2 { return sqrt(sum(x * x, dims, keepdim)) }
+    if p == 2 { return _root(sum(x * x, dims, keepdim)) }
     if p == 1 { return sum(abs(x), dims, keepdim) }
     if p == 0 { return sum(x != 0, dims, keepdim, x.dtype) }
     if p == inf { return amax(abs(x), dims, keepdim) }
     if p == -inf { return amin(abs(x), dims, keepdim) }
-    sum(abs(x) ** p, dims, keepdim) ** (1 / p)
+    let result = sum(abs(x) ** p, dims, keepdim) ** (1 / p)
+    _differentiate_as(result, fn() {
+        let powers = where(x == 0, 0, where(x == 0, 1, abs(x)) ** p)
+        where(result == 0, 1, sum(powers, dims, keepdim)) ** (1 / p)
+    })
 }
+
+# A square root whose gradient at zero is zero, as a norm's is.
+fn _root(squares) => _differentiate_as(sqrt(squares), fn() => sqrt(where(squares == 0, 1, squares)))
 
 fn logsumexp(input: tensor, dim, keepdim: bool = false) => _on_floats(input * 1.0, fn(x) {
     let dims = _reduced(x, dim)
@@ -115,7 +122,10 @@ fn _best(best, values, dim, keepdim, is_method) {
         if dim == none and keepdim != none { _fail("needs a `dim` to keep", none) }
         if dim == none { return best.value(first) }
         let keepdim = _or(keepdim, false)
-        return _with_indices(best.value(first, dim, keepdim), best.position(_without_bools(first, u8), dim, keepdim))
+        let position = fn(keepdim) => best.position(_without_bools(first, u8), dim, keepdim)
+        let value = best.value(first, dim, keepdim)
+        let stand_in = fn() => _at_positions(first, _axis(first, dim), position(true), keepdim)
+        return _with_indices(_differentiate_as(value, stand_in), position(keepdim))
     }
     if dim != none or keepdim != none { _fail("takes `dim` and `keepdim` only with one tensor", none) }
     let items = if len(values) == 1 { list(first) } else { values }
@@ -123,6 +133,11 @@ fn _best(best, values, dim, keepdim, is_method) {
     let result = items[0]
     for item in items[1:] { result = best.of_two(result, item) }
     result
+}
+
+# What a gather of one position along `axis` gives. Its gradient is elementwise work that fuses, and not a scatter.
+fn _at_positions(x, axis, positions, keepdim) {
+    if x.ndim == 0 { x } else { _reduce("sum", where(_iota(x.shape, axis) == positions, x, 0), axis, keepdim) }
 }
 
 fn any(input, dim=none, keepdim: bool = false) => _truth("max", input, dim, keepdim)

@@ -1,0 +1,186 @@
+//! Each derivative rule against central differences in f64, to the first and the second order.
+//!
+//! A case is an expression in `x`, an `f64[3, 4]`. Every primitive has cases, or is listed as having no gradient.
+
+use libtest_mimic::Trial;
+use tl_kernels::{BinaryOp, ReduceOp, UnaryOp};
+
+use crate::support::{Backend, Scratch, named_trials, outcome, root, tl};
+
+/// The elements are distinct and far from every kink. They and the step have so few bits that f32 holds them exactly.
+const INPUTS: &str = "
+let x = round(sin(arange(12).double() * 1.7 + 0.3) * 1900).reshape(3, 4) / 1024
+let ids, step = tensor([2, 0, -1, 2]), 2.0 ** -16
+fn with_zeros(near) => near - x * tensor([[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 1, 1]])
+";
+
+/// The loss is not linear, so that the second derivative passes through a linear operation's rule too.
+const COMPARISON: &str = "
+fn positions(x) => arange(x.numel()).reshape(x.shape)
+fn loss_of(f) => fn(x) {
+    let y = f(x)
+    (y * (y + 1) * (positions(y) % 5 - 1.5)).sum() + x.sum()
+}
+fn differences(loss) {
+    let slopes = zeros_like(x).flatten()
+    for at in range(x.numel()) {
+        let nudge = (positions(x) == at).double() * step
+        slopes[at] = (loss(x + nudge) - loss(x - nudge)) / (2 * step)
+    }
+    slopes.reshape(x.shape)
+}
+let first = loss_of(f)
+let second = fn(x) => (grad(first)(x) * (positions(x) % 3 + 1) + x).sum()
+assert_close(grad(first)(x), differences(first), rtol=1e-5, atol=1e-6)
+assert_close(grad(second)(x), differences(second), rtol=1e-5, atol=1e-6)
+";
+
+/// A variant of `Op` or `Elementwise`, a word that shows in the IR of each of its cases, and the cases.
+const STRUCTURAL: &[(&str, &str, &[&str])] = &[
+    (
+        "Select",
+        "select",
+        &["where(x[0] > 0, x[1], x[2])", "where(x > 0, 2, x) + where(x > 1, x, 3)", "x[x > 0] = x[0, 0]; x"],
+    ),
+    ("Cast", "cast", &["x.float().double()"]),
+    ("Contract", "contract", &["x @ x.T", "x.reshape(2, 2, 3) @ x.reshape(2, 3, 2)", "x @ x[0]"]),
+    ("Reshape", "reshape", &["x.T.reshape(2, 6)"]),
+    (
+        "View",
+        "view",
+        &[
+            "x[1:, ::2]",
+            "x[::-2, 1] + x[1, :2]",
+            "x.flip(0, 1).T",
+            "x[:, none, 1:2].expand(2, 3, 2, 4)",
+            "x.diagonal(1)",
+            "x.unfold(1, 2, 2)",
+            "x.unfold(1, 3, 1)",
+            "x.unfold(0, 2, 1).unfold(1, 2, 1)",
+            "x.flatten().unfold(0, 5, 2).unfold(1, 3, 1)",
+            "x.flatten()[:int((x > 0).sum())].unfold(0, 2, 1)",
+            "x[:0].sum(0) + x[0]",
+        ],
+    ),
+    ("Gather", "gather", &["x[ids]", "x[:, ids]", "x[ids, ids.flip(0)]", "x.gather(1, ids.abs().expand(2, 4))"]),
+    ("Update", "update", &["x[1:, ::-2] = x[:2, :2] * 2; x", "cat([x, x[:1]])", "diag(x[0])"]),
+    (
+        "Scatter",
+        "scatter",
+        &[
+            "x[ids[:3]] = x * 2; x",
+            "x[0].scatter(0, ids.abs(), x[1])",
+            "x.index_add(1, ids.abs(), x * x)",
+            "x[x > 0] = x[x > 0] ** 2; x",
+        ],
+    ),
+    ("Scan", "scan", &["x.cumsum(0)", "x.cumsum(1)", "x.cumprod(1)", "with_zeros(x).cumprod(1)"]),
+    (
+        "Attention",
+        "attention",
+        &[
+            "attention(x, x.flip(0), x * x, causal=true)",
+            "attention(x, x[:2], x[1:], mask=x[:, :2])",
+            "attention(x, x, x, mask=tensor([[true], [false], [true]]))",
+            "attention(x.repeat(23, 1), x, x, mask=x[:, :3].repeat(23, 1), causal=true)",
+            "scaled_dot_product_attention(x.reshape(4, 3, 1).repeat(1, 23, 1), x[:2, :, none], x[1:, :, none], \
+             x[0], is_causal=true, enable_gqa=true)",
+        ],
+    ),
+    ("Copy", "copy", &["(x.cuda() * 2).cpu() * x"]),
+    ("Stage", "stage_pinned", &["@pinned let staged = x * 2; (staged.cuda() * 3).cpu()"]),
+    // The surrogate itself exists only inside `grad`.
+    ("Surrogate", "max", &["relu(x) * sigmoid(x)"]),
+    ("If", "if", &["if x.sum() > 0 { x * x } else { x.sin() }", "if x.sum() < 0 { x * x } else { x.sin() }"]),
+    ("For", "for", &["let h = x[0]; for row in x { h = tanh(h * row) + row }; h"]),
+];
+
+/// These have their cases from the tables of scalar operations.
+const TABULATED: &str = "Map Unary Binary Reduce";
+
+/// These give no float that depends on a float, or are refused under `grad`, or are made after it.
+const WITHOUT_GRADIENT: &str = "Host Evaluate Fill Iota RandomBits Sort Checked While Timed Yield \
+                                Launch CopyAsync Unstage Record Wait Sync Free";
+
+pub fn trials() -> Vec<Trial> {
+    let unary = UnaryOp::ALL.iter().map(|&op| (op.name(), unary_cases(op)));
+    let binary = BinaryOp::ALL.iter().map(|&op| (op.name(), binary_cases(op)));
+    let reductions = ReduceOp::ALL.iter().map(|&op| (op.name(), reduction_cases(op)));
+    let structural = STRUCTURAL.iter().map(|(_, word, cases)| (*word, cases.iter().map(|&case| case.into()).collect()));
+    let trials = unary.chain(binary).chain(reductions).chain(structural).flat_map(|(word, cases)| {
+        cases.into_iter().map(move |case| {
+            Trial::test(format!("derivatives/{word}: {case}"), move || {
+                check(word, &case);
+                Ok(())
+            })
+        })
+    });
+    trials.chain(named_trials![every_primitive_is_accounted_for]).collect()
+}
+
+fn unary_cases(op: UnaryOp) -> Vec<String> {
+    use UnaryOp::{Abs, Atan, Ceil, Cos, Erf, Exp, Expm1, Floor, Log, Log1p, Log2, Log10};
+    use UnaryOp::{Neg, Not, Round, Rsqrt, Sin, Sqrt, Tan, Tanh, Trunc};
+    let operand = match op {
+        Neg | Abs | Exp | Expm1 | Sin | Cos | Tanh | Atan | Erf | Floor | Ceil | Round | Trunc => "x",
+        Sqrt | Rsqrt | Log | Log1p | Log2 | Log10 => "x + 2",
+        Tan => "x / 2",
+        Not => return Vec::new(),
+    };
+    vec![format!("{}({operand})", op.name())]
+}
+
+fn binary_cases(op: BinaryOp) -> Vec<String> {
+    use BinaryOp::{Add, And, Atan2, Div, Eq, FloorDiv, Le, Lt, Max, Min, Mod, Mul, Ne, Or, Pow, Shl, Shr, Sub, Xor};
+    let form = match op {
+        Add => "A + B",
+        Sub => "A - B",
+        Mul => "A * B",
+        Div => "A / B",
+        FloorDiv => "A // B",
+        Mod => "A % B",
+        Pow => "(A + 2) ** B",
+        Atan2 => "atan2(A, B)",
+        Min => "minimum(A, B)",
+        Max => "maximum(A, B)",
+        And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le => return Vec::new(),
+    };
+    let operands = [["x", "x.flip(0, 1)"], ["x", "0.7"], ["0.7", "x"]];
+    operands.map(|[a, b]| form.replace('A', a).replace('B', b)).into()
+}
+
+fn reduction_cases(op: ReduceOp) -> Vec<String> {
+    let cases: &[&str] = match op {
+        ReduceOp::Sum => &["x.sum()", "x.reshape(3, 2, 2).sum([0, 2])"],
+        ReduceOp::Prod => &["x.prod(0)", "with_zeros(x).prod(1)"],
+        ReduceOp::Min => &["x.amin(0)", "x.reshape(3, 2, 2).amin([0, 2])"],
+        ReduceOp::Max => &["x.amax()", "x.amax(1)"],
+        ReduceOp::ArgMin | ReduceOp::ArgMax => &[],
+    };
+    cases.iter().map(|&case| case.into()).collect()
+}
+
+fn check(word: &str, case: &str) {
+    let definitions = format!("{INPUTS}\nfn f(x) {{ {case} }}\n");
+    let alone = Scratch::with_program(&format!("{definitions}print(f(x))"));
+    let ir = outcome(tl(Backend::Cpu).current_dir(alone.path()).args(["ir", "main.tl", "--after", "copies"])).printed();
+    assert!(ir.split_whitespace().any(|found| found == word), "it has no `{word}`:\n{ir}");
+    let compared = Scratch::with_program(&(definitions + COMPARISON));
+    outcome(tl(Backend::Cpu).current_dir(compared.path()).args(["run", "main.tl"])).printed();
+}
+
+/// A test of the binary cannot match on its types, so this reads their variants from the source.
+fn every_primitive_is_accounted_for() {
+    let source = std::fs::read_to_string(root().join("src/ir/op.rs")).unwrap();
+    let variants_of = |name: &str| {
+        let body = source.split_once(&format!("pub enum {name} {{\n")).unwrap().1.split_once("\n}").unwrap().0;
+        let starts = body.lines().filter_map(|line| line.trim().split(|c: char| !c.is_alphanumeric()).next());
+        starts.filter(|start| start.starts_with(char::is_uppercase))
+    };
+    let mut variants: Vec<&str> = variants_of("Op").chain(variants_of("Elementwise")).collect();
+    let listed = [TABULATED, WITHOUT_GRADIENT].into_iter().flat_map(str::split_whitespace);
+    let mut known: Vec<&str> = listed.chain(STRUCTURAL.iter().map(|(variant, ..)| *variant)).collect();
+    variants.sort_unstable();
+    known.sort_unstable();
+    assert_eq!(variants, known);
+}
