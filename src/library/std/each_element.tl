@@ -63,8 +63,8 @@ fn clamp(input, min=none, max=none) => @on([input, min, max]) {
 # tensors it gets all.
 fn _clamp_stand_in(input, min, max, clamped) {
     if not (_is_tensor(min) or _is_tensor(max)) {
-        let is_above, is_below = min == none or input > min, max == none or input < max
-        return where(is_above & is_below, input, 0)
+        let is_above = if min == none { true } else { input > min }
+        return where(if max == none { is_above } else { is_above & (input < max) }, input, 0)
     }
     if min == none or max == none { return clamped }
     where(min == max, where(input < min, min, where(input > max, max, input)), clamped)
