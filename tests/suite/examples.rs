@@ -4,6 +4,7 @@ use libtest_mimic::Trial;
 
 use crate::programs::assert_same_output;
 use crate::support::{Backend, Scratch, named_trials, outcome, root, tl};
+use crate::training;
 
 pub fn trials() -> Vec<Trial> {
     named_trials![
@@ -13,9 +14,10 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-/// What `examples/NAME.tl` is to print is in `tests/examples/NAME.out`.
+/// What `examples/NAME.tl` is to print is in `tests/examples/NAME.out`, unless it trains.
 fn every_example_prints_what_pytorch_does() {
     let files = root().join("examples").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = files.filter(|path| !training::EXAMPLES.iter().any(|name| path.ends_with(name)));
     let examples: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "tl")).collect();
     assert!(examples.len() >= 2);
     for example in examples {

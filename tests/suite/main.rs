@@ -8,6 +8,7 @@ mod golden;
 mod programs;
 mod progress;
 mod support;
+mod training;
 
 use libtest_mimic::Arguments;
 
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
         golden::trials(),
         programs::trials(),
         progress::trials(),
+        training::trials(),
         derivatives::trials(),
         docs::trials(),
     ];
