@@ -90,7 +90,15 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
     ("Copy", "copy", &["(x.cuda() * 2).cpu() * x"]),
     ("Stage", "stage_pinned", &["@pinned let staged = x * 2; (staged.cuda() * 3).cpu()"]),
     // The surrogate itself exists only inside `grad`.
-    ("Surrogate", "max", &["relu(x) * sigmoid(x)"]),
+    (
+        "Surrogate",
+        "max",
+        &[
+            "relu(x) * sigmoid(x)",
+            "tensor([[x[0, 0], 1], [x[1, 1], x.amax()]]) * x[2, :2]",
+            "linspace(x[0, 0], x.amax(), 3, f64) * full([3], x[1, 1], f64)",
+        ],
+    ),
     ("If", "if", &["if x.sum() > 0 { x * x } else { x.sin() }", "if x.sum() < 0 { x * x } else { x.sin() }"]),
     ("For", "for", &["let h = x[0]; for row in x { h = tanh(h * row) + row }; h"]),
 ];

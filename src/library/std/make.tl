@@ -1,7 +1,20 @@
 # Making tensors.
 
 fn tensor(data, dtype: dtype = none, device: device = none) => @on(device) {
-    if _is_tensor(data) { _as(data, dtype) } else { _tensor(data, dtype) }
+    if _is_tensor(data) { return _as(data, dtype) }
+    let result = _tensor(data, dtype)
+    _with_gradient_for(data, result, fn() => _stacked(data, result.dtype))
+}
+
+# `result` was made from `numbers`, and those of them that are 0-d tensors get their gradients through `stand_in`.
+fn _with_gradient_for(numbers, result, stand_in) => _differentiate_as(result, fn() {
+    let has_tensors = true in [_is_tensor(leaf) for leaf in leaves(numbers)]
+    if has_tensors { @on(result.device) { stand_in() } } else { none }
+})
+
+fn _stacked(data, dtype) {
+    if _kind(data) in ["tensor", "float", "int", "bool"] { return full([], data, dtype) }
+    stack([_stacked(item, dtype) for item in data])
 }
 
 fn zeros(size: sizes, dtype: dtype = none, device: device = none) => full(size, 0.0, dtype, device)
@@ -9,7 +22,9 @@ fn ones(size: sizes, dtype: dtype = none, device: device = none) => full(size, 1
 
 fn full(size: list, fill_value, dtype: dtype = none, device: device = none) => @on(device) {
     let number = _number(fill_value)
-    _fill(size, number, _or(dtype, _common_dtype([number])))
+    let result = _fill(size, number, _or(dtype, _common_dtype([number])))
+    if not _is_tensor(fill_value) { return result }
+    _with_gradient_for(fill_value, result, fn() => _expand(_cast(fill_value, result.dtype), result.shape))
 }
 
 fn zeros_like(input: tensor, dtype: dtype = none, device: device = none) => full_like(input, 0, dtype, device)
@@ -40,7 +55,12 @@ fn arange(start=none, end=none, step=1, dtype: dtype = none, device: device = no
 
 fn linspace(start, end, steps: int, dtype: dtype = none, device: device = none) => @on(device) {
     let dtype = _or(dtype, f32)
-    let start, end = [float(if _is_float(dtype) { bound } else { int(bound) }) for bound in [start, end]]
+    let first, last = [float(if _is_float(dtype) { bound } else { int(bound) }) for bound in [start, end]]
+    let result = _spaced(first, last, steps, dtype)
+    _with_gradient_for([start, end], result, fn() => _spaced(start, end, steps, dtype))
+}
+
+fn _spaced(start, end, steps, dtype) {
     let step = (end - start) / maximum(steps - 1, 1)
     let positions = _cast(_iota([steps], 0), f64)
     # Each half counts from its own end, so that both ends are exact.
