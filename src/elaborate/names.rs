@@ -31,6 +31,7 @@ const NAME_HABITS: &[(&[&str], &str)] = &[
     (&["concat", "concatenate"], "write `cat`"),
     (&["array"], "write `tensor`"),
     (&["optim"], "write `import optim` first"),
+    (&["sgd", "adam", "adamw", "SGD", "Adam", "AdamW"], "write `import optim`, and `optim.sgd`, `.adam` or `.adamw`"),
     (&["clip_grad_norm", "clip_grad_norm_"], "write `import optim`, and `grads = optim.clip_grad_norm(grads, 1.0)`"),
     (&["no_grad", "inference_mode"], "leave it out: only what `grad` calls is differentiated"),
     (&["binary_cross_entropy"], "leave out the `sigmoid`, and write `binary_cross_entropy_with_logits`"),

@@ -11,7 +11,7 @@ use super::loops::For;
 use super::scope::Scope;
 use crate::library::{Home, Value};
 use crate::source::Span;
-use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Statement, StatementKind};
+use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Name, Statement, StatementKind};
 
 impl Evaluator<'_> {
     /// A block's value is that of its last statement, if it `is_used`.
@@ -98,7 +98,9 @@ impl Evaluator<'_> {
         }
         let text = self.sources.text(expr.span);
         let help = match &expr.kind {
-            ExprKind::MethodCall { receiver, .. } if matches!(receiver.kind, ExprKind::Name(_)) && text.len() < 60 => {
+            ExprKind::MethodCall { receiver, name, .. }
+                if acts_on_variable(receiver, name, scope) && text.len() < 60 =>
+            {
                 format!("nothing is changed in place: write `{} = {text}`", self.sources.text(receiver.span))
             }
             ExprKind::Unary { .. } => "to go on with the line above, end that line with the operator".to_owned(),
@@ -145,4 +147,11 @@ impl Evaluator<'_> {
         let value = self.under(home, work)?;
         Ok(self.here(span).placed(value, home))
     }
+}
+
+/// Whether `receiver.method(...)` is a built-in's work on a variable, and not a call of a record's field.
+fn acts_on_variable(receiver: &Expr, method: &Name, scope: &Scope) -> bool {
+    let ExprKind::Name(name) = &receiver.kind else { return false };
+    let value = scope.find(name).map(|variable| variable.value());
+    !matches!(value, Some(Value::Record(fields)) if matches!(fields.get(&method.text), Some(Value::Function(_))))
 }

@@ -95,7 +95,8 @@ fn _in_dtype_of(leaf, value) => if _is_tensor(leaf) and _is_tensor(value) { _cas
 
 # A number or a 0-d tensor, where it can meet `leaf`.
 fn _beside(scalar, leaf) {
-    if _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device { scalar.to(leaf.device) } else { scalar }
+    let is_elsewhere = _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device
+    if is_elsewhere { scalar.to(leaf.device) } else { scalar }
 }
 
 fn _check_not_negative(settings) {
@@ -104,16 +105,19 @@ fn _check_not_negative(settings) {
     }
 }
 
-# A tensor stays one, so that the host does not wait for it and a gradient can reach it.
+# Only a constant's sign is checked, since a schedule may round to just below 0. A tensor stays one, so that the host
+# does not wait for it and a gradient can reach it.
 fn _check_rate(lr) {
-    if _kind(lr) in ["int", "float"] { return _check_not_negative({lr}) }
-    if _is_tensor(lr) and lr.ndim == 0 { return }
-    _needs("a number for `lr`", lr, "an optimizer holds no parameters: they go to its `init` and `step`")
+    if _kind(lr) not in ["int", "float"] and not (_is_tensor(lr) and lr.ndim == 0) {
+        _needs("a number for `lr`", lr, "an optimizer holds no parameters: they go to its `init` and `step`")
+    }
+    if _is_constant(lr) { _check_not_negative({lr}) }
 }
 
 fn _check_step(params, grads, state, slots) {
     if _kind(state) != "record" or not _every([name in state for name in ["step"] + slots]) {
-        _needs("the state that its `init` or `step` gave", state, "write `params, state = opt.step(params, grads, state)`")
+        let help = "write `params, state = opt.step(params, grads, state)`"
+        _needs("the state that its `init` or `step` gave", state, help)
     }
     _check_counterpart(params, grads, "", "grads")
     for slot in slots { _check_counterpart(params, state[slot], "", f"state.{slot}") }

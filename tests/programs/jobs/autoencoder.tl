@@ -3,7 +3,11 @@ import optim
 
 fn wave(shape, phase) => sin(arange(zeros(shape).numel()).reshape(shape) * 1.3 + phase)
 
-fn encode(p, x) => linear(leaky_relu(conv2d(x, p.down, stride=2, padding=1)).flatten(1), p.code, p.code_bias).chunk(2, 1)
+fn encode(p, x) {
+    let features = leaky_relu(conv2d(x, p.down, stride=2, padding=1)).flatten(1)
+    linear(features, p.code, p.code_bias).chunk(2, 1)
+}
+
 fn decode(p, z) => conv_transpose2d(silu(linear(z, p.spread)).view(-1, 2, 3, 3), p.up, stride=2, padding=1)
 
 fn loss(p, x, noise, beta=1.0) {

@@ -22,13 +22,19 @@ fn run_cell(p, xs: f32[b, t, _], h, c) {
 
 fn loss(p, ids, targets, carried) {
     let x = embedding(ids, p.tokens)
-    for layer, cell in enumerate(p.cells) { x, carried[layer] = run_cell(cell, x, carried[layer][0], carried[layer][1]) }
+    for layer, cell in enumerate(p.cells) {
+        x, carried[layer] = run_cell(cell, x, carried[layer][0], carried[layer][1])
+    }
     cross_entropy(linear(x, p.out).transpose(1, 2), targets, ignore_index=-1), carried
 }
 
 let ids = arange(4 * 10).reshape(4, 10) ** 3 % 17 % vocabulary
 let targets = pad(ids[:, :-2], [2, 0], value=-1)
-let params = {tokens: weights(vocabulary, width, 0), cells: [new_cell(1), new_cell(2)], out: weights(vocabulary, width, 3)}
+let params = {
+    tokens: weights(vocabulary, width, 0),
+    cells: [new_cell(1), new_cell(2)],
+    out: weights(vocabulary, width, 3),
+}
 let opt = optim.adam(lr=0.03)
 let state = opt.init(params)
 for epoch in range(4) {

@@ -1,0 +1,3 @@
+import optim
+let opt, w = optim.sgd(), ones(3)
+opt.step(w, w, opt.init(w))
