@@ -114,17 +114,16 @@ fn relu(input) {
 }
 
 fn sigmoid(input) {
-    let floats = if _can_be_infinite(input) { input } else { input * 1.0 }
-    _on_floats(floats, fn(x) => _differentiate_as(1 / (1 + exp(-x)), fn() => _finite_sigmoid(x)))
+    _on_floats(if _can_be_infinite(input) { input } else { input * 1.0 }, _logistic)
 }
 
-# No step of it overflows, so none makes its gradient NaN.
-fn _finite_sigmoid(x) {
-    let small = exp(where(x < 0, x, -x))
-    where(x < 0, small, 1) / (1 + small)
-}
+# The stand-in differs by a constant on each side of zero, and never overflows.
+fn _logistic(x) => _differentiate_as(1 / (1 + exp(-x)), fn() {
+    let side = where(x < 0, -1.0, 1.0)
+    side / (1 + exp(-side * x))
+})
 
-fn silu(input) => _on_floats(input, fn(x) => _differentiate_as(x / (1 + exp(-x)), fn() => x * _finite_sigmoid(x)))
+fn silu(input) => _on_floats(input, fn(x) => _differentiate_as(x / (1 + exp(-x)), fn() => x * _logistic(x)))
 fn leaky_relu(input, negative_slope: float = 0.01) => _on_floats(input, fn(x) => where(x > 0, x, x * negative_slope))
 
 fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => _unless(x > 0, x, fn(x) => alpha * expm1(x)))

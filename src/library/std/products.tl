@@ -75,24 +75,33 @@ fn _causal_diagonal(causal, diagonal, keys) {
 }
 
 # The attention primitive. Its backward pass computes the scores again, for a block of queries at a time.
-fn _fused_attention(q: tensor[..., queries, _], k, v, mask, diagonal, scale) {
+fn _fused_attention(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale) {
     let result, block = _attention(q, k, v, mask, diagonal, scale), 64
     _differentiate_as(result, fn() {
-        let wide_q, wide_k, wide_v = _widened(q), _widened(k), _widened(v)
-        let attended = fn(q, mask, diagonal) => _attention_weights(q, wide_k, mask, diagonal, scale) @ wide_v
-        if _is(queries <= block, true) { return _cast(attended(wide_q, mask, diagonal), q.dtype) }
-        let has_rows = mask != none and mask.ndim > 1 and not _is(mask.shape[-2], 1)
-        let whole_mask = if has_rows { _expand(mask, mask.shape[:-2] + [queries, mask.shape[-1]]) } else { mask }
-        let blocks = zeros(result.shape, dtype=wide_q.dtype)
+        let q, k, v = _widened(q), _widened(k), _widened(v)
+        if _is(queries <= block, true) {
+            return _cast(_attention_weights(q, k, mask, diagonal, scale) @ v, result.dtype)
+        }
+        let blocks = zeros(result.shape, dtype=q.dtype)
         for start in range(0, queries, block) {
             let count = if _is(queries % block, 0) { block } else { minimum(block, queries - start) }
-            let rows = fn(x) => narrow(x, -2, start, count)
-            let seen = if has_rows { rows(whole_mask) } else { mask }
             let shifted = if diagonal == none { none } else { diagonal + start }
-            blocks[..., start:start + count, :] = attended(rows(wide_q), seen, shifted)
+            let seen = if diagonal == none { keys } else { clamp(shifted + count, 0, keys) }
+            let visible = _part(_part(mask, -2, queries, start, count), -1, keys, 0, seen)
+            let seen_k, seen_v = _part(k, -2, keys, 0, seen), _part(v, -2, keys, 0, seen)
+            let weights = _attention_weights(_part(q, -2, queries, start, count), seen_k, visible, shifted, scale)
+            blocks[..., start:start + count, :] = weights @ seen_v
         }
-        _cast(blocks, q.dtype)
+        _cast(blocks, result.dtype)
     })
+}
+
+# `count` from `start` on along a dimension of this size. What is `none`, or surely broadcast along it, stays as it is.
+fn _part(x, dim, size, start, count) {
+    if x == none or x.ndim < -dim or (_is(x.shape[dim], 1) and not _is(size, 1)) { return x }
+    let axis, shape = x.ndim + dim, x.shape
+    shape[axis] = size
+    _along(_expand(x, shape), axis, count, [start, [axis, 1]])
 }
 
 # As in the attention primitive, a query that sees no key has weights of zero.
