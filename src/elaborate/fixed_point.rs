@@ -36,6 +36,25 @@ struct Carried {
     /// What it is before the loop. If the loop gives it another type, this becomes a conflict.
     initial: Value,
     widened: Widened,
+    /// How often a number in it may yet be tried as a number again.
+    second_chances: u8,
+}
+
+impl Carried {
+    fn new(variable: Rc<Variable>, widened: Widened) -> Self {
+        Self { initial: variable.value(), variable, widened, second_chances: 2 }
+    }
+
+    /// Forgets which tensors its numbers became, since other variables may have widened after that was guessed.
+    /// Says whether there was anything to forget.
+    fn guess_again(&mut self) -> bool {
+        if self.second_chances == 0 || !self.widened.has_guesses(&self.initial) {
+            return false;
+        }
+        self.second_chances -= 1;
+        self.widened = self.widened.recalled(&self.initial, false);
+        true
+    }
 }
 
 /// One evaluation of the body, whose block is still open.
@@ -78,8 +97,8 @@ impl Memory {
     fn recall(&self, key: u64, scope: &Scope, with_guesses: bool) -> Vec<Carried> {
         let carried = |(name, widened): &(Rc<str>, Widened)| {
             let variable = scope.find_in_function(name)?;
-            let initial = variable.value();
-            Some(Carried { widened: widened.recalled(&initial, with_guesses), initial, variable })
+            let widened = widened.recalled(&variable.value(), with_guesses);
+            Some(Carried::new(variable, widened))
         };
         self.found.get(&key).into_iter().flatten().filter_map(carried).collect()
     }
@@ -104,7 +123,12 @@ impl Evaluator<'_> {
             self.roll_back(&start);
             match (fallback.take(), trial.error) {
                 (Some(sure), _) => carried = sure,
-                (None, Some(error)) if !has_widened => return Err(error.into()),
+                (None, Some(error)) if !has_widened => {
+                    let may_be_stale = carried.len() > 1;
+                    if !may_be_stale || carried.iter_mut().map(Carried::guess_again).filter(|&has| has).count() == 0 {
+                        return Err(error.into());
+                    }
+                }
                 (None, _) => {}
             }
         }
@@ -137,7 +161,7 @@ impl Evaluator<'_> {
 
     /// Gives the carried variables new IR values, which are added to `defined`.
     fn receive_carried(&mut self, carried: &[Carried], defined: &mut Vec<ir::Value>) -> Vec<Value> {
-        let receive = |Carried { variable, initial, widened }: &Carried| {
+        let receive = |Carried { variable, initial, widened, .. }: &Carried| {
             let value = widened.receive(&mut self.cx, initial, defined);
             self.assign_named(variable, value.clone());
             value
@@ -176,12 +200,17 @@ impl Evaluator<'_> {
         let mut has_widened = false;
         for (born, (variable, end)) in &trial.ends {
             let position = carried.iter().position(|carried| carried.variable.born == *born).unwrap_or_else(|| {
-                carried.push(Carried { variable: variable.clone(), initial: variable.value(), widened: Widened::Same });
+                carried.push(Carried::new(variable.clone(), Widened::Same));
                 carried.len() - 1
             });
+            let mut wider = carried[position].widened.clone();
+            let outcome = wider.widen(trial.starts.get(position).unwrap_or(&carried[position].initial), end, start);
+            if outcome.is_err() && carried.len() > 1 && carried[position].guess_again() {
+                has_widened = true;
+                continue;
+            }
             let Carried { initial, widened, .. } = &mut carried[position];
-            let mut wider = widened.clone();
-            match wider.widen(trial.starts.get(position).unwrap_or(initial), end, start) {
+            match outcome {
                 Ok(()) => has_widened |= std::mem::replace(widened, wider) != *widened,
                 Err(clash)
                     if clash.is_of_structure() && matches!(looping.header, Header::For { can_unroll: true, .. }) =>
@@ -203,7 +232,7 @@ impl Evaluator<'_> {
 
     fn emit_loop(&mut self, looping: &Loop, carried: &[Carried], mut trial: Trial, start: &Mark) -> Evaluated {
         let mut yielded = vec![self.cx.operand(&trial.goes_on)];
-        for Carried { variable, initial, widened } in carried {
+        for Carried { variable, initial, widened, .. } in carried {
             widened.pass(&mut self.cx, initial, &trial.ends[&variable.born].1, &mut yielded)?;
         }
         let returning = self.returning(&trial.outcome, start)?;

@@ -135,8 +135,7 @@ impl Evaluator<'_> {
 
     pub(super) fn leave_function(&mut self, result: Value) -> Stop {
         // Only a closure can read the function's variables afterwards.
-        let has_closure =
-            !self.open_branches.is_empty() && result.leaves().any(|leaf| matches!(leaf, Value::Function(_)));
+        let has_closure = result.leaves().any(|leaf| matches!(leaf, Value::Function(_)));
         let (returned, jump) = (Some(self.cx.placed(result, self.frame.result_home)), Jump::Return);
         let (exit, horizon) = (Value::Int(jump as i64), if has_closure { Time::MAX } else { 0 });
         Stop::Jump(Box::new(Outcome { value: None, returned, jumps: jump as u8, exit, horizon }))
@@ -293,14 +292,16 @@ impl Evaluator<'_> {
     fn plan(&self, fork: &Fork, meeting: &Meeting) -> Option<(Widened, Value)> {
         let (widened, model) = match &meeting.sides {
             [None, None] => return None,
-            [Some(only), None] | [None, Some(only)] => (Widened::leaving(only, &fork.start), only),
+            [Some(only), None] | [None, Some(only)] => (Widened::leaving(only, &fork.start), only.clone()),
             [Some(first), Some(second)] => {
+                // A path that is not taken must not reorder a record's keys.
+                let first = meeting.spare.as_ref().map_or_else(|| first.clone(), |before| first.ordered_like(before));
                 let mut widened = Widened::Same;
-                (widened.widen(first, second, &fork.start).map(|()| widened), first)
+                (widened.widen(&first, second, &fork.start).map(|()| widened), first)
             }
         };
         Some(match widened {
-            Ok(widened) => (widened, model.clone()),
+            Ok(widened) => (widened, model),
             Err(clash) => {
                 let paths = ["on one path", "on the other"];
                 (Widened::Same, clash.into_conflict(&self.cx, &meeting.name, paths, fork.condition.index()))

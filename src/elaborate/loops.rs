@@ -63,7 +63,7 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn for_loop(&mut self, looping: &For, span: Span, scope: &Rc<Scope>) -> Evaluated {
-        self.in_loop(span, |this| {
+        self.in_loop(looping.body.span, |this| {
             let trips = this.at(looping.sequence_span, "for").length(&looping.sequence)?;
             if looping.sequence.has_list() {
                 return this.unroll(looping, scope);
@@ -106,6 +106,7 @@ impl Evaluator<'_> {
         }
     }
 
+    /// `span` is the part of the loop that is repeated.
     fn in_loop(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         self.frame.loops.push((span, self.variables.now().time));
         let result = work(self);

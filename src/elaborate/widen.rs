@@ -116,6 +116,17 @@ impl Widened {
         }
     }
 
+    /// Whether a number in `initial` has become a tensor.
+    pub fn has_guesses(&self, initial: &Value) -> bool {
+        match self {
+            Self::Parts(parts) => {
+                parts.iter().zip(initial.parts().unwrap_or_default()).any(|(part, initial)| part.has_guesses(initial))
+            }
+            Self::Tensor(_) => initial.is_number(),
+            Self::Same | Self::Scalar(_) => false,
+        }
+    }
+
     fn parts(&mut self, count: usize) -> &mut [Self] {
         if !matches!(self, Self::Parts(_)) {
             *self = Self::Parts(vec![Self::Same; count]);

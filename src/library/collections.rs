@@ -224,7 +224,7 @@ impl Context {
     }
 
     /// The part at a path such as `h.0.weight`. A key that has dots in it comes first.
-    fn follow(&self, owner: &Value, path: &str) -> Result<Value> {
+    pub(super) fn follow(&self, owner: &Value, path: &str) -> Result<Value> {
         if let Some(part) = part_named(owner, path) {
             return Ok(part.clone());
         }

@@ -50,6 +50,11 @@ impl Context {
             BinaryOp::Eq | BinaryOp::Ne if a == b => return Ok(Value::Bool(op == BinaryOp::Eq)),
             _ => None,
         };
+        if form.is_some() && matches!(op, BinaryOp::FloorDiv | BinaryOp::Mod) && right.id().is_some() {
+            // The division may vanish from the normal form, but its error must not.
+            let is_nonzero = self.host(HostOp::Binary(BinaryOp::Ne), &[right.clone(), Value::Int(0)])?;
+            self.require(&is_nonzero, "integer division by zero", &[])?;
+        }
         self.with_form(form, HostOp::Binary(op), &operands)
     }
 

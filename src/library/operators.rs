@@ -99,7 +99,10 @@ impl Context {
     fn contains(&mut self, whole: &Value, part: &Value) -> Result<Value> {
         let items = match whole {
             Value::List(_) | Value::Sequence(_) => self.all_items(&Sequence::Of(whole.clone()))?,
-            Value::Record(fields) => return Ok(Value::Bool(fields.contains_key(&self.expect_key(part)?))),
+            Value::Record(_) => {
+                let key = self.expect_key(part)?;
+                return Ok(Value::Bool(self.follow(whole, &key).is_ok()));
+            }
             _ => return self.host(HostOp::In, &[part.clone(), whole.clone()]),
         };
         let absent = items.iter().try_fold(Value::Bool(true), |so_far, item| {

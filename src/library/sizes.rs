@@ -101,7 +101,10 @@ impl Context {
                     .help("give the tensor its full shape from the start, or `expand` it"));
             }
         }
-        self.agree(a, b, message, shapes)
+        let is_constant = a.as_constant().is_some() && b.as_constant().is_some();
+        let rule =
+            if is_constant { "" } else { ": only the constant 1 broadcasts, such as `unsqueeze` or `narrow` gives" };
+        self.agree(a, b, &format!("{message}{rule}"), shapes)
     }
 
     /// The shape that two shapes broadcast to.

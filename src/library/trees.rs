@@ -37,6 +37,17 @@ impl Value {
         }
     }
 
+    /// With its records' keys in the order that they have in `model`, as far as the two have one structure.
+    pub fn ordered_like(&self, model: &Value) -> Value {
+        match model.paired_with(self).filter(|_| !self.is_identical(model)) {
+            Some(pairs) => {
+                let parts = pairs.into_iter().map(|(model, part)| part.ordered_like(model)).collect();
+                if matches!(self, Self::Record(_)) { model } else { self }.with_parts(parts)
+            }
+            None => self.clone(),
+        }
+    }
+
     pub fn leaves(&self) -> impl Iterator<Item = &Value> {
         let (mut next, mut waiting) = (Some(self), Vec::new());
         std::iter::from_fn(move || {

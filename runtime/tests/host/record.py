@@ -9,18 +9,19 @@ from typing import Any
 NUMBERS: list[float] = [False, True, 0, -1, 3, -7, 63, 2**53 + 1, 2**63 - 1, -(2**63)]
 NUMBERS += [-0.0, 0.1, 1.0, -2.5, 2.0**53, 2.0**63, math.inf, math.nan]
 FORMATTED = [True, 0, 65, -1234567, -0.0, 0.5, -0.00004, 99.996, 123456.0, 1e16, 1.5e-7, -math.inf, math.nan, "né"]
-FORMATS = (
+FORMATS_WITHOUT_SPACES = (
     "d 5d 05d +d <5 ^6 *^7 =+8 08 <05 , _ 010, 09,d x #x #X #012_b #o c 5c .0f .2f #.0f 8.3F 012,.2f z.1f e .0e #.0e "
     ".2E g .0g .3g #g #.3G .1 .2 .3 .6 # % .1% 8.0% s .1s é>6s +s ,x ,c .2d zd .f 5.2.1f ,_ ff q -8 0=9, x=9,"
-).split() + [" d", " .2f"]
+)
+FORMATS = [*FORMATS_WITHOUT_SPACES.split(), " d", " .2f"]
 UNARY: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ["trunc", "floor", "ceil", "isnan", "isinf"]},
-    **{"neg": operator.neg, "abs": abs, "invert": lambda x: ~(x + 0), "float": float, "round": round},
+    "neg": operator.neg, "abs": abs, "invert": lambda x: ~(x + 0), "float": float, "round": round,
 }
 BINARY: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in "add sub mul mod eq ne lt le gt ge".split()},
-    **{"div": operator.truediv, "floor_div": operator.floordiv, "shr": operator.rshift},
-    **{"bit_and": operator.and_, "bit_or": operator.or_, "bit_xor": operator.xor},
+    **{name: getattr(operator, name) for name in ["add", "sub", "mul", "mod", "eq", "ne", "lt", "le", "gt", "ge"]},
+    "div": operator.truediv, "floor_div": operator.floordiv, "shr": operator.rshift,
+    "bit_and": operator.and_, "bit_or": operator.or_, "bit_xor": operator.xor,
     "shl": lambda a, b: a << (min(b, 99) if isinstance(b, int) else b),  # Larger shifts only overflow more slowly.
 }
 

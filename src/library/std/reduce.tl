@@ -131,8 +131,14 @@ fn _best(best, values, dim, keepdim, is_method) {
     let items = if len(values) == 1 { list(first) } else { values }
     if len(items) == 0 { _fail("got an empty list", none) }
     let result = items[0]
-    for item in items[1:] { result = best.of_two(result, item) }
+    for item in items[1:] { result = best.of_two(_able_to_hold(result, item), _able_to_hold(item, result)) }
     result
+}
+
+# An integer tensor becomes i64 beside an int that its dtype might wrap.
+fn _able_to_hold(x, other) {
+    if not _is_tensor(x) or _is_float(x.dtype) or _kind(other) != "int" { return x }
+    if _is_constant(other) and other >= 0 and other < 128 { x } else { _cast(x, i64) }
 }
 
 # What a gather of one position along `axis` gives. Its gradient is elementwise work that fuses, and not a scatter.

@@ -5,7 +5,18 @@ import os
 
 import numpy as np
 import pytest
-from client import Array, check, cu, cubin, kernel, launch, new_stream, pinned, record, use_gpu
+from client import (
+    Array,
+    check,
+    cu,
+    cubin,
+    kernel,
+    launch,
+    new_stream,
+    pinned,
+    record,
+    use_gpu,
+)
 
 Status = cu.CUresult
 PASSED = (0, "")

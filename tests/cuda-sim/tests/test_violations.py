@@ -5,7 +5,18 @@ import threading
 
 import numpy as np
 import pytest
-from client import Array, Blas, check, cu, kernel, launch, new_stream, pinned, record, use_gpu
+from client import (
+    Array,
+    Blas,
+    check,
+    cu,
+    kernel,
+    launch,
+    new_stream,
+    pinned,
+    record,
+    use_gpu,
+)
 
 ONE = np.float32(1)
 SCENARIOS = {}

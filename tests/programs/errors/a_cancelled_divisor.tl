@@ -1,0 +1,3 @@
+let total = 0
+for i in range(2) { total += (4 * i) // i }   # fails: division zero
+print(total)
