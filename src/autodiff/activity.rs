@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tl_runtime::host::{Constant, HostOp};
+use tl_runtime::host::{Constant, HostOp, Kind};
 
 use super::rules::differentiable_operands;
 use crate::ir::{Block, Builder, Instruction, Op, Placement, Type, Value, Values, Window};
@@ -26,7 +26,7 @@ impl Activity {
     }
 
     pub fn add(&mut self, values: &Values, block: &Block, sources: &[Value], sinks: impl Iterator<Item = Value>) {
-        let is_float = |value: &Value| values[*value].ty.as_tensor().is_some_and(|tensor| tensor.dtype.is_float());
+        let is_float = |value: &Value| is_float_tensor(values, value);
         let mut edges = Vec::new();
         block.walk(&mut |instruction| {
             edges.extend(flows(instruction).into_iter().filter(|(from, to)| is_float(from) && is_float(to)));
@@ -36,9 +36,7 @@ impl Activity {
                 _ => {}
             }
         });
-        let varied = reachable(sources.iter().copied(), edges.iter().copied());
-        let useful = reachable(sinks, edges.iter().map(|&(from, to)| (to, from)));
-        self.active.extend(varied.intersection(&useful));
+        self.active.extend(between(sources, sinks, &edges));
     }
 
     pub fn is_active(&self, value: Value) -> bool {
@@ -68,6 +66,43 @@ impl Activity {
         instruction.blocks.iter().for_each(|block| block.walk(&mut visit));
         captured
     }
+}
+
+/// The place, among `conversions`, where a tensor that depends on an input becomes a number that the output depends
+/// on. No gradient passes through a number, and at these places the user did not ask for one.
+pub fn hidden_stop(
+    values: &Values,
+    block: &Block,
+    inputs: &[Value],
+    output: Value,
+    conversions: &HashSet<Span>,
+) -> Option<Span> {
+    let is_number = |value: &Value| values[*value].ty == Type::Host(Kind::Float);
+    let is_float = |value: &Value| is_number(value) || is_float_tensor(values, value);
+    let (mut edges, mut numbers) = (Vec::new(), Vec::new());
+    block.walk(&mut |instruction @ Instruction { op, operands, results, span, .. }| {
+        edges.extend(flows(instruction));
+        if *op == Op::Host(HostOp::Item) && conversions.contains(span) {
+            edges.push((operands[0], results[0]));
+            numbers.push((results[0], *span));
+        } else if let (&[result], true) = (&results[..], instruction.blocks.is_empty()) {
+            edges.extend(operands.iter().copied().filter(is_number).map(|number| (number, result)));
+        }
+    });
+    edges.retain(|(from, to)| is_float(from) && is_float(to));
+    let on_the_way = between(inputs, [output].into_iter(), &edges);
+    numbers.into_iter().find(|(number, _)| on_the_way.contains(number)).map(|(_, span)| span)
+}
+
+fn is_float_tensor(values: &Values, value: &Value) -> bool {
+    values[*value].ty.as_tensor().is_some_and(|tensor| tensor.dtype.is_float())
+}
+
+/// The values on some path from a source to a sink.
+fn between(sources: &[Value], sinks: impl Iterator<Item = Value>, edges: &[(Value, Value)]) -> HashSet<Value> {
+    let varied = reachable(sources.iter().copied(), edges.iter().copied());
+    let useful = reachable(sinks, edges.iter().map(|&(from, to)| (to, from)));
+    &varied & &useful
 }
 
 /// The pairs of values where the first has a part in the second.

@@ -24,6 +24,7 @@ mod rules;
 use std::collections::HashMap;
 
 use self::activity::Activity;
+pub use self::activity::hidden_stop;
 use self::emit::Emitter;
 use self::loops::Tapes;
 use self::replay::Draws;

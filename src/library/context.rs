@@ -1,6 +1,6 @@
 //! What every operation needs: the program so far, the place in the user's code, and the annotation in force.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::rc::Rc;
 
@@ -34,6 +34,8 @@ pub struct Context {
     pub warnings: Vec<Diagnostic>,
     /// How many calls of `grad` the work at hand is inside.
     pub(super) open_gradients: usize,
+    /// The places inside them where a float tensor has served as a number without `item` being written.
+    pub(super) tensors_as_numbers: HashSet<Span>,
     pub(super) saves: Saves,
     /// The run-time ints that are never negative.
     pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
@@ -78,6 +80,7 @@ impl Context {
             effects: 0,
             warnings: Vec::new(),
             open_gradients: 0,
+            tensors_as_numbers: HashSet::new(),
             saves: Saves::default(),
             naturals: BTreeMap::new(),
         }

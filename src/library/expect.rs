@@ -41,7 +41,12 @@ impl Context {
     /// The number in a 0-d tensor. Any other value is left as it is.
     pub(super) fn unwrapped(&mut self, value: &Value) -> Result<Value> {
         match value {
-            Value::Tensor(tensor) if tensor.rank() == 0 => self.item(tensor),
+            Value::Tensor(tensor) if tensor.rank() == 0 => {
+                if self.open_gradients > 0 && tensor.dtype.is_float() {
+                    self.tensors_as_numbers.insert(self.site.span);
+                }
+                self.item(tensor)
+            }
             other => Ok(other.clone()),
         }
     }

@@ -105,10 +105,16 @@ impl Context {
         output: Option<&Tensor>,
     ) -> Result<Vec<Option<ir::Value>>> {
         let inputs: Vec<ir::Value> = inputs.iter().map(|input| input.id).collect();
+        let (output, values) = (output.map(|output| output.id), &self.builder.values);
+        let stop = |output| autodiff::hidden_stop(values, &forward, &inputs, output, &self.tensors_as_numbers);
+        if let Some(span) = output.filter(|_| !self.tensors_as_numbers.is_empty()).and_then(stop) {
+            return Err(Error::new(span, "a gradient cannot pass through a tensor that is used as a number")
+                .also(self.site.span, "it is taken here")
+                .help("compute with the tensor itself, or say that its gradient stops here with `detach(...)`"));
+        }
         self.builder.open(Block::default());
-        let found =
-            autodiff::differentiate(&mut self.builder, forward, &inputs, output.map(|it| it.id), self.site.span)
-                .map_err(|obstacle| self.obstacle(&obstacle))?;
+        let found = autodiff::differentiate(&mut self.builder, forward, &inputs, output, self.site.span)
+            .map_err(|obstacle| self.obstacle(&obstacle))?;
         let mut both_passes = self.builder.close();
         if self.open_gradients == 0 {
             autodiff::drop_surrogates(&mut both_passes);
