@@ -109,11 +109,10 @@ impl Nvrtc {
         let cubin = library.output("nvrtcGetCUBIN")?;
         // SAFETY: the fields' types are those of nvrtc.h.
         let (create, compile, destroy) = unsafe {
-            let function = "nvrtcDestroyProgram";
             (
                 library.function("nvrtcCreateProgram")?,
                 library.function("nvrtcCompileProgram")?,
-                library.function(function)?,
+                library.function("nvrtcDestroyProgram")?,
             )
         };
         Ok(Self { version, architectures, create, compile, destroy, log, ptx, cubin })
