@@ -109,11 +109,16 @@ impl Evaluator<'_> {
         let key = self.loop_memory.visit(looping.span);
         let [mut carried, sure] = [true, false].map(|guesses| self.loop_memory.recall(key, looping.scope, guesses));
         let has_guesses = carried.iter().zip(&sure).any(|(guessed, sure)| guessed.widened != sure.widened);
-        let mut fallback = has_guesses.then_some(sure);
+        let (mut fallback, mut has_computed_sizes) = (has_guesses.then_some(sure), false);
         loop {
             let start = self.mark();
             let trial = self.trial(looping, &carried, key, &start)?;
             self.here(looping.span);
+            if !has_computed_sizes && self.compute_sizes_first(&trial, &start) {
+                has_computed_sizes = true;
+                continue;
+            }
+            has_computed_sizes = false;
             let has_widened = self.widen_carried(looping, &mut carried, &trial, &start)?;
             if !has_widened && trial.error.is_none() {
                 let found = carried.iter().map(|carried| (carried.variable.name.clone(), carried.widened.clone()));
@@ -132,6 +137,21 @@ impl Evaluator<'_> {
                 (None, _) => {}
             }
         }
+    }
+
+    /// A number that meets a tensor is made a tensor before the loop, so that tensor's sizes must be known there.
+    /// If the trial computed any that are the same on each trip, takes it back, computes them, and says so.
+    fn compute_sizes_first(&mut self, trial: &Trial, start: &Mark) -> bool {
+        let from_numbers = trial.ends.values().filter(|(variable, _)| variable.value().leaves().any(Value::is_number));
+        let tensors = from_numbers.flat_map(|(_, end)| end.leaves().filter_map(Value::as_tensor));
+        let symbols = tensors.flat_map(|tensor| &tensor.shape).flat_map(ir::Size::symbols);
+        let ints = self.cx.builder.invariant_ints(symbols, start.checkpoint.builder);
+        if ints.is_empty() {
+            return false;
+        }
+        self.roll_back(start);
+        self.cx.builder.emit_again(ints);
+        true
     }
 
     fn trial(&mut self, looping: &Loop, carried: &[Carried], key: u64, start: &Mark) -> Result<Trial> {

@@ -1,6 +1,6 @@
 //! Builds a program an instruction at a time, and can take back what it built.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tl_runtime::host::Effect;
 
@@ -97,6 +97,41 @@ impl Builder {
             }
         }
         self.values.0.truncate(checkpoint.values);
+    }
+
+    /// The instructions of the open block that compute those of the `wanted` ints that depend on nothing else since
+    /// `checkpoint`. They can be given to [`Self::emit_again`] once it is rolled back.
+    pub fn invariant_ints(&self, wanted: impl Iterator<Item = Value>, checkpoint: Checkpoint) -> Vec<Instruction> {
+        let mut invariant = HashSet::new();
+        for instruction @ Instruction { op, results, .. } in &self.current.block.instructions {
+            let is_known = |value: &Value| value.index() < checkpoint.values || invariant.contains(value);
+            // The block may never run, so nothing that can fail leaves it.
+            if (op.effect() == Effect::Pure || matches!(op, Op::Evaluate(_)))
+                && self.values[results[0]].ty == Type::INT
+                && instruction.uses(&self.values).iter().all(is_known)
+            {
+                invariant.insert(results[0]);
+            }
+        }
+        let mut needed: HashSet<Value> = wanted.filter(|value| invariant.contains(value)).collect();
+        let mut found = Vec::new();
+        for instruction in self.current.block.instructions.iter().rev() {
+            if instruction.results.first().is_some_and(|result| needed.contains(result)) {
+                needed.extend(instruction.uses(&self.values));
+                found.insert(0, instruction.clone());
+            }
+        }
+        found
+    }
+
+    pub fn emit_again(&mut self, ints: Vec<Instruction>) {
+        let mut renamed = HashMap::new();
+        for Instruction { mut op, operands, results, span, .. } in ints {
+            let new = |value: Value| renamed.get(&value).copied().unwrap_or(value);
+            op.replace_numbers(&new);
+            let again = self.emit_number(op, operands.into_iter().map(new).collect(), Type::INT, span);
+            renamed.insert(results[0], again);
+        }
     }
 
     pub fn finish(self) -> Program {

@@ -52,7 +52,7 @@ pub struct Site {
 /// A moment that [`Context::roll_back`] returns to.
 #[derive(Clone, Copy)]
 pub struct Checkpoint {
-    builder: ir::Checkpoint,
+    pub builder: ir::Checkpoint,
     /// How many IR values there were.
     pub values: usize,
     saves: usize,
