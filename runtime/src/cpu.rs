@@ -32,6 +32,18 @@ fn pointer(address: Address) -> *mut u8 {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
+/// Huge pages take fewer faults to fill and fewer address translations to read. The system is free to decline.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        // SAFETY: the pages are inside the allocation, and this advice leaves their contents alone.
+        unsafe { libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
 impl Device for Cpu {
     fn gpu_name(&self) -> Option<&str> {
         None
@@ -47,7 +59,12 @@ impl Device for Cpu {
         let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| DeviceError::OutOfMemory)?;
         // SAFETY: the caller never asks for 0 bytes.
         let start = unsafe { alloc::alloc(layout) };
-        if start.is_null() { Err(DeviceError::OutOfMemory) } else { Ok(start.expose_provenance() as Address) }
+        if start.is_null() {
+            return Err(DeviceError::OutOfMemory);
+        }
+        #[cfg(target_os = "linux")]
+        prefer_huge_pages(start, bytes);
+        Ok(start.expose_provenance() as Address)
     }
 
     unsafe fn release(&mut self, _: Memory, address: Address, bytes: usize) {
