@@ -11,39 +11,42 @@ impl Executor<'_> {
     pub(super) fn branch(&mut self, then: &Block, otherwise: &Block, step: &Step) -> Result<(), RunError> {
         let chosen = if self.registers.is_true(step.operands[0]) { then } else { otherwise };
         self.steps(&chosen.steps)?;
-        let results = self.registers.pass_on(&chosen.yielded, &chosen.moved);
-        self.registers.set_all(&step.results, results);
+        let mut results = Slots::new();
+        self.registers.pass_on(&chosen.yielded, &chosen.moved, &mut results);
+        self.registers.set_all(&step.results, &mut results);
         Ok(())
     }
 
     pub(super) fn for_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
-        let mut carried = self.registers.pass_on(&step.operands[1..], &step.moved);
+        let mut carried = Slots::new();
+        self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
         for trip in 0..self.registers.int(step.operands[0]) {
             self.registers.set(body.parameters[0], Slot::Host(HostValue::Int(trip)));
             if !self.trip(body, &mut carried)? {
                 break;
             }
         }
-        self.registers.set_all(&step.results, carried);
+        self.registers.set_all(&step.results, &mut carried);
         Ok(())
     }
 
     pub(super) fn while_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
-        let mut carried = self.registers.pass_on(&step.operands[1..], &step.moved);
+        let mut carried = Slots::new();
+        self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
         let mut goes_on = self.registers.is_true(step.operands[0]);
         while goes_on {
             goes_on = self.trip(body, &mut carried)?;
         }
-        self.registers.set_all(&step.results, carried);
+        self.registers.set_all(&step.results, &mut carried);
         Ok(())
     }
 
     /// Runs a loop's body on the carried values, and says whether the loop goes on.
     fn trip(&mut self, body: &Block, carried: &mut Slots) -> Result<bool, RunError> {
         let parameters = &body.parameters[body.parameters.len() - carried.len()..];
-        self.registers.set_all(parameters, std::mem::take(carried));
+        self.registers.set_all(parameters, carried);
         self.steps(&body.steps)?;
-        *carried = self.registers.pass_on(&body.yielded[1..], &body.moved);
+        self.registers.pass_on(&body.yielded[1..], &body.moved, carried);
         Ok(self.registers.is_true(body.yielded[0]))
     }
 

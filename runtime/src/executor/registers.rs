@@ -36,19 +36,19 @@ impl Registers {
         self.0[register.0] = slot;
     }
 
-    pub fn set_all(&mut self, registers: &[Register], slots: Slots) {
-        registers.iter().zip(slots).for_each(|(&register, slot)| self.set(register, slot));
+    /// Leaves `slots` empty.
+    pub fn set_all(&mut self, registers: &[Register], slots: &mut Slots) {
+        registers.iter().zip(slots.drain(..)).for_each(|(&register, slot)| self.set(register, slot));
     }
 
     pub fn empty(&mut self, registers: &[Register]) {
         registers.iter().for_each(|&register| self.set(register, Slot::Empty));
     }
 
-    /// The contents of `registers`, of which the `moved` ones are left empty.
-    pub fn pass_on(&mut self, registers: &[Register], moved: &[Register]) -> Slots {
-        let slots = registers.iter().map(|&register| self.get(register).clone()).collect();
+    /// Adds to `slots` the contents of `registers`, of which the `moved` ones are left empty.
+    pub fn pass_on(&mut self, registers: &[Register], moved: &[Register], slots: &mut Slots) {
+        registers.iter().for_each(|&register| slots.push(self.get(register).clone()));
         self.empty(moved);
-        slots
     }
 
     pub fn host(&self, register: Register) -> &HostValue {
