@@ -9,8 +9,8 @@ use crate::Affine;
 
 /// What it costs to reach an instruction, however small the tile.
 pub const INSTRUCTION_CYCLES: usize = 14;
-/// With fewer points than this, the buffers are likely to be in a cache already.
-const LEAST_PREFETCHED_POINTS: usize = 1 << 18;
+/// Where no access reaches this many elements, the buffers are likely to be in a cache already.
+const LEAST_PREFETCHED_ELEMENTS: usize = 1 << 21;
 const TILES_AHEAD: usize = 4;
 
 /// Tiles in row-major order. Those at the far edges may be smaller than `tile`.
@@ -67,7 +67,14 @@ impl<'a> Grid<'a> {
 
     /// The value for [`Frame::ahead`] while these tiles are visited.
     pub fn ahead(&self) -> Option<(usize, usize)> {
-        if self.launch.points(0..self.launch.kernel().axes.len()) < LEAST_PREFETCHED_POINTS {
+        let (launch, all) = (self.launch, 0..self.launch.kernel().axes.len());
+        let reaches_far = |at: &Affine| {
+            let moving = at.strides.iter().zip(all.clone()).filter(|(stride, _)| stride.resolve(launch.numbers) != 0);
+            moving.map(|(_, axis)| launch.extent(axis)).fold(1, usize::saturating_mul) >= LEAST_PREFETCHED_ELEMENTS
+        };
+        if launch.points(all.clone()) < LEAST_PREFETCHED_ELEMENTS
+            || !launch.compiled.program.accesses.iter().any(reaches_far)
+        {
             return None;
         }
         let axis = self.axes.clone().rev().find(|axis| self.tiles_along(*axis) > 1)?;
