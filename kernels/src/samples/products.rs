@@ -17,6 +17,7 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend([[0, 4, 4], [3, 5, 0]].map(|sizes| linear(F32, Layout::Plain, sizes).sized_at_run_time()));
     samples.extend([[F32, F32], [F64, F64], [I64, I64], [I64, I8], [F16, BF16], [F64, F32]].map(batched));
     samples.extend([windows(40, 5, 3, 16), convolution(2, 7, 3, 5), outer_product(), checked_product()]);
+    samples.extend([filtered(5, 1), filtered(9, 2)]);
     samples.extend(attention_samples());
     samples
 }
@@ -90,6 +91,18 @@ pub fn convolution(images: i64, side: i64, channels: i64, filters: i64) -> Sampl
         contraction("convolution", [&[], &[images, out, out], &[filters], &[channels, 3, 3]], operands);
     b.store(F32, &[filters * out * out, out, 1, out * out], product);
     b.finish(channels as f64 * 3.0)
+}
+
+/// A 3 by 3 convolution of two images, with their windows on the right and a bias for each filter.
+pub fn filtered(out: i64, stride: i64) -> Sample {
+    let (side, filters) = (out * stride + 2, 20);
+    let image_strides = [0, 2 * side * side, stride * side, stride, side * side, side, 1];
+    let operands = [(F32, &[18, 0, 0, 0, 9, 3, 1][..]), (F32, &image_strides[..])];
+    let (mut b, product) = contraction("filtered", [&[], &[filters], &[2, out, out], &[2, 3, 3]], operands);
+    let bias = b.load(F32, &[1, 0, 0, 0]);
+    let y = b.binary(Add, product, bias);
+    b.store(F32, &[out * out, filters * out * out, out, 1], y);
+    b.finish(6.0)
 }
 
 /// No depth axis, and two column axes.

@@ -10,11 +10,13 @@ use super::matrix::{Matrix, parts};
 use super::micro::{FEW_ROWS, Few, STRIP_ROWS, Strip, Upcoming};
 use super::routines::{Routines, streams};
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
-use crate::cpu::copy::{CHUNK, Strided};
+use crate::cpu::copy::{CHUNK, Listed, Strided};
 use crate::cpu::element::Number;
 
 /// How many rows of the left block are listed or packed at a time.
 const GROUP_ROWS: usize = 8 * STRIP_ROWS;
+/// How many steps of a panel of windows are filled at a time. They stay in the first cache meanwhile.
+const WINDOW_STEPS: usize = 64;
 
 /// One thread's memory for products.
 #[derive(Default)]
@@ -94,6 +96,12 @@ impl Block<'_> {
             // SAFETY: this is the last panel. Leftovers in its padding could be subnormals, which are slow.
             unsafe { start.add(columns / width * width * depth).write_bytes(0, width * depth) };
         }
+        let panels = Panels { start, columns, row_step: width, panel_step: width * depth };
+        if self.matrix.has_windows::<T>() {
+            // SAFETY: the room was just reserved.
+            unsafe { self.pack_windows(routines, panels) };
+            return panels;
+        }
         // Read the matrix in about the order in which it lies.
         let slice = if self.matrix.lines.step() == 1 && self.matrix.depth.is_linear() { 16 } else { depth.max(1) };
         for steps in parts(self.depth.clone(), slice) {
@@ -104,7 +112,27 @@ impl Block<'_> {
                 unsafe { Block { matrix: self.matrix, lines, depth: steps.clone() }.copy(routines, to) };
             }
         }
-        Panels { start, columns, row_step: width, panel_step: width * depth }
+        panels
+    }
+
+    /// Lists the depth's offsets once, since its runs are too short to be worth a copy each.
+    ///
+    /// # Safety
+    /// The matrix holds `T`s, and the panels have room for the block.
+    unsafe fn pack_windows<T: Number>(&self, routines: &dyn Routines<T>, panels: Panels<T>) {
+        let (Matrix { lines, depth, .. }, mut offsets) = (self.matrix, Vec::with_capacity(self.depth.len()));
+        depth.list_offsets(self.depth.clone(), &mut offsets);
+        for (index, columns) in parts(self.lines.clone(), panels.row_step).enumerate() {
+            let panel = Strided::rows(panels.start.wrapping_add(index * panels.panel_step), panels.row_step);
+            for steps in parts(0..offsets.len(), WINDOW_STEPS) {
+                for run in lines.runs(columns.clone()) {
+                    let start = self.matrix.start::<T>().wrapping_offset(lines.offset(run.start));
+                    let from = Listed { start, rows: &offsets[steps.clone()], step: lines.step(), columns: run.len() };
+                    // SAFETY: the run is inside the matrix and inside the panel.
+                    unsafe { routines.gather(from, panel.starting_at(steps.start, run.start - columns.start)) };
+                }
+            }
+        }
     }
 
     /// The block itself, if it is laid out as panels are.

@@ -6,6 +6,7 @@ use super::matrix::{parts, runs};
 use crate::cpu::Launch;
 use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::tile::{Frame, NO_AXIS, TILE, Tile};
+use crate::{Affine, Dim, Kernel, Node};
 
 /// One side of a block: a range of the points of some axes, counted in row-major order.
 #[derive(Clone)]
@@ -19,9 +20,26 @@ impl Side {
         self.axes.clone().last().unwrap_or(NO_AXIS)
     }
 
+    /// How far a tile may reach along the inner axis: on through the axes before it, while the body cannot tell.
     fn run_length(&self, launch: &Launch) -> usize {
-        self.axes.clone().last().map_or(1, |axis| launch.extent(axis))
+        let continues = |axis: &usize| {
+            let stride = |at: &Affine, axis| at.strides.get(axis).map_or(0, |dim: &Dim| dim.resolve(launch.numbers));
+            let extent = launch.extent(*axis) as i64;
+            positions(launch.kernel()).all(|at| stride(at, axis - 1) == stride(at, *axis).wrapping_mul(extent))
+        };
+        let first = self.axes.clone().skip(1).rev().find(|axis| !continues(axis)).unwrap_or(self.axes.start);
+        launch.points(first..self.axes.end)
     }
+}
+
+/// All that the body computes from the position of a point.
+fn positions(kernel: &Kernel) -> impl Iterator<Item = &Affine> {
+    let read = kernel.body.iter().filter_map(|node| match node {
+        Node::Index(at) => Some(at),
+        Node::Load(load) => Some(&load.at),
+        _ => None,
+    });
+    read.chain(kernel.stores.iter().map(|store| &store.at))
 }
 
 /// The frame is at the block's batch.
@@ -40,11 +58,12 @@ pub unsafe fn finish<T>(launch: &Launch, frame: &mut Frame, mut sides: [Side; 2]
     let [down, across] = &sides;
     let code = &launch.compiled.program.passes[0].each_tile;
     let widest = if sums.steps[1] == 1 || down.points.len() == 1 { TILE } else { 2 * CHUNK };
-    let width = widest.min(across.points.len()).min(across.run_length(launch));
+    let [down_run, across_run] = [down, across].map(|side| side.run_length(launch));
+    let width = widest.min(across.points.len()).min(across_run);
     let axes = [down.inner_axis(), across.inner_axis()];
-    for rows in runs(down.points.clone(), down.run_length(launch)).flat_map(|run| parts(run, TILE / width)) {
+    for rows in runs(down.points.clone(), down_run).flat_map(|run| parts(run, TILE / width)) {
         frame.seek(down.axes.clone(), rows.start);
-        for columns in runs(across.points.clone(), across.run_length(launch)).flat_map(|run| parts(run, width)) {
+        for columns in runs(across.points.clone(), across_run).flat_map(|run| parts(run, width)) {
             frame.seek(across.axes.clone(), columns.start);
             frame.tile = Tile { axes, size: [rows.len(), columns.len()] };
             frame.product =

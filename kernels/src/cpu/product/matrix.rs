@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use crate::cpu::Launch;
-use crate::cpu::copy::Strided;
+use crate::cpu::copy::{CHUNK, Strided};
+use crate::cpu::element::Number;
 use crate::{DType, Dim, Operand, Scalar};
 
 /// Axes that are counted through as one, in row-major order.
@@ -107,6 +108,11 @@ impl<'a> Matrix<'a> {
 
     pub fn in_batch(self, index: usize) -> Self {
         self.shifted(self.batch.offset(index))
+    }
+
+    /// Whether it holds `T`s and its depth is in short runs, as the windows of an image are.
+    pub fn has_windows<T: Number>(self) -> bool {
+        self.dtype == T::DTYPE && !self.depth.is_linear() && self.depth.run_length() < CHUNK
     }
 
     pub fn start<T>(self) -> *const T {

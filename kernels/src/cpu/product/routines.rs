@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::micro::{self, Few, Strip, Upcoming};
 use crate::DType;
-use crate::cpu::copy::{Size, Strided, copy_block};
+use crate::cpu::copy::{Listed, Size, Strided, copy_block, copy_listed};
 use crate::cpu::element::{BF16, Element, F16, Lane, Number, with_element};
 use crate::cpu::simd::portable::Portable;
 use crate::cpu::simd::{Simd, Vector};
@@ -20,6 +20,10 @@ pub trait Routines<T: Number>: Sync {
     /// # Safety
     /// Both blocks are in bounds.
     unsafe fn convert(&self, dtype: DType, from: Strided<u8>, to: Strided<T>, size: Size);
+
+    /// # Safety
+    /// Both blocks are in bounds, and the rows of `to` are contiguous.
+    unsafe fn gather(&self, from: Listed<T>, to: Strided<T>);
 
     /// # Safety
     /// The strip is in bounds, with a panel of `vectors` vectors.
@@ -83,6 +87,14 @@ impl<S: Simd, V: Vector> Routines<V::Lane> for Using<S, V> {
                 with_element!(dtype, E => convert::<Portable, V::Lane, E>(from, to, size));
             }
         }
+    }
+
+    unsafe fn gather(&self, from: Listed<V::Lane>, to: Strided<V::Lane>) {
+        // SAFETY: as the caller promises.
+        S::enable(
+            #[inline(always)]
+            || unsafe { copy_listed(from, to) },
+        );
     }
 
     unsafe fn multiply(&self, strip: &Strip<V::Lane>, vectors: usize, upcoming: &mut Upcoming) {
