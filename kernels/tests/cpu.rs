@@ -55,6 +55,8 @@ fn rows_that_are_many_or_cut_into_pieces() {
         rows::reductions(I64, 1, &[20, 600], &[1, 20]),
     ]);
     check([rows::reductions(I64, 0, &[300, 250], &[251, 1])]);
+    check([rows::folds(F32, 600, 20), rows::folds(F64, 257, 128), rows::distances(3, 300, 48)]);
+    check([rows::reductions(F32, 1, &[300, 3], &[2, 1])]);
 }
 
 #[test]
@@ -84,6 +86,7 @@ fn products_of_many_blocks() {
         check([[150, 70, 9], [50, 530, 3], [9, 9, 2100]].map(|sizes| products::linear(F32, layout, sizes)));
     }
     check([products::windows(400, 6, 3, 16), products::convolution(1, 20, 2, 9)]);
+    check([(19, 1), (11, 1), (7, 3)].map(|(out, stride)| products::filtered(out, stride)));
     let (mut b, product) =
         products::contraction("far apart", [&[], &[66], &[70], &[10]], [(F64, &[1, 0, 66]), (F64, &[0, 1, 70])]);
     b.store(F64, &[70, 1], product);

@@ -1,13 +1,15 @@
 //! Runs a kernel that reduces rows.
 //!
-//! Tiles lie along one row, or, where rows are short or strided, across a band of them. When there are too few bands
-//! to keep threads busy, each is cut into pieces. The cuts depend on the sizes alone, and so do the results.
+//! Tiles lie along one row, or, where rows are short or strided, across a band of them. Short rows that are only folded
+//! may be stacked, several to a tile. When there are too few bands to keep threads busy, each is cut into pieces. The
+//! cuts depend on the sizes alone, and so do the results.
 
 use std::ops::Range;
 
 use super::buffer::Buffer;
+use super::copy::CHUNK;
 use super::grid::{Grid, INSTRUCTION_CYCLES, cycles_per_point};
-use super::tile::{Frame, Pass, Program, Reduction, TOTAL_BYTES, Tile};
+use super::tile::{Frame, Lie, NO_AXIS, Pass, Program, Reduction, TILE, TOTAL_BYTES, Tile};
 use super::{Launch, Threads};
 
 /// How many tiles of kept values still fit in the second cache.
@@ -28,13 +30,13 @@ pub fn run(launch: &Launch, threads: &Threads, outer: usize) {
     }
 }
 
-/// The tiles of one of the two grids are single points.
+/// The tiles of one of the two grids are single points, unless rows are stacked: then `row` has the one stack.
 struct Rows<'a> {
     launch: &'a Launch<'a>,
     bands: Grid<'a>,
     row: Grid<'a>,
     inner: Range<usize>,
-    is_across: bool,
+    lie: Lie,
 }
 
 impl<'a> Rows<'a> {
@@ -46,22 +48,34 @@ impl<'a> Rows<'a> {
         } else {
             Grid::cheapest(launch, program, inner.clone())
         };
-        let across =
-            (launch.points(0..outer) > 1).then(|| Grid::cheapest(launch, program, 0..outer)).filter(|across| {
-                // Along a row, each reduction folds its lanes, and the row's own values are computed one at a time.
-                let per_row = program.passes.iter().map(|pass| pass.before.len() + 3 * pass.reductions.len() + 1);
-                let per_row = (per_row.sum::<usize>() + program.after_row.len()) * INSTRUCTION_CYCLES;
-                let shared = per_row as f32 / launch.points(inner.clone()) as f32;
-                cycles_per_point(launch, program, across.tile) < cycles_per_point(launch, program, along.tile) + shared
-            });
-        match across {
-            Some(bands) => {
-                Self { launch, bands, row: Grid::new(launch, inner.clone(), Tile::POINT), inner, is_across: true }
+        // Along a row, each reduction folds its lanes, and the row's own values are computed one at a time.
+        let per_row = program.passes.iter().map(|pass| pass.before.len() + 3 * pass.reductions.len() + 1);
+        let per_row = (per_row.sum::<usize>() + program.after_row.len()) * INSTRUCTION_CYCLES;
+        let cost = |tile| cycles_per_point(launch, program, tile);
+        let mut least = cost(along.tile) + per_row as f32 / launch.points(inner.clone()) as f32;
+        let bands = Grid::new(launch, 0..outer, Tile::POINT);
+        let mut rows = Self { launch, bands, row: along, inner: inner.clone(), lie: Lie::Along };
+        if rows.bands.tiles > 1 {
+            let stack = rows.stack(program);
+            let bands = Grid::cheapest(launch, program, 0..outer);
+            if cost(bands.tile) < least {
+                least = cost(bands.tile);
+                rows = Self { bands, row: Grid::new(launch, inner.clone(), Tile::POINT), lie: Lie::Across, ..rows };
             }
-            None => {
-                Self { launch, bands: Grid::new(launch, 0..outer, Tile::POINT), row: along, inner, is_across: false }
+            if let Some(stack) = stack.filter(|stack| cost(*stack) < least) {
+                let band = Tile { axes: [NO_AXIS, outer - 1], size: [1, launch.extent(outer - 1).min(TILE)] };
+                let (bands, row) = (Grid::new(launch, 0..outer, band), Grid::new(launch, inner, stack));
+                rows = Self { bands, row, lie: Lie::Stacked(0), ..rows };
             }
         }
+        rows
+    }
+
+    /// The tile of several whole rows, if the program and the rows allow one. There is an outer axis.
+    fn stack(&self, program: &Program) -> Option<Tile> {
+        let (axes, length) = ([self.inner.start - 1, self.inner.start], self.launch.points(self.inner.clone()));
+        let fits = program.only_folds() && self.inner.len() == 1 && (CHUNK..=TILE / 2).contains(&length);
+        fits.then(|| Tile { axes, size: [self.launch.extent(axes[0]).min(TILE / length), length] })
     }
 
     fn cycles_per_band(&self, program: &Program) -> usize {
@@ -94,18 +108,35 @@ impl<'a> Rows<'a> {
             return;
         }
         let (band, mut last) = (frame.tile, None);
-        (frame.across_rows, frame.ahead) = (self.is_across, ahead);
+        (frame.lie, frame.ahead) = (self.lie, ahead);
+        if let Lie::Stacked(_) = self.lie {
+            return self.walk_stacks(frame, pass);
+        }
         for index in tiles {
             let tile = self.row.move_to(frame, index, last);
             if last.replace(index).is_none() {
                 let position = |before, axis| before * self.launch.extent(axis) + frame.position[axis] as usize;
                 frame.points_before = self.inner.clone().fold(0, position);
             }
-            (frame.tiles_before, frame.tile) = (index, if self.is_across { band } else { tile });
+            (frame.tiles_before, frame.tile) = (index, if self.lie == Lie::Across { band } else { tile });
             pass.each_tile.run(frame);
             frame.points_before += tile.points();
         }
         (frame.tile, frame.ahead) = (band, None);
+    }
+
+    /// Makes a pass over all the rows of the frame's band, a few at a time.
+    fn walk_stacks(&self, frame: &mut Frame, pass: &Pass) {
+        let (band, Tile { axes, size: [most, length] }) = (frame.tile, self.row.tile);
+        let first = frame.position[axes[0]];
+        frame.position[axes[1]] = 0;
+        for before in (0..band.points()).step_by(most) {
+            frame.position[axes[0]] = first + before as i64;
+            frame.tile = Tile { axes, size: [most.min(band.points() - before), length] };
+            frame.lie = Lie::Stacked(before);
+            pass.each_tile.run(frame);
+        }
+        (frame.position[axes[0]], frame.tile, frame.ahead) = (first, band, None);
     }
 
     fn run_in_pieces(&self, threads: &Threads, program: &Program, pieces: usize) {

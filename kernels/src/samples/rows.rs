@@ -28,6 +28,8 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend(at_run_time.map(Sample::sized_at_run_time));
     samples.extend([
         distances(9, 20, 32),
+        folds(F32, 11, 37),
+        folds(I64, 3, 16),
         centred_columns(50, 35),
         picked(6, 40, 40),
         picked(50, 5, 4),
@@ -50,6 +52,17 @@ pub fn reductions(dtype: DType, outer: usize, extents: &[i64], strides: &[i64]) 
         b.store_per_row(if op.gives_position() { I64 } else { dtype.computed_as().dtype() }, &result_strides, y);
     }
     b.finish(2.0 * length.sqrt())
+}
+
+/// The reductions that find no position, of contiguous rows.
+pub fn folds(dtype: DType, rows: i64, length: i64) -> Sample {
+    let mut b = Builder::new(format!("folds of {dtype}"), Form::Rows { outer: 1 }, &[rows, length]);
+    let (x, one) = (b.load(dtype, &[length, 1]), b.constant(dtype, 1.0));
+    for (op, operand) in [(ReduceOp::Sum, x), (ReduceOp::Min, x), (ReduceOp::Max, x), (ReduceOp::Sum, one)] {
+        let y = b.reduce(op, operand);
+        b.store_per_row(dtype, &[1], y);
+    }
+    b.finish(2.0 * (length as f64).sqrt())
 }
 
 /// Rows with ties, NaNs and nothing but the value that a search starts from.

@@ -67,6 +67,8 @@ pub struct Pair {
     pub outer: BinaryOp,
     /// Whether it is `c outer (a inner b)` instead.
     pub is_reversed: bool,
+    /// Whether it is the square of `a - b`, with no use for `c`.
+    pub is_square: bool,
 }
 
 impl Pair {
@@ -92,6 +94,7 @@ fn pair_of<S: Simd, T: Number>(pair: Pair, to: Register, [a, b, c]: [Register; 3
         };
     }
     match (pair.inner, pair.outer) {
+        _ if pair.is_square => lanewise!(S, to = |a: T, b: T| a.minus(b).times(a.minus(b))),
         (Add, _) => after!(plus),
         (Sub, _) => after!(minus),
         (_, Mul) => lanewise!(S, to = |a: T, b: T, c: T| a.times(b).times(c)),

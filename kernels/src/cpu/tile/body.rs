@@ -60,9 +60,11 @@ impl<'a> Body<'a> {
         let Node::Binary(outer, left, right) = self.kernel.body[node.0] else { return None };
         [(left, right, false), (right, left, true)].into_iter().find_map(|(side, other, is_reversed)| {
             let Node::Binary(inner, a, b) = self.kernel.body[side.0] else { return None };
-            let is_free = uses[side.0] == 1 && self.merged[side.0].is_none();
+            let is_square = (inner, outer) == (BinaryOp::Sub, BinaryOp::Mul) && side == other;
+            let is_free = uses[side.0] == 1 + usize::from(is_square) && self.merged[side.0].is_none();
             let pairs = Pair::takes(inner) && Pair::takes(outer) && self.variation[side.0] == self.variation[node.0];
-            (is_free && pairs).then_some((Pair { inner, outer, is_reversed }, [a, b, other]))
+            let pair = Pair { inner, outer, is_reversed, is_square };
+            (is_free && pairs).then_some((pair, [a, b, if is_square { b } else { other }]))
         })
     }
 

@@ -33,6 +33,17 @@ impl Tile {
     }
 }
 
+/// How a tile lies among the rows that a kernel reduces.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lie {
+    /// All of its points are in one row.
+    Along,
+    /// Each of its points is in a different row.
+    Across,
+    /// Each of its rows is a whole row, at least a chunk long. This many rows of the band come before it.
+    Stacked(usize),
+}
+
 /// Where a register's value lies: in its own slot, or in place in a buffer. Whole chunks of it can be read.
 #[derive(Clone, Copy)]
 pub(super) struct Value {
@@ -43,6 +54,12 @@ pub(super) struct Value {
 
 impl Value {
     const UNSET: Self = Self { start: ptr::null_mut(), step: 0 };
+
+    /// What follows the first `points` of a value of type `T`.
+    #[inline(always)]
+    pub fn skip<T>(self, points: usize) -> Self {
+        Self { start: self.start.wrapping_add(points * self.step * size_of::<T>()), ..self }
+    }
 
     /// # Safety
     /// The value has type `T`, and the chunk is inside the tile.
@@ -73,8 +90,7 @@ pub struct Frame {
     /// How many tiles, and how many points, of the row come before this tile.
     pub tiles_before: usize,
     pub points_before: usize,
-    /// Whether each point of the tile is in a different row.
-    pub across_rows: bool,
+    pub lie: Lie,
     launch: *const Launch<'static>,
     values: Vec<Value>,
     slots: Buffer,
@@ -92,7 +108,7 @@ thread_local! {
         product: Strided::rows(ptr::null_mut(), 0),
         tiles_before: 0,
         points_before: 0,
-        across_rows: false,
+        lie: Lie::Along,
         launch: ptr::null(),
         values: Vec::new(),
         slots: Buffer::default(),

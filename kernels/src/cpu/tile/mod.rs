@@ -10,7 +10,7 @@ mod memory;
 mod reduce;
 mod schedule;
 
-pub use frame::{Frame, NO_AXIS, Tile};
+pub use frame::{Frame, Lie, NO_AXIS, Tile};
 pub use reduce::{Reduction, TOTAL_BYTES};
 
 use super::simd::{Boxed, Level, with_simd};
@@ -73,6 +73,12 @@ impl Program {
     /// Unless it `keeps` values from one pass to the next, it computes them again.
     pub fn new(kernel: &Kernel, level: Level, keeps: bool) -> Self {
         with_simd!(level, S => schedule::compile::<S>(kernel, keeps))
+    }
+
+    /// Whether its points only feed reductions, which find no positions, and need none of their row's values.
+    pub fn only_folds(&self) -> bool {
+        let is_one_pass = matches!(&self.passes[..], [first, last] if first.before.len() + last.each_tile.len() == 0);
+        is_one_pass && !self.finds_positions
     }
 
     /// Roughly what this many points cost.

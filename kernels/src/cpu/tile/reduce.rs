@@ -1,12 +1,12 @@
 //! The instructions that reduce a row.
 //!
 //! Running totals are f64s or i64s, so a long sum of f32s stays accurate. A tile along one row is folded into the
-//! first lane of the totals; a tile across rows has a lane for each.
+//! first lane of the totals; any other tile has a lane for each of its rows.
 
 use std::hint::{black_box, select_unpredictable};
 
 use super::frame::{SLOT_BYTES, Value};
-use super::{Frame, Instruction, Register};
+use super::{Frame, Instruction, Lie, Register};
 use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
 use crate::cpu::element::{Lane, Number, with_number};
 use crate::cpu::simd::Simd;
@@ -108,10 +108,13 @@ fn instructions<S: Simd, T: Number, C: Combine, const SEARCHES: bool>(
             let (state, operand) = (State(frame.slot(state)), frame.value(operand));
             // SAFETY: the operand has type `T`, and the state is this reduction's.
             unsafe {
-                if frame.across_rows {
-                    accumulate_across::<T, C, SEARCHES>(frame, state, operand);
-                } else {
-                    accumulate_along::<T, C, SEARCHES>(frame, state, operand, identity);
+                match frame.lie {
+                    Lie::Along => accumulate_along::<T, C, SEARCHES>(frame, state, operand, identity),
+                    Lie::Across => accumulate_across::<T, C, SEARCHES>(frame, state, operand),
+                    Lie::Stacked(_) if SEARCHES => unreachable!("a search is never stacked"),
+                    Lie::Stacked(first) => {
+                        fold_stacked::<T, C>(frame, state.totals::<T>().add(first), operand, identity)
+                    }
                 }
             }
         },
@@ -202,6 +205,44 @@ unsafe fn accumulate_along<T: Number, C: Combine, const SEARCHES: bool>(
         }
         *total = C::combine(*total, folded.cast());
     }
+}
+
+/// Folds four rows at a time, each into a chunk and then all together. It may overwrite the totals of later rows.
+#[inline(always)]
+unsafe fn fold_stacked<T: Number, C: Combine>(frame: &Frame, totals: *mut T::Wide, operand: Value, identity: T) {
+    let [rows, length] = frame.tile.size;
+    for first in chunk_indices(0..rows.div_ceil(4)).map(|group| 4 * group) {
+        let row = |index: usize| operand.skip::<T>((first + index).min(rows - 1) * length);
+        let (four, mut partials) = ([row(0), row(1), row(2), row(3)], [[identity; CHUNK]; 4]);
+        // SAFETY: every chunk and point is inside its row, and a slot has room for three lanes beyond a tile.
+        unsafe {
+            for index in chunk_indices(0..length / CHUNK) {
+                for (partial, row) in partials.iter_mut().zip(four) {
+                    *partial = combine_chunks::<T, C>(*partial, row.chunk(index));
+                }
+            }
+            // As in `fold`, the halving must stay out of the loop.
+            let [a, b, c, d] = black_box(partials);
+            let quarters = black_box(halve::<T, C>(halve::<T, C>(a, b), halve::<T, C>(c, d)));
+            for (index, (quarter, row)) in quarters.as_chunks::<4>().0.iter().zip(four).enumerate() {
+                let mut folded = C::combine(C::combine(quarter[0], quarter[2]), C::combine(quarter[1], quarter[3]));
+                for point in chunk_indices(length / CHUNK * CHUNK..length) {
+                    folded = C::combine(folded, row.lane(point));
+                }
+                totals.add(first + index).write(folded.cast());
+            }
+        }
+    }
+}
+
+/// Combines the neighbouring lanes of two chunks.
+#[inline(always)]
+fn halve<T: Number, C: Combine>(a: Chunk<T>, b: Chunk<T>) -> Chunk<T> {
+    let both = [a, b];
+    lanes(
+        #[inline(always)]
+        |lane| C::combine(both.as_flattened()[2 * lane], both.as_flattened()[2 * lane + 1]),
+    )
 }
 
 #[inline(always)]
