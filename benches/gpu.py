@@ -55,7 +55,7 @@ def main() -> None:
     options = parse(parser, PARTS)
     if not options.rehearse and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; --rehearse runs without one")
-    device, gpu, trips, tokens = ("cpu", "off", 3, 3) if options.rehearse else ("cuda", "require", 32, NEW_TOKENS)
+    device, gpu, iterations, tokens = ("cpu", "off", 3, 3) if options.rehearse else ("cuda", "require", 32, NEW_TOKENS)
     torch.manual_seed(0)
     # tl computes f32 in f32.
     torch.backends.cudnn.allow_tf32 = False
@@ -66,7 +66,7 @@ def main() -> None:
         if names := [name for name in options.parts if name in ROWS]:
             print_rows(tl, device, options.rounds, names)
         if "training" in options.parts:
-            print_training(tl, device, options.rounds, trips)
+            print_training(tl, device, options.rounds, iterations)
         if "streaming" in options.parts:
             print_streaming(tl, device, options.rounds, tokens)
 

@@ -58,19 +58,19 @@ def double_buffered(data: Batch, device: str) -> Iterator[Batch]:
     uploads, kernels = gpu.Stream(), gpu.current_stream()
     buffers = [[torch.empty_like(x, device=device) for x in batches[0]] for _ in range(2)]
 
-    def upload(trip: int) -> None:
+    def upload(iteration: int) -> None:
         # The kernels queued so far include the last to read this buffer.
         uploads.wait_stream(kernels)
         with gpu.stream(uploads):
-            for buffer, x in zip(buffers[trip % 2], batches[trip], strict=True):
+            for buffer, x in zip(buffers[iteration % 2], batches[iteration], strict=True):
                 buffer.copy_(x, non_blocking=True)
 
     upload(0)
-    for trip in range(len(batches)):
+    for iteration in range(len(batches)):
         kernels.wait_stream(uploads)
-        if trip + 1 < len(batches):
-            upload(trip + 1)
-        yield buffers[trip % 2]
+        if iteration + 1 < len(batches):
+            upload(iteration + 1)
+        yield buffers[iteration % 2]
 
 
 def epoch(first: list[Tensor], batches: Iterable[Batch]) -> list[Tensor]:
@@ -83,8 +83,8 @@ def epoch(first: list[Tensor], batches: Iterable[Batch]) -> list[Tensor]:
     return [w.detach() for w in weights]
 
 
-def print_training(tl: Tl, device: str, rounds: int, trips: int) -> None:
-    x = torch.randn(trips * BATCH, FEATURES)
+def print_training(tl: Tl, device: str, rounds: int, iterations: int) -> None:
+    x = torch.randn(iterations * BATCH, FEATURES)
     # Labels that can be learnt make the weights move far enough for a lost batch to show.
     data = [x, x[:, :CLASSES].argmax(1)]
     weights = {"hidden": torch.randn(FEATURES, HIDDEN) * 0.02, "out": torch.randn(HIDDEN, CLASSES) * 0.03}

@@ -123,7 +123,7 @@ def kernel_row(name: str, tl: Tl, device: str) -> Row:
     safetensors.torch.save_file(inputs, tl.folder / f"{name}.safetensors")
     inputs = {key: x.to(device) for key, x in inputs.items()}
     peers: dict[str, Work] = {"PyTorch": partial(work, **inputs)}
-    # torch.compile would unroll all the trips.
+    # torch.compile would unroll all the iterations.
     if name != "tiny_steps":
         torch.compiler.reset()
         peers["torch.compile"] = partial(torch.compile(lambda **named: work(**named), dynamic=False), **inputs)

@@ -8,9 +8,9 @@ use codespan_reporting::term::{self, DisplayStyle, termcolor::Buffer};
 use crate::source::{FileId, Sources, Span};
 
 /// Comparing two names takes the product of their lengths.
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_CHARS: usize = 200;
 /// A longer line of source would bury the message.
-const LONGEST_LINE_SHOWN: usize = 1000;
+const MAX_LINE_SHOWN: usize = 1000;
 
 /// One message to the user. It is the size of a pointer, so a `Result` that holds it stays small.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl Diagnostic {
     fn write(&self, mut buffer: Buffer, sources: &Sources) -> Buffer {
         let is_long = |label: &Label<FileId>| {
             let lines = sources.whole_lines(Span::new(label.file_id, label.range.clone()));
-            lines.lines().any(|line| line.len() > LONGEST_LINE_SHOWN)
+            lines.lines().any(|line| line.len() > MAX_LINE_SHOWN)
         };
         let display_style = if self.0.labels.iter().any(is_long) { DisplayStyle::Medium } else { DisplayStyle::Rich };
         term::emit_to_write_style(&mut buffer, &term::Config { display_style, ..Default::default() }, sources, &self.0)
@@ -97,7 +97,7 @@ pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Ite
     let most_edits = (length / 3).max(1).min(length.saturating_sub(1));
     candidates
         .into_iter()
-        .filter(|candidate| candidate.as_ref() != name && name.len().max(candidate.as_ref().len()) <= LONGEST_NAME)
+        .filter(|candidate| candidate.as_ref() != name && name.len().max(candidate.as_ref().len()) <= MAX_NAME_CHARS)
         .map(|candidate| (strsim::osa_distance(&lowercase, &candidate.as_ref().to_lowercase()), candidate))
         .filter(|(edits, _)| *edits <= most_edits)
         .min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))

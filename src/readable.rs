@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tl_kernels::{Form, Kernel, Node, Routine};
 
-const MOST_OPERATIONS: usize = 6;
+const MAX_OPERATIONS: usize = 6;
 
 /// With about three digits.
 pub fn duration(seconds: f64) -> String {
@@ -56,8 +56,8 @@ pub fn operations(kernel: &Kernel) -> String {
     match names.len() {
         0 if kernel.inputs.is_empty() => "fill".to_owned(),
         0 => "copy".to_owned(),
-        1..=MOST_OPERATIONS => names.join(", "),
-        _ => format!("{}, ...", names[..MOST_OPERATIONS].join(", ")),
+        1..=MAX_OPERATIONS => names.join(", "),
+        _ => format!("{}, ...", names[..MAX_OPERATIONS].join(", ")),
     }
 }
 

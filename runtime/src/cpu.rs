@@ -1,4 +1,4 @@
-//! The CPU as a device. It also stands in for a missing GPU: then its streams run their work as soon as it is queued.
+//! The CPU as a device. It also emulates a missing GPU: then its streams run their work as soon as it is queued.
 
 use std::alloc::{self, Layout};
 use std::ptr;
@@ -120,7 +120,7 @@ impl Device for Cpu {
     }
 
     unsafe fn copy_from(&mut self, _: &Peer, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {
-        // SAFETY: the caller vouches for the ranges, and another stand-in's memory is the host's too.
+        // SAFETY: the caller vouches for the ranges, and another emulated GPU's memory is the host's too.
         unsafe { self.copy(Stream::Upload, from, to, bytes) }
     }
 

@@ -1,4 +1,4 @@
-//! What the executor needs from anything that runs kernels: the CPU, a GPU, or the CPU standing in for one.
+//! What the executor needs from anything that runs kernels: the CPU, a GPU, or the CPU emulating one.
 
 use std::any::Any;
 use std::fmt;
@@ -80,7 +80,7 @@ pub struct Launch<'a> {
 }
 
 pub trait Device {
-    /// The GPU's model, or `None` for the CPU, also when it stands in for a GPU.
+    /// The GPU's model, or `None` for the CPU, also when it emulates a GPU.
     fn gpu_name(&self) -> Option<&str>;
 
     /// Compiles kernels, all at once so that it can be done in parallel, and gives a handle for each.

@@ -5,12 +5,12 @@
 use std::fs;
 
 /// Smaller requests are not worth the asking.
-const LEAST_CHECKED: usize = 64 << 20;
+const MIN_CHECKED: usize = 64 << 20;
 
 /// False only if filling this many more bytes is sure to fail.
 pub fn could_hold(bytes: usize) -> bool {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    bytes < LEAST_CHECKED
+    bytes < MIN_CHECKED
         || room(&read("/proc/meminfo"), &read("/sys/fs/cgroup/memory.max"), &read("/proc/self/status"))
             .is_none_or(|room| bytes as u64 <= room)
 }

@@ -75,7 +75,7 @@ impl Machine {
         if is_open && self.devices.is_real_gpu(first) { first } else { DeviceId::Cpu }
     }
 
-    /// Opens the GPUs that `plan` needs. If the interpreter had to stand in for any, gives a line that says so.
+    /// Opens the GPUs that `plan` needs. If the interpreter had to emulate any, gives a line that says so.
     pub fn open_gpus(&mut self, plan: &Plan) -> Result<Option<String>, RunError> {
         let mut missing = Vec::new();
         for &(ordinal, origin) in &plan.gpus {
@@ -94,7 +94,7 @@ impl Machine {
                     }
                 }
             }
-            self.devices.stand_in_for(ordinal);
+            self.devices.emulate_gpu(ordinal);
         }
         let names = missing.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" and ");
         Ok(missing.first().map(|(_, cause)| format!("running the parts for {names} on the CPU: {cause}")))

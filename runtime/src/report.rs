@@ -49,7 +49,7 @@ pub(crate) struct Tally {
     pub is_pinned: bool,
     /// Whether earlier kernels were queued that it did not have to wait for.
     pub is_ahead: bool,
-    /// False where a stand-in only keeps the books.
+    /// False where an emulated GPU only counts the copy.
     pub moves_data: bool,
 }
 

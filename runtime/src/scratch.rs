@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::interrupt;
 
 /// A process cannot end while it waits for the disk, so it never lets more than this pile up.
-const MOST_UNSYNCED_BYTES: usize = 32 << 20;
+const MAX_UNSYNCED_BYTES: usize = 32 << 20;
 
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -52,11 +52,11 @@ impl Scratch {
 impl Write for Scratch {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         interrupt::check().map_err(io::Error::other)?;
-        if self.unsynced_bytes == MOST_UNSYNCED_BYTES {
+        if self.unsynced_bytes == MAX_UNSYNCED_BYTES {
             self.file.sync_data()?;
             self.unsynced_bytes = 0;
         }
-        let room = MOST_UNSYNCED_BYTES - self.unsynced_bytes;
+        let room = MAX_UNSYNCED_BYTES - self.unsynced_bytes;
         self.file.write(&bytes[..bytes.len().min(room)]).inspect(|written| self.unsynced_bytes += written)
     }
 

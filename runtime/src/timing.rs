@@ -7,7 +7,7 @@ use crate::device::{DeviceId, Stream};
 use crate::plan::{Origin, Plan};
 
 /// A trace of this many is about as much as a viewer can open.
-const MOST_INTERVALS: usize = 1_000_000;
+const MAX_INTERVALS: usize = 1_000_000;
 
 /// Timing costs a little for each job, so a run does only as much as is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Timings {
     pub(crate) fn add(&mut self, interval: Interval, timing: Timing) {
         *self.totals.entry(interval.job).or_default() += interval.seconds.end - interval.seconds.start;
         match timing {
-            Timing::Timeline if self.timeline.len() < MOST_INTERVALS => self.timeline.push(interval),
+            Timing::Timeline if self.timeline.len() < MAX_INTERVALS => self.timeline.push(interval),
             Timing::Timeline => self.left_out += 1,
             Timing::Off | Timing::Totals => {}
         }

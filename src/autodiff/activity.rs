@@ -45,7 +45,7 @@ impl Activity {
         !matches!(self.constants.get(&body.yielded()[0]), Some(Constant::Bool(true)))
     }
 
-    pub fn makes_a_trip(&self, looping: &Instruction) -> bool {
+    pub fn makes_an_iteration(&self, looping: &Instruction) -> bool {
         matches!(self.constants.get(&looping.operands[0]), Some(Constant::Int(1..)))
     }
 

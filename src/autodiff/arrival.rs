@@ -48,7 +48,7 @@ impl Reverser<'_> {
     }
 }
 
-/// Of the `slots` of a loop whose results surely get a gradient, those that get one on every trip too.
+/// Of the `slots` of a loop whose results surely get a gradient, those that get one on every iteration too.
 pub fn sure_slots(activity: &Activity, looping: &Instruction, mut slots: Vec<usize>) -> Vec<usize> {
     loop {
         let (count, body) = (slots.len(), &looping.blocks[0]);

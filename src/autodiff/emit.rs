@@ -198,12 +198,12 @@ impl<'e, 'a> Term<'e, 'a> {
         self.view(Window(kept.map(Coordinate::along).collect()), shape)
     }
 
-    /// The result of a real loop that starts from this tensor, and gives `trip` its number and the tensor so far.
-    pub fn fold(self, trips: &Size, trip: impl FnOnce(Size, Self) -> Self) -> Self {
+    /// The result of a real loop that starts from this tensor, and gives `iteration` its number and the tensor so far.
+    pub fn fold(self, iterations: &Size, iteration: impl FnOnce(Size, Self) -> Self) -> Self {
         let (emitter, first) = (self.emitter, self.here());
-        let operands = vec![trips.emit(emitter), first.value];
+        let operands = vec![iterations.emit(emitter), first.value];
         let parameters = open_loop(&mut emitter.builder.borrow_mut(), &operands[1..]);
-        let next = trip(parameters[0].into(), emitter.term(parameters[1])).here();
+        let next = iteration(parameters[0].into(), emitter.term(parameters[1])).here();
         emitter.term(close_loop(&mut emitter.builder.borrow_mut(), operands, &[next.value], emitter.span)[0])
     }
 }

@@ -1,7 +1,7 @@
-//! The gradient of a `for`: a loop over the same trips, last first, each computed again from a tape.
+//! The gradient of a `for`: a loop over the same iterations, last first, each computed again from a tape.
 //!
-//! A tape is a tensor with a row for each trip. There is one for each carried value, and for each part that a trip
-//! reads of one, so that a large buffer which is filled row by row is not taped whole.
+//! A tape is a tensor with a row for each iteration. There is one for each carried value, and for each part that an
+//! iteration reads of one, so that a large buffer which is filled row by row is not taped whole.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,8 +17,8 @@ use crate::ir::{Block, Coordinate, Instruction, Op, Placement, Size, TensorType,
 use crate::source::Span;
 
 pub struct Tapes {
-    /// How many trips ran.
-    trips: Size,
+    /// How many iterations ran.
+    iterations: Size,
     /// One for each of the loop's [`taped_values`].
     values: Vec<Value>,
     draws: Option<[Value; 2]>,
@@ -30,26 +30,26 @@ impl Reverser<'_> {
         if !self.activity.may_break(&looping.blocks[0]) {
             return Ok(self.push_taping(looping.clone()));
         }
-        // Its bound may be far more than its trips, so it is run once to count them, and again to fill the tapes.
+        // Its bound may be far more than its iterations, so it is run once to count them, and again to fill the tapes.
         let draws = Draws::before(self.builder, looping);
-        let trips = self.push_counting(looping.clone());
+        let iterations = self.push_counting(looping.clone());
         draws.inspect(|draws| draws.resume(self.builder, looping.span));
         let mut again = Replay::default().instruction(&mut self.builder.values, looping).expect("a loop is no effect");
-        again.operands[0] = trips;
+        again.operands[0] = iterations;
         Ok(self.push_taping(again))
     }
 
-    /// Adds the loop, and gives the number of trips that it makes.
+    /// Adds the loop, and gives the number of iterations that it makes.
     fn push_counting(&mut self, mut looping: Instruction) -> Value {
         let (span, mut body) = (looping.span, looping.blocks.remove(0));
-        let (trip, mut end) =
+        let (iteration, mut end) =
             (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
         let [carried, count] = [Type::INT; 2].map(|int| self.builder.values.add(int));
         looping.operands.push((&Size::ZERO).emit(&self.emitter(span, Placement::CPU)));
         looping.results.push(count);
         body.parameters.push(carried);
         self.builder.open(body);
-        end.operands.push((&(&trip + &Size::from(1))).emit(&self.emitter(span, Placement::CPU)));
+        end.operands.push((&(&iteration + &Size::from(1))).emit(&self.emitter(span, Placement::CPU)));
         self.builder.push(end);
         looping.blocks.push(self.builder.close());
         self.builder.push(looping);
@@ -58,7 +58,7 @@ impl Reverser<'_> {
 
     /// Adds the loop, carrying tapes too.
     fn push_taping(&mut self, mut looping: Instruction) -> Tapes {
-        let (span, trips) = (looping.span, Size::from(looping.operands[0]));
+        let (span, iterations) = (looping.span, Size::from(looping.operands[0]));
         let mut taped = taped_values(&self.builder.values, &looping);
         let value_count = taped.len();
         self.builder.open(Block::default());
@@ -67,12 +67,12 @@ impl Reverser<'_> {
         taped.extend(draws.iter().flat_map(|draws| draws.0));
 
         let mut body = looping.blocks.remove(0);
-        let (trip, mut end) =
+        let (iteration, mut end) =
             (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
         let mut tapes = HashMap::new();
         for &value in &taped {
             let TensorType { dtype, shape, placement } = row_type(&self.builder.values[value].ty);
-            let shape = [std::slice::from_ref(&trips), &shape].concat();
+            let shape = [std::slice::from_ref(&iterations), &shape].concat();
             let blank = self.emitter(span, placement).full(0.0, dtype, &shape).value;
             let [carried, filled] = [blank; 2].map(|like| self.builder.values.add_like(like));
             looping.operands.push(blank);
@@ -85,7 +85,7 @@ impl Reverser<'_> {
         // Each value is taped as soon as it is there, before an update in place can come to it.
         let mut write = |this: &mut Self, defined: &[Value]| {
             for value in defined {
-                tapes.entry(*value).and_modify(|tape| *tape = this.write_row(*tape, &trip, *value, span));
+                tapes.entry(*value).and_modify(|tape| *tape = this.write_row(*tape, &iteration, *value, span));
             }
         };
         write(self, &defined_first);
@@ -99,19 +99,19 @@ impl Reverser<'_> {
         looping.blocks.push(self.builder.close());
         let mut values = looping.results[looping.results.len() - taped.len()..].to_vec();
         self.builder.push(looping);
-        Tapes { trips, draws: values.split_off(value_count).try_into().ok(), values }
+        Tapes { iterations, draws: values.split_off(value_count).try_into().ok(), values }
     }
 
-    fn write_row(&mut self, tape: Value, trip: &Size, value: Value, span: Span) -> Value {
+    fn write_row(&mut self, tape: Value, iteration: &Size, value: Value, span: Span) -> Value {
         let row = row_type(&self.builder.values[value].ty);
         let emitter = self.emitter(span, row.placement);
-        emitter.term(tape).update(row_window(trip, row.rank()), emitter.as_tensor(value, &row)).value
+        emitter.term(tape).update(row_window(iteration, row.rank()), emitter.as_tensor(value, &row)).value
     }
 
-    fn read_row(&mut self, tape: Value, trip: &Size, ty: Type, span: Span) -> Value {
+    fn read_row(&mut self, tape: Value, iteration: &Size, ty: Type, span: Span) -> Value {
         let row_type = row_type(&ty);
         let emitter = self.emitter(span, row_type.placement);
-        let row = emitter.term(tape).view(row_window(trip, row_type.rank()), &row_type.shape).value;
+        let row = emitter.term(tape).view(row_window(iteration, row_type.rank()), &row_type.shape).value;
         if ty.as_tensor().is_some() { row } else { emitter.number(Op::Host(HostOp::Item), vec![row], ty) }
     }
 
@@ -130,13 +130,13 @@ impl Reverser<'_> {
         let draws_now = Draws::before(self.builder, looping);
         let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect());
         let mut are_sure = self.stay_sure(looping, &active, &at_end);
-        let trips = (&tapes.trips).emit(&self.emitter(span, Placement::CPU));
+        let iterations = (&tapes.iterations).emit(&self.emitter(span, Placement::CPU));
         let at_end = self.with_conditions(&at_end, span);
         let parameters = open_loop(self.builder, &at_end);
-        let before_trip = self.take_conditions(&parameters[1..], &are_sure);
-        let (of_yielded, of_captured) = before_trip.split_at(active.len());
+        let before_iteration = self.take_conditions(&parameters[1..], &are_sure);
+        let (of_yielded, of_captured) = before_iteration.split_at(active.len());
         let (forward, replay) =
-            self.replay_trip(looping, tapes, &(&(&tapes.trips - &Size::from(1)) - &parameters[0].into()));
+            self.replay_iteration(looping, tapes, &(&(&tapes.iterations - &Size::from(1)) - &parameters[0].into()));
         let at_start: Vec<Value> = active.iter().map(|&slot| replay.get(carried[slot])).collect();
         let seeds: Vec<_> =
             active.iter().map(|&slot| replay.get(yielded[slot])).zip(of_yielded.iter().copied()).collect();
@@ -145,12 +145,12 @@ impl Reverser<'_> {
         let outer = std::mem::replace(&mut self.gradients, so_far);
         self.run(forward, &[&at_start[..], &captured].concat(), &seeds, span)?;
         let next = totals(self, at_start);
-        if self.activity.makes_a_trip(looping) {
+        if self.activity.makes_an_iteration(looping) {
             are_sure.iter_mut().zip(&next).for_each(|(is_sure, &total)| *is_sure |= self.is_sure(total));
         }
         self.gradients = outer;
         let next = self.with_conditions(&next, span);
-        let results = close_loop(self.builder, [&[trips], &at_end[..]].concat(), &next, span);
+        let results = close_loop(self.builder, [&[iterations], &at_end[..]].concat(), &next, span);
         let results = self.take_conditions(&results, &are_sure);
         draws_now.inspect(|draws| draws.resume(self.builder, span));
 
@@ -163,7 +163,8 @@ impl Reverser<'_> {
         Ok(())
     }
 
-    /// Which of the gradients after a loop, for its `active` slots and then what it captures, are sure on every trip.
+    /// Which of the gradients after a loop, for its `active` slots and then what it captures, are sure on every
+    /// iteration.
     fn stay_sure(&self, looping: &Instruction, active: &[usize], at_end: &[Value]) -> Vec<bool> {
         let slots = active.iter().zip(at_end).filter(|(_, gradient)| self.is_sure(**gradient)).map(|(slot, _)| *slot);
         let slots = sure_slots(&self.activity, looping, slots.collect());
@@ -171,17 +172,18 @@ impl Reverser<'_> {
         active.iter().map(|slot| slots.contains(slot)).chain(of_captured).collect()
     }
 
-    /// Reads a trip's rows of the tapes, and gives the instructions that compute the rest of the trip from them.
-    fn replay_trip(&mut self, looping: &Instruction, tapes: &Tapes, trip: &Size) -> (Block, Replay) {
+    /// Reads an iteration's rows of the tapes, and gives the instructions that compute the rest of the iteration from
+    /// them.
+    fn replay_iteration(&mut self, looping: &Instruction, tapes: &Tapes, iteration: &Size) -> (Block, Replay) {
         let (span, body) = (looping.span, &looping.blocks[0]);
-        let number = trip.emit(&self.emitter(span, Placement::CPU));
-        let trip = Size::from(number);
+        let number = iteration.emit(&self.emitter(span, Placement::CPU));
+        let iteration = Size::from(number);
         if let Some(state) = tapes.draws {
-            Draws(state.map(|tape| self.read_row(tape, &trip, Type::INT, span))).resume(self.builder, span);
+            Draws(state.map(|tape| self.read_row(tape, &iteration, Type::INT, span))).resume(self.builder, span);
         }
         let taped = taped_values(&self.builder.values, looping).into_iter().zip(&tapes.values);
         let read = |(value, &tape): (Value, _)| {
-            (value, self.read_row(tape, &trip, self.builder.values[value].ty.clone(), span))
+            (value, self.read_row(tape, &iteration, self.builder.values[value].ty.clone(), span))
         };
         let mut rows: HashMap<Value, Value> = taped.map(read).collect();
         let mut replay = Replay::default();
@@ -219,7 +221,7 @@ fn check_carried(values: &Values, looping: &Instruction) -> Result<(), Obstacle>
     })
 }
 
-/// The carried values, and then the parts of them that the body reads and that have one shape on every trip.
+/// The carried values, and then the parts of them that the body reads and that have one shape on every iteration.
 fn taped_values(values: &Values, looping: &Instruction) -> Vec<Value> {
     let body = &looping.blocks[0];
     let mut taped = looping.carried().to_vec();
@@ -257,6 +259,6 @@ fn row_type(ty: &Type) -> TensorType {
     TensorType { dtype, shape: Vec::new(), placement: Placement::CPU }
 }
 
-fn row_window(trip: &Size, rank: usize) -> Window {
-    Window([Coordinate::fixed(trip.clone())].into_iter().chain(Window::identity(rank).0).collect())
+fn row_window(iteration: &Size, rank: usize) -> Window {
+    Window([Coordinate::fixed(iteration.clone())].into_iter().chain(Window::identity(rank).0).collect())
 }

@@ -11,7 +11,7 @@
 //! %4 = view %3[] : f32[8]
 //! %5 = mul %4, %1 : f32[8]
 //! ```
-//! The backward pass of a branch or of a loop's trip computes that block again, without its effects, from what the
+//! The backward pass of a branch or of a loop's iteration computes that block again, without its effects, from what the
 //! loop has taped. Everything that might be needed is emitted, and what is not read is dropped as unused.
 
 mod activity;
@@ -29,7 +29,7 @@ pub use self::activity::hidden_stop;
 use self::emit::Emitter;
 use self::loops::Tapes;
 use self::replay::Draws;
-use crate::ir::{Block, Builder, Instruction, MOST_VALUES, Op, Placement, Value};
+use crate::ir::{Block, Builder, Instruction, MAX_VALUES, Op, Placement, Value};
 use crate::source::Span;
 
 /// Why there is no backward pass. Mostly, a loop on the gradient's way cannot be run backwards.
@@ -118,7 +118,7 @@ impl Reverser<'_> {
         }
         seeds.iter().for_each(|&(value, gradient)| self.receive(value, gradient, span));
         trace.iter().rev().try_for_each(|(instruction, kept)| match kept {
-            _ if self.builder.values.len() > MOST_VALUES => Err(Obstacle { span, kind: ObstacleKind::TooLarge }),
+            _ if self.builder.values.len() > MAX_VALUES => Err(Obstacle { span, kind: ObstacleKind::TooLarge }),
             Kept::Nothing => {
                 self.pull_back(instruction);
                 Ok(())

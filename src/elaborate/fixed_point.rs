@@ -23,7 +23,7 @@ pub struct Loop<'a> {
 }
 
 pub enum Header<'a> {
-    For { looping: &'a For<'a>, trips: Value, can_unroll: bool },
+    For { looping: &'a For<'a>, iterations: Value, can_unroll: bool },
     While { condition: &'a Expr, holds: Value, body: &'a Block },
 }
 
@@ -58,7 +58,7 @@ impl Carried {
 struct Trial {
     operands: Vec<ir::Value>,
     parameters: Vec<ir::Value>,
-    /// What each carried variable was as the trip began.
+    /// What each carried variable was as the iteration began.
     starts: Vec<Value>,
     ends: Changes,
     outcome: Outcome,
@@ -110,7 +110,7 @@ impl Evaluator<'_> {
     }
 
     /// A number that meets a tensor is made a tensor before the loop, so that tensor's sizes must be known there.
-    /// If the trial computed any that are the same on each trip, takes it back, computes them, and says so.
+    /// If the trial computed any that are the same on each iteration, takes it back, computes them, and says so.
     fn compute_sizes_first(&mut self, trial: &Trial, start: &Mark) -> bool {
         let from_numbers = trial.ends.values().filter(|(variable, _)| variable.value().leaves().any(Value::is_number));
         let tensors = from_numbers.flat_map(|(_, end)| end.leaves().filter_map(Value::as_tensor));
@@ -125,7 +125,7 @@ impl Evaluator<'_> {
     }
 
     fn trial(&mut self, looping: &Loop, carried: &[Carried], key: u64, start: &Mark) -> Result<Trial> {
-        let (Header::For { trips: first, .. } | Header::While { holds: first, .. }) = &looping.header;
+        let (Header::For { iterations: first, .. } | Header::While { holds: first, .. }) = &looping.header;
         let mut operands = vec![self.here(looping.span).operand(first)];
         for Carried { initial, widened, .. } in carried {
             widened.pass(&mut self.cx, initial, initial, &mut operands)?;
@@ -142,7 +142,7 @@ impl Evaluator<'_> {
         let outer_route = std::mem::replace(&mut self.loop_memory.route, key);
         let outer_visits = std::mem::take(&mut self.loop_memory.visits);
         self.loop_memory.depth += 1;
-        let ended = self.evaluate_trip(looping, &parameters, start);
+        let ended = self.evaluate_iteration(looping, &parameters, start);
         self.loop_memory.depth -= 1;
         (self.loop_memory.route, self.loop_memory.visits) = (outer_route, outer_visits);
         let error = std::mem::replace(&mut self.frame.trial, outer_trial).flatten();
@@ -161,13 +161,18 @@ impl Evaluator<'_> {
         carried.iter().map(receive).collect()
     }
 
-    /// How a trip ends, and whether another follows.
-    fn evaluate_trip(&mut self, looping: &Loop, parameters: &[ir::Value], start: &Mark) -> Result<(Outcome, Value)> {
+    /// How an iteration ends, and whether another follows.
+    fn evaluate_iteration(
+        &mut self,
+        looping: &Loop,
+        parameters: &[ir::Value],
+        start: &Mark,
+    ) -> Result<(Outcome, Value)> {
         let result = match looping.header {
-            Header::For { looping: source, .. } => self.trip(source, &parameters[0].into(), looping.scope),
+            Header::For { looping: source, .. } => self.iteration(source, &parameters[0].into(), looping.scope),
             Header::While { body, .. } => self.block(body, false, looping.scope),
         };
-        let result = result.and_then(|_| Err(self.leave_trip(Jump::Continue)));
+        let result = result.and_then(|_| Err(self.leave_iteration(Jump::Continue)));
         let outcome = self.settle(start.open_branches, start.moment.time, result)?;
         let stays = match (outcome.may(Jump::Continue), outcome.may(Jump::Break) || outcome.may(Jump::Return)) {
             (true, true) => {
@@ -214,7 +219,7 @@ impl Evaluator<'_> {
                 // After an error, the clash may come from the statement that was skipped.
                 Err(_) if trial.error.is_some() || matches!(initial, Value::Conflict(_)) => {}
                 Err(clash) => {
-                    let paths = ["before the loop", "after a trip"];
+                    let paths = ["before the loop", "after an iteration"];
                     *initial = clash.into_conflict(&self.cx, &variable.name, paths, start.checkpoint.values);
                     (*widened, has_widened) = (Widened::Same, true);
                 }
@@ -254,7 +259,7 @@ impl Evaluator<'_> {
         )
     }
 
-    /// If a trip may return: the list of whether it does and what, and how that leaves the loop.
+    /// If an iteration may return: the list of whether it does and what, and how that leaves the loop.
     fn returning(&mut self, outcome: &Outcome, start: &Mark) -> Result<Option<(Widened, Value)>> {
         let Some(returned) = &outcome.returned else { return Ok(None) };
         let has_returned = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Return as i64))?;
@@ -262,7 +267,7 @@ impl Evaluator<'_> {
             Ok(widened) => (widened, returned.clone()),
             Err(clash) => (
                 Widened::Same,
-                clash.into_conflict(&self.cx, "", ["on one trip", "on another"], start.checkpoint.values),
+                clash.into_conflict(&self.cx, "", ["on one iteration", "on another"], start.checkpoint.values),
             ),
         };
         Ok(Some((

@@ -12,7 +12,7 @@ use crate::library::{Builtin, Builtins, Cause, Error, MODULES, Result, Value};
 use crate::source::{FileId, Span};
 use crate::syntax::{self, tree::Block, tree::Name};
 
-const DEEPEST_IMPORTS: usize = 200;
+const MAX_IMPORT_DEPTH: usize = 200;
 
 /// The user's files that have been parsed.
 #[derive(Default)]
@@ -75,8 +75,8 @@ impl Evaluator<'_> {
         if let Some(module) = self.files.modules.get(&file) {
             return Ok(module.clone());
         }
-        if self.files.running.len() > DEEPEST_IMPORTS {
-            let error = Error::new(span, format!("imports nest more than {DEEPEST_IMPORTS} deep here"));
+        if self.files.running.len() > MAX_IMPORT_DEPTH {
+            let error = Error::new(span, format!("imports nest more than {MAX_IMPORT_DEPTH} deep here"));
             return Err(error.help("merge some of the files").because(Cause::Limit));
         }
         let (start, effects) = (self.mark(), self.cx.effects);

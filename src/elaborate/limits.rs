@@ -7,15 +7,15 @@ use crate::heap::{self, Tally};
 use crate::library::{Cause, Error, Result};
 use crate::source::Span;
 
-const DEEPEST_EVALUATION: usize = 20_000;
-const DEEPEST_CALLS: usize = 2000;
+const MAX_EVALUATION_DEPTH: usize = 20_000;
+const MAX_CALL_DEPTH: usize = 2000;
 /// Of the branches and loops that are left for the run. A pass may look through all that one holds.
-const DEEPEST_BLOCKS: usize = 1000;
-const DEEPEST_REAL_LOOPS: usize = 64;
-const MOST_STEPS: i64 = 30_000_000;
+const MAX_BLOCK_DEPTH: usize = 1000;
+const MAX_LOOP_DEPTH: usize = 64;
+const MAX_STEPS: i64 = 30_000_000;
 /// Copying this much of a list or string takes about as long as a step.
 const BYTES_A_STEP: i64 = 512;
-const MOST_BYTES_HELD: i64 = 3 << 29;
+const MAX_BYTES_HELD: i64 = 3 << 29;
 
 const RECURSION: &str = "every call is inlined, so recursion must end on constants";
 
@@ -38,16 +38,16 @@ impl Evaluator<'_> {
     pub(super) fn step(&mut self, span: Span) -> Result<()> {
         self.meter.steps += 1;
         let (Meter { depth, steps, at_start }, now) = (&self.meter, heap::tally());
-        let error = if *depth > DEEPEST_EVALUATION {
-            self.too_deep("expressions and calls", DEEPEST_EVALUATION, span)
-        } else if self.cx.builder.depth() > DEEPEST_BLOCKS {
-            self.too_deep("branches and loops on run-time values", DEEPEST_BLOCKS, span)
-        } else if self.loop_memory.depth > DEEPEST_REAL_LOOPS {
-            self.too_deep("loops", DEEPEST_REAL_LOOPS, span)
-        } else if steps + (now.taken - at_start.taken) / BYTES_A_STEP > MOST_STEPS {
-            self.here(span).too_large(&format!("takes more than {MOST_STEPS} steps to compile"))
-        } else if now.held - at_start.held > MOST_BYTES_HELD {
-            self.here(span).too_large(&format!("takes more than {} MiB to compile", MOST_BYTES_HELD >> 20))
+        let error = if *depth > MAX_EVALUATION_DEPTH {
+            self.too_deep("expressions and calls", MAX_EVALUATION_DEPTH, span)
+        } else if self.cx.builder.depth() > MAX_BLOCK_DEPTH {
+            self.too_deep("branches and loops on run-time values", MAX_BLOCK_DEPTH, span)
+        } else if self.loop_memory.depth > MAX_LOOP_DEPTH {
+            self.too_deep("loops", MAX_LOOP_DEPTH, span)
+        } else if steps + (now.taken - at_start.taken) / BYTES_A_STEP > MAX_STEPS {
+            self.here(span).too_large(&format!("takes more than {MAX_STEPS} steps to compile"))
+        } else if now.held - at_start.held > MAX_BYTES_HELD {
+            self.here(span).too_large(&format!("takes more than {} MiB to compile", MAX_BYTES_HELD >> 20))
         } else if let Err(stop) = interrupt::check() {
             self.here(span).error(stop.message)
         } else {
@@ -58,16 +58,16 @@ impl Evaluator<'_> {
 
     fn too_deep(&mut self, what: &str, limit: usize, span: Span) -> Error {
         let error = self.here(span).error(format!("{what} nest more than {limit} deep here"));
-        let is_recursive = self.frame.calls > DEEPEST_REAL_LOOPS / 2;
+        let is_recursive = self.frame.calls > MAX_LOOP_DEPTH / 2;
         if is_recursive { error.note(RECURSION) } else { error }.help("write one loop in place of the nesting")
     }
 
     /// Fails if there is no room for another call from the current site.
     pub(super) fn check_calls(&self) -> Result<()> {
-        if self.frame.calls < DEEPEST_CALLS {
+        if self.frame.calls < MAX_CALL_DEPTH {
             return Ok(());
         }
-        let error = self.cx.error(format!("the recursion does not end: calls nest more than {DEEPEST_CALLS} deep"));
+        let error = self.cx.error(format!("the recursion does not end: calls nest more than {MAX_CALL_DEPTH} deep"));
         Err(error.note(RECURSION).help("write a `for` or `while` loop").because(Cause::Limit))
     }
 }

@@ -17,7 +17,7 @@ use crate::library::Value;
 use crate::source::Span;
 
 /// After this many in a row, a loop tries other guesses only if something new has widened.
-const MOST_FAILURES: usize = 3;
+const MAX_FAILURES: usize = 3;
 
 #[derive(Default)]
 pub struct Memory {
@@ -79,7 +79,7 @@ impl Memory {
     }
 
     pub fn keeps_failing(&self, key: u64) -> bool {
-        self.found.get(&key).is_some_and(|found| found.failures >= MOST_FAILURES && found.age == self.widenings.len())
+        self.found.get(&key).is_some_and(|found| found.failures >= MAX_FAILURES && found.age == self.widenings.len())
     }
 
     pub fn recall(&self, key: u64, scope: &Scope, with_guesses: bool) -> Vec<(Rc<Variable>, Widened)> {

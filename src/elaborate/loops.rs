@@ -13,8 +13,9 @@ use crate::library::{Cause, Error, Home, Result, Sequence, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Comprehension, Expr, ExprKind, Pattern};
 
-const MOST_UNROLLED_TRIPS: i64 = 4096;
-const WHAT_IS_UNROLLED: &str = "only a `for` over a list, or over a constant `range` of up to 4,096 trips, is unrolled";
+const MAX_UNROLLED_ITERATIONS: i64 = 4096;
+const WHAT_IS_UNROLLED: &str =
+    "only a `for` over a list, or over a constant `range` of up to 4,096 iterations, is unrolled";
 
 /// A `for` whose sequence has been evaluated.
 pub struct For<'a> {
@@ -43,16 +44,16 @@ impl Evaluator<'_> {
         if !sequence.has_progress() {
             return work(self);
         }
-        let trips = self.here(span).length(sequence)?;
-        let trips = self.cx.int(&trips);
-        self.cx.show_progress(Progress::Start, &[trips]);
+        let iterations = self.here(span).length(sequence)?;
+        let iterations = self.cx.int(&iterations);
+        self.cx.show_progress(Progress::Start, &[iterations]);
         self.frame.bars += 1;
         let result = work(self);
         self.frame.bars -= 1;
         result.inspect(|_| self.here(span).show_progress(Progress::End, &[]))
     }
 
-    /// The item with which a trip starts.
+    /// The item with which an iteration starts.
     fn next_item(&mut self, sequence: &Sequence, position: &Size, span: Span) -> Result<Value> {
         let cx = self.at(span, "for");
         if sequence.has_progress() {
@@ -64,15 +65,15 @@ impl Evaluator<'_> {
 
     pub(super) fn for_loop(&mut self, looping: &For, span: Span, scope: &Rc<Scope>) -> Evaluated {
         self.in_loop(looping.body.span, |this| {
-            let trips = this.at(looping.sequence_span, "for").length(&looping.sequence)?;
+            let iterations = this.at(looping.sequence_span, "for").length(&looping.sequence)?;
             if looping.sequence.has_list() {
                 return this.unroll(looping, scope);
             }
-            let constant_trips = trips.as_constant().filter(|_| looping.sequence.has_range());
-            let can_unroll = constant_trips.is_some_and(|trips| trips <= MOST_UNROLLED_TRIPS);
-            let (trips, start) = (this.cx.int(&trips), this.mark());
+            let constant_iterations = iterations.as_constant().filter(|_| looping.sequence.has_range());
+            let can_unroll = constant_iterations.is_some_and(|iterations| iterations <= MAX_UNROLLED_ITERATIONS);
+            let (iterations, start) = (this.cx.int(&iterations), this.mark());
             let first_inner = start.checkpoint.values;
-            let header = Header::For { looping, trips, can_unroll };
+            let header = Header::For { looping, iterations, can_unroll };
             let is_due_to_loop =
                 |error: &Error| matches!(error.cause, Cause::NeedsConstant(value) if value >= first_inner);
             match this.real_loop(&Loop { header, span: head(span, looping.body), scope }) {
@@ -117,18 +118,18 @@ impl Evaluator<'_> {
     }
 
     fn unroll(&mut self, looping: &For, scope: &Rc<Scope>) -> Evaluated {
-        let trips = self.here(looping.sequence_span).constant_length(&looping.sequence)?;
+        let iterations = self.here(looping.sequence_span).constant_length(&looping.sequence)?;
         let (start, mut series) = (self.mark(), self.start_series());
-        let result = (0..trips).try_fold(Value::None, |_, position| {
+        let result = (0..iterations).try_fold(Value::None, |_, position| {
             self.begin_step(&mut series, None)?;
-            let trip_start = self.mark();
-            let result = self.trip(looping, &position.into(), scope);
-            self.land(Jump::Continue, &trip_start, result)
+            let iteration_start = self.mark();
+            let result = self.iteration(looping, &position.into(), scope);
+            self.land(Jump::Continue, &iteration_start, result)
         });
         self.land(Jump::Break, &start, result)
     }
 
-    pub(super) fn trip(&mut self, looping: &For, position: &Size, scope: &Rc<Scope>) -> Evaluated {
+    pub(super) fn iteration(&mut self, looping: &For, position: &Size, scope: &Rc<Scope>) -> Evaluated {
         self.step(looping.sequence_span)?;
         let inner = scope.inner();
         let item = self.next_item(&looping.sequence, position, looping.sequence_span)?;

@@ -75,8 +75,8 @@ impl Evaluator<'_> {
                 (0..self.frame.bars).for_each(|_| self.cx.show_progress(Progress::End, &[]));
                 return Err(self.leave_function(value));
             }
-            StatementKind::Break => return Err(self.leave_trip(Jump::Break)),
-            StatementKind::Continue => return Err(self.leave_trip(Jump::Continue)),
+            StatementKind::Break => return Err(self.leave_iteration(Jump::Break)),
+            StatementKind::Continue => return Err(self.leave_iteration(Jump::Continue)),
             StatementKind::Assign { target, value } => {
                 let value = self.evaluate(value, scope)?;
                 self.assign(target, value, span, scope)?;

@@ -377,7 +377,7 @@ impl Clash {
         match &*self.sides {
             _ if self.is_of_structure() => {
                 "a list's length and a record's keys can change only in a `for` over a list or a constant `range` of \
-                 up to 4,096 trips; a tensor can grow with `cat`"
+                 up to 4,096 iterations; a tensor can grow with `cat`"
             }
             [Value::Tensor(a), Value::Tensor(b)] if a.rank() == b.rank() => "make the two sides agree with `.to(...)`",
             [Value::Tensor(_), number] | [number, Value::Tensor(_)] if number.is_number() => {

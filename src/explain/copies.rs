@@ -13,7 +13,7 @@ use crate::ir::{Instruction, NoChunks, NoPrefetch, Op, Remark, Value};
 use crate::readable::shortened;
 use crate::source::{Sources, Span};
 
-const MOST_NAMES: usize = 3;
+const MAX_NAMES: usize = 3;
 const NAME_WIDTH: usize = 40;
 
 /// By the result of each copy.
@@ -65,7 +65,7 @@ pub fn name_of(copy: &Instruction, names: &Names) -> String {
     shortened(names[&copy.results[0]], NAME_WIDTH)
 }
 
-/// Several sites may copy one tensor: one for a loop's first trip, say, and one that sends ahead.
+/// Several sites may copy one tensor: one for a loop's first iteration, say, and one that sends ahead.
 fn of_each_tensor(
     rehearsed @ Rehearsed { program, sites, .. }: &Rehearsed,
     names: &Names,
@@ -155,9 +155,9 @@ impl Copies {
 
     /// As in `` `x` and `y` ``.
     pub fn names(&self) -> String {
-        let mut names: Vec<String> = self.names.iter().take(MOST_NAMES).map(|name| format!("`{name}`")).collect();
-        if self.names.len() > MOST_NAMES {
-            names[MOST_NAMES - 1] = format!("{} more", self.names.len() + 1 - MOST_NAMES);
+        let mut names: Vec<String> = self.names.iter().take(MAX_NAMES).map(|name| format!("`{name}`")).collect();
+        if self.names.len() > MAX_NAMES {
+            names[MAX_NAMES - 1] = format!("{} more", self.names.len() + 1 - MAX_NAMES);
         }
         match &names[..] {
             [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),

@@ -14,11 +14,11 @@ use crate::ir::{NoChunks, NoPrefetch, Op};
 use crate::readable::duration;
 use crate::source::{Sources, Span};
 
-const MOST_FINDINGS: usize = 5;
+const MAX_FINDINGS: usize = 5;
 /// Of the run's time, below which a cost is not worth a word.
-const LEAST_SHARE: f64 = 0.05;
+const MIN_SHARE: f64 = 0.05;
 /// Kernels are the program's real work, so only a line that has much of it stands out.
-const LEAST_SHARE_OF_KERNELS: f64 = 0.3;
+const MIN_SHARE_OF_KERNELS: f64 = 0.3;
 
 const SEND_LESS: &str = "send less: a smaller dtype, or only the part that is read; or make it on the GPU";
 const FETCH_LESS: &str = "reduce or slice it on the GPU first, so that less comes back";
@@ -41,7 +41,7 @@ pub fn costliest(rehearsed: &Rehearsed, copies: &[Copies], sources: &Sources) ->
     copies.iter().for_each(|copies| search.slow_copy(copies));
     search.slow_lines();
     search.findings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    search.findings.truncate(MOST_FINDINGS);
+    search.findings.truncate(MAX_FINDINGS);
     search.findings
 }
 
@@ -110,8 +110,8 @@ impl Search<'_> {
             sites.reached().filter(|(_, it)| it.instruction.op.is_loop()).map(|(_, it)| it.around).collect();
         for ((.., cause), (at, around, Tally { sums, certainty, .. })) in lines {
             // Such a wait keeps the host from running ahead, which costs more on a GPU that is faster than assumed.
-            let is_habit = sites.is_on_every_trip(around, sums.count) && !outer_loops.contains(&Some(around));
-            if sums.count > 1.0 && sums.seconds > 0.0 && (is_habit || self.share(sums.seconds) >= LEAST_SHARE) {
+            let is_habit = sites.is_on_every_iteration(around, sums.count) && !outer_loops.contains(&Some(around));
+            if sums.count > 1.0 && sums.seconds > 0.0 && (is_habit || self.share(sums.seconds) >= MIN_SHARE) {
                 let how_often = sites.how_often(at, sums.count, certainty, sources);
                 let what =
                     format!("a wait inside a loop, {how_often}, {}: the GPU stands idle after each", purpose(cause));
@@ -121,7 +121,7 @@ impl Search<'_> {
     }
 
     fn slow_copy(&mut self, copies @ Copies { span, tally, to, hindrance, .. }: &Copies) {
-        if self.told.contains(&copies.sites[0]) || self.share(tally.sums.seconds) < LEAST_SHARE {
+        if self.told.contains(&copies.sites[0]) || self.share(tally.sums.seconds) < MIN_SHARE {
             return;
         }
         // The time of a small copy is that of issuing it, and nothing can be done about that.
@@ -167,7 +167,7 @@ impl Search<'_> {
         }
         for ((device, ..), (span, Sums { seconds, count, .. })) in lines {
             let (what, fix) = match device {
-                _ if self.share(seconds) < LEAST_SHARE_OF_KERNELS => continue,
+                _ if self.share(seconds) < MIN_SHARE_OF_KERNELS => continue,
                 DeviceId::Cpu if self.rehearsed.uses_gpu => {
                     ("this line's work runs on the CPU", "write `@cuda` to run it on the GPU")
                 }
@@ -191,7 +191,7 @@ fn fix_for_wait(cause: &str) -> &'static str {
         "print" => "print less often: add the values up in a tensor, and print that after the loop",
         "save" => "save less often, or after the loop",
         "item" => "keep the value as a tensor, without `item`, `int` or `float`, and read it after the loop",
-        "condition" => "choose with `where`, which stays on the GPU, or test only every so many trips",
+        "condition" => "choose with `where`, which stays on the GPU, or test only every so many iterations",
         _ => "run that work on the GPU too, or once after the loop; `where` keeps a size that `x[mask]` does not",
     }
 }

@@ -80,10 +80,10 @@ impl Explanation<'_> {
             let bars = bars.iter().filter(|bar| bar.lane == *lane).map(|bar| self.bar(bar, end, &rehearsed));
             format!("<div class=\"lane\">\n{}</div>\n", bars.collect::<String>())
         };
-        let cuts = rehearsed.picture.cuts.iter().map(|&(time, site, trips)| {
-            let (trips, span) = (trips.map_or(String::new(), |trips| count(trips) + " "), rehearsed.sites[site].span());
+        let cuts = rehearsed.picture.cuts.iter().map(|&(time, site, iterations)| {
+            let (iterations, span) = (iterations.map_or(String::new(), |iterations| count(iterations) + " "), rehearsed.sites[site].span());
             let (link, left, line) = (self.link(span), percent(time, end), self.sources.line(span));
-            format!("<a class=\"cut\" {link} style=\"left:{left}\" title=\"line {line}: {trips}more trips\">⋯</a>\n")
+            format!("<a class=\"cut\" {link} style=\"left:{left}\" title=\"line {line}: {iterations}more iterations\">⋯</a>\n")
         });
         let ticks = (0..TICKS).map(|tick| format!("<span>{}</span>", duration(end * tick as f64 / TICKS as f64)));
         let (names, lanes): (String, String) = (lanes.iter().map(name).collect(), lanes.iter().map(lane).collect());
@@ -91,7 +91,7 @@ impl Explanation<'_> {
         let rest = if rehearsed.picture.is_full() { " Only the start of the program fits in it." } else { "" };
         format!(
             r#"<h2>Estimated schedule</h2>
-<p>Loops show their first trips, and ⋯ marks where the others are left out.{rest} Point at a bar to read it, or click for its line.</p>
+<p>Loops show their first iterations, and ⋯ marks where the others are left out.{rest} Point at a bar to read it, or click for its line.</p>
 <figure>
 <span class="key kernel">kernel</span> <span class="key copy">copy</span> <span class="key wait">wait</span>
 <span class="key issue">the host launches or stages</span>

@@ -12,7 +12,7 @@ pub const LAUNCH: f64 = 4e-6;
 /// From the end of a GPU's job until the host that waits for it goes on.
 pub const WAKING: f64 = 10e-6;
 /// Of a loop that only the run can count.
-pub const TRIPS: u64 = 100;
+pub const ITERATIONS: u64 = 100;
 
 struct Speeds {
     bytes: f64,

@@ -14,7 +14,7 @@ pub type Lane = (DeviceId, Stream);
 pub const HOST: Lane = (DeviceId::Cpu, Stream::Compute);
 
 /// A picture with more is of no use to anybody.
-const MOST_BARS: usize = 5000;
+const MAX_BARS: usize = 5000;
 
 /// A moment in a lane.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -34,7 +34,7 @@ pub struct Bar {
 #[derive(Default)]
 pub struct Picture {
     pub bars: Vec<Bar>,
-    /// Where trips were left out: when, of which loop, and how many if that is known.
+    /// Where iterations were left out: when, of which loop, and how many if that is known.
     pub cuts: Vec<(f64, usize, Option<u64>)>,
 }
 
@@ -48,7 +48,7 @@ pub struct Schedule {
 
 impl Picture {
     pub fn is_full(&self) -> bool {
-        self.bars.len() >= MOST_BARS
+        self.bars.len() >= MAX_BARS
     }
 }
 
@@ -66,14 +66,17 @@ impl Schedule {
         self.ends.values().map(|end| end.time).fold(0.0, f64::max)
     }
 
-    /// Stands for trips that are not rehearsed.
+    /// Stands for iterations that are not rehearsed.
     pub fn delay(&mut self, seconds: f64) {
         self.ends.values_mut().for_each(|end| end.time += seconds);
     }
 
-    pub fn cut(&mut self, site: usize, trips: Option<u64>) {
+    pub fn cut(&mut self, site: usize, iterations: Option<u64>) {
         let time = self.end_of(HOST).time;
-        self.picture.iter_mut().filter(|picture| !picture.is_full()).for_each(|it| it.cuts.push((time, site, trips)));
+        self.picture
+            .iter_mut()
+            .filter(|picture| !picture.is_full())
+            .for_each(|it| it.cuts.push((time, site, iterations)));
     }
 
     /// Gives how long the device stood idle before it.

@@ -37,7 +37,7 @@ pub struct Tally {
 
 #[derive(Clone, Copy, Default)]
 pub struct Sums {
-    /// For a loop, of its trips.
+    /// For a loop, of its iterations.
     pub count: f64,
     pub bytes: f64,
     /// For a wait, how long the GPU stands idle after it.
@@ -54,7 +54,7 @@ pub enum Certainty {
     About,
     /// A condition on a tensor's elements decides.
     AtMost,
-    /// Only the run can tell how many trips a loop around it has.
+    /// Only the run can tell how many iterations a loop around it has.
     Open,
 }
 
@@ -132,15 +132,16 @@ impl<'a> Sites<'a> {
         match (certainty, self[at].around) {
             (Certainty::Exact, _) => number,
             (Certainty::Open, Some(around)) => {
-                let trips = if self.is_on_every_trip(around, times) { "every trip" } else { "some trips" };
-                format!("on {trips} of the loop on line {}", sources.line(self[around].span()))
+                let iterations =
+                    if self.is_on_every_iteration(around, times) { "every iteration" } else { "some iterations" };
+                format!("on {iterations} of the loop on line {}", sources.line(self[around].span()))
             }
             (Certainty::About | Certainty::Open, _) => format!("about {number}"),
             (Certainty::AtMost, _) => format!("at most {number}"),
         }
     }
 
-    pub fn is_on_every_trip(&self, looping: usize, times: f64) -> bool {
+    pub fn is_on_every_iteration(&self, looping: usize, times: f64) -> bool {
         times >= 0.9 * self[looping].tally.sums.count
     }
 
@@ -151,10 +152,10 @@ impl<'a> Sites<'a> {
     /// What the estimates had to guess or leave out.
     pub fn doubts(&self) -> Vec<String> {
         let has_open_loop = self.reached().any(|(_, site)| site.tally.certainty == Certainty::Open);
-        let trips =
-            has_open_loop.then(|| format!("A loop that only the run can count is given {} trips.", rates::TRIPS));
+        let iterations = has_open_loop
+            .then(|| format!("A loop that only the run can count is given {} iterations.", rates::ITERATIONS));
         let sizes = self.has_unknown_size().then(|| "Tensors whose size depends on data are left out.".to_owned());
-        trips.into_iter().chain(sizes).collect()
+        iterations.into_iter().chain(sizes).collect()
     }
 }
 

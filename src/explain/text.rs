@@ -7,12 +7,12 @@ use super::{Explanation, Line};
 use crate::readable::printable;
 
 /// However wide the terminal is.
-const WIDEST: usize = 120;
+const MAX_WIDTH: usize = 120;
 const BOLD: u8 = 1;
 
 impl Explanation<'_> {
     pub fn text(&self, is_coloured: bool, terminal_width: Option<usize>) -> String {
-        let width = terminal_width.map_or(WIDEST, |width| width.min(WIDEST));
+        let width = terminal_width.map_or(MAX_WIDTH, |width| width.min(MAX_WIDTH));
         let filled = |first: &str, later: &str, sentence: &str| filled(first, later, sentence, width);
         let paint = |code: u8, text: &str| if is_coloured { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() };
         let mut text = String::new();

@@ -33,7 +33,7 @@ pub use view::{Coordinate, Window};
 use crate::source::Span;
 
 /// Before the passes. With more, they would need over 4 GiB.
-pub const MOST_VALUES: usize = 2_000_000;
+pub const MAX_VALUES: usize = 2_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);

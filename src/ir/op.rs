@@ -53,18 +53,19 @@ pub enum Op {
     /// `tensor -> tensor` with another placement. A chunk's download is `chunk, whole, offset: int -> whole`, which
     /// fills a tensor that nothing else holds, from that byte on.
     Copy,
-    /// `CPU tensor -> GPU tensor`: a copy that the program did not ask to keep there. It may be made again for each use.
+    /// `CPU tensor -> GPU tensor`: a copy that the program did not ask to keep there. It may be made again for each
+    /// use.
     Borrow,
     /// `CPU tensor -> CPU tensor` in page-locked memory. It costs nothing if the operand is there already.
     Pin,
-    /// `value, stand-in -> value`, whose gradient passes to the stand-in, or with none stops. It exists only inside
+    /// `value, surrogate -> value`, whose gradient passes to the surrogate, or with none stops. It exists only inside
     /// `grad`, and no pass sees one.
     Surrogate,
 
     /// `bool -> results`, with two blocks that have no parameters and yield the results.
     If,
-    /// `trips: int, carried... -> carried...`. Its block takes the trip's number and the carried values, and yields
-    /// whether to go on, a bool, and their next values.
+    /// `iterations: int, carried... -> carried...`. Its block takes the iteration's number and the carried values, and
+    /// yields whether to go on, a bool, and their next values.
     For,
     /// `bool, carried... -> carried...`. While the bool holds, its block takes the carried values, and yields the bool
     /// and their next values.
@@ -92,15 +93,15 @@ pub enum Op {
 
     /// `-> shelf`, empty at first.
     Shelf,
-    /// `shelf, keys: numbers... -> tensor`: what is on the shelf if it was put there with these keys, or else the upload
-    /// that its block yields. Later kernels wait for either. It is left on the shelf if it is wanted again, which is
-    /// expected after so many fetches.
+    /// `shelf, keys: numbers... -> tensor`: what is on the shelf if it was put there with these keys, or else the
+    /// upload that its block yields. Later kernels wait for either. It is left on the shelf if it is wanted again,
+    /// which is expected after so many fetches.
     Fetch { again_in: Option<u64> },
     /// `shelf ->`: its block yields an upload and keys, which are put on the shelf. If the block fails, nothing is.
     SendAhead,
 
-    /// `tensor -> tensor`: queues a copy on the upload stream of the GPU that it goes to, or else on the download stream
-    /// of the one that it comes from. On the host it passes through pinned staging, a piece at a time.
+    /// `tensor -> tensor`: queues a copy on the upload stream of the GPU that it goes to, or else on the download
+    /// stream of the one that it comes from. On the host it passes through pinned staging, a piece at a time.
     CopyAsync,
     /// `-> event` that happens when the work now on this stream has run.
     Record(DeviceId, Stream),

@@ -8,7 +8,7 @@ pub struct Remark {
     pub chunks: Option<u64>,
     /// It is large, but goes whole before its first use.
     pub no_chunks: Option<NoChunks>,
-    /// The host waits in its loop, and it cannot be sent a trip ahead.
+    /// The host waits in its loop, and it cannot be sent an iteration ahead.
     pub no_prefetch: Option<NoPrefetch>,
 }
 
@@ -38,7 +38,7 @@ impl fmt::Display for NoPrefetch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::SourceChanges => "the loop itself makes or changes the data",
-            Self::UnknownChoice => "which data the next trip needs is not known until this one ends",
+            Self::UnknownChoice => "which data the next iteration needs is not known until this one ends",
             Self::SharedWork => "the CPU's own work needs the same data, which is costly to make twice",
         })
     }

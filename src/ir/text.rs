@@ -1,7 +1,7 @@
 //! The text form, which is for people: `tl ir` prints it, and golden files hold it. Nothing parses it.
 //!
 //! ```text
-//! %x.3 = for %1 trips, carrying %x.2 : f32[8] @cpu {    # line 2
+//! %x.3 = for %1 iterations, carrying %x.2 : f32[8] @cpu {    # line 2
 //!   given %i.4 : int, %x.5 : f32[8] @cpu
 //!     %x.6 = mul %x.5, %0 : f32[8] @cpu                 # line 3
 //!     yield %2, %x.6
@@ -124,7 +124,7 @@ impl Printer<'_> {
             Op::Pin => format!("pin {all}"),
             Op::Surrogate => format!("surrogate {all}"),
             Op::If => format!("if {all}"),
-            Op::For => format!("for {} trips{}", operands[0], carrying()),
+            Op::For => format!("for {} iterations{}", operands[0], carrying()),
             Op::While => format!("while {}{}", operands[0], carrying()),
             Op::Timed => format!("timed {all} times"),
             Op::Yield => format!("yield {all}"),

@@ -6,7 +6,7 @@ use crate::source::Span;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// More calls than this would bury the error itself.
-const MOST_CALLS_SHOWN: usize = 6;
+const MAX_CALLS_SHOWN: usize = 6;
 
 #[derive(Debug)]
 pub struct Error {
@@ -71,7 +71,7 @@ impl Error {
     /// Adds a link to the chain of calls and imports.
     pub fn came_through(mut self, call: Span, label: &str) -> Self {
         let is_shown = self.calls.contains(&call) || self.diagnostic.span() == Some(call);
-        if is_shown || self.calls.len() == MOST_CALLS_SHOWN {
+        if is_shown || self.calls.len() == MAX_CALLS_SHOWN {
             return self;
         }
         self.calls.push(call);

@@ -46,15 +46,15 @@ fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3
     Ok(Value::list(vec![result, with_leaves(&gradients.collect::<Vec<_>>())]))
 }
 
-/// `value`, whose gradient passes to what `stand_in()` gives: a tensor of the same type, or `none` to stop it.
-/// Outside of `grad`, `stand_in` is not called.
-fn differentiate_as(caller: &mut dyn Caller, [value, stand_in]: &[Value; 2]) -> Result<Value> {
+/// `value`, whose gradient passes to what `surrogate()` gives: a tensor of the same type, or `none` to stop it.
+/// Outside of `grad`, `surrogate` is not called.
+fn differentiate_as(caller: &mut dyn Caller, [value, surrogate]: &[Value; 2]) -> Result<Value> {
     let is_needed = |tensor: &&Tensor| tensor.dtype.is_float() && caller.context().open_gradients > 0;
     let Some(tensor) = value.as_tensor().filter(is_needed) else { return Ok(value.clone()) };
-    let stand_in = caller.call(stand_in, Vec::new())?;
+    let surrogate = caller.call(surrogate, Vec::new())?;
     let cx = caller.context();
     let both = cx.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
-    cx.push(Op::Surrogate, [tensor.id].into_iter().chain(stand_in.id()).collect(), vec![both.id]);
+    cx.push(Op::Surrogate, [tensor.id].into_iter().chain(surrogate.id()).collect(), vec![both.id]);
     Ok(Value::Tensor(both))
 }
 
@@ -141,7 +141,7 @@ impl Context {
             ObstacleKind::While => ("a `while`".to_owned(), "write `for _ in range(limit)` with a `break`"),
             ObstacleKind::ChangingSize(value) => (
                 format!("a loop in which {} changes size", name(value)),
-                "make it at its full size before the loop, and assign to a part on each trip",
+                "make it at its full size before the loop, and assign to a part on each iteration",
             ),
             ObstacleKind::ChangingString(value) => (
                 format!("a loop that changes the string {}", name(value)),

@@ -1,16 +1,16 @@
 //! The largest lists, records, strings and shapes, and the errors for passing them.
 
-use tl_runtime::value::{MOST_ITEMS, check_text_length};
+use tl_runtime::value::{MAX_ITEMS, check_text_length};
 
 use super::{Cause, Context, Error, Result, Value};
-use crate::ir::{MOST_VALUES, Size};
+use crate::ir::{MAX_VALUES, Size};
 
-const DEEPEST_ITEMS: usize = 1000;
-const MOST_DIMENSIONS: usize = 32;
+const MAX_ITEM_DEPTH: usize = 1000;
+const MAX_DIMENSIONS: usize = 32;
 /// With more, a tensor's bytes could not be counted in 64 bits.
-const MOST_ELEMENTS: i64 = i64::MAX / 8;
+const MAX_ELEMENTS: i64 = i64::MAX / 8;
 /// In the polynomial that counts a tensor's elements.
-const MOST_TERMS: usize = 1024;
+const MAX_TERMS: usize = 1024;
 
 /// What a walk over a value meets.
 #[derive(Clone, Copy)]
@@ -37,18 +37,18 @@ impl Context {
     /// `value`, unless it is a list or record that is too large to work with.
     pub fn within_limits(&self, value: Value) -> Result<Value> {
         let Bulk { values, depth } = value.bulk();
-        if depth > DEEPEST_ITEMS {
-            let error = self.error(format!("lists and records nest more than {DEEPEST_ITEMS} deep here"));
+        if depth > MAX_ITEM_DEPTH {
+            let error = self.error(format!("lists and records nest more than {MAX_ITEM_DEPTH} deep here"));
             return Err(error.help("`xs + [x]` makes a list longer, and not deeper").because(Cause::Limit));
         }
         self.check_item_count(values - 1).map(|()| value)
     }
 
     pub(super) fn check_item_count(&self, count: usize) -> Result<()> {
-        if count <= MOST_ITEMS {
+        if count <= MAX_ITEMS {
             return Ok(());
         }
-        let error = self.error(format!("a list or record holds at most {MOST_ITEMS} items"));
+        let error = self.error(format!("a list or record holds at most {MAX_ITEMS} items"));
         Err(error.help("keep this much data in a tensor").because(Cause::Limit))
     }
 
@@ -57,11 +57,11 @@ impl Context {
     }
 
     pub(super) fn check_shape(&self, shape: &[Size]) -> Result<()> {
-        if shape.len() > MOST_DIMENSIONS {
-            return Err(self.error(format!("a tensor has at most {MOST_DIMENSIONS} dimensions, not {}", shape.len())));
+        if shape.len() > MAX_DIMENSIONS {
+            return Err(self.error(format!("a tensor has at most {MAX_DIMENSIONS} dimensions, not {}", shape.len())));
         }
         let mut sums = shape.iter().filter(|size| size.terms().nth(1).is_some());
-        let times = |count: Size, size| Some(&count * size).filter(|count| count.terms().count() <= MOST_TERMS);
+        let times = |count: Size, size| Some(&count * size).filter(|count| count.terms().count() <= MAX_TERMS);
         if sums.next().is_some_and(|first| sums.try_fold(first.clone(), times).is_none()) {
             let error = self.error("this shape has too many sizes that are different sums of run-time ints");
             return Err(error.help("merge some dimensions, or give them constant sizes").because(Cause::Limit));
@@ -69,7 +69,7 @@ impl Context {
         let mut constants = shape.iter().filter(|size| size.symbols().next().is_none());
         let count = constants.try_fold(1_i64, |count, size| count.checked_mul(size.as_constant()?.max(1)));
         match count {
-            Some(..=MOST_ELEMENTS) => Ok(()),
+            Some(..=MAX_ELEMENTS) => Ok(()),
             _ => Err(self.error(format!("a tensor of shape {} is too large to exist", self.shape_text(shape)))),
         }
     }
@@ -81,10 +81,10 @@ impl Context {
     }
 
     pub fn check_value_count(&self) -> Result<()> {
-        if self.builder.values.len() > MOST_VALUES { Err(self.too_many_values()) } else { Ok(()) }
+        if self.builder.values.len() > MAX_VALUES { Err(self.too_many_values()) } else { Ok(()) }
     }
 
     pub(super) fn too_many_values(&self) -> Error {
-        self.too_large(&format!("has more than {MOST_VALUES} values"))
+        self.too_large(&format!("has more than {MAX_VALUES} values"))
     }
 }

@@ -11,8 +11,8 @@ use super::{Context, Result, Tensor, Value};
 use crate::ir::{Op, Size, Type};
 
 /// A normal form that outgrows these becomes a symbol of its own, so that repeated products stay cheap.
-const MOST_TERMS: usize = 12;
-const HIGHEST_DEGREE: usize = 6;
+const MAX_TERMS: usize = 12;
+const MAX_DEGREE: usize = 6;
 
 impl Context {
     /// The result of a host operation that gives one number or string.
@@ -126,8 +126,6 @@ fn divides_by_zero(op: &HostOp, operands: &[HostValue]) -> bool {
 }
 
 fn is_small(size: &Size) -> bool {
-    size.terms().count() <= MOST_TERMS
-        && size
-            .terms()
-            .all(|(factors, coefficient)| factors.len() <= HIGHEST_DEGREE && i64::try_from(coefficient).is_ok())
+    size.terms().count() <= MAX_TERMS
+        && size.terms().all(|(factors, coefficient)| factors.len() <= MAX_DEGREE && i64::try_from(coefficient).is_ok())
 }

@@ -1,7 +1,7 @@
 //! Values as text: for `print` and f-strings when the program runs, and for errors now.
 
 use tl_runtime::host::HostOp;
-use tl_runtime::value::{FormatSpec, Kind, LONGEST_TEXT};
+use tl_runtime::value::{FormatSpec, Kind, MAX_STRING_BYTES};
 
 use super::builtins::{Intrinsic, intrinsics};
 use super::{Context, Result, Tensor, Value};
@@ -9,7 +9,7 @@ use crate::ir::{self, Op, Size};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![print, assert];
 
-const MOST_KEYS_SHOWN: usize = 12;
+const MAX_KEYS_SHOWN: usize = 12;
 
 /// A part of a text.
 pub(super) enum Piece {
@@ -137,7 +137,7 @@ impl Context {
 fn write(pieces: &mut Vec<Piece>, text: &str) {
     match pieces.last_mut() {
         // It will be refused.
-        Some(Piece::Text(last)) if last.len() > LONGEST_TEXT => {}
+        Some(Piece::Text(last)) if last.len() > MAX_STRING_BYTES => {}
         Some(Piece::Text(last)) => last.push_str(text),
         _ if text.is_empty() => {}
         _ => pieces.push(Piece::Text(text.to_owned())),
@@ -146,8 +146,8 @@ fn write(pieces: &mut Vec<Piece>, text: &str) {
 
 /// The first few names, between commas.
 pub(super) fn listed<S: AsRef<str>>(names: impl ExactSizeIterator<Item = S>) -> String {
-    let rest = if names.len() > MOST_KEYS_SHOWN { ", ..." } else { "" };
-    let shown: Vec<String> = names.take(MOST_KEYS_SHOWN).map(|name| name.as_ref().to_owned()).collect();
+    let rest = if names.len() > MAX_KEYS_SHOWN { ", ..." } else { "" };
+    let shown: Vec<String> = names.take(MAX_KEYS_SHOWN).map(|name| name.as_ref().to_owned()).collect();
     shown.join(", ") + rest
 }
 

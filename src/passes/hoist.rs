@@ -1,18 +1,18 @@
-//! Moves copies and costly work that are the same on every trip out of loops.
+//! Moves copies and costly work that are the same on every iteration out of loops.
 //!
 //! Before:
 //! ```text
-//! for %n trips {
+//! for %n iterations {
 //!     %1 = borrow %w : f32[8] @cuda(0)
 //!     ...
 //! ```
 //! After:
 //! ```text
 //! %1 = borrow %w : f32[8] @cuda(0)
-//! for %n trips {
+//! for %n iterations {
 //!     ...
 //! ```
-//! A loop may have no trips, so only what cannot fail moves. Views and elementwise work move only for the sake of
+//! A loop may have no iterations, so only what cannot fail moves. Views and elementwise work move only for the sake of
 //! something costly: left inside, they fuse and take no memory.
 
 use std::collections::HashSet;
@@ -76,14 +76,14 @@ impl Hoister<'_> {
         op.effect() == Effect::Pure && (!op.is_primitive() || needs_no_check())
     }
 
-    fn choose(&mut self, block: &Block, runs_every_trip: bool) {
+    fn choose(&mut self, block: &Block, runs_every_iteration: bool) {
         for instruction in block.instructions.iter().rev() {
             branches(instruction).iter().for_each(|branch| self.choose(branch, false));
             let &[result] = &instruction.results[..] else { continue };
             let gains = match instruction.op {
-                Op::Copy | Op::Borrow => runs_every_trip || self.values.tensor(result).placement != Placement::CPU,
-                Op::Host(_) | Op::Reduce(..) | Op::Contract | Op::Attention { .. } => runs_every_trip,
-                Op::Scan(..) | Op::Sort { .. } => runs_every_trip,
+                Op::Copy | Op::Borrow => runs_every_iteration || self.values.tensor(result).placement != Placement::CPU,
+                Op::Host(_) | Op::Reduce(..) | Op::Contract | Op::Attention { .. } => runs_every_iteration,
+                Op::Scan(..) | Op::Sort { .. } => runs_every_iteration,
                 _ => false,
             };
             if !self.varying.contains(&result) && (gains || self.leaving.contains(&result)) {
@@ -98,7 +98,7 @@ impl Hoister<'_> {
                 instruction.blocks.iter_mut().for_each(|branch| self.extract(branch, before_loop));
             }
             let leaves = instruction.results.iter().any(|result| self.leaving.contains(result));
-            // The program placed it there for one trip, and there may be no room for it during all of them.
+            // The program placed it there for one iteration, and there may be no room for it during all of them.
             if leaves && instruction.is_upload(self.values) {
                 instruction.op = Op::Borrow;
             }

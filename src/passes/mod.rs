@@ -46,7 +46,7 @@ pub const PIPELINE: &[Pass] = &[
     // These come after fusion, which decides what exists in memory, and when.
     parts::PASS,
     prefetch::PASS,
-    // After prefetching: an upload that is a whole trip ahead overlaps already.
+    // After prefetching: an upload that is a whole iteration ahead overlaps already.
     chunk::PASS,
     residency::PASS,
     transfers::PASS,

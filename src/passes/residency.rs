@@ -3,13 +3,13 @@
 //! Before:
 //! ```text
 //! %1 = borrow %w : f32[8] @cuda(0)
-//! for %n trips {
+//! for %n iterations {
 //!     %3 = launch k0(%1, %2)
 //! ```
 //! After:
 //! ```text
 //! %1 = shelf
-//! for %n trips {
+//! for %n iterations {
 //!     %5 = fetch %1, again in 1 {               # runs the first time, and whenever the shelf has been cleared
 //!         yield (copy %w)
 //!     }
@@ -102,9 +102,9 @@ impl Survey {
         let gap = |Uses { defined_in, places }: &Uses, this: usize| {
             let ((now, inside), next) = (places[this], places.get(this + 1).map(|(next, _)| *next));
             match inside.filter(|_| inside != *defined_in).map(|inside| &self.loops[inside]) {
-                Some(trip) if next.is_none_or(|next| next >= trip.end) => {
-                    let first = places[places.partition_point(|(place, _)| *place < trip.start)].0;
-                    Some(time[trip.end] - time[now] + time[first] - time[trip.start])
+                Some(iteration) if next.is_none_or(|next| next >= iteration.end) => {
+                    let first = places[places.partition_point(|(place, _)| *place < iteration.start)].0;
+                    Some(time[iteration.end] - time[now] + time[first] - time[iteration.start])
                 }
                 _ => next.map(|next| time[next] - time[now]),
             }

@@ -8,7 +8,7 @@ use crate::ir::{Block, Instruction, Op, Program, Value, Values};
 
 pub fn remove(program: &mut Program) {
     let mut liveness = Liveness { values: &program.values, live: vec![false; program.values.len()], has_grown: true };
-    // One backward walk is not enough for a value that matters only on a later trip.
+    // One backward walk is not enough for a value that matters only on a later iteration.
     while std::mem::take(&mut liveness.has_grown) {
         liveness.mark_block(&program.body);
     }

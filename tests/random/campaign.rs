@@ -11,7 +11,7 @@ use crate::shrink::shrink;
 use crate::trial::{Failure, Tally, Trial};
 
 /// One fault tends to fail many programs, and shrinking is slow.
-const MOST_FAILURES: usize = 5;
+const MAX_FAILURES: usize = 5;
 
 pub struct Campaign {
     /// Unless `TL_RANDOM_SEEDS` gives others.
@@ -40,7 +40,7 @@ impl Campaign {
             fs::write(&path, &program.source).unwrap();
             println!("{}\nshrunk to {}:\n{}", failure.details, path.display(), program.source);
             failed.push(seed);
-            if failed.len() == MOST_FAILURES {
+            if failed.len() == MAX_FAILURES {
                 break;
             }
         }

@@ -21,7 +21,7 @@ pub type Outcome = Result<String, String>;
 #[derive(Clone)]
 pub struct Settings {
     pub flags: String,
-    /// The simulator's variables. Without them, the interpreter stands in for the GPUs.
+    /// The simulator's variables. Without them, the interpreter emulates the GPUs.
     pub simulator: Option<Vec<(&'static str, String)>>,
 }
 

@@ -63,9 +63,9 @@ impl<Fails: FnMut(&Program) -> Option<Failure>> Shrinker<Fails> {
                 _ => last,
             };
             let [before, after] = [&lines[..first], &lines[end..]].map(<[&str]>::concat);
-            // Without its first line, which counts the trips, a `while` would not end.
-            let counts_trips = first > 0 && lines[first - 1].contains("while ");
-            end = if !lines[last].ends_with("{\n") && !counts_trips && self.accepts(format!("{before}{after}")) {
+            // Without its first line, which counts the iterations, a `while` would not end.
+            let counts_iterations = first > 0 && lines[first - 1].contains("while ");
+            end = if !lines[last].ends_with("{\n") && !counts_iterations && self.accepts(format!("{before}{after}")) {
                 first
             } else if first < last && self.accepts(format!("{before}{}{after}", outdented(&lines[first + 1..last]))) {
                 last - 1

@@ -69,7 +69,8 @@ fn explained_counts_are_those_of_the_run() {
         let [launches, syncs] =
             ["kernel", "wait"].map(|kind| notes(&text, kind).iter().map(|note| times(note)).sum::<Option<u64>>());
         let copies = notes(&text, "copy");
-        let is_sure = |note: &String| !["about", "at most", "trips", "every trip"].iter().any(|it| note.contains(it));
+        let is_sure =
+            |note: &String| !["about", "at most", "iterations", "every iteration"].iter().any(|it| note.contains(it));
         let copied = copies.iter().map(|note| bytes(note).filter(|_| is_sure(note))).sum::<Option<f64>>();
         let (Some(launches), Some(syncs), Some(copied), []) = (launches, syncs, copied, &case.marks("fails")[..])
         else {
@@ -111,7 +112,7 @@ fn endless_and_deep_loops_are_explained() {
     let (_, text) = in_shell(&deep, "tl explain main.tl --html page.html");
     assert!(notes(&text, "kernel")[1].contains("about 1,000,000,000,000,0"), "{text}");
     let (_, text) = in_shell("@cuda let x = ones(2)\nwhile true { x += 1; print(x) }\n", "tl explain main.tl");
-    assert!(notes(&text, "wait")[0].ends_with("on every trip of the loop on line 2"), "{text}");
+    assert!(notes(&text, "wait")[0].ends_with("on every iteration of the loop on line 2"), "{text}");
 }
 
 fn streaming_is_foreseen() {
@@ -137,7 +138,7 @@ fn a_page_has_its_lanes_and_keeps_text_as_text() {
     for lane in ["host", "cuda(0) upload", "cuda(0) compute", "cuda(0) download"] {
         assert!(page.contains(&format!("<div>{lane}</div>")), "{lane}");
     }
-    assert!(page.contains("&lt;script&gt;alert(1)&lt;/script&gt; &amp;amp;") && page.contains("1 more trips"));
+    assert!(page.contains("&lt;script&gt;alert(1)&lt;/script&gt; &amp;amp;") && page.contains("1 more iterations"));
     assert!(["<script", "<img", "<i>", "src=", "http:", "https:"].iter().all(|markup| !page.contains(markup)));
 }
 

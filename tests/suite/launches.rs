@@ -8,13 +8,13 @@ pub fn trials() -> Vec<Trial> {
     named_trials![gpt2_decodes_with_at_most_ten_launches_a_layer, an_optimizer_steps_with_one_launch_a_parameter]
 }
 
-/// What one more trip of a loop adds, where `trips` is the name of the program's argument that counts them.
-fn launches_per_trip(source: &str, trips: &str) -> u64 {
+/// What one more iteration of a loop adds, where `iterations` is the name of the program's argument that counts them.
+fn launches_per_iteration(source: &str, iterations: &str) -> u64 {
     let [fewer, more] = [12, 13].map(|count| {
         let scratch = Scratch::with_program(source);
         let mut command = tl(Backend::Cpu);
         command.current_dir(scratch.path()).args(["run", "main.tl", "--device", "cuda", "--report", "report.json"]);
-        outcome(command.arg(format!("{trips}={count}"))).printed();
+        outcome(command.arg(format!("{iterations}={count}"))).printed();
         let report = scratch.json("report.json");
         let on_gpu = report["kernels"].as_array().unwrap().iter().filter(|kernel| kernel["device"] == "cuda(0)");
         on_gpu.map(|kernel| kernel["launches"].as_u64().unwrap()).sum::<u64>()
@@ -25,7 +25,7 @@ fn launches_per_trip(source: &str, trips: &str) -> u64 {
 /// What comes before and after the layers counts too.
 fn gpt2_decodes_with_at_most_ten_launches_a_layer() {
     const LAYERS: u64 = 12;
-    let launches = launches_per_trip(&std::fs::read_to_string(root().join("examples/gpt2.tl")).unwrap(), "tokens");
+    let launches = launches_per_iteration(&std::fs::read_to_string(root().join("examples/gpt2.tl")).unwrap(), "tokens");
     assert!((LAYERS..=10 * LAYERS).contains(&launches), "a step takes {launches} launches");
 }
 
@@ -42,7 +42,7 @@ fn an_optimizer_steps_with_one_launch_a_parameter() {
             }}
             print(params)"
         );
-        let launches = launches_per_trip(&source, "steps");
+        let launches = launches_per_iteration(&source, "steps");
         assert!((1..=4).contains(&launches), "{optimizer} takes {launches} launches for 4 parameters");
     }
 }

@@ -7,7 +7,8 @@
 //! - `# schedules: 4` runs it in the simulator under that many random schedules too;
 //! - `# tiny: 1e-30` is the difference below which floats are equal, 2e-5 if not given.
 //!
-//! In the simulator, the report must also match the copies that the driver saw. A program that calls `save` runs in a scratch copy of its folder.
+//! In the simulator, the report must also match the copies that the driver saw. A program that calls `save` runs in a
+//! scratch copy of its folder.
 
 use libtest_mimic::Trial;
 use serde_json::Value;
@@ -56,7 +57,7 @@ fn run(case: &Case, backend: Backend, schedule: &str) {
     if report["gpus"][0].is_string() {
         assert_driver_agrees(&report, &serde_json::from_reader(counts.reopen().unwrap()).unwrap());
         if case.name().starts_with("programs/pla") && schedule == "latest" {
-            assert_stand_in_agrees(case, &report);
+            assert_emulation_agrees(case, &report);
         }
     }
 }
@@ -79,7 +80,7 @@ fn assert_driver_agrees(report: &Value, counts: &Value) {
 }
 
 /// The interpreter makes the same copies and waits as a GPU.
-fn assert_stand_in_agrees(case: &Case, on_gpu: &Value) {
+fn assert_emulation_agrees(case: &Case, on_gpu: &Value) {
     let (mut command, scratch) = (case.command(Backend::Simulator, "run"), case.scratch_folder());
     if let Some(folder) = &scratch {
         command.current_dir(folder);

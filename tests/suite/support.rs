@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
-    /// The interpreter stands in for every GPU.
+    /// The interpreter emulates every GPU.
     Cpu,
     /// Real NVRTC and the simulated driver, with `cuda` as the default device.
     Simulator,
@@ -88,7 +88,7 @@ pub fn tl(backend: Backend) -> Command {
     command
 }
 
-/// A line of bash in `scratch`, with `tl` on its path and the CPU standing in for every GPU.
+/// A line of bash in `scratch`, with `tl` on its path and the CPU emulating every GPU.
 pub fn shell(scratch: &Scratch, line: &str) -> Command {
     let (tl, mut bash) = (tl(Backend::Cpu), Command::new("bash"));
     let path =

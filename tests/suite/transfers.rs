@@ -66,18 +66,21 @@ impl Seen {
         uploads.map(|(at, upload)| earlier_kernels(at).filter(|kernel| !is_after(upload, kernel)).count()).collect()
     }
 
-    fn kernels_a_trip(&self, trips: usize) -> usize {
-        self.record.iter().filter(is_kernel).count() / trips
+    fn kernels_per_iteration(&self, iterations: usize) -> usize {
+        self.record.iter().filter(is_kernel).count() / iterations
     }
 }
 
 fn the_next_batch_travels_under_the_kernels_of_a_training_loop() {
     let seen = watch_case("plan/training_loop", &[], &[]);
-    let (free, a_trip) = (seen.kernels_to_run_under(), seen.kernels_a_trip(48));
+    let (free, an_iteration) = (seen.kernels_to_run_under(), seen.kernels_per_iteration(48));
     assert_eq!(free.len(), 2 * 48);
-    // An epoch's first trip follows a `print`.
+    // An epoch's first iteration follows a `print`.
     for epoch in free.chunks(2 * 16) {
-        assert!(epoch[2..].iter().all(|&kernels| kernels >= a_trip), "{a_trip} a trip, and {epoch:?}");
+        assert!(
+            epoch[2..].iter().all(|&kernels| kernels >= an_iteration),
+            "{an_iteration} an iteration, and {epoch:?}"
+        );
     }
     // Inside an epoch nothing comes back, and the host waits only for staging that an upload has left.
     let downloads: Vec<&Value> = seen.record.iter().filter(|entry| entry["kind"] == "download").collect();
@@ -92,9 +95,9 @@ fn the_next_batch_travels_under_the_kernels_of_a_training_loop() {
 
 fn the_next_batch_is_sent_before_the_host_waits() {
     let seen = watch_case("plan/sent_ahead_of_a_wait", &[], &[]);
-    let (free, a_trip) = (seen.kernels_to_run_under(), seen.kernels_a_trip(8));
+    let (free, an_iteration) = (seen.kernels_to_run_under(), seen.kernels_per_iteration(8));
     assert_eq!(free.len(), 2 * 8);
-    assert!(free[2..].iter().all(|&kernels| kernels + 1 >= a_trip), "{a_trip} a trip, and {free:?}");
+    assert!(free[2..].iter().all(|&kernels| kernels + 1 >= an_iteration), "{an_iteration} an iteration, and {free:?}");
 }
 
 fn without_overlap_every_copy_waits_for_the_kernels_before_it() {
@@ -113,7 +116,7 @@ fn gpus_without_peer_access_copy_through_the_host() {
         assert_eq!(staged.counts["peer"]["bytes"], 0);
         assert_eq!(staged.counts["host_to_device"]["bytes"], total("up_bytes", &staged.report) + bytes);
     }
-    // The interpreter stands in for the second.
+    // The interpreter emulates the second.
     let mut command = case("placement/two_gpus").command(Backend::Simulator, "run");
     let expected = std::fs::read_to_string(root().join("tests/programs/placement/two_gpus.out")).unwrap();
     let mixed = watch(command.env("CUDA_SIM_GPUS", "1").env("TL_GPU", "auto"), &expected);

@@ -205,7 +205,7 @@ impl Element for BF16 {
 impl F16 {
     const SIGN: u32 = 0x8000;
     const INFINITY: u32 = 0x7c00;
-    const LEAST_NORMAL: u32 = 0x0400;
+    const MIN_NORMAL: u32 = 0x0400;
     /// How many more bits of fraction an f32 has.
     const SHIFT: u32 = 13;
     /// The difference between the two exponents' biases, in an f32's exponent field.
@@ -222,7 +222,7 @@ impl Element for F16 {
         let (sign, size) = (u32::from(self.0) & Self::SIGN, u32::from(self.0) & !Self::SIGN);
         let subnormal = f32::from_bits(Self::SUBNORMAL_BASE.to_bits() + size) - Self::SUBNORMAL_BASE;
         let normal = (size << Self::SHIFT) + if size < Self::INFINITY { Self::REBIAS } else { 2 * Self::REBIAS };
-        f32::from_bits((sign << 16) | if size < Self::LEAST_NORMAL { subnormal.to_bits() } else { normal })
+        f32::from_bits((sign << 16) | if size < Self::MIN_NORMAL { subnormal.to_bits() } else { normal })
     }
 
     #[inline(always)]
@@ -230,8 +230,8 @@ impl Element for F16 {
         let (sign, size) = ((x.to_bits() >> 16) & Self::SIGN, x.abs().to_bits());
         let subnormal = (x.abs() + Self::SUBNORMAL_BASE).to_bits().wrapping_sub(Self::SUBNORMAL_BASE.to_bits());
         let normal = shift_to_nearest_even(size.wrapping_sub(Self::REBIAS), Self::SHIFT).min(Self::INFINITY);
-        let number = if size < (Self::LEAST_NORMAL << Self::SHIFT) + Self::REBIAS { subnormal } else { normal };
-        Self((sign | if x.is_nan() { Self::INFINITY | (Self::LEAST_NORMAL >> 1) } else { number }) as u16)
+        let number = if size < (Self::MIN_NORMAL << Self::SHIFT) + Self::REBIAS { subnormal } else { normal };
+        Self((sign | if x.is_nan() { Self::INFINITY | (Self::MIN_NORMAL >> 1) } else { number }) as u16)
     }
 }
 

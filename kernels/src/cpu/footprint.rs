@@ -5,7 +5,7 @@ use crate::{Affine, Dim, Kernel, Node, Scalar};
 /// About the size of a last cache. A larger launch has evicted the start of its outputs by the time that it ends.
 const CACHED_BYTES: usize = 32 << 20;
 /// A smaller buffer may well be in the cores' own caches.
-const LEAST_PREFETCHED_BYTES: usize = 2 << 20;
+const MIN_PREFETCHED_BYTES: usize = 2 << 20;
 
 /// One access for each buffer that the body loads or stores.
 pub struct Footprint {
@@ -59,7 +59,7 @@ impl Footprint {
     #[inline]
     pub fn traffic(&self, kernel: &Kernel, numbers: &[Scalar]) -> Traffic {
         let at_most = bytes_along(kernel.axes.iter(), self.bytes_per_point, numbers);
-        if at_most < LEAST_PREFETCHED_BYTES { Traffic::default() } else { self.measure(kernel, numbers) }
+        if at_most < MIN_PREFETCHED_BYTES { Traffic::default() } else { self.measure(kernel, numbers) }
     }
 
     fn measure(&self, kernel: &Kernel, numbers: &[Scalar]) -> Traffic {
@@ -71,7 +71,7 @@ impl Footprint {
             self.inputs.iter().chain(&self.outputs).map(reached).fold(0, usize::saturating_add) > CACHED_BYTES;
         let mut bytes_per_point = 0;
         let [inputs, outputs] = [&self.inputs[..], if streams { &[] } else { &self.outputs }].map(|accesses| {
-            accesses.iter().filter(|access| access.is_only && reached(access) >= LEAST_PREFETCHED_BYTES).fold(
+            accesses.iter().filter(|access| access.is_only && reached(access) >= MIN_PREFETCHED_BYTES).fold(
                 0,
                 |bits, access| {
                     bytes_per_point += access.element_bytes;

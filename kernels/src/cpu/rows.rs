@@ -13,19 +13,19 @@ use super::tiling::Tiling;
 use super::{Launch, Threads};
 
 /// How many kept values still fit in the second cache.
-const MOST_KEPT_POINTS: usize = 3 << 16;
+const MAX_KEPT_POINTS: usize = 3 << 16;
 /// Enough tasks for the threads of a large machine.
 const WANTED_TASKS: usize = 64;
-const LEAST_TILES_IN_A_PIECE: usize = 32;
+const MIN_TILES_IN_A_PIECE: usize = 32;
 
 pub fn run(launch: &Launch, threads: &Threads, outer: usize) {
     let rows = Rows::new(launch, outer);
-    let pieces = (WANTED_TASKS / rows.bands.tiles.max(1)).min(rows.row.tiles / LEAST_TILES_IN_A_PIECE);
+    let pieces = (WANTED_TASKS / rows.bands.tiles.max(1)).min(rows.row.tiles / MIN_TILES_IN_A_PIECE);
     let (keeping, recomputing) = (&launch.compiled.program, launch.compiled.recomputing.as_ref());
     if pieces > 1 {
         rows.run_in_pieces(threads, recomputing.unwrap_or(keeping), pieces);
     } else {
-        let is_too_long = rows.row.tiles.saturating_mul(keeping.kept * keeping.tile) > MOST_KEPT_POINTS;
+        let is_too_long = rows.row.tiles.saturating_mul(keeping.kept * keeping.tile) > MAX_KEPT_POINTS;
         rows.run_whole(threads, recomputing.filter(|_| is_too_long).unwrap_or(keeping));
     }
 }

@@ -11,8 +11,8 @@ use super::grid::{self, INSTRUCTION_CYCLES, cycles_per_point};
 use super::tile::{DEPTH, Lie, NO_AXIS, Paired, TILE, Tile};
 
 /// A pairwise reduction has to use a packed element this many times, and this share of its lanes.
-const LEAST_PAIRED_ROWS: usize = 4;
-const LEAST_PAIRED_SHARE: f32 = 0.3;
+const MIN_PAIRED_ROWS: usize = 4;
+const MIN_PAIRED_SHARE: f32 = 0.3;
 
 #[derive(Clone, Copy)]
 pub struct Tiling {
@@ -63,7 +63,7 @@ impl Tiling {
             |operand: usize, axis: usize| paired.operands[operand].at.strides[axis].resolve(launch.numbers) == 0;
         let share = |[rows, columns]: [usize; 2]| {
             let lanes = launch.extent(columns).next_multiple_of(paired.width).max(1);
-            if launch.extent(rows) < LEAST_PAIRED_ROWS { 0.0 } else { launch.extent(columns) as f32 / lanes as f32 }
+            if launch.extent(rows) < MIN_PAIRED_ROWS { 0.0 } else { launch.extent(columns) as f32 / lanes as f32 }
         };
         // Columns along the last axis are cheaper to store.
         let axes = if 1.5 * share([first, last]) >= share([last, first]) { [first, last] } else { [last, first] };
@@ -71,7 +71,7 @@ impl Tiling {
         let row = Tile { axes: [NO_AXIS, inner.start], size: [1, DEPTH] };
         let are_apart = stays(0, first) && stays(1, last) || stays(0, last) && stays(1, first);
         let tiling = Self { band: Tile { axes, size }, row, lie: Lie::Across, is_paired: true };
-        (are_apart && share(axes) >= LEAST_PAIRED_SHARE).then_some(tiling)
+        (are_apart && share(axes) >= MIN_PAIRED_SHARE).then_some(tiling)
     }
 
     /// A rough cost, for rows of this length, leaving out the arithmetic.

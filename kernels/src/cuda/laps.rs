@@ -11,8 +11,8 @@ use crate::{Dim, NodeId, Scalar};
 
 /// Laps never leave fewer threads than this: about 24 warps for each multiprocessor of a large GPU.
 const ENOUGH_THREADS: u64 = 96 << 10;
-const MOST_LAPS: u64 = 16;
-const MOST_COMMON: usize = 8;
+const MAX_LAPS: u64 = 16;
+const MAX_COMMON: usize = 8;
 
 pub struct Laps {
     /// With its extent. There is none if nothing is common.
@@ -31,14 +31,14 @@ impl Laps {
             let strides = packs.load_of(*node).map_or(&[][..], |load| &load.at.strides);
             strides.iter().any(|stride| *stride != Dim::ZERO) && strides[axis] == Dim::ZERO
         };
-        let common: Vec<_> = nodes.filter(is_common).take(MOST_COMMON).collect();
+        let common: Vec<_> = nodes.filter(is_common).take(MAX_COMMON).collect();
         Self { axis: (!common.is_empty()).then_some((axis, extent)), common }
     }
 
     /// For a run of `tasks` that would take `threads` in one lap: the length of a lap, and the tasks in it. A small run
     /// is spared the time to `find` the laps.
     pub fn split(numbers: &[Scalar], tasks: u64, threads: u64, find: impl FnOnce() -> Self) -> Split {
-        let laps = (threads / ENOUGH_THREADS).min(MOST_LAPS);
+        let laps = (threads / ENOUGH_THREADS).min(MAX_LAPS);
         let Some((_, extent)) = (laps > 1).then(find).and_then(|laps| laps.axis) else {
             return Split { parts: tasks, span: tasks, ..Split::NONE };
         };

@@ -7,11 +7,11 @@ use super::body::{element_type, write_store};
 use super::code::{Code, emit};
 use crate::{Affine, DType, Dim, Kernel, Load, Node, NodeId, Store};
 
-const WIDEST_ACCESS: usize = 16;
-const MOST_POINTS: usize = 8;
+const MAX_ACCESS_BYTES: usize = 16;
+const MAX_POINTS: usize = 8;
 /// Past these, packs would spill registers or take long to compile, and arithmetic is the limit anyway.
-const MOST_ACCESSES: usize = 24;
-const MOST_NODES: usize = 256;
+const MAX_ACCESSES: usize = 24;
+const MAX_NODES: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Packs<'a> {
@@ -42,11 +42,11 @@ impl<'a> Packs<'a> {
     pub fn along(kernel: &'a Kernel, axis: usize) -> Option<Self> {
         let packs = Self { kernel, axis, points: 1 };
         let widest = packs.accesses().map(|access| access.dtype.bytes()).max()?;
-        let packs = Self { points: (WIDEST_ACCESS / widest).min(MOST_POINTS) as u64, ..packs };
+        let packs = Self { points: (MAX_ACCESS_BYTES / widest).min(MAX_POINTS) as u64, ..packs };
         let may_be_packed = |Access { at, is_plain, .. }: Access<'_>| {
             is_plain && at.strides[axis] == Dim::Const(1) && packs.other_terms(at).all(|term| packs.may_divide(term))
         };
-        let is_small = kernel.body.len() <= MOST_NODES && packs.accesses().count() <= MOST_ACCESSES;
+        let is_small = kernel.body.len() <= MAX_NODES && packs.accesses().count() <= MAX_ACCESSES;
         (is_small && packs.accesses().all(may_be_packed)).then_some(packs)
     }
 

@@ -8,14 +8,14 @@ use tl_kernels::{DType, Dim, Routine, Scalar, ScalarType};
 use super::Gpu;
 use crate::device::{Address, Device, DeviceError, Launch, Memory, Stream};
 
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 /// A copy takes no more than this share of the GPU's free memory.
 const COPIES_IN_MEMORY: usize = 128;
 const TRIES: usize = 5;
 /// No further try starts after this.
 const PATIENCE_SECONDS: f64 = 0.2;
 /// The fewest random words that a kernel makes.
-const LEAST_WORK: usize = 1 << 10;
+const MIN_WORK: usize = 1 << 10;
 
 pub struct Measured {
     /// Of each copy.
@@ -57,8 +57,8 @@ struct Work {
 
 impl Bench {
     fn measure(&mut self) -> Result<Measured, DeviceError> {
-        let share = self.gpu.free_memory()?.map_or(MOST_BYTES, |free| free / COPIES_IN_MEMORY);
-        self.bytes = 1 << share.clamp(4 * LEAST_WORK, MOST_BYTES).ilog2();
+        let share = self.gpu.free_memory()?.map_or(MAX_BYTES, |free| free / COPIES_IN_MEMORY);
+        self.bytes = 1 << share.clamp(4 * MIN_WORK, MAX_BYTES).ilog2();
         // Not zeros, which would have no pages yet.
         self.pageable = vec![1; self.bytes];
         let pageable = self.pageable.as_mut_ptr() as Address;
@@ -90,7 +90,7 @@ impl Bench {
 
     /// How many words keep the GPU busy for at least `seconds`, and how long they take.
     fn work_for(&mut self, seconds: f64, work: Work) -> Result<(usize, f64), DeviceError> {
-        let mut words = LEAST_WORK;
+        let mut words = MIN_WORK;
         loop {
             let taken = self.seconds(|bench| bench.queue(work, words))?;
             if taken >= seconds {

@@ -7,7 +7,7 @@ use std::ptr;
 use tl_kernels::DType;
 use tl_kernels::cuda::{Gemm, Matrices};
 
-use super::driver::{CUstream, OLDEST_MAJOR};
+use super::driver::{CUstream, MIN_MAJOR};
 use super::library::{Resident, Version};
 use super::locate::{self, CUBLAS};
 use super::target::Target;
@@ -50,7 +50,7 @@ impl Cublas {
         for path in locate::loader_first(&CUBLAS) {
             let problem = match Self::open(&path) {
                 Ok(cublas) => match target.takes(cublas.version) {
-                    Ok(()) if cublas.version.major > OLDEST_MAJOR && target.is_before_turing() => {
+                    Ok(()) if cublas.version.major > MIN_MAJOR && target.is_before_turing() => {
                         format!("is cuBLAS {}, which is too new for {}", cublas.version, target.architecture)
                     }
                     Ok(()) => return Ok(cublas),

@@ -11,7 +11,7 @@ use super::target::Target;
 use crate::device::{Address, DeviceError};
 
 /// A piece of this size fills a GPU, and is still in a large one's L2 cache when its epilogue reads it.
-const MOST_PIECE_BYTES: usize = 32 << 20;
+const MAX_PIECE_BYTES: usize = 32 << 20;
 /// The share of a GPU's memory that a piece may take.
 const PIECES_IN_MEMORY: usize = 256;
 
@@ -33,7 +33,7 @@ pub struct Planned<'a> {
 
 impl Products {
     pub fn new(target: Target, gpu_bytes: usize) -> Self {
-        let room = MOST_PIECE_BYTES.min(gpu_bytes / PIECES_IN_MEMORY);
+        let room = MAX_PIECE_BYTES.min(gpu_bytes / PIECES_IN_MEMORY);
         Self { target, blas: OnceCell::new(), room, buffers: Vec::new() }
     }
 

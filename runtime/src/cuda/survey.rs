@@ -47,7 +47,7 @@ pub fn driver() -> Option<Found> {
 }
 
 pub fn is_too_old(driver: &Found) -> bool {
-    driver.version.is_some_and(|version| version.major < driver::OLDEST_MAJOR)
+    driver.version.is_some_and(|version| version.major < driver::MIN_MAJOR)
 }
 
 /// Starts the driver.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::compile::Compiler;
-use super::driver::OLDEST_MAJOR;
+use super::driver::MIN_MAJOR;
 use super::library::Version;
 use super::locate::{self, NVRTC};
 use super::nvrtc::Nvrtc;
@@ -78,8 +78,8 @@ impl Target {
 
     /// Whether tl and the driver can use a library of this version. The error completes a sentence about it.
     pub fn takes(&self, version: Version) -> Result<(), String> {
-        if version.major < OLDEST_MAJOR {
-            return Err(format!("is too old, since tl needs {OLDEST_MAJOR} or later"));
+        if version.major < MIN_MAJOR {
+            return Err(format!("is too old, since tl needs {MIN_MAJOR} or later"));
         }
         match self.driver_major.filter(|driver| version.major > *driver) {
             Some(driver) => Err(format!("is too new for the driver, which is for CUDA {driver}")),
@@ -92,7 +92,7 @@ impl Target {
     }
 
     pub fn needs_cuda_12(&self) -> bool {
-        self.driver_major == Some(OLDEST_MAJOR) || self.is_before_turing()
+        self.driver_major == Some(MIN_MAJOR) || self.is_before_turing()
     }
 
     /// What an NVRTC should compile for. The error completes a sentence about it.

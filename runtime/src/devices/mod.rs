@@ -1,4 +1,4 @@
-//! The devices of one machine: the CPU, and each GPU or its stand-in.
+//! The devices of one machine: the CPU, and each GPU, real or emulated.
 
 mod order;
 
@@ -39,7 +39,7 @@ impl Devices {
         Ok(())
     }
 
-    pub fn stand_in_for(&mut self, ordinal: u32) {
+    pub fn emulate_gpu(&mut self, ordinal: u32) {
         self.open.push((DeviceId::Cuda(ordinal), Box::new(Cpu::new(self.threads.clone()))));
     }
 

@@ -1,7 +1,7 @@
 //! The order of queued work: which jobs the host and each stream are sure to come after.
 //!
 //! It is worked out from the waits that were made, and never by asking how far a GPU has got. So a run decides the same
-//! each time, also where the CPU stands in, and a wait that would add nothing is not made.
+//! each time, also on an emulated GPU, and a wait that would add nothing is not made.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -139,7 +139,7 @@ impl Devices {
         if self.is_real_gpu(lane.0) && self.is_real_gpu(mark.lane.0) {
             self[lane.0].wait(lane.1, &mark.event)?;
         } else {
-            // A stand-in's jobs are done by the host, as soon as they are queued.
+            // An emulated GPU's jobs are done by the host, as soon as they are queued.
             self[mark.lane.0].synchronize(&mark.event)?;
         }
         let queue = self.order.queue_mut(lane);

@@ -21,17 +21,17 @@ impl Executor<'_> {
     pub(super) fn for_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
         let mut carried = Slots::new();
         self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
-        let trips = self.registers.int(step.operands[0]);
-        for trip in 0..trips {
-            self.registers.set(body.parameters[0], Slot::Host(HostValue::Int(trip)));
-            if !self.trip(body, &mut carried)? {
+        let iterations = self.registers.int(step.operands[0]);
+        for iteration in 0..iterations {
+            self.registers.set(body.parameters[0], Slot::Host(HostValue::Int(iteration)));
+            if !self.iteration(body, &mut carried)? {
                 break;
             }
-            // The first trip has copied what was shared.
-            if trip == 0
+            // The first iteration has copied what was shared.
+            if iteration == 0
                 && let Some(position) = self.repeated_launch(body, &carried)
             {
-                self.repeat(body, position, &mut carried, trips - 1)?;
+                self.repeat(body, position, &mut carried, iterations - 1)?;
                 break;
             }
         }
@@ -44,14 +44,14 @@ impl Executor<'_> {
         self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
         let mut goes_on = self.registers.is_true(step.operands[0]);
         while goes_on {
-            goes_on = self.trip(body, &mut carried)?;
+            goes_on = self.iteration(body, &mut carried)?;
         }
         self.registers.set_all(&step.results, &mut carried);
         Ok(())
     }
 
     /// Runs a loop's body on the carried values, and says whether the loop goes on.
-    fn trip(&mut self, body: &Block, carried: &mut Slots) -> Result<bool, RunError> {
+    fn iteration(&mut self, body: &Block, carried: &mut Slots) -> Result<bool, RunError> {
         // A body may have no steps.
         interrupt::check()?;
         let parameters = &body.parameters[body.parameters.len() - carried.len()..];

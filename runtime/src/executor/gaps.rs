@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use tl_kernels::{Kernel, Scalar};
 
 /// Between shorter runs of stores, it is cheaper to copy everything.
-const LEAST_RUN: usize = 128;
+const MIN_RUN: usize = 128;
 
 /// The ranges of elements, among `count`, between the runs that are stored to `output`. `None` if those are short.
 pub fn gaps(
@@ -26,7 +26,7 @@ pub fn gaps(
         }
     }
     axes.sort_unstable();
-    let [1, run] = *axes.first().filter(|[_, run]| *run >= LEAST_RUN)? else { return None };
+    let [1, run] = *axes.first().filter(|[_, run]| *run >= MIN_RUN)? else { return None };
     // The runs come in order if each axis steps over all that the ones inside it reach.
     axes.iter().try_fold(1, |reach, [stride, extent]| (*stride >= reach).then(|| reach + stride * (extent - 1)))?;
     let (first, runs) =

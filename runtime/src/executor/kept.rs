@@ -10,7 +10,7 @@ use crate::plan::{Plan, Step};
 use crate::timing::Timing;
 
 /// Up to this much of mapped files is read in to be kept, so that another program may then write those files anew.
-const MOST_BYTES_READ_IN: usize = 64 << 20;
+const MAX_BYTES_READ_IN: usize = 64 << 20;
 
 impl Executor<'_> {
     pub(super) fn recall(&mut self, position: usize, step: &Step) {
@@ -23,7 +23,7 @@ impl Executor<'_> {
             Slot::Buffer(buffer) => buffer.mapped_file().map_or(0, |bytes| bytes.len()),
             _ => 0,
         });
-        let reads_in = mapped_bytes.sum::<usize>() <= MOST_BYTES_READ_IN;
+        let reads_in = mapped_bytes.sum::<usize>() <= MAX_BYTES_READ_IN;
         let Machine { pools, devices, handover, .. } = &mut *self.machine;
         for &operand in &step.operands {
             handover.kept.push(match self.registers.get(operand) {

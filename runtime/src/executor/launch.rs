@@ -76,7 +76,7 @@ impl Executor<'_> {
             Ok(unsafe { if times == 1 { device.launch(&launch) } else { device.repeat(&launch, times) } }?)
         })?;
         self.report.launches[position] += times as u64;
-        // A GPU's checks are looked at when the host next waits for it, and so are its stand-in's.
+        // A GPU's checks are looked at when the host next waits for it, also if it is emulated.
         if site.device == DeviceId::Cpu {
             return if kernel.checks.is_empty() { Ok(()) } else { self.check_for_fault(site.device) };
         }

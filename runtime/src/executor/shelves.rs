@@ -1,4 +1,4 @@
-//! Uploads that may be on the GPU already: kept from an earlier use, or sent ahead by the trip before.
+//! Uploads that may be on the GPU already: kept from an earlier use, or sent ahead by the iteration before.
 
 use super::registers::Slot;
 use super::{Executor, RunError};
@@ -9,7 +9,7 @@ use crate::plan::{Block, Register, Step};
 use crate::value::HostValue;
 
 /// After so many, sending ahead only doubles the traffic.
-const MOST_WRONG_GUESSES: u32 = 2;
+const MAX_WRONG_GUESSES: u32 = 2;
 
 impl Executor<'_> {
     pub(super) fn fetch(&mut self, upload: &Block, again_in: Option<u64>, step: &Step) -> Result<(), RunError> {
@@ -32,12 +32,12 @@ impl Executor<'_> {
 
     pub(super) fn send_ahead(&mut self, upload: &Block, step: &Step) {
         let shelf = self.registers.shelf(step.operands[0]).clone();
-        if shelf.wrong_guesses.get() >= MOST_WRONG_GUESSES {
+        if shelf.wrong_guesses.get() >= MAX_WRONG_GUESSES {
             return;
         }
         match self.send(upload, shelf.gpu) {
             Ok(parcel) => self.machine.pools.shelves.put(&shelf, parcel, 1),
-            // The next trip may never run. If it does, it will meet the error itself.
+            // The next iteration may never run. If it does, it will meet the error itself.
             Err(_) => upload.steps.iter().for_each(|step| self.registers.empty(&step.results)),
         }
     }

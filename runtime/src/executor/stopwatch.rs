@@ -12,7 +12,7 @@ use crate::timing::{Interval, Job, Timing};
 pub const HOST: Lane = Lane(DeviceId::Cpu, Stream::Compute);
 
 /// Several times as many jobs as the driver queues before it makes the host wait anyway.
-const MOST_UNREAD: usize = 4096;
+const MAX_UNREAD: usize = 4096;
 
 pub struct Stopwatch {
     timing: Timing,
@@ -55,7 +55,7 @@ impl Executor<'_> {
     fn end(&mut self, job: Job, lane: Lane, start: Event) -> Result<(), RunError> {
         let end = self.machine.devices[lane.0].stamp(lane.1)?;
         self.stopwatch.unread.push_back((job, lane, [start, end]));
-        self.read_all_but(MOST_UNREAD)
+        self.read_all_but(MAX_UNREAD)
     }
 
     fn read_all_but(&mut self, kept: usize) -> Result<(), RunError> {

@@ -1,6 +1,6 @@
 //! Copies between devices, and the events that order them.
 //!
-//! A stand-in for a GPU keeps the same books and really copies, except a mapped file, which never changes.
+//! An emulated GPU keeps the same books and really copies, except a mapped file, which never changes.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,8 +18,8 @@ use crate::report::Tally;
 use crate::timing::Job;
 
 /// The host waits for the oldest download when it is this far ahead.
-const MOST_LANDINGS: usize = 256;
-const MOST_HELD_BYTES: usize = STAGING_BYTES * 3 / 8;
+const MAX_LANDINGS: usize = 256;
+const MAX_HELD_BYTES: usize = STAGING_BYTES * 3 / 8;
 
 /// The pieces of downloads that the host has yet to move out of staging, oldest first.
 #[derive(Default)]
@@ -131,8 +131,8 @@ impl Executor<'_> {
         tally: &mut Tally,
     ) -> Result<(), RunError> {
         for Range { start, end } in pieces(source.bytes) {
-            while (self.landings.0.len() >= MOST_LANDINGS
-                || self.machine.pools.reserved_and_held(Space::Staging).1 > MOST_HELD_BYTES)
+            while (self.landings.0.len() >= MAX_LANDINGS
+                || self.machine.pools.reserved_and_held(Space::Staging).1 > MAX_HELD_BYTES)
                 && let Some(oldest) = self.landings.0.pop_front()
             {
                 self.land(&oldest)?;

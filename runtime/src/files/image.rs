@@ -12,12 +12,12 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use super::{Item, Source, StoredType};
 use crate::value::{HostError, HostTensor};
 
-pub(super) const LONGEST_JPEG_SIDE: usize = u16::MAX as usize;
-pub(super) const LONGEST_PNG_SIDE: usize = i32::MAX as usize;
+pub(super) const MAX_JPEG_SIDE: usize = u16::MAX as usize;
+pub(super) const MAX_PNG_SIDE: usize = i32::MAX as usize;
 const JPEG_QUALITY: u8 = 95;
-pub(super) const MOST_PIXELS: usize = 1 << 28;
+pub(super) const MAX_PIXELS: usize = 1 << 28;
 /// More than either format can pack. A header that claims it would have the decoder take gigabytes on its word.
-const MOST_PIXELS_A_BYTE: usize = 1 << 14;
+const MAX_PIXELS_PER_BYTE: usize = 1 << 14;
 
 struct Image {
     height: usize,
@@ -44,8 +44,8 @@ pub(super) fn read(source: &Source) -> Result<Item, HostError> {
 
 fn check_size(width: usize, height: usize, bytes: &[u8]) -> Result<(), String> {
     let reason = match width.saturating_mul(height) {
-        pixels if pixels > MOST_PIXELS => format!("and tl reads at most {MOST_PIXELS}"),
-        pixels if pixels / MOST_PIXELS_A_BYTE > bytes.len() => format!("in {} bytes", bytes.len()),
+        pixels if pixels > MAX_PIXELS => format!("and tl reads at most {MAX_PIXELS}"),
+        pixels if pixels / MAX_PIXELS_PER_BYTE > bytes.len() => format!("in {} bytes", bytes.len()),
         _ => return Ok(()),
     };
     Err(format!("it claims {width} by {height} pixels, {reason}"))
@@ -68,7 +68,7 @@ fn decode_png(bytes: &[u8]) -> Result<Image, Box<dyn Error>> {
 
 fn decode_jpeg(bytes: &[u8]) -> Result<Image, Box<dyn Error>> {
     let options = DecoderOptions::default().set_strict_mode(false).jpeg_set_out_colorspace(ColorSpace::RGB);
-    let options = options.set_max_width(LONGEST_JPEG_SIDE).set_max_height(LONGEST_JPEG_SIDE);
+    let options = options.set_max_width(MAX_JPEG_SIDE).set_max_height(MAX_JPEG_SIDE);
     let mut decoder = JpegDecoder::new_with_options(Cursor::new(bytes), options);
     decoder.decode_headers()?;
     let (width, height) = decoder.dimensions().ok_or("it has no size")?;

@@ -7,10 +7,10 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{Item, Items, Json, Source};
-use crate::value::{HostError, HostValue, MOST_ITEMS};
+use crate::value::{HostError, HostValue, MAX_ITEMS};
 
 /// Below the parser's own limit, whose error would call the file invalid.
-const DEEPEST: usize = 100;
+const MAX_DEPTH: usize = 100;
 
 pub(super) fn parse(source: &Source) -> Result<Json, HostError> {
     let text = source.read_text()?;
@@ -79,11 +79,11 @@ impl<'de> DeserializeSeed<'de> for Checker<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if self.items.replace(self.items.get() + 1) > MOST_ITEMS {
-            return Err(D::Error::custom(format!("it has more than {MOST_ITEMS} items")));
+        if self.items.replace(self.items.get() + 1) > MAX_ITEMS {
+            return Err(D::Error::custom(format!("it has more than {MAX_ITEMS} items")));
         }
-        if self.depth > DEEPEST {
-            return Err(D::Error::custom(format!("its arrays and objects nest more than {DEEPEST} deep")));
+        if self.depth > MAX_DEPTH {
+            return Err(D::Error::custom(format!("its arrays and objects nest more than {MAX_DEPTH} deep")));
         }
         deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
     }

@@ -14,6 +14,7 @@ mod safetensors;
 mod save;
 mod source;
 mod table;
+mod text;
 mod tokenizer;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ use crate::value::{HostError, HostTensor, SharedBytes};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far more than any array of numbers needs.
-const LONGEST_HEADER: u32 = 1 << 16;
+const MAX_HEADER_BYTES: u32 = 1 << 16;
 const ALIGNMENT: usize = 64;
 
 /// NumPy's name for `dtype`, without the byte order.
@@ -95,7 +95,7 @@ fn dictionary(input: &mut impl Read) -> Option<(String, usize)> {
         _ => return None,
     };
     input.read_exact(&mut length[..length_bytes]).ok()?;
-    let mut text = vec![0; Some(u32::from_le_bytes(length)).filter(|length| *length <= LONGEST_HEADER)? as usize];
+    let mut text = vec![0; Some(u32::from_le_bytes(length)).filter(|length| *length <= MAX_HEADER_BYTES)? as usize];
     input.read_exact(&mut text).ok()?;
     Some((String::from_utf8_lossy(&text).replace(' ', "").replace('"', "'"), start.len() + length_bytes + text.len()))
 }

@@ -17,7 +17,7 @@ pub(super) const METADATA: &str = "__metadata__";
 /// The bytes that give the header's length.
 const PREFIX: usize = size_of::<u64>();
 /// What the format's readers accept.
-const LONGEST_HEADER: usize = 100_000_000;
+const MAX_HEADER_BYTES: usize = 100_000_000;
 
 fn code(dtype: DType) -> Dtype {
     match dtype {
@@ -92,7 +92,7 @@ pub(super) fn write(output: &mut impl Write, mut tensors: Vec<(&str, HostTensor)
     }
     let mut header = header.to_string().into_bytes();
     header.resize(header.len().next_multiple_of(PREFIX), b' ');
-    if header.len() > LONGEST_HEADER || json::check_keys(&header).is_err() {
+    if header.len() > MAX_HEADER_BYTES || json::check_keys(&header).is_err() {
         return Err(io::Error::other("its list of tensors would be too long to read back: stack them, or use .npz"));
     }
     output.write_all(&(header.len() as u64).to_le_bytes())?;

@@ -38,7 +38,7 @@ pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
     }
     for Saved { name, dtype, shape } in tensors {
         let type_text = format!("{dtype}{}", shape_text(shape));
-        let longest = if format == Format::Png { image::LONGEST_PNG_SIDE } else { image::LONGEST_JPEG_SIDE };
+        let longest = if format == Format::Png { image::MAX_PNG_SIDE } else { image::MAX_JPEG_SIDE };
         match format {
             Format::Safetensors if name.as_deref() == Some(safetensors::METADATA) => {
                 return refusal("the format keeps the name `__metadata__` for itself", "choose another key");
@@ -61,8 +61,8 @@ pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
                     "use .npy",
                 );
             }
-            Format::Png | Format::Jpeg if shape[..2].iter().flatten().product::<usize>() > image::MOST_PIXELS => {
-                let reason = format!("an image has at most {} pixels, and this is {type_text}", image::MOST_PIXELS);
+            Format::Png | Format::Jpeg if shape[..2].iter().flatten().product::<usize>() > image::MAX_PIXELS => {
+                let reason = format!("an image has at most {} pixels, and this is {type_text}", image::MAX_PIXELS);
                 return refusal(&reason, "use .npy");
             }
             _ => {}

@@ -1,20 +1,15 @@
-//! A file to read: where it is, its bytes or text, and errors that name it.
+//! A file to read: where it is, its bytes, and errors that name it.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use encoding_rs::{Encoding, UTF_8};
 use memmap2::Mmap;
 
 use super::hub;
 use crate::value::{HostError, SharedBytes};
-
-/// Of text that is held in memory whole. A table in UTF-8 is read in place.
-const LONGEST_TEXT_FILE: usize = 1 << 29;
 
 /// Where `path` is on this machine. `hf://owner/model/file` is fetched first, unless it is in the Hugging Face cache.
 pub fn resolve(path: &str) -> Result<PathBuf, HostError> {
@@ -55,43 +50,6 @@ impl Source {
             return Err(self.error("it is a Git LFS pointer").with_help("`git lfs pull` fetches the real file"));
         }
         Ok(SharedBytes::from_map(map))
-    }
-
-    /// The file's text, without a byte-order mark. It is UTF-8, or UTF-16 if it has that mark.
-    pub(super) fn read_text(&self) -> Result<String, HostError> {
-        let bytes = self.map()?;
-        self.check_text_length(&bytes)?;
-        Ok(self.decode(&bytes, None)?.into_owned())
-    }
-
-    /// `legacy` is the encoding of text that has no byte-order mark and is not UTF-8.
-    pub(super) fn decode<'a>(
-        &self,
-        bytes: &'a [u8],
-        legacy: Option<&'static Encoding>,
-    ) -> Result<Cow<'a, str>, HostError> {
-        let (marked, start) = Encoding::for_bom(bytes).unzip();
-        let bytes = &bytes[start.unwrap_or(0)..];
-        if let (None | Some("UTF-8"), Ok(text)) = (marked.map(Encoding::name), str::from_utf8(bytes)) {
-            return Ok(text.into());
-        }
-        self.check_text_length(bytes)?;
-        let encoding = marked.or(legacy).unwrap_or(UTF_8);
-        let (text, is_damaged) = encoding.decode_without_bom_handling(bytes);
-        if is_damaged {
-            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-            let error = self.error(&format!("line {line} is not {} text", encoding.name()));
-            return Err(error.with_help("save the file as UTF-8"));
-        }
-        Ok(text)
-    }
-
-    fn check_text_length(&self, bytes: &[u8]) -> Result<(), HostError> {
-        if bytes.len() <= LONGEST_TEXT_FILE {
-            return Ok(());
-        }
-        let error = self.error(&format!("it has more than {} MiB of text", LONGEST_TEXT_FILE >> 20));
-        Err(error.with_help("split it, or save its bytes as .npy; a table in UTF-8 may be of any size"))
     }
 
     /// Room for `length` bytes of its data.

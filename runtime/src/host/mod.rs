@@ -67,7 +67,7 @@ impl Host {
             (HostOp::Print, _) => self.print(operands).map(|()| smallvec![]),
             (HostOp::Progress(event), _) => {
                 match (event, operands) {
-                    (Progress::Start, &[HostValue::Int(trips)]) => self.bars.start(trips),
+                    (Progress::Start, &[HostValue::Int(iterations)]) => self.bars.start(iterations),
                     (Progress::Advance, &[HostValue::Int(done)]) => self.bars.advance(done),
                     _ => self.bars.end(),
                 }

@@ -49,7 +49,8 @@ pub enum HostOp {
     SliceLength { step: i64 },
     /// `start: int, stop: int, step: int -> int`: `len(range(start, stop, step))`.
     RangeLength,
-    /// `bool, any value... ->`: unless the first is true, fails with this message, each `{}` filled with the next value.
+    /// `bool, any value... ->`: unless the first is true, fails with this message, each `{}` filled with the next
+    /// value.
     Require(Arc<str>),
 
     /// `int ->`: seeds the random generator, and starts counting its calls again.
@@ -85,9 +86,9 @@ pub enum HostOp {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Progress {
-    /// A loop with this many trips starts, perhaps inside others.
+    /// A loop with this many iterations starts, perhaps inside others.
     Start,
-    /// The innermost loop has done this many trips.
+    /// The innermost loop has done this many iterations.
     Advance,
     /// The innermost loop is over.
     End,
@@ -140,7 +141,7 @@ impl HostOp {
 /// As in IR text, where the operands and the types of the results follow.
 impl fmt::Display for HostOp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const LONGEST_LITERAL: usize = 16;
+        const MAX_LITERAL_ELEMENTS: usize = 16;
         match self {
             Self::Constant(constant) => write!(f, "const {constant}"),
             Self::Unary(op) => f.write_str(op.name()),
@@ -169,7 +170,9 @@ impl fmt::Display for HostOp {
             Self::PeekDraw(others) => write!(f, "peek_draw after {others}"),
             Self::Item => f.write_str("item"),
             Self::Literal(literal) => match literal.to_tensor() {
-                small if small.element_count() <= LONGEST_LITERAL => write!(f, "literal {}", HostValue::Tensor(small)),
+                small if small.element_count() <= MAX_LITERAL_ELEMENTS => {
+                    write!(f, "literal {}", HostValue::Tensor(small))
+                }
                 large => write!(f, "literal <{} elements>", large.element_count()),
             },
             Self::Pack { .. } => f.write_str("pack"),

@@ -18,7 +18,7 @@ pub(super) struct Bars {
 
 struct Bar {
     done: i64,
-    trips: i64,
+    iterations: i64,
     started: Instant,
 }
 
@@ -32,8 +32,8 @@ impl Bars {
         }
     }
 
-    pub fn start(&mut self, trips: i64) {
-        self.bars.push(Bar { done: 0, trips, started: Instant::now() });
+    pub fn start(&mut self, iterations: i64) {
+        self.bars.push(Bar { done: 0, iterations, started: Instant::now() });
     }
 
     pub fn advance(&mut self, done: i64) {
@@ -68,7 +68,7 @@ impl Bars {
     fn draw(&mut self) {
         if let (Some((innermost, outer)), true) = (self.bars.split_last(), self.is_terminal && !self.is_in_line) {
             self.line.show(|| {
-                let outer = outer.iter().map(|bar| format!("{}/{} > ", bar.done, bar.trips));
+                let outer = outer.iter().map(|bar| format!("{}/{} > ", bar.done, bar.iterations));
                 outer.chain([innermost.text(innermost.started.elapsed().as_secs_f64())]).collect()
             });
         }
@@ -77,13 +77,13 @@ impl Bars {
 
 impl Bar {
     fn text(&self, seconds: f64) -> String {
-        let Self { done, trips, .. } = *self;
-        let filled = "=".repeat((done as f64 / trips as f64 * BAR_WIDTH as f64) as usize);
-        let text = format!("[{filled:BAR_WIDTH$}] {done}/{trips}");
+        let Self { done, iterations, .. } = *self;
+        let filled = "=".repeat((done as f64 / iterations as f64 * BAR_WIDTH as f64) as usize);
+        let text = format!("[{filled:BAR_WIDTH$}] {done}/{iterations}");
         if done == 0 {
             return text;
         }
-        let left = seconds / done as f64 * (trips - done) as f64;
+        let left = seconds / done as f64 * (iterations - done) as f64;
         format!("{text}, {} so far, {} left", clock(seconds), clock(left))
     }
 }
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn the_time_left_follows_the_pace_so_far() {
-        let bar = Bar { done: 25, trips: 100, started: Instant::now() };
+        let bar = Bar { done: 25, iterations: 100, started: Instant::now() };
         assert_eq!(bar.text(1205.0), "[=====               ] 25/100, 20:05 so far, 1:00:15 left");
     }
 }

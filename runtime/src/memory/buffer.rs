@@ -27,7 +27,7 @@ pub struct Buffer {
 
 pub(super) enum Storage {
     Pooled(Block),
-    /// Read-only bytes of the host's: a mapped file or a constant. A stand-in for a GPU reads a mapped file where it
+    /// Read-only bytes of the host's: a mapped file or a constant. An emulated GPU reads a mapped file where it
     /// is, but holds the block that the GPU would have filled, and never touches it.
     Borrowed(SharedBytes, Option<Block>),
     /// The bytes of another buffer from this offset on.

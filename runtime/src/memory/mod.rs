@@ -79,7 +79,7 @@ impl Pools {
         self.book(Space::Device(DeviceId::Cpu), bytes.len(), Storage::Borrowed(bytes, None))
     }
 
-    /// As [`Self::borrow`], for the stand-in for `gpu`, whose books must be those of an upload.
+    /// As [`Self::borrow`], for an emulated `gpu`, whose books must be those of an upload.
     pub fn borrow_as_upload(
         &mut self,
         devices: &mut Devices,

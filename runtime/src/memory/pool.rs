@@ -11,7 +11,7 @@ use crate::devices::{Actor, Devices};
 pub const STAGING_BYTES: usize = 64 << 20;
 /// What any pool may hold idle.
 const IDLE_ALLOWANCE: usize = 64 << 20;
-const LEAST_CAPACITY: usize = 256;
+const MIN_CAPACITY: usize = 256;
 
 pub struct Pool {
     pub space: Space,
@@ -46,7 +46,7 @@ impl Pool {
     }
 
     pub fn fit(&self, bytes: usize) -> Option<Fit> {
-        let (exact, doubling) = (bytes.checked_next_multiple_of(LEAST_CAPACITY)?, bytes.checked_next_power_of_two()?);
+        let (exact, doubling) = (bytes.checked_next_multiple_of(MIN_CAPACITY)?, bytes.checked_next_power_of_two()?);
         // One of eight sizes in each doubling, so that a tensor that grows a little finds its old block.
         let rounded = exact.checked_next_multiple_of((doubling / 16).max(1))?;
         Some(match self.space {
@@ -146,7 +146,8 @@ impl Pool {
             self.idle_bytes -= block.capacity;
             if is_chosen(&block) {
                 self.reserved -= block.capacity;
-                // SAFETY: this device allocated the block so, no buffer holds it, and the host has waited for its users.
+                // SAFETY: this device allocated the block so, no buffer holds it, and the host has waited for its
+                // users.
                 unsafe { devices[block.allocator].release(memory, block.address, block.capacity) };
             } else {
                 self.put_back(block);

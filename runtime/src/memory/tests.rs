@@ -6,7 +6,7 @@ const MIB: usize = 1 << 20;
 
 fn with_gpu() -> (Pools, Devices) {
     let mut devices = Devices::new(1);
-    devices.stand_in_for(0);
+    devices.emulate_gpu(0);
     (Pools::default(), devices)
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{HostError, HostValue, Kind};
 
 /// The largest width or precision. Rust's own formatting stops at 65,535.
-const LARGEST_COUNT: usize = 10_000;
+const MAX_COUNT: usize = 10_000;
 const INTEGER_STYLES: &str = "bcdoxX";
 const FLOAT_STYLES: &str = "eEfFgG%";
 
@@ -51,8 +51,8 @@ impl FormatSpec {
         if !rest.0.is_empty() {
             return Err(spec.invalid(&format!("`{}` is not understood", rest.0)));
         }
-        if spec.width.max(spec.precision.unwrap_or(0)) > LARGEST_COUNT {
-            return Err(spec.invalid(&format!("a width or precision is at most {LARGEST_COUNT}")));
+        if spec.width.max(spec.precision.unwrap_or(0)) > MAX_COUNT {
+            return Err(spec.invalid(&format!("a width or precision is at most {MAX_COUNT}")));
         }
         Ok(spec)
     }

@@ -9,7 +9,7 @@ mod tensor;
 
 pub use error::HostError;
 pub use format::FormatSpec;
-pub use limits::{LONGEST_TEXT, MOST_ITEMS, check_text_length};
+pub use limits::{MAX_ITEMS, MAX_STRING_BYTES, check_text_length};
 pub(crate) use plain::truncated;
 pub use plain::{Constant, HostResults, HostValue, Kind};
 pub use show::EDGE;

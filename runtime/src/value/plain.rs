@@ -151,9 +151,9 @@ impl From<Constant> for HostValue {
 /// As in IR text: a string is quoted, and cut if it is long.
 impl fmt::Display for Constant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const LONGEST: usize = 80;
+        const MAX_CHARS: usize = 80;
         match self {
-            Self::Str(text) => match text.char_indices().nth(LONGEST) {
+            Self::Str(text) => match text.char_indices().nth(MAX_CHARS) {
                 Some((cut, _)) => write!(f, "{:?}...", &text[..cut]),
                 None => write!(f, "{text:?}"),
             },

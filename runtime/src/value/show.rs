@@ -6,11 +6,11 @@ use super::format::float_repr;
 use super::{HostError, HostTensor, HostValue, check_text_length};
 
 /// A tensor with more elements than this is shortened.
-const MOST_SHOWN: usize = 1000;
+const MAX_SHOWN: usize = 1000;
 /// How many items a shortened dimension keeps at each end.
 pub const EDGE: usize = 3;
 /// With many dimensions even the edges are too much, so all after this many parts is left out.
-const MOST_PARTS: usize = 1_000_000;
+const MAX_PARTS: usize = 1_000_000;
 
 impl fmt::Display for HostValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -22,7 +22,7 @@ impl fmt::Display for HostValue {
             Self::Tensor(tensor) => {
                 // An empty tensor is measured by its brackets, of which it can have any number.
                 let leaves = tensor.shape.iter().take_while(|size| **size > 0);
-                let shortened = leaves.fold(1, |count, size| size.saturating_mul(count)) > MOST_SHOWN;
+                let shortened = leaves.fold(1, |count, size| size.saturating_mul(count)) > MAX_SHOWN;
                 write_part(f, tensor, &tensor.shape, 0, shortened, &mut 0)
             }
         }
@@ -48,7 +48,7 @@ fn write_part(
     f.write_str("[")?;
     for index in (0..skipped.start).chain(skipped.end..size) {
         *written += 1;
-        if index > 0 && *written > MOST_PARTS {
+        if index > 0 && *written > MAX_PARTS {
             return f.write_str(", ...]");
         } else if index > 0 {
             f.write_str(if index == skipped.end { ", ..., " } else { ", " })?;

@@ -8,12 +8,12 @@ use crate::ir::{Coordinate, Op, Size, Window};
 use crate::library::{Context, Tensor};
 
 /// A smaller tensor is downloaded sooner than a GPU's kernel is compiled.
-const LEAST_ELEMENTS: i64 = 1 << 22;
+const MIN_ELEMENTS: i64 = 1 << 22;
 const SHOWN: i64 = 2 * EDGE as i64;
 
 /// A view of them, if the tensor is known to be huge. A long dimension becomes two: the end, and the place in it.
 pub fn cut_out(cx: &mut Context, tensor: &Tensor) -> Option<Tensor> {
-    tensor.element_count().as_constant().filter(|count| *count >= LEAST_ELEMENTS)?;
+    tensor.element_count().as_constant().filter(|count| *count >= MIN_ELEMENTS)?;
     let (mut coordinates, mut shape) = (Vec::new(), Vec::new());
     for size in &tensor.shape {
         let mut coordinate = Coordinate::along(shape.len());

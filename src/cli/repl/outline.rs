@@ -9,14 +9,14 @@ use crate::library::{Tensor, Value};
 use crate::source::Sources;
 use crate::syntax::tree::Parameter;
 
-const MOST_ITEMS: usize = 100;
-const MOST_FIELDS: usize = 30;
+const MAX_ITEMS: usize = 100;
+const MAX_FIELDS: usize = 30;
 /// A tree that needs more is shown less deeply.
-const MOST_LINES: usize = 40;
-const DEEPEST: usize = 8;
+const MAX_LINES: usize = 40;
+const MAX_DEPTH: usize = 8;
 /// Of a tensor in a tree, for its elements to be shown.
-pub const MOST_ELEMENTS: i64 = 8;
-const LONGEST_STRING: usize = 1000;
+pub const MAX_ELEMENTS: i64 = 8;
+const MAX_STRING_CHARS: usize = 1000;
 
 #[derive(PartialEq)]
 pub enum Outline {
@@ -35,13 +35,13 @@ pub struct Outliner<'a> {
 impl Outliner<'_> {
     /// With `texts`, a tree like `value` that has the text of its small tensors, it shows values; without, types.
     pub fn outline(&self, value: &Value, texts: Option<&Value>) -> Outline {
-        self.down_to(DEEPEST, value, texts)
+        self.down_to(MAX_DEPTH, value, texts)
     }
 
     fn down_to(&self, depth: usize, value: &Value, texts: Option<&Value>) -> Outline {
         let Some(parts) = value.parts() else { return Outline::Leaf(self.leaf(value, texts)) };
         let (texts, is_list) = (texts.and_then(Value::parts), matches!(value, Value::List(_)));
-        let (brackets, most) = if is_list { (["[", "]"], MOST_ITEMS) } else { (["{", "}"], MOST_FIELDS) };
+        let (brackets, most) = if is_list { (["[", "]"], MAX_ITEMS) } else { (["{", "}"], MAX_FIELDS) };
         if depth == 0 {
             return Outline::Leaf(brackets.join("..."));
         }
@@ -74,7 +74,7 @@ impl Outliner<'_> {
             (Value::Sequence(sequence), Some(_)) => {
                 let (function, arguments) = sequence.as_call();
                 let arguments = arguments.iter().map(|argument| self.outline(argument, Some(argument))).collect();
-                Outline::Group([function, ")"], arguments).on_one_line(DEEPEST)
+                Outline::Group([function, ")"], arguments).on_one_line(MAX_DEPTH)
             }
             _ => match (Closure::of(value), value.as_constant().filter(|_| text.is_some())) {
                 (Some(closure), _) => format!("fn {}", signature(closure, self.sources)).replace("fn (", "fn("),
@@ -87,8 +87,8 @@ impl Outliner<'_> {
 
 impl Outline {
     pub fn text(&self, width: usize) -> String {
-        let mut texts = (1..=DEEPEST).rev().map(|depth| self.on_lines(depth, 0, 0, width));
-        texts.find(|text| text.lines().count() <= MOST_LINES).unwrap_or_else(|| self.on_lines(1, 0, 0, width))
+        let mut texts = (1..=MAX_DEPTH).rev().map(|depth| self.on_lines(depth, 0, 0, width));
+        texts.find(|text| text.lines().count() <= MAX_LINES).unwrap_or_else(|| self.on_lines(1, 0, 0, width))
     }
 
     fn on_one_line(&self, depth: usize) -> String {
@@ -129,7 +129,7 @@ impl Outline {
 }
 
 fn is_small(tensor: &Tensor) -> bool {
-    tensor.element_count().as_constant().is_some_and(|count| count <= MOST_ELEMENTS)
+    tensor.element_count().as_constant().is_some_and(|count| count <= MAX_ELEMENTS)
 }
 
 /// A size that only a run would tell is `?`.
@@ -161,7 +161,7 @@ fn key_text(key: &str) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_STRING) {
+    match text.char_indices().nth(MAX_STRING_CHARS) {
         Some((cut, _)) => format!("{:?}... {} characters more", &text[..cut], text[cut..].chars().count()),
         None => format!("{text:?}"),
     }

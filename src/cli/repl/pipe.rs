@@ -14,7 +14,7 @@ use crate::syntax::partial::{Draft, goes_on_above};
 /// How long a whole entry waits for a line that starts with `.` or `else`. Its writer may be waiting for the answer.
 const PATIENCE: Duration = Duration::from_millis(20);
 /// Asking the parser about each line of a longer entry would take quadratic time.
-const LONGEST_PARSED_DRAFT: usize = 4096;
+const MAX_PARSED_DRAFT_BYTES: usize = 4096;
 const LINES_READ_AHEAD: usize = 256;
 
 type Line = Result<Vec<u8>, Diagnostic>;
@@ -38,7 +38,7 @@ impl Pipe {
         while let Some(bytes) = self.ahead.pop_front().or_else(|| self.lines.recv().ok()).transpose()? {
             let line = &*String::from_utf8_lossy(&bytes);
             let may_start_anew = draft.asks_for_more() && !line.starts_with(char::is_whitespace);
-            if may_start_anew && entry.len() < LONGEST_PARSED_DRAFT && draft.refuses(line) {
+            if may_start_anew && entry.len() < MAX_PARSED_DRAFT_BYTES && draft.refuses(line) {
                 self.ahead.push_front(Ok(bytes));
                 break;
             }

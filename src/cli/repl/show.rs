@@ -7,13 +7,13 @@ use std::slice;
 use tl_runtime::device::DeviceId;
 use tl_runtime::readable_bytes;
 
-use super::outline::{MOST_ELEMENTS, Outliner, tensor_type};
+use super::outline::{MAX_ELEMENTS, Outliner, tensor_type};
 use super::{edges, grid};
 use crate::library::{Context, Result, Tensor, Value};
 use crate::source::Sources;
 
 /// A tree with more tensors is a model or a data set, of which only the types are shown.
-const MOST_TENSORS: usize = 16;
+const MAX_TENSORS: usize = 16;
 const WIDTH_WITHOUT_TERMINAL: usize = 100;
 
 pub struct Style {
@@ -28,9 +28,9 @@ pub fn with_texts(cx: &mut Context, value: Value) -> Result<Value> {
     if let Some(edges) = value.as_tensor().and_then(|tensor| edges::cut_out(cx, tensor)) {
         return Ok(Value::list(vec![value, Value::list(vec![cx.joined(&[Value::Tensor(edges)])?])]));
     }
-    let (is_alone, are_few) = (value.as_tensor().is_some(), tensors_in(&value).len() <= MOST_TENSORS);
+    let (is_alone, are_few) = (value.as_tensor().is_some(), tensors_in(&value).len() <= MAX_TENSORS);
     let is_shown = |tensor: &Tensor| {
-        is_alone || are_few && tensor.element_count().as_constant().is_none_or(|count| count <= MOST_ELEMENTS)
+        is_alone || are_few && tensor.element_count().as_constant().is_none_or(|count| count <= MAX_ELEMENTS)
     };
     let texts = value.map_held(&mut |held| match held {
         Value::Tensor(tensor) if is_shown(tensor) => cx.joined(slice::from_ref(held)).unwrap_or(Value::None),

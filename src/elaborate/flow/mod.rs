@@ -141,7 +141,7 @@ impl Evaluator<'_> {
     }
 
     /// `break` or `continue`.
-    pub(super) fn leave_trip(&self, jump: Jump) -> Stop {
+    pub(super) fn leave_iteration(&self, jump: Jump) -> Stop {
         let horizon = self.frame.loops.last().map_or(0, |(_, start)| *start);
         Stop::Jump(Box::new(Outcome::of_jump(jump, horizon)))
     }
@@ -230,7 +230,8 @@ impl Evaluator<'_> {
         Ok(outcome)
     }
 
-    /// Ends an unrolled loop, or one of its trips, that began at `start`. The paths that made `jump` go on from here.
+    /// Ends an unrolled loop, or one of its iterations, that began at `start`. The paths that made `jump` go on from
+    /// here.
     pub(super) fn land(&mut self, jump: Jump, start: &Mark, result: Evaluated) -> Evaluated {
         let mut branches = start.open_branches..self.open_branches.len();
         let first = branches.find(|&at| self.open_branches[at].jumped.outcome.may(jump));

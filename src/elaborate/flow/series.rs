@@ -1,4 +1,4 @@
-//! Keeps the cost of a long series, of statements or of unrolled trips, linear.
+//! Keeps the cost of a long series, of statements or of unrolled iterations, linear.
 //!
 //! Each step that may jump leaves a branch open, and all later steps would lie inside it. So after a few, the open
 //! branches are closed, and one takes their place:
@@ -16,7 +16,7 @@ use crate::elaborate::scope::{Changes, Moment, Scope, Time};
 use crate::elaborate::widen::Widened;
 use crate::library::{Result, Value};
 
-const MOST_OPEN_BRANCHES: usize = 16;
+const MAX_OPEN_BRANCHES: usize = 16;
 
 pub struct Series {
     /// The last moment between two steps at which none of the branches that are to be closed was open.
@@ -43,7 +43,7 @@ impl Evaluator<'_> {
         }
         match self.open_branches.len() - series.base.open_branches {
             0 => series.base = self.mark(),
-            1..MOST_OPEN_BRANCHES => {}
+            1..MAX_OPEN_BRANCHES => {}
             _ => series.base = self.merge_branches(&series.base, declaring)?,
         }
         series.step = (self.variables.now(), self.open_branches.len());

@@ -1,4 +1,4 @@
-//! Branches and loops. The later trips of a long loop are taken to be like those that were rehearsed.
+//! Branches and loops. The later iterations of a long loop are taken to be like those that were rehearsed.
 
 use super::{Extent, Known, Rehearsal};
 use crate::explain::rates;
@@ -7,13 +7,13 @@ use crate::ir::{Instruction, Op, Value};
 
 /// After so many steps in one loop, or in all, a loop is cut short.
 const STEPS_A_LOOP: u64 = 200_000;
-const MOST_STEPS: u64 = 3_000_000;
+const MAX_STEPS: u64 = 3_000_000;
 /// Enough to show a loop's steady state.
-const TRIPS_SHOWN: u64 = 3;
+const ITERATIONS_SHOWN: u64 = 3;
 
-/// The tallies of a loop and all in it, and the time, after so many trips.
+/// The tallies of a loop and all in it, and the time, after so many iterations.
 struct Snapshot {
-    trips: u64,
+    iterations: u64,
     sums: Vec<Sums>,
     time: f64,
 }
@@ -37,7 +37,7 @@ impl Rehearsal<'_> {
     pub(super) fn repeat(&mut self, at: usize) {
         let instruction @ Instruction { op, operands, results, blocks, .. } = self.sites[at].instruction;
         let count = self.plain(operands[0]).and_then(|count| Some(count.as_int()?.max(0).cast_unsigned()));
-        let (trips, mut goes_on) = match op {
+        let (iterations, mut goes_on) = match op {
             Op::While => (None, self.holds(operands[0])),
             Op::Timed => (count.map(|repeat| repeat + 1), count.map(|_| true)),
             _ => (count, count.map(|_| true)),
@@ -45,15 +45,15 @@ impl Rehearsal<'_> {
         let (outer, first_step) = (self.certainty, self.steps);
         let (mut carried, mut done, mut is_open) = (self.get_all(&operands[1..]), 0, false);
         let mut typical = self.snapshot(at, 0);
-        while goes_on != Some(false) && trips != Some(done) {
-            is_open |= goes_on.is_none() && trips.is_none();
+        while goes_on != Some(false) && iterations != Some(done) {
+            is_open |= goes_on.is_none() && iterations.is_none();
             if self.has_seen_enough(done, first_step, is_open) {
-                self.extrapolate(at, &typical, done, trips);
+                self.extrapolate(at, &typical, done, iterations);
                 carried = carried.into_iter().map(|known| either(known, Known::Nothing)).collect();
                 break;
             }
             if done == 1 {
-                // The first trip differs: it makes the uploads that the others find there.
+                // The first iteration differs: it makes the uploads that the others find there.
                 typical = self.snapshot(at, 1);
             }
             if done > 0 && (is_open || goes_on.is_none()) {
@@ -79,31 +79,33 @@ impl Rehearsal<'_> {
         self.set_all(results, carried);
     }
 
-    fn has_seen_enough(&self, trips: u64, first_step: u64, is_open: bool) -> bool {
+    fn has_seen_enough(&self, iterations: u64, first_step: u64, is_open: bool) -> bool {
         let is_full = self.schedule.picture.as_ref().is_some_and(|picture| picture.is_full());
-        trips >= 1 && (self.steps > MOST_STEPS || is_full)
-            || trips >= 2 && self.steps - first_step > STEPS_A_LOOP
-            || trips >= TRIPS_SHOWN && (is_open || self.extent == Extent::Beginnings)
+        iterations >= 1 && (self.steps > MAX_STEPS || is_full)
+            || iterations >= 2 && self.steps - first_step > STEPS_A_LOOP
+            || iterations >= ITERATIONS_SHOWN && (is_open || self.extent == Extent::Beginnings)
     }
 
-    fn snapshot(&self, at: usize, trips: u64) -> Snapshot {
+    fn snapshot(&self, at: usize, iterations: u64) -> Snapshot {
         let sums = (at..self.sites.after(at)).map(|site| self.sites[site].tally.sums).collect();
-        Snapshot { trips, sums, time: self.schedule.end() }
+        Snapshot { iterations, sums, time: self.schedule.end() }
     }
 
-    /// Adds the trips after the first `done`, each like the mean of those since `typical`.
-    fn extrapolate(&mut self, at: usize, typical: &Snapshot, done: u64, trips: Option<u64>) {
+    /// Adds the iterations after the first `done`, each like the mean of those since `typical`.
+    fn extrapolate(&mut self, at: usize, typical: &Snapshot, done: u64, iterations: Option<u64>) {
         if self.extent == Extent::Beginnings {
-            return self.schedule.cut(at, trips.map(|trips| trips - done));
+            return self.schedule.cut(at, iterations.map(|iterations| iterations - done));
         }
-        let factor = trips.unwrap_or(rates::TRIPS).saturating_sub(done) as f64 / (done - typical.trips) as f64;
+        let factor =
+            iterations.unwrap_or(rates::ITERATIONS).saturating_sub(done) as f64 / (done - typical.iterations) as f64;
         self.schedule.delay(factor * (self.schedule.end() - typical.time));
         for (site, &before) in (at..).zip(&typical.sums) {
             let tally = &mut self.sites[site].tally;
             let since = tally.sums.plus(-1.0, before);
             if since.count > 0.0 {
                 tally.sums = tally.sums.plus(factor, since);
-                tally.certainty = tally.certainty.max(if trips.is_some() { Certainty::About } else { Certainty::Open });
+                tally.certainty =
+                    tally.certainty.max(if iterations.is_some() { Certainty::About } else { Certainty::Open });
             }
         }
     }

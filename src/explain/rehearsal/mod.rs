@@ -23,7 +23,7 @@ use crate::ir::{Instruction, Op, Program, Size, Type, Value};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     Whole,
-    /// Only the first trips of each loop, for a picture.
+    /// Only the first iterations of each loop, for a picture.
     Beginnings,
 }
 

@@ -1,4 +1,5 @@
-//! Proves that whoever reads a tensor, the host or a stream, has waited for whoever wrote it, on every path and trip.
+//! Proves that whoever reads a tensor, the host or a stream, has waited for whoever wrote it, on every path and
+//! iteration.
 //!
 //! It shares nothing with the pass that puts the waits in. A value is written once, so this is the only conflict that
 //! a plan can hold. Which value takes over whose buffer is decided at run time, where the pools order the new writer
@@ -19,7 +20,7 @@ type Clocks = BTreeMap<Option<Lane>, Clock>;
 
 pub fn check(program: &Program) -> Verdict {
     let mut passed_from = HashMap::new();
-    // What a trip leaves in flight, the next one starts with.
+    // What an iteration leaves in flight, the next one starts with.
     loop {
         let (clocks, after, now) = Default::default();
         let mut prover = Prover { values: &program.values, clocks, after, passed_from: passed_from.clone(), now };
@@ -111,7 +112,7 @@ impl Prover<'_> {
         Ok(())
     }
 
-    /// A trip may count only on the waits before the loop, and what follows it on no trip at all.
+    /// An iteration may count only on the waits before the loop, and what follows it on no iteration at all.
     fn repeat(&mut self, the_loop: &Instruction) -> Verdict {
         let (before, body, carried) = (self.clocks.clone(), &the_loop.blocks[0], the_loop.carried());
         self.pass(&the_loop.operands[1..], carried);

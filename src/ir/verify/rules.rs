@@ -25,8 +25,8 @@ pub fn check(program: &Program, instruction: &Instruction) -> Verdict {
             feeds(values, branch.yielded(), results)
         }),
         (Op::For, [Type::Host(Kind::Int), ..], _, [body]) => {
-            let (trip, carried) = body.parameters.split_first().ok_or("the trip's number is missing")?;
-            require(values[*trip].ty == Type::INT, "the trip's number is not an int")?;
+            let (iteration, carried) = body.parameters.split_first().ok_or("the iteration's number is missing")?;
+            require(values[*iteration].ty == Type::INT, "the iteration's number is not an int")?;
             carries(values, instruction, body, carried)
         }
         (Op::While, [Type::Host(Kind::Bool), ..], _, [body]) => carries(values, instruction, body, &body.parameters),

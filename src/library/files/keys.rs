@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::library::Value;
 
 /// A key with more dots than this stays whole from there on.
-const DEEPEST_NESTING: usize = 64;
+const MAX_KEY_DEPTH: usize = 64;
 
 /// Nests keys at their dots. The keys `0..n-1` make a list. A key that another extends stays whole, as does that one.
 pub(super) fn nested(flat: Vec<(&str, Value)>, depth: usize) -> Value {
@@ -13,7 +13,7 @@ pub(super) fn nested(flat: Vec<(&str, Value)>, depth: usize) -> Value {
     let mut groups: BTreeMap<&str, Vec<(&str, Value)>> = BTreeMap::new();
     let mut fields = Vec::new();
     for (key, tensor) in flat {
-        match key.split_once('.').filter(|(head, _)| !whole.contains(head) && depth < DEEPEST_NESTING) {
+        match key.split_once('.').filter(|(head, _)| !whole.contains(head) && depth < MAX_KEY_DEPTH) {
             Some((head, rest)) => groups.entry(head).or_default().push((rest, tensor)),
             None => fields.push((key, tensor)),
         }

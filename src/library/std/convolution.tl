@@ -40,13 +40,13 @@ fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([
     let is_balanced = (weight.shape[1] >= 16) | (weight.shape[1] * groups == weight.shape[0])
     let is_inside = _every([max(margin) < span for margin, span in zip(margins, reach)])
     if _is((stride == [1] * rank) & is_balanced & is_inside, true) {
-        let stand_in = fn() => _convolved_by_inputs(input, weight, margins, dilation, counts, groups)
-        filtered = _differentiate_as(filtered, stand_in)
+        let surrogate = fn() => _convolved_by_inputs(input, weight, margins, dilation, counts, groups)
+        filtered = _differentiate_as(filtered, surrogate)
     }
     _biased(filtered, bias, rank)
 }
 
-# A stand-in for a convolution with a stride of 1, which sends each input to the outputs that it adds to. Its update
+# A surrogate for a convolution with a stride of 1, which sends each input to the outputs that it adds to. Its update
 # overlaps, so it could not run. But that update's derivative is a view of windows, which makes the input's gradient
 # one more convolution.
 fn _convolved_by_inputs(input, weight, margins, dilation, counts, groups) {

@@ -60,12 +60,12 @@ fn clamp(input, min=none, max=none) => @on([input, min, max]) {
     }
     let raised = if min == none { input } else { maximum(input, min) }
     let clamped = if max == none { raised } else { minimum(raised, max) }
-    _differentiate_as(clamped, fn() => _cast(_clamp_stand_in(input, min, max, clamped), dtype))
+    _differentiate_as(clamped, fn() => _cast(_clamp_surrogate(input, min, max, clamped), dtype))
 }
 
 # As in PyTorch, an element at a bound gets nothing if that is a number, and half if it is a tensor. Between two equal
 # tensors it gets all.
-fn _clamp_stand_in(input, min, max, clamped) {
+fn _clamp_surrogate(input, min, max, clamped) {
     if not (_is_tensor(min) or _is_tensor(max)) {
         let is_above = if min == none { true } else { input > min }
         return where(if max == none { is_above } else { is_above & (input < max) }, input, 0)
@@ -121,7 +121,7 @@ fn sigmoid(input) {
     _on_floats(if _can_be_infinite(input) { input } else { input * 1.0 }, _logistic)
 }
 
-# The stand-in differs by a constant on each side of zero, and never overflows.
+# The surrogate differs by a constant on each side of zero, and never overflows.
 fn _logistic(x) => _differentiate_as(1 / (1 + exp(-x)), fn() {
     let side = where(x < 0, -1.0, 1.0)
     side / (1 + exp(-side * x))

@@ -124,8 +124,8 @@ fn _best(best, values, dim, keepdim, is_method) {
         let keepdim = _or(keepdim, false)
         let position = fn(keepdim) => best.position(_without_bools(first, u8), dim, keepdim)
         let value = best.value(first, dim, keepdim)
-        let stand_in = fn() => _at_positions(first, _axis(first, dim), position(true), keepdim)
-        return _with_indices(_differentiate_as(value, stand_in), position(keepdim))
+        let surrogate = fn() => _at_positions(first, _axis(first, dim), position(true), keepdim)
+        return _with_indices(_differentiate_as(value, surrogate), position(keepdim))
     }
     if dim != none or keepdim != none { _fail("takes `dim` and `keepdim` only with one tensor", none) }
     let items = if len(values) == 1 { list(first) } else { values }

@@ -9,7 +9,7 @@ use crate::library::{Context, Result, Tensor, Value};
 pub const INTRINSICS: &[Intrinsic] = intrinsics![dimension, reshape, permute, expand, window, update];
 
 /// An inferred size with more becomes a symbol of its own, or products of such sizes would grow without end.
-const MOST_FACTORS: usize = 32;
+const MAX_FACTORS: usize = 32;
 
 impl Context {
     pub(super) fn view(&mut self, tensor: &Tensor, window: Window, shape: Vec<Size>) -> Result<Tensor> {
@@ -84,7 +84,7 @@ impl Context {
     /// Checks that sizes whose product is `given` can hold `count` elements, and gives the size that -1 stands for.
     fn free_size(&mut self, tensor: &Tensor, wanted: &Value, given: &Size, has_free: bool) -> Result<Size> {
         let count = tensor.element_count();
-        match count.exact_div(given).filter(|quotient| quotient.symbols().count() <= MOST_FACTORS) {
+        match count.exact_div(given).filter(|quotient| quotient.symbols().count() <= MAX_FACTORS) {
             Some(quotient) if has_free => return Ok(quotient),
             _ if !has_free && count == *given => return Ok(Size::from(1)),
             _ => {}

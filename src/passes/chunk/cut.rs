@@ -19,8 +19,8 @@ pub(super) struct Cutter<'a, 'program> {
     chain: &'a Chain,
     span: Span,
     chunks: u64,
-    trip: Value,
-    /// One trip's first group of rows, and how many it has.
+    iteration: Value,
+    /// One iteration's first group of rows, and how many it has.
     first: Size,
     count: Size,
     emitted: Vec<Instruction>,
@@ -37,10 +37,11 @@ impl<'a, 'program> Cutter<'a, 'program> {
         // Whole tiles, and aligned chunks.
         let step = if step > 128 { step / 128 * 128 } else { step };
         let chunks = chain.groups.cast_unsigned().div_ceil(step.cast_unsigned());
-        let (trip, span) = (chunker.values.add(Type::INT), block[chain.launches[0]].span);
-        let (first, count) = (&Size::from(trip) * &Size::from(step), Size::from(step));
+        let (iteration, span) = (chunker.values.add(Type::INT), block[chain.launches[0]].span);
+        let (first, count) = (&Size::from(iteration) * &Size::from(step), Size::from(step));
         let (emitted, renamed, wholes) = Default::default();
-        let mut cutter = Self { chunker, block, chain, span, chunks, trip, first, count, emitted, renamed, wholes };
+        let mut cutter =
+            Self { chunker, block, chain, span, chunks, iteration, first, count, emitted, renamed, wholes };
         if chain.groups % step != 0 {
             let bounds = [step.into(), &Size::from(chain.groups) - &cutter.first].map(|bound| cutter.int(bound));
             cutter.count = cutter.emit(Op::Host(HostOp::Binary(BinaryOp::Min)), &bounds, Type::INT).into();
@@ -65,7 +66,7 @@ impl<'a, 'program> Cutter<'a, 'program> {
             .extend(results.iter().map(|&whole| self.emit(Op::Allocate, &[], self.chunker.values[whole].ty.clone())));
         let yielded = [goes_on].into_iter().chain(results.iter().map(|whole| self.renamed[whole])).collect();
         let body =
-            Block { parameters: [vec![self.trip], carried].concat(), ..Block::yielding(body, yielded, self.span) };
+            Block { parameters: [vec![self.iteration], carried].concat(), ..Block::yielding(body, yielded, self.span) };
         self.emitted
             .push(Instruction { blocks: vec![body], ..Instruction::new(Op::For, operands, results, self.span) });
         self.emitted

@@ -9,7 +9,7 @@
 //! After:
 //! ```text
 //! %3 = allocate : f32[32768] @cuda(0)
-//! %2 = for 16 trips, carrying %3 {
+//! %2 = for 16 iterations, carrying %3 {
 //!     %5 = part %x from 2097152*%i : f32[2097152] @cpu
 //!     %6 = copy %5 : f32[2097152] @cuda(0)
 //!     yield (launch k1(%6, 2048*%i), out0 into %4)

@@ -13,9 +13,9 @@ use super::survey::Survey;
 use crate::ir::{Elementwise, Instruction, Op, Size, Value, Values};
 
 /// A group with this many reads takes no more work, which bounds a kernel's parameters and its compile time.
-const MOST_READS: usize = 256;
+const MAX_READS: usize = 256;
 /// Nor does one take more views once its positions need this many divisions and lookups.
-const MOST_COMPUTED: usize = 256;
+const MAX_COMPUTED: usize = 256;
 
 /// What becomes of one instruction.
 pub enum Fate {
@@ -117,7 +117,7 @@ impl Partition<'_> {
         };
         if is_free {
             let has_room = |partition: &Self, demand: Demand| {
-                !instruction.op.is_view() || partition.groups[demand.group].space.computed.len() < MOST_COMPUTED
+                !instruction.op.is_view() || partition.groups[demand.group].space.computed.len() < MAX_COMPUTED
             };
             demands.retain(|&it| !(is_in_time(self, it) && has_room(self, it) && self.inline(it, instruction)));
             return demands.is_empty() && needed_at.is_none();
@@ -127,7 +127,7 @@ impl Partition<'_> {
         let Some((&first, others)) = demands.split_first() else { return needed_at.is_none() };
         let step = self.groups[first.group].step;
         let is_first = needed_at.is_none_or(|at| at > step) && others.iter().all(|other| other.group != first.group);
-        let has_room = self.groups[first.group].reads.len() < MOST_READS;
+        let has_room = self.groups[first.group].reads.len() < MAX_READS;
         if !(is_first && has_room && is_in_time(self, first) && self.is_worth_inlining(first, instruction)) {
             return false;
         }
@@ -206,7 +206,8 @@ impl Partition<'_> {
         self.need_in_memory(target, self.groups[group].step);
         let in_value = self.groups[group].space.visit(&self.values.tensor(value).shape, Role::Outer);
         let position = Position::through(window, &in_value.coordinates, &self.values.tensor(target).shape);
-        // Such a value is computed first, unless it is cheaper to put it in a new buffer and copy the rest of the target.
+        // Such a value is computed first, unless it is cheaper to put it in a new buffer and copy the rest of the
+        // target.
         let comes_first =
             self.survey.reads_its_target_elsewhere(instruction) && !self.survey.replaces_most(instruction);
         let usage = if comes_first { Usage::Stored } else { Usage::Element };

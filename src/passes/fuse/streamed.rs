@@ -6,7 +6,7 @@ use crate::ir::{Instruction, Op, Program, Value};
 use crate::passes::Settings;
 
 /// Beside an upload of this size, another pass over the GPU's memory costs next to nothing.
-const MOST_BYTES: i64 = 64 << 20;
+const MAX_BYTES: i64 = 64 << 20;
 
 /// The borrowed tensors that a kernel would read if it took in all the work behind some result, with their bytes.
 type Sources = BTreeMap<Value, i64>;
@@ -14,7 +14,7 @@ type Sources = BTreeMap<Value, i64>;
 /// The results that must each end a kernel, so that no chain of work reads more than a share of the GPU's memory.
 pub fn chain_ends(Program { values, body, .. }: &Program, settings: &Settings) -> HashSet<Value> {
     let share = settings.gpu_memory.and_then(|budget| i64::try_from(budget / 4).ok());
-    let most_bytes = share.map_or(MOST_BYTES, |share| share.min(MOST_BYTES));
+    let most_bytes = share.map_or(MAX_BYTES, |share| share.min(MAX_BYTES));
     let (mut ends, mut sources) = (HashSet::new(), HashMap::<Value, Sources>::new());
     // What each view shows.
     let mut beneath = HashMap::new();

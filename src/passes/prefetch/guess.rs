@@ -1,4 +1,4 @@
-//! Writes the block that makes the next trip's upload during this one.
+//! Writes the block that makes the next iteration's upload during this one.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use super::recipe::{Body, Origin};
 use crate::ir::{Block, Instruction, NoPrefetch, Op, Size, Type, Value, Values};
 use crate::source::Span;
 
-/// A bool that a trip has checked, or branched on.
+/// A bool that an iteration has checked, or branched on.
 pub struct Guard {
     pub condition: Value,
     pub is: bool,
@@ -28,7 +28,7 @@ pub fn next_upload(
         .ok_or(NoPrefetch::UnknownChoice)
 }
 
-/// A `send_ahead` for a place in the trip that this many of its draws come before.
+/// A `send_ahead` for a place in the iteration that this many of its draws come before.
 pub fn after_draws(mut send: Instruction, draws: i64) -> Instruction {
     for instruction in &mut send.blocks[0].instructions {
         if let Op::Host(HostOp::PeekDraw(others)) = &mut instruction.op {
@@ -39,7 +39,7 @@ pub fn after_draws(mut send: Instruction, draws: i64) -> Instruction {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Trip {
+enum Iteration {
     This,
     Next,
 }
@@ -49,62 +49,63 @@ struct Guesser<'a> {
     values: &'a mut Values,
     span: Span,
     emitted: Vec<Instruction>,
-    /// For each [`Trip`], what stands for the body's values.
+    /// For each [`Iteration`], what stands for the body's values.
     known: [HashMap<Value, Value>; 2],
 }
 
 impl Guesser<'_> {
     fn upload(mut self, upload: &Instruction, keys: &[Value], guards: &[Guard]) -> Option<Block> {
-        if let Some([trip, trips]) = self.body.trips {
-            let next = self.value(trip, Trip::Next)?;
-            let is_another = self.emit(HostOp::Binary(BinaryOp::Lt), vec![next, trips]);
+        if let Some([iteration, iterations]) = self.body.iterations {
+            let next = self.value(iteration, Iteration::Next)?;
+            let is_another = self.emit(HostOp::Binary(BinaryOp::Lt), vec![next, iterations]);
             self.require(is_another);
-        } else if let Some(goes_on) = self.value(self.body.goes_on, Trip::This) {
+        } else if let Some(goes_on) = self.value(self.body.goes_on, Iteration::This) {
             self.require(goes_on);
         }
         for &Guard { condition, is } in guards.iter().filter(|guard| self.body.origin(guard.condition).is_some()) {
-            let condition = self.value(condition, Trip::Next)?;
+            let condition = self.value(condition, Iteration::Next)?;
             let holds = if is { condition } else { self.emit(HostOp::Unary(UnaryOp::Not), vec![condition]) };
             self.require(holds);
         }
-        self.repeat(&Instruction { op: Op::Copy, ..upload.clone() }, Trip::Next)?;
-        let yielded = upload.results.iter().chain(keys).map(|value| self.known[Trip::Next as usize][value]).collect();
+        self.repeat(&Instruction { op: Op::Copy, ..upload.clone() }, Iteration::Next)?;
+        let yielded =
+            upload.results.iter().chain(keys).map(|value| self.known[Iteration::Next as usize][value]).collect();
         Some(Block::yielding(self.emitted, yielded, self.span))
     }
 
-    /// What `value` is on `trip`, if that can be worked out now.
-    fn value(&mut self, value: Value, trip: Trip) -> Option<Value> {
-        if let Some(&known) = self.known[trip as usize].get(&value) {
+    /// What `value` is on `iteration`, if that can be worked out now.
+    fn value(&mut self, value: Value, iteration: Iteration) -> Option<Value> {
+        if let Some(&known) = self.known[iteration as usize].get(&value) {
             return Some(known);
         }
-        let guess = match (self.body.origin(value), trip) {
+        let guess = match (self.body.origin(value), iteration) {
             (None, _) => value,
             (Some(Origin::Work(work)), _) => {
-                return self.repeat(work, trip).map(|()| self.known[trip as usize][&value]);
+                return self.repeat(work, iteration).map(|()| self.known[iteration as usize][&value]);
             }
             _ if self.values.is_tensor(value) => return None,
-            (Some(Origin::Trip | Origin::Carried(_)), Trip::This) => value,
-            (Some(Origin::Trip), Trip::Next) => {
+            (Some(Origin::Iteration | Origin::Carried(_)), Iteration::This) => value,
+            (Some(Origin::Iteration), Iteration::Next) => {
                 let (next, sum) = (self.values.add(Type::INT), &Size::from(value) + &Size::from(1));
                 self.emitted.push(Instruction::new(Op::Evaluate(sum), Vec::new(), vec![next], self.span));
                 next
             }
-            (Some(Origin::Carried(next)), Trip::Next) => self.value(*next, Trip::This)?,
-            (Some(Origin::Draw(draw, position)), Trip::Next) => {
+            (Some(Origin::Carried(next)), Iteration::Next) => self.value(*next, Iteration::This)?,
+            (Some(Origin::Draw(draw, position)), Iteration::Next) => {
                 let op = Op::Host(HostOp::PeekDraw(self.body.draws + position));
                 return self
-                    .repeat(&Instruction { op, ..draw.clone() }, trip)
-                    .map(|()| self.known[trip as usize][&value]);
+                    .repeat(&Instruction { op, ..draw.clone() }, iteration)
+                    .map(|()| self.known[iteration as usize][&value]);
             }
             (Some(Origin::Draw(..) | Origin::Other), _) => return None,
         };
-        self.known[trip as usize].insert(value, guess);
+        self.known[iteration as usize].insert(value, guess);
         Some(guess)
     }
 
-    fn repeat(&mut self, work: &Instruction, trip: Trip) -> Option<()> {
-        work.uses(self.values).into_iter().try_for_each(|used| self.value(used, trip).map(drop))?;
-        self.emitted.push(work.repeat(self.values, &mut self.known[trip as usize]));
+    fn repeat(&mut self, work: &Instruction, iteration: Iteration) -> Option<()> {
+        work.uses(self.values).into_iter().try_for_each(|used| self.value(used, iteration).map(drop))?;
+        self.emitted.push(work.repeat(self.values, &mut self.known[iteration as usize]));
         Some(())
     }
 
@@ -115,7 +116,7 @@ impl Guesser<'_> {
     }
 
     fn require(&mut self, condition: Value) {
-        let op = Op::Host(HostOp::Require("the next trip gets this far".into()));
+        let op = Op::Host(HostOp::Require("the next iteration gets this far".into()));
         self.emitted.push(Instruction::new(op, vec![condition], Vec::new(), self.span));
     }
 }

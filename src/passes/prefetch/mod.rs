@@ -1,10 +1,10 @@
-//! Sends a loop's next upload before the host waits for the present trip.
+//! Sends a loop's next upload before the host waits for the present iteration.
 //!
 //! In a loop without such a wait there is nothing to do: the host runs ahead of the GPU, and its uploads with it.
 //!
 //! Before:
 //! ```text
-//! for %n trips {
+//! for %n iterations {
 //!     %1 = part %data from 64*%i : f32[64] @cpu
 //!     %2 = borrow %1 : f32[64] @cuda(0)
 //!     ...                                           # kernels, then a download
@@ -12,7 +12,7 @@
 //! After:
 //! ```text
 //! %0 = shelf
-//! for %n trips {
+//! for %n iterations {
 //!     %2 = fetch %0, %i {                           # runs only if nothing was sent for this %i
 //!         %3 = part %data from 64*%i
 //!         yield (copy %3)
@@ -26,8 +26,9 @@
 //!     ...                                           # the download
 //! ```
 //! What is sent is only a guess. It comes from tensors that the loop does not change and from a few numbers, its keys,
-//! and it is used only if the next trip has the same keys. An upload with no keys is the same on every trip, but could
-//! not be hoisted because it may fail. It stays on its shelf, which moves out of every loop that does not change it.
+//! and it is used only if the next iteration has the same keys. An upload with no keys is the same on every iteration,
+//! but could not be hoisted because it may fail. It stays on its shelf, which moves out of every loop that does not
+//! change it.
 
 mod guess;
 mod recipe;
@@ -91,7 +92,7 @@ struct Sender<'a> {
     looks_ahead: bool,
     /// What goes before the loop.
     shelves: Vec<Instruction>,
-    /// What has to hold for a trip to get this far.
+    /// What has to hold for an iteration to get this far.
     guards: Vec<Guard>,
     /// How many of those come before each value.
     guards_before: HashMap<Value, usize>,
@@ -133,13 +134,13 @@ impl Sender<'_> {
         self.guards.truncate(outer_guards);
     }
 
-    /// Whether an inner loop's shelf holds the same on every trip of this one.
+    /// Whether an inner loop's shelf holds the same on every iteration of this one.
     fn stays_steady(&mut self, shelf: Value) -> bool {
         let inputs = self.steady.remove(&shelf).and_then(|inputs| self.body.inputs(inputs, self.values));
         inputs.map(|inputs| self.steady.insert(shelf, inputs)).is_some()
     }
 
-    /// Turns an upload into a fetch if that gains anything, and gives what sends the next trip's.
+    /// Turns an upload into a fetch if that gains anything, and gives what sends the next iteration's.
     fn shelve(&mut self, upload: &mut Instruction) -> Option<Instruction> {
         let (copy, span) = (upload.results[0], upload.span);
         let guards = &self.guards[..*self.guards_before.get(&upload.operands[0]).unwrap_or(&0)];

@@ -1,4 +1,4 @@
-//! How a trip makes the data for an upload, and what that depends on.
+//! How an iteration makes the data for an upload, and what that depends on.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -12,18 +12,18 @@ use crate::ir::{Block, Instruction, NoPrefetch, Op, Type, Value, Values};
 /// Where the values of a loop's body, and of the branches in it, come from.
 pub struct Body {
     origins: HashMap<Value, Origin>,
-    /// The number of the trip, and of all trips, in a `for`.
-    pub trips: Option<[Value; 2]>,
+    /// The number of the iteration, and of all iterations, in a `for`.
+    pub iterations: Option<[Value; 2]>,
     pub goes_on: Value,
-    /// The random draws of one trip, if it takes every branch.
+    /// The random draws of one iteration, if it takes every branch.
     pub draws: i64,
 }
 
 pub enum Origin {
-    Trip,
-    /// With the value that the next trip gets.
+    Iteration,
+    /// With the value that the next iteration gets.
     Carried(Value),
-    /// The draw at this position in the trip.
+    /// The draw at this position in the iteration.
     Draw(Instruction, i64),
     /// Work on the host that may be done again, or early.
     Work(Instruction),
@@ -33,11 +33,11 @@ pub enum Origin {
 impl Body {
     pub fn new(the_loop: &Instruction) -> Self {
         let block = &the_loop.blocks[0];
-        let trips = (the_loop.op == Op::For).then(|| [block.parameters[0], the_loop.operands[0]]);
+        let iterations = (the_loop.op == Op::For).then(|| [block.parameters[0], the_loop.operands[0]]);
         let carried = the_loop.carried().iter().zip(&block.yielded()[1..]);
         let mut origins: HashMap<_, _> = carried.map(|(&carried, &next)| (carried, Origin::Carried(next))).collect();
-        origins.extend(trips.map(|[trip, _]| (trip, Origin::Trip)));
-        let mut body = Self { origins, trips, goes_on: block.yielded()[0], draws: 0 };
+        origins.extend(iterations.map(|[iteration, _]| (iteration, Origin::Iteration)));
+        let mut body = Self { origins, iterations, goes_on: block.yielded()[0], draws: 0 };
         body.survey(block);
         body
     }
@@ -63,7 +63,8 @@ impl Body {
         self.origins.get(&value)
     }
 
-    /// The values from outside the loop that `wanted` are made from, unless they may differ from trip to trip.
+    /// The values from outside the loop that `wanted` are made from, unless they may differ from iteration to
+    /// iteration.
     pub fn inputs(&self, mut wanted: Vec<Value>, values: &Values) -> Option<Vec<Value>> {
         let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
         while let Some(value) = wanted.pop() {
@@ -82,7 +83,7 @@ impl Body {
 pub struct Recipe {
     /// The instructions in the loop that make its tensors, in order.
     pub steps: Vec<Instruction>,
-    /// The numbers that decide them, and that may differ from trip to trip.
+    /// The numbers that decide them, and that may differ from iteration to iteration.
     pub keys: Vec<Value>,
 }
 

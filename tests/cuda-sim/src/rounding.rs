@@ -61,7 +61,7 @@ pub trait Float:
     + Div<Output = Self>
 {
     const TYPE: Type;
-    const SMALLEST_NORMAL: f64;
+    const MIN_NORMAL: f64;
     fn nearest(value: f64) -> Self;
     fn next_up(self) -> Self;
     fn mul_add(self, factor: Self, term: Self) -> Self;
@@ -71,7 +71,7 @@ macro_rules! floats {
     ($($float:ident: $ty:expr),*) => {$(
         impl Float for $float {
             const TYPE: Type = $ty;
-            const SMALLEST_NORMAL: f64 = $float::MIN_POSITIVE as f64;
+            const MIN_NORMAL: f64 = $float::MIN_POSITIVE as f64;
             fn nearest(value: f64) -> Self {
                 value as Self
             }

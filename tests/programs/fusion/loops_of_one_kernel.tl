@@ -1,4 +1,4 @@
-# The trips of such a loop go to the device many at a time, unless one differs from the last.
+# The iterations of such a loop go to the device many at a time, unless one differs from the last.
 let start = arange(70) / 70
 let x, v = start, zeros(70)
 for _ in range(1030) {
@@ -12,7 +12,7 @@ for _ in range(6) { root = (root + 2 / root) / 2 }
 print(root)
 
 let counted = zeros(3)
-for trip in range(9) { counted = counted * 2 + trip }
+for iteration in range(9) { counted = counted * 2 + iteration }
 print(counted)
 
 let a, b = arange(3), ones(3, dtype=i64)
@@ -27,8 +27,8 @@ let part = arange(5)
 for _ in range(9) { part[2:] *= 2 }
 print(part)
 
-for trips in range(3) {
+for iterations in range(3) {
     let doubled = ones(2)
-    for _ in range(trips) { doubled *= 2 }
+    for _ in range(iterations) { doubled *= 2 }
     print(doubled)
 }

@@ -1,4 +1,4 @@
-# A reshape and a loop's first trip share their operand's buffer, which an update must then leave alone.
+# A reshape and a loop's first iteration share their operand's buffer, which an update must then leave alone.
 let a = arange(6) * 1
 let b = a.reshape(2, 3)
 let c = a

@@ -1,5 +1,5 @@
 # report: peak <= 1 * MiB
-# Each trip reads one row of `states`. A copy of all of it for each trip would take 39 MiB.
+# Each iteration reads one row of `states`. A copy of all of it for each iteration would take 39 MiB.
 fn run(w) {
     let states = ones(400, 64)
     for t in range(1, 400) { states[t] = tanh(states[t - 1] * w) }

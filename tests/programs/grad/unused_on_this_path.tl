@@ -20,7 +20,7 @@ fn one_of_two_results(x) {
 }
 print(grad(one_of_two_results)(tensor([0.0, 5.0])))
 
-fn last_trip(x) {
+fn last_iteration(x) {
     let total, step = x, x
     for _ in range(2) {
         total += step
@@ -28,18 +28,18 @@ fn last_trip(x) {
     }
     total.sum()
 }
-print(grad(last_trip)(tensor([2.0, 5.0])))
+print(grad(last_iteration)(tensor([2.0, 5.0])))
 
-fn some_trips(x, trips) {
+fn some_iterations(x, iterations) {
     let total, inverse = x.sum(), 1 / x
-    for i in range(int(trips)) {
+    for i in range(int(iterations)) {
         let logs = log(x + 1 - i)
         if i == 0 { total += logs.sum() }
         if i == 2 { total += inverse.sum() }
     }
     total
 }
-print([grad(some_trips)(tensor([0.0, 1.0]), tensor(trips)) for trips in [0, 2]])
+print([grad(some_iterations)(tensor([0.0, 1.0]), tensor(iterations)) for iterations in [0, 2]])
 
 fn through_a_product(w, x) {
     let y = x @ w

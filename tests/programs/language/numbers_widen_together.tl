@@ -5,7 +5,7 @@ let place, speed = 0, 0
 for _ in range(3) { place = place + speed * tensor(0.1); speed = speed + ones(3) }
 print(total, place)
 
-# The tensor's size is worked out inside the loop, but is the same on every trip.
+# The tensor's size is worked out inside the loop, but is the same on every iteration.
 for batch in batches(arange(10.0).reshape(5, 2), 3) {
     let sum, parts = 0, {both: 0}
     for k in range(3) { sum += batch[1:] * k; parts.both += batch[:len(batch) - 1][::2] }

@@ -9,7 +9,7 @@ for i in range(4) {
         count += 1
     }
     total += row_total
-    if i == 2 { label = f"trip {i}" }
+    if i == 2 { label = f"iteration {i}" }
 }
 print(total, count, label)
 

@@ -1,5 +1,5 @@
 # report: 0 < peak <= 2 * MiB
-# As a copy, the windows of the first trip would take 6 MiB.
+# As a copy, the windows of the first iteration would take 6 MiB.
 fn wave(shape) => sin(arange(numel(zeros(shape))) * 0.7).reshape(shape)
 let images, weight = wave([3, 4, 70, 70]), wave([2, 4, 7, 7])
 for n in range(2) {

@@ -3,7 +3,7 @@
 # report: 10 * prefetched_bytes >= 7 * up_bytes
 @cpu let data = sin(arange(70.0)).reshape(10, 7)
 
-# The draws keep their order, although the next trip's noise is made early.
+# The draws keep their order, although the next iteration's noise is made early.
 fn noisy_sums(device) {
     seed(5)
     let total = 0.0
@@ -16,7 +16,7 @@ fn noisy_sums(device) {
 }
 assert_close(noisy_sums(cuda), noisy_sums(cpu))
 
-# The trip after the last would index out of range, by a number and then by a tensor.
+# The iteration after the last would index out of range, by a number and then by a tensor.
 @cuda for i in range(100) {
     let sum = (data[i] * 2).sum()
     print(sum)
@@ -29,7 +29,7 @@ for i in range(3) {
     if i + sum * 0 >= 1 { break }
 }
 
-# Where the next slice starts is carried from trip to trip.
+# Where the next slice starts is carried from iteration to iteration.
 let at, length = 0, 1
 @cuda while at < 9 {
     print((data[at:at + length] * 2).sum())

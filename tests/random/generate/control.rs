@@ -1,7 +1,7 @@
 //! Branches, counted loops, jumps and annotated blocks.
 
 use super::scope::{Context, Device, Variable};
-use super::statements::{LEAST_BOUND, Rule, annotation};
+use super::statements::{MIN_BOUND, Rule, annotation};
 use super::types::{DType, Expr, Size};
 use super::{Generator, Weighted, require};
 
@@ -59,7 +59,7 @@ fn counted_loop(g: &mut Generator) -> Option<()> {
 
 fn while_loop(g: &mut Generator) -> Option<()> {
     require(g.may_nest() && !g.context.is_differentiated)?;
-    let (counter, trips) = (g.scope.fresh_name("j"), g.choices.among(1..=4));
+    let (counter, iterations) = (g.scope.fresh_name("j"), g.choices.among(1..=4));
     let (site, mut further) = (g.any_annotation(), String::new());
     if g.choices.percent(40) {
         // The condition is inside the annotation.
@@ -67,25 +67,25 @@ fn while_loop(g: &mut Generator) -> Option<()> {
         further = g.with(annotate, |g| format!(" and {}", g.condition()));
     }
     g.line(format!("let {counter} = 0"));
-    g.any_loop(site, &format!("while {counter} < {trips}{further}"), |g| {
+    g.any_loop(site, &format!("while {counter} < {iterations}{further}"), |g| {
         g.line(format!("{counter} += 1"));
-        g.scope.add_number(&counter, trips);
+        g.scope.add_number(&counter, iterations);
         g.body();
     });
-    g.scope.add_number(&counter, trips);
+    g.scope.add_number(&counter, iterations);
     Some(())
 }
 
-/// A loop whose whole trip can be one kernel, which works in place.
+/// A loop whose whole iteration can be one kernel, which works in place.
 fn iteration(g: &mut Generator) -> Option<()> {
     const FIRST: [&str; 3] = ["A = (A * 3 + B) % 7", "A = minimum(abs(A - B) + 1, 8)", "A[...] = (A + 1) % 7"];
     const SECOND: [&str; 3] = ["B = (B + A * 2) % 7", "B = (A * A - B).clamp(0, 8)", "B = A"];
     let (ty, site) = (g.any_type(), g.context.site);
     require(g.may_nest() && ty.dtype != DType::Bool)?;
-    let [a, b] = [(); 2].map(|()| g.bind(&ty, |g| g.within(&ty, LEAST_BOUND)));
+    let [a, b] = [(); 2].map(|()| g.bind(&ty, |g| g.within(&ty, MIN_BOUND)));
     require(a.home == site && b.home == site)?;
-    let (count, trips) = (g.choices.among(1..=2), g.choices.pick(&[1, 2, 3, 5, 9]));
-    g.block(&format!("for _ in range({trips})"), |g| {
+    let (count, iterations) = (g.choices.among(1..=2), g.choices.pick(&[1, 2, 3, 5, 9]));
+    g.block(&format!("for _ in range({iterations})"), |g| {
         for (forms, target) in [(FIRST, &a), (SECOND, &b)].into_iter().take(count) {
             let form = g.choices.pick(&forms);
             g.line(form.replace('A', &a.value.text).replace('B', &b.value.text));
@@ -95,28 +95,28 @@ fn iteration(g: &mut Generator) -> Option<()> {
     Some(())
 }
 
-/// A tensor that gains rows on every trip, as a cache does.
+/// A tensor that gains rows on every iteration, as a cache does.
 fn growing_loop(g: &mut Generator) -> Option<()> {
-    const TRIPS: usize = 3;
+    const ITERATIONS: usize = 3;
     require(g.may_nest() && !g.context.is_differentiated)?;
     let (ty, home) = (g.any_type(), g.context.site);
     let (dim, first, step) = (g.any_dim(&ty, |_| true)?, g.choices.pick(&[0, 2, 3]), g.choices.among(1..=2));
-    let most = first + TRIPS * step;
+    let most = first + ITERATIONS * step;
     g.affordable(ty.with_size(dim, Size::fixed(most)))?;
-    let rows = |g: &mut Generator, count| g.within(&ty.with_size(dim, Size::fixed(count)), LEAST_BOUND);
+    let rows = |g: &mut Generator, count| g.within(&ty.with_size(dim, Size::fixed(count)), MIN_BOUND);
     let (name, counter) = (g.scope.fresh_name("v"), g.scope.fresh_name("j"));
     let declare = |g: &mut Generator| {
         let ty = ty.with_size(dim, g.name_size(&name, dim, first, most));
-        let value = Expr::exact(name.clone(), LEAST_BOUND);
+        let value = Expr::exact(name.clone(), MIN_BOUND);
         g.declare(&Variable { value, ty, home, is_placed: false, is_mutable: false }, g.scope.level);
     };
     let start = g.at_home(home, |g| rows(g, first));
     g.line(format!("let {name} = {start}"));
-    g.any_loop(None, &format!("for {counter} in range({TRIPS})"), |g| {
-        g.scope.add_number(&counter, TRIPS);
+    g.any_loop(None, &format!("for {counter} in range({ITERATIONS})"), |g| {
+        g.scope.add_number(&counter, ITERATIONS);
         declare(g);
         g.body();
-        let grown = g.at_home(home, |g| Expr::exact(format!("cat([{name}, {}], {dim})", rows(g, step)), LEAST_BOUND));
+        let grown = g.at_home(home, |g| Expr::exact(format!("cat([{name}, {}], {dim})", rows(g, step)), MIN_BOUND));
         g.line(format!("{name} = {grown}"));
     });
     declare(g);

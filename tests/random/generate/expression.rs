@@ -111,7 +111,7 @@ impl Generator {
         }
     }
 
-    /// An int below `count`, which is at least 1. It often changes from trip to trip.
+    /// An int below `count`, which is at least 1. It often changes from iteration to iteration.
     pub fn position(&mut self, count: &Size) -> String {
         let (constant, form) = (self.choices.below(count.least), self.choices.below(4));
         match (self.pick_number(), form) {

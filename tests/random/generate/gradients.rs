@@ -1,7 +1,7 @@
 //! Functions with statements of their own, and their first and second derivatives.
 
 use super::scope::Variable;
-use super::statements::{LEAST_BOUND, Rule, sample};
+use super::statements::{MIN_BOUND, Rule, sample};
 use super::types::{DType, Expr, Type};
 use super::{Generator, Weighted, require};
 
@@ -40,7 +40,7 @@ fn gradient(g: &mut Generator) -> Option<()> {
     require(g.may_nest() && !g.context.is_differentiated)?;
     let dtype = g.choices.pick(&[DType::F32, DType::F32, DType::F64]);
     let (ty, is_second_order) = (g.any_type().with_dtype(dtype), g.choices.percent(12));
-    let argument = g.with(|context| context.depth = 0, |g| g.bind(&ty, |g| g.within(&ty, LEAST_BOUND)));
+    let argument = g.with(|context| context.depth = 0, |g| g.bind(&ty, |g| g.within(&ty, MIN_BOUND)));
     g.scope.note_read(&argument);
     let (function, name, level) = (g.scope.fresh_name("loss"), g.scope.fresh_name("p"), g.scope.level + 1);
     let parameter = Variable { value: argument.value.rewritten(name), is_mutable: false, ..argument.clone() };

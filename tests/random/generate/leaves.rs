@@ -1,12 +1,12 @@
 //! Where expressions end: a variable that is cut and stretched to the type, a new input, or data made on the spot.
 
 use super::scope::{Device, Variable};
-use super::statements::LEAST_BOUND;
+use super::statements::MIN_BOUND;
 use super::types::{DType, Expr, Size, Type, at, commas};
 use super::{Generator, Scale, require};
 
 /// A tensor with no more elements than this may be written out.
-const MOST_LISTED: usize = 8;
+const MAX_LISTED: usize = 8;
 
 impl Generator {
     pub fn leaf(&mut self, ty: &Type) -> Expr {
@@ -44,7 +44,7 @@ impl Generator {
             1 if home == "cpu" => format!("@pinned let {name} = {data}"),
             _ => format!("@{home} let {name} = {data}"),
         });
-        let value = Expr::exact(name, if ty.dtype == DType::Bool { 1.0 } else { LEAST_BOUND });
+        let value = Expr::exact(name, if ty.dtype == DType::Bool { 1.0 } else { MIN_BOUND });
         let input = Variable { value, ty: ty.made_exact(), home, is_placed: form != 0, is_mutable: true };
         self.declare(&input, 0);
         input
@@ -70,7 +70,7 @@ impl Generator {
         let shifted = |text: String| if least < 0 { format!("({text} - {})", -least) } else { format!("({text})") };
         let text = match self.choices.below(10) {
             0 => format!("full([{shape}], {}, dtype={dtype})", self.choices.below(values)),
-            1..6 if count.constant().is_some_and(|count| count <= MOST_LISTED) => {
+            1..6 if count.constant().is_some_and(|count| count <= MAX_LISTED) => {
                 let listed = commas((0..count.most).map(|_| self.choices.below(values) as isize + least));
                 format!("tensor([{listed}], dtype={dtype}).reshape([{shape}])")
             }
@@ -113,7 +113,8 @@ impl Generator {
         Some(self.converted(value, variable.ty.dtype, ty.dtype))
     }
 
-    /// For each wanted size, the dimension to take it from: an equal one, else a larger one, else any that is not empty.
+    /// For each wanted size, the dimension to take it from: an equal one, else a larger one, else any that is not
+    /// empty.
     fn match_dimensions(&mut self, own: &[Size], wanted: &[Size]) -> Vec<Option<usize>> {
         let mut free: Vec<usize> = (0..own.len()).collect();
         let (shuffled, repeats) = (self.choices.shuffled(free.clone()), self.choices.percent(60));

@@ -8,7 +8,7 @@ use super::{Generator, Weighted, require};
 
 pub const RULES: &[Weighted<Rule>] = &[(6, batches), (3, rows), (8, slices), (4, streamed)];
 
-const MOST_TRIPS: usize = 6;
+const MAX_ITERATIONS: usize = 6;
 
 impl Generator {
     /// One or two tensors with equally many rows. They are mostly on the CPU, and the loop's work mostly is not.
@@ -33,15 +33,15 @@ impl Generator {
         ty.shape.iter().all(|size| size.is_global).then(|| self.input(&ty, home))
     }
 
-    /// Declares the part of `whole` that a trip sees.
+    /// Declares the part of `whole` that an iteration sees.
     fn piece(&mut self, whole: &Variable, name: &str, ty: Type) -> Variable {
         let piece = Variable { value: whole.value.rewritten(name.to_owned()), ty, is_mutable: false, ..*whole };
         self.declare(&piece, self.scope.level);
         piece
     }
 
-    /// Work on a trip's piece, between statements that could go wrong if the next piece were fetched too early.
-    fn trip(&mut self, data: &Variable, declare: impl FnOnce(&mut Self) -> Variable) {
+    /// Work on an iteration's piece, between statements that could go wrong if the next piece were fetched too early.
+    fn iteration(&mut self, data: &Variable, declare: impl FnOnce(&mut Self) -> Variable) {
         let disturb = |g: &mut Self, chance: usize| {
             g.statement(|g| {
                 let target = g.pick_target(g.scope.level, |target| target.value.text == data.value.text);
@@ -80,9 +80,9 @@ fn pieces(g: &mut Generator, data: &[Variable], names: &[String], cut: impl Fn(&
     pieces[0].clone()
 }
 
-/// The rows to take on each trip, for there to be few trips.
+/// The rows to take on each iteration, for there to be few iterations.
 fn batch_size(g: &mut Generator, rows: &Size) -> usize {
-    rows.most.div_ceil(g.choices.among(1..=MOST_TRIPS)).max(1) + g.choices.pick(&[0, 0, 1])
+    rows.most.div_ceil(g.choices.among(1..=MAX_ITERATIONS)).max(1) + g.choices.pick(&[0, 0, 1])
 }
 
 fn batches(g: &mut Generator) -> Option<()> {
@@ -92,8 +92,8 @@ fn batches(g: &mut Generator) -> Option<()> {
     let tensors = commas(data.iter().map(|tensor| &tensor.value));
     let sequence = format!("batches([{tensors}], {size}, shuffle={shuffle}, drop_last={drop_last})");
     g.any_loop(site, &format!("for {counter}, [{}] in enumerate({sequence})", commas(&names)), |g| {
-        g.scope.add_number(&counter, MOST_TRIPS);
-        g.trip(&data[0], |g| {
+        g.scope.add_number(&counter, MAX_ITERATIONS);
+        g.iteration(&data[0], |g| {
             let is_even = drop_last || rows.constant().is_some_and(|rows| rows % size == 0);
             let length = if is_even { Size::fixed(size) } else { g.name_size(&names[0], 0, 1, size) };
             pieces(g, &data, &names, |ty| ty.with_size(0, length.clone()))
@@ -103,21 +103,21 @@ fn batches(g: &mut Generator) -> Option<()> {
 }
 
 fn rows(g: &mut Generator) -> Option<()> {
-    let (data, site) = g.feed(MOST_TRIPS)?;
+    let (data, site) = g.feed(MAX_ITERATIONS)?;
     let (names, counter) = (g.piece_names(&data), g.scope.fresh_name("j"));
     let tensors = commas(data.iter().map(|tensor| &tensor.value));
     let header = match data.len() {
         1 => format!("for {counter}, {} in enumerate({tensors})", names[0]),
-        _ => format!("for {counter}, {} in zip(range({MOST_TRIPS}), {tensors})", commas(&names)),
+        _ => format!("for {counter}, {} in zip(range({MAX_ITERATIONS}), {tensors})", commas(&names)),
     };
     g.any_loop(site, &header, |g| {
-        g.scope.add_number(&counter, MOST_TRIPS);
-        g.trip(&data[0], |g| pieces(g, &data, &names, |ty| ty.without(0)));
+        g.scope.add_number(&counter, MAX_ITERATIONS);
+        g.iteration(&data[0], |g| pieces(g, &data, &names, |ty| ty.without(0)));
     });
     Some(())
 }
 
-/// Unlike batches and rows, these see what earlier trips wrote to the data.
+/// Unlike batches and rows, these see what earlier iterations wrote to the data.
 fn slices(g: &mut Generator) -> Option<()> {
     let (mut data, site) = g.feed(usize::MAX)?;
     let (whole, names, counter) = (data[0].clone(), g.piece_names(&data), g.scope.fresh_name("j"));
@@ -130,13 +130,13 @@ fn slices(g: &mut Generator) -> Option<()> {
         2 => (format!("arange({rows}).flip(0)[{counter}:{counter} + {size}]"), true),
         _ => (format!("{counter}:{counter} + {size}"), true),
     };
-    // Such a loop ends by a `break`, just before the trip that would read past the end.
+    // Such a loop ends by a `break`, just before the iteration that would read past the end.
     let overshoots = rows.least > 0 && g.choices.percent(25);
     let end = if overshoots { rows.plus(2 * step as isize) } else { rows.clone() };
     g.any_loop(site, &format!("for {counter} in range(0, {end}, {step})"), |g| {
         g.scope.add_number(&counter, rows.most);
         g.context.is_in_loop = !overshoots;
-        g.trip(&whole, |g| {
+        g.iteration(&whole, |g| {
             for (whole, name) in data.iter_mut().zip(&names) {
                 whole.home = if g.context.is_annotated { g.context.site } else { whole.home };
                 g.line(format!("let {name} = {}[{key}]", whole.value));

@@ -10,9 +10,9 @@ const RULES: &[Weighted<Rule>] =
     &[(24, declaration), (3, alias), (8, output), (3, masked_rows), (2, number), (3, varying_size)];
 
 /// Every variable that can be assigned may hold elements this large, so that most of them can take each other's.
-pub const LEAST_BOUND: f64 = 8.0;
+pub const MIN_BOUND: f64 = 8.0;
 /// `print` shortens a tensor with more elements.
-const MOST_SHOWN: usize = 1000;
+const MAX_SHOWN: usize = 1000;
 
 impl Generator {
     pub fn line(&mut self, text: impl AsRef<str>) {
@@ -79,7 +79,7 @@ impl Generator {
     pub fn show(&mut self, value: &Expr, ty: &Type) {
         // Each of two runs may be off by the error.
         let tolerance = if value.error > 0.0 { format!("{:.1e}", 2.1 * value.error) } else { "0".to_owned() };
-        match ty.volume() > MOST_SHOWN && value.error == 0.0 {
+        match ty.volume() > MAX_SHOWN && value.error == 0.0 {
             true => self.line(format!("print(0, digest({value}))")),
             false => self.line(format!("show({tolerance}, {})", sample(&value.text, ty))),
         }
@@ -94,7 +94,7 @@ impl Generator {
         let value = if is_placed { self.with(|context| context.annotate(home), make) } else { make(self) };
         let name = self.scope.fresh_name("v");
         self.line(format!("{}let {name} = {value}", annotation(is_placed.then_some(home))));
-        let (is_exact, bound) = (value.error == 0.0, value.bound.max(LEAST_BOUND.min(capacity(ty.dtype))));
+        let (is_exact, bound) = (value.error == 0.0, value.bound.max(MIN_BOUND.min(capacity(ty.dtype))));
         let value = Expr { text: name, bound, error: value.error };
         let variable = Variable { value, ty: Type { is_exact, ..ty.clone() }, home, is_placed, is_mutable: is_exact };
         self.declare(&variable, self.scope.level);
@@ -118,7 +118,7 @@ impl Generator {
 
 /// Few enough of a tensor's elements for `print` to show them all.
 pub fn sample(tensor: &str, ty: &Type) -> String {
-    match ty.volume() > MOST_SHOWN {
+    match ty.volume() > MAX_SHOWN {
         true => format!("{tensor}.cpu().flatten()[::{}]", (ty.volume() / 500 + 1) | 1),
         false => tensor.to_owned(),
     }
@@ -131,7 +131,7 @@ pub fn annotation(site: Option<Device>) -> String {
 
 fn declaration(g: &mut Generator) -> Option<()> {
     let ty = g.any_result_type();
-    let limit = g.choices.pick(&[LEAST_BOUND, capacity(ty.dtype), capacity(ty.dtype) + 1.0]);
+    let limit = g.choices.pick(&[MIN_BOUND, capacity(ty.dtype), capacity(ty.dtype) + 1.0]);
     g.bind(&ty, |g| g.within(&ty, limit));
     Some(())
 }
@@ -158,7 +158,7 @@ fn masked_rows(g: &mut Generator) -> Option<()> {
     let name = g.scope.fresh_name("v");
     g.line(format!("let {name} = {source}{}", at(dim, mask)));
     let ty = ty.with_size(dim, g.name_size(&name, dim, 0, ty.shape[dim].most));
-    let value = Expr::exact(name, source.bound.max(LEAST_BOUND.min(capacity(ty.dtype))));
+    let value = Expr::exact(name, source.bound.max(MIN_BOUND.min(capacity(ty.dtype))));
     g.declare(&Variable { value, ty, home: site, is_placed: false, is_mutable: true }, g.scope.level);
     Some(())
 }
@@ -171,7 +171,7 @@ fn number(g: &mut Generator) -> Option<()> {
     Some(())
 }
 
-/// A size that differs from trip to trip.
+/// A size that differs from iteration to iteration.
 fn varying_size(g: &mut Generator) -> Option<()> {
     let (number, least, count) = (g.pick_number()?, g.choices.below(3), g.choices.among(2..=4));
     require(g.scope.level > 0)?;

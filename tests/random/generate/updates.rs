@@ -1,7 +1,7 @@
 //! Assignments to variables and to parts of them, mostly from values that read the same variable.
 
 use super::scope::Variable;
-use super::statements::{LEAST_BOUND, Rule};
+use super::statements::{MIN_BOUND, Rule};
 use super::types::{DType, Expr, Size, Type, at, commas, room};
 use super::{Generator, Weighted, require};
 
@@ -58,16 +58,16 @@ impl Generator {
         self.updating(target, |g| {
             let (Variable { value: name, ty, .. }, form) = (target, g.choices.below(10));
             let (keys, part) = g.keys(ty);
-            let may_add = ty.dtype != DType::Bool && name.bound + LEAST_BOUND <= room(ty.dtype);
+            let may_add = ty.dtype != DType::Bool && name.bound + MIN_BOUND <= room(ty.dtype);
             match form {
                 0..2 if may_add => {
-                    let added = g.lesser_operand(&part, LEAST_BOUND);
+                    let added = g.lesser_operand(&part, MIN_BOUND);
                     // The second half brings the elements back within the variable's bound.
                     let wrapped = if g.choices.percent(40) && !g.context.is_annotated { "" } else { &keys };
                     g.line(format!("{name}{keys} {}= {added}; {name}{wrapped} %= 7", ["+", "-"][form]));
                 }
                 2 if may_add => {
-                    let added = g.within(&part, LEAST_BOUND);
+                    let added = g.within(&part, MIN_BOUND);
                     g.line(format!("{name}{keys} = ({name}{keys} + {added}) % 7"));
                 }
                 3 => {
@@ -147,7 +147,7 @@ fn under_mask(g: &mut Generator) -> Option<()> {
     Some(())
 }
 
-/// In a loop, the two buffers change places on every trip.
+/// In a loop, the two buffers change places on every iteration.
 fn swap(g: &mut Generator) -> Option<()> {
     let a = g.pick_target(g.scope.level, |_| true)?;
     let is_like_a = |b: &Variable| (&b.ty, b.home, b.value.bound) == (&a.ty, a.home, a.value.bound);

@@ -16,7 +16,7 @@ pub trait Float: Number {
     const ROUNDER: Self;
     const BIAS: Self;
     /// Twice 2 to any lower power still rounds to zero.
-    const LEAST_POWER: Self;
+    const MIN_POWER: Self;
     /// Its exponential is infinite.
     const OVERFLOWS: Self;
     /// The exponential of any smaller size is a normal number.
@@ -31,7 +31,7 @@ pub trait Float: Number {
 impl Float for f32 {
     const ROUNDER: Self = (3 << 22) as Self;
     const BIAS: Self = 127.0;
-    const LEAST_POWER: Self = -150.0;
+    const MIN_POWER: Self = -150.0;
     const OVERFLOWS: Self = 89.0;
     const MODERATE: Self = 86.0;
     const LOG2_E: Self = std::f32::consts::LOG2_E;
@@ -42,7 +42,7 @@ impl Float for f32 {
 impl Float for f64 {
     const ROUNDER: Self = (3_u64 << 51) as Self;
     const BIAS: Self = 1023.0;
-    const LEAST_POWER: Self = -1075.0;
+    const MIN_POWER: Self = -1075.0;
     const OVERFLOWS: Self = 710.0;
     const MODERATE: Self = 700.0;
     const LOG2_E: Self = std::f64::consts::LOG2_E;
@@ -64,7 +64,7 @@ pub trait Floats: Vector<Lane: Float> {
     fn shifted_to_exponent(self) -> Self;
     /// Whether every lane is less than the other's.
     fn is_below(self, other: Self) -> bool;
-    /// `self * 2^power`, for a whole power, and zero whatever `self` is if that is under [`Float::LEAST_POWER`].
+    /// `self * 2^power`, for a whole power, and zero whatever `self` is if that is under [`Float::MIN_POWER`].
     fn scaled(self, power: Self) -> Self;
 
     /// Stores without bringing the line into the caches, where the machine can. [`finish_streaming`] has to follow.

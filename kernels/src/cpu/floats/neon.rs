@@ -14,7 +14,7 @@ floats! {
     fn shifted_to_exponent(a) = vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
     fn is_below(a, b) -> bool = vminvq_u32(vcltq_f32(a, b)) != 0;
     fn scaled(a, power) =
-        vbslq_f32(vcltq_f32(power, vdupq_n_f32(f32::LEAST_POWER)), vdupq_n_f32(0.0), scaled_twice(a, power));
+        vbslq_f32(vcltq_f32(power, vdupq_n_f32(f32::MIN_POWER)), vdupq_n_f32(0.0), scaled_twice(a, power));
 }
 
 floats! {
@@ -27,5 +27,5 @@ floats! {
     fn shifted_to_exponent(a) = vreinterpretq_f64_u64(vshlq_n_u64::<52>(vreinterpretq_u64_f64(a)));
     fn is_below(a, b) -> bool = vminvq_u32(vreinterpretq_u32_u64(vcltq_f64(a, b))) != 0;
     fn scaled(a, power) =
-        vbslq_f64(vcltq_f64(power, vdupq_n_f64(f64::LEAST_POWER)), vdupq_n_f64(0.0), scaled_twice(a, power));
+        vbslq_f64(vcltq_f64(power, vdupq_n_f64(f64::MIN_POWER)), vdupq_n_f64(0.0), scaled_twice(a, power));
 }

@@ -22,7 +22,7 @@ macro_rules! arrays {
 
                 fn scaled(self, power: Self) -> Self {
                     let scaled = scaled_twice(self, power);
-                    array::from_fn(|i| if power[i] < $lane::LEAST_POWER { 0.0 } else { scaled[i] })
+                    array::from_fn(|i| if power[i] < $lane::MIN_POWER { 0.0 } else { scaled[i] })
                 }
             }
         }

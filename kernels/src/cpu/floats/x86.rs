@@ -14,7 +14,7 @@ floats! {
     fn shifted_to_exponent(a) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
     fn is_below(a, b) -> bool = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NLT_UQ>(a, b)) == 0;
     fn scaled(a, power) =
-        _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(power, _mm256_set1_ps(f32::LEAST_POWER)), scaled_twice(a, power));
+        _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(power, _mm256_set1_ps(f32::MIN_POWER)), scaled_twice(a, power));
     stream _mm256_stream_ps;
 }
 
@@ -28,7 +28,7 @@ floats! {
     fn shifted_to_exponent(a) = _mm256_castsi256_pd(_mm256_slli_epi64::<52>(_mm256_castpd_si256(a)));
     fn is_below(a, b) -> bool = _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_NLT_UQ>(a, b)) == 0;
     fn scaled(a, power) =
-        _mm256_andnot_pd(_mm256_cmp_pd::<_CMP_LT_OQ>(power, _mm256_set1_pd(f64::LEAST_POWER)), scaled_twice(a, power));
+        _mm256_andnot_pd(_mm256_cmp_pd::<_CMP_LT_OQ>(power, _mm256_set1_pd(f64::MIN_POWER)), scaled_twice(a, power));
     stream _mm256_stream_pd;
 }
 
@@ -42,7 +42,7 @@ floats! {
     fn shifted_to_exponent(a) = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
     fn is_below(a, b) -> bool = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(a, b) == 0;
     fn scaled(a, power) =
-        _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(power, _mm512_set1_ps(f32::LEAST_POWER)), a, power);
+        _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(power, _mm512_set1_ps(f32::MIN_POWER)), a, power);
     stream _mm512_stream_ps;
 }
 
@@ -56,6 +56,6 @@ floats! {
     fn shifted_to_exponent(a) = _mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(a)));
     fn is_below(a, b) -> bool = _mm512_cmp_pd_mask::<_CMP_NLT_UQ>(a, b) == 0;
     fn scaled(a, power) =
-        _mm512_maskz_scalef_pd(_mm512_cmp_pd_mask::<_CMP_NLT_UQ>(power, _mm512_set1_pd(f64::LEAST_POWER)), a, power);
+        _mm512_maskz_scalef_pd(_mm512_cmp_pd_mask::<_CMP_NLT_UQ>(power, _mm512_set1_pd(f64::MIN_POWER)), a, power);
     stream _mm512_stream_pd;
 }

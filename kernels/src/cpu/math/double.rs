@@ -88,7 +88,7 @@ pub fn log1p<S: Simd>(x: f64) -> f64 {
     (log::<S>(sum) + if correction.is_finite() { correction } else { 0.0 }).copysign(x)
 }
 
-/// `sin(x + turn * π)`, where `turn` is 0 or ½, and `x` is at most [`super::LARGEST_ANGLE`].
+/// `sin(x + turn * π)`, where `turn` is 0 or ½, and `x` is at most [`super::MAX_ANGLE`].
 #[inline(always)]
 fn turned_sine<S: Simd>(x: f64, turn: f64) -> f64 {
     // π in parts. All but the last are short, so that their products with `n` are exact.

@@ -15,7 +15,7 @@ use super::simd::Simd;
 const FRACTION_BITS: u32 = 23;
 
 /// [`sin`] and [`cos`] are accurate up to this size.
-pub const LARGEST_ANGLE: f32 = 1e6;
+pub const MAX_ANGLE: f32 = 1e6;
 
 #[inline(always)]
 fn polynomial<S: Simd, T: Number, const TERMS: usize>(x: T, coefficients: [T; TERMS]) -> T {

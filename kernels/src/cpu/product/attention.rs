@@ -24,7 +24,7 @@ use crate::{Attention, DType};
 /// The scores of this many keys against a panel stay in the first cache.
 const KEYS_FOR_A_PANEL: usize = 96;
 const KEYS_FOR_ONE_QUERY: usize = 1024;
-const WIDEST_PANEL: usize = 4 * CHUNK;
+const MAX_PANEL_WIDTH: usize = 4 * CHUNK;
 
 /// The operands, for all batches or for one.
 #[derive(Clone, Copy)]
@@ -197,7 +197,8 @@ impl<'a, T: Float> Heads<'a, T> {
             row_step: width,
             panel_step: self.routines.panel_width(),
         };
-        let (sums, mut running) = (values(&mut scratch.sums, features * width), [Running::new(); WIDEST_PANEL / CHUNK]);
+        let (sums, mut running) =
+            (values(&mut scratch.sums, features * width), [Running::new(); MAX_PANEL_WIDTH / CHUNK]);
         sums.fill(T::default());
         let seen = self.seen_by(queries.end - 1);
         for keys in until_interrupted(parts(0..seen, even_part(seen, KEYS_FOR_A_PANEL, STRIP_ROWS))) {

@@ -18,13 +18,13 @@ use crate::cpu::tile::Frame;
 use crate::cpu::{Launch, Threads};
 
 /// All three matrices of this side fit the first cache.
-const LONGEST_SIDE: usize = 48;
+const MAX_SIDE: usize = 48;
 const CYCLES_PER_MATRIX: f64 = 100.0;
 const SUMS_IN_TASK: usize = 4096;
 
 /// Roughly what one batch costs, if it can be computed this way.
 pub fn cycles<T: Number>(routines: &dyn Routines<T>, left: &Matrix, right: &Matrix) -> Option<f64> {
-    let is_small = [left.lines, right.lines, right.depth].iter().all(|side| (1..=LONGEST_SIDE).contains(&side.len()));
+    let is_small = [left.lines, right.lines, right.depth].iter().all(|side| (1..=MAX_SIDE).contains(&side.len()));
     let is_plain = left.dtype == T::DTYPE && right.lines.is_linear() && right.depth.is_linear();
     (is_small && is_plain).then(|| CYCLES_PER_MATRIX + packed_cycles(routines, left, right))
 }

@@ -20,7 +20,7 @@ use crate::cpu::element::Number;
 
 /// About this much of the left block is listed or packed at a time, and goes past every panel.
 const GROUP_BYTES: usize = 48 << 10;
-const MOST_GROUP_ROWS: usize = 8 * STRIP_ROWS;
+const MAX_GROUP_ROWS: usize = 8 * STRIP_ROWS;
 
 /// One thread's memory for products.
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl Block<'_> {
         let mut upcoming = Upcoming::new(later, steps(lines.len()));
         let fitting = (GROUP_BYTES / size_of::<T>() / depth.len().max(1)).next_multiple_of(2 * STRIP_ROWS);
         let is_one_panel = panels.columns <= routines.panel_width();
-        let group_rows = if packs || is_one_panel { MOST_GROUP_ROWS } else { fitting.clamp(1, MOST_GROUP_ROWS) };
+        let group_rows = if packs || is_one_panel { MAX_GROUP_ROWS } else { fitting.clamp(1, MAX_GROUP_ROWS) };
         for group in parts(lines.clone(), group_rows) {
             let next = group.end..matrix.lines.len().min(group.end + group_rows);
             upcoming.set_next(matrix.region(next, depth.clone()), steps(group.len()));

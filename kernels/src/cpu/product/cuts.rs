@@ -17,11 +17,11 @@ use crate::cpu::threads::piece;
 
 /// A packed right block of about this size stays in the second cache.
 const PANELS_BYTES: usize = 256 << 10;
-const LONGEST_PACKED_DEPTH: usize = 1024;
+const MAX_PACKED_DEPTH: usize = 1024;
 /// With no more rows than this, fetching the right matrix takes about as long as multiplying by it.
-const MOST_SHALLOW_ROWS: usize = 48;
+const MAX_SHALLOW_ROWS: usize = 48;
 /// The most sums, over all pieces, that are held until the pieces are added up.
-const MOST_PARTIAL_SUMS: usize = 1 << 19;
+const MAX_PARTIAL_SUMS: usize = 1 << 19;
 /// What a block costs, however small it is.
 const SETUP_CYCLES: f64 = 900.0;
 
@@ -105,9 +105,9 @@ impl Cuts {
             (true, true) => (Method::Streamed, [rows, 4096 / rows], 1024, 128),
             (true, false) => (Method::Streamed, [rows, 256], 1 << 14, 1 << 14),
             (false, _) if can_slide::<T>(rows, right) => (Method::Sliding, [rows, 4096 / rows], 1024, 4096),
-            (false, true) if rows <= MOST_SHALLOW_ROWS => (Method::Shallow, [rows, 768], 48, 1024),
+            (false, true) if rows <= MAX_SHALLOW_ROWS => (Method::Shallow, [rows, 768], 48, 1024),
             (false, _) => {
-                let slice = even_part(depth, LONGEST_PACKED_DEPTH, 1);
+                let slice = even_part(depth, MAX_PACKED_DEPTH, 1);
                 let panels = (PANELS_BYTES / size_of::<T>() / slice / width).clamp(2, 512 / width);
                 // Panels that span the depth serve a thread's next block too, so blocks can be short.
                 let strips = if slice < depth { 96 } else { 24 };
@@ -118,7 +118,7 @@ impl Cuts {
         let mut cuts = Self { method, batches: left.batch.len(), size: [rows, columns], block, slice, pieces: 1 };
         // With few blocks, cut the depth, into a power of two since that suits the most machines.
         let (wanted, room) =
-            (if depth > 64 * least_piece { 64 } else { 4 }, MOST_PARTIAL_SUMS / (cuts.batches * rows * columns));
+            (if depth > 64 * least_piece { 64 } else { 4 }, MAX_PARTIAL_SUMS / (cuts.batches * rows * columns));
         cuts.pieces = 1 << (wanted / cuts.blocks()).min(depth / least_piece).min(room).max(1).ilog2();
         cuts.balance(1, width, threads);
         if cuts.tasks() < threads && method == Method::Packed {

@@ -9,7 +9,7 @@ use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::tile::{Frame, NO_AXIS, TILE, Tile};
 use crate::{Affine, Dim, Kernel, Load, Node, Store};
 
-const LEAST_PREFETCHED_POINTS: usize = 1 << 16;
+const MIN_PREFETCHED_POINTS: usize = 1 << 16;
 
 /// One side of a block: a range of the points of some axes, counted in row-major order.
 #[derive(Clone)]
@@ -56,7 +56,7 @@ pub fn regions(launch: &Launch, batch: usize, sides: &[Side; 2]) -> impl Iterato
         .stores
         .iter()
         .map(|Store { output, at, .. }| (launch.outputs[*output].cast_const(), kernel.outputs[*output], at));
-    let is_large = launch.points(0..kernel.axes.len()) >= LEAST_PREFETCHED_POINTS;
+    let is_large = launch.points(0..kernel.axes.len()) >= MIN_PREFETCHED_POINTS;
     loads.chain(stores).take_while(move |_| is_large).filter_map(move |(start, dtype, at)| {
         let axes = |own: Range<usize>| Axes::new(&kernel.axes[own.clone()], &at.strides[own], launch.numbers);
         let first = at.offset.resolve(launch.numbers) as isize + axes(0..batch_axes).offset(batch);

@@ -16,7 +16,7 @@ use crate::cpu::{Launch, Threads};
 /// This many sums go on side by side, so that none waits for its last addition.
 const ABREAST: usize = 4;
 /// The offsets of every column and every step of the depth are listed at once.
-const MOST_LISTED: usize = 1 << 16;
+const MAX_LISTED: usize = 1 << 16;
 /// Terms are added up in parts of this many, which keeps a long sum accurate.
 const PART: usize = 256;
 const CYCLES_IN_TASK: usize = 16_000;
@@ -28,7 +28,7 @@ fn cycles_per_line(right: &Factor) -> usize {
 /// Roughly what one batch costs, if it can be computed this way.
 pub fn cycles<T: Number>(left: &Factor, right: &Factor) -> Option<f64> {
     let are_plain = left.matrix.dtype == T::DTYPE && right.matrix.dtype == T::DTYPE;
-    let is_short = right.matrix.lines.len().max(right.matrix.depth.len()) <= MOST_LISTED;
+    let is_short = right.matrix.lines.len().max(right.matrix.depth.len()) <= MAX_LISTED;
     // Lines that are missing from the last few are computed all the same.
     let lines = left.matrix.lines.len() as f64 + (ABREAST - 1) as f64 / left.matrix.batch.len() as f64;
     (are_plain && is_short).then(|| lines * cycles_per_line(right) as f64)

@@ -7,7 +7,7 @@ use crate::cpu::interrupt::until_interrupted;
 use crate::cpu::{Launch, Threads};
 
 /// Each thread reads every position to find its own, which pays only for rows at least this wide.
-const LEAST_SHARED_WIDTH: usize = 16;
+const MIN_SHARED_WIDTH: usize = 16;
 
 struct Scatter<'a, E> {
     /// A negative position reads as one past any target.
@@ -49,7 +49,7 @@ impl<'a, E: Element> Scatter<'a, E> {
 
 pub(super) fn in_turn<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, adds: bool) {
     let scatter = Scatter::<E>::new(launch);
-    let shares = threads.count().min(scatter.width / LEAST_SHARED_WIDTH + 1).next_power_of_two();
+    let shares = threads.count().min(scatter.width / MIN_SHARED_WIDTH + 1).next_power_of_two();
     threads.share(shares, scatter.values.len() / shares, |claims| {
         for share in claims {
             match adds {

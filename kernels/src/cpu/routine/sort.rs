@@ -1,4 +1,5 @@
-//! Stable sorting. Elements become unsigned keys; short rows compare each pair of them, and long ones go digit by digit.
+//! Stable sorting. Elements become unsigned keys; short rows compare each pair of them, and long ones go digit by
+//! digit.
 
 use std::hint::{black_box, select_unpredictable};
 use std::ops::{Add, Range};
@@ -14,7 +15,7 @@ use crate::cpu::{Launch, Threads};
 use crate::{DType, Scalar};
 
 /// Of keys, in a row that is sorted by comparing.
-const MOST_COMPARED_BYTES: usize = 1024;
+const MAX_COMPARED_BYTES: usize = 1024;
 const DIGIT_BITS: usize = 8;
 const DIGITS: usize = 1 << DIGIT_BITS;
 /// The elements of one task.
@@ -82,7 +83,7 @@ fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descend
     let sort_long = |row: usize, threads: &Threads| by_digits(result.row(row, length), spare.row(row, length), threads);
     if length > TASK && rows < 4 * threads.count() {
         (0..rows).for_each(|row| sort_long(row, threads));
-    } else if length * size_of::<K>() > MOST_COMPARED_BYTES {
+    } else if length * size_of::<K>() > MAX_COMPARED_BYTES {
         threads.share(rows, 30 * length, |rows| {
             let alone = Threads::new(1);
             rows.for_each(|row| sort_long(row, &alone));
@@ -113,7 +114,7 @@ fn in_tasks(length: usize, threads: &Threads, work: impl Fn(Range<usize>) + Sync
 /// An element's place follows from the number of lesser keys. Counting them needs no branch, and so vectorises.
 #[inline(always)]
 fn by_comparing<K: Key>(row: Entries<K>) {
-    let (length, mut ties) = (row.keys.len(), [0_u8; MOST_COMPARED_BYTES / size_of::<u32>()]);
+    let (length, mut ties) = (row.keys.len(), [0_u8; MAX_COMPARED_BYTES / size_of::<u32>()]);
     for own in (0..length.div_ceil(CHUNK)).map(|chunk| piece(chunk, CHUNK, length)) {
         let (mut keys, mut lesser) = ([K::from(false); CHUNK], [K::from(false); CHUNK]);
         keys.iter_mut().zip(own.clone()).for_each(|(key, position)| *key = row.keys.get(position));

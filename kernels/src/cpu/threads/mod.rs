@@ -14,11 +14,11 @@ use pace::Pace;
 use pool::{Outcome, Pool};
 
 /// Less work than this is done sooner than it is shared.
-const LEAST_SHARED_CYCLES: usize = 24_000;
+const MIN_SHARED_CYCLES: usize = 24_000;
 /// Less work than this is not worth a claim of its own.
-const LEAST_CLAIMED_CYCLES: usize = 6_000;
+const MIN_CLAIMED_CYCLES: usize = 6_000;
 /// Beside this much work, a worker's lost time slice hardly counts.
-const LEAST_UNPACED_CYCLES: usize = 60_000_000;
+const MIN_UNPACED_CYCLES: usize = 60_000_000;
 
 /// The threads that run kernels. Workers start when a kernel first has enough work for them.
 pub struct Threads {
@@ -45,7 +45,7 @@ impl Threads {
     /// Calls `work` on one or more threads, whose claims together are `0..tasks`.
     #[inline]
     pub(super) fn share(&self, tasks: usize, cycles_per_task: usize, work: impl Fn(Claims) + Sync) {
-        if tasks > 1 && self.count > 1 && tasks.saturating_mul(cycles_per_task) >= LEAST_SHARED_CYCLES {
+        if tasks > 1 && self.count > 1 && tasks.saturating_mul(cycles_per_task) >= MIN_SHARED_CYCLES {
             self.share_with_workers(tasks, cycles_per_task, &work);
         } else if tasks > 0 {
             work(Claims::all(tasks));
@@ -58,12 +58,12 @@ impl Threads {
             let shares = (0..=pool.workers()).map(|_| Share::default()).collect();
             Started { shares, pace: RefCell::new(Pace::new(pool.workers(), Instant::now())), pool }
         });
-        let (start, is_paced) = (Instant::now(), tasks.saturating_mul(cycles_per_task) < LEAST_UNPACED_CYCLES);
+        let (start, is_paced) = (Instant::now(), tasks.saturating_mul(cycles_per_task) < MIN_UNPACED_CYCLES);
         let workers = if is_paced { pace.borrow_mut().workers(start) } else { pool.workers() };
         if workers == 0 {
             return work(Claims::all(tasks));
         }
-        let queue = Queue::new(&shares[..=workers], tasks, LEAST_CLAIMED_CYCLES.div_ceil(cycles_per_task.max(1)));
+        let queue = Queue::new(&shares[..=workers], tasks, MIN_CLAIMED_CYCLES.div_ceil(cycles_per_task.max(1)));
         let Outcome { was_joined, idle_from, end } = pool.run(workers, &|thread| queue.claims(thread).map_or((), work));
         let worked = idle_from - start;
         // It is no fault to finish a task or two after the caller.

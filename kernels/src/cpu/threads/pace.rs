@@ -7,14 +7,14 @@
 use std::time::{Duration, Instant};
 
 /// A single delay, as any machine has now and then, cannot spend all the credit.
-const MOST_CREDIT: Duration = Duration::from_millis(12);
-const MOST_SPENT_AT_ONCE: Duration = Duration::from_millis(8);
+const MAX_CREDIT: Duration = Duration::from_millis(12);
+const MAX_SPENT_AT_ONCE: Duration = Duration::from_millis(8);
 /// What a worker starts with after a rest.
 const TRIAL_CREDIT: Duration = Duration::from_millis(2);
 /// A worker that has half of a core is lost about as long as it helps, and that must not pay.
 const COST_OF_LOST_TIME: u32 = 3;
-const SHORTEST_REST: Duration = Duration::from_millis(10);
-const LONGEST_REST: Duration = Duration::from_millis(320);
+const MIN_REST: Duration = Duration::from_millis(10);
+const MAX_REST: Duration = Duration::from_millis(320);
 
 pub struct Pace {
     all: usize,
@@ -26,7 +26,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(workers: usize, now: Instant) -> Self {
-        Self { all: workers, working: workers, credit: MOST_CREDIT, rest: SHORTEST_REST, rests_until: now }
+        Self { all: workers, working: workers, credit: MAX_CREDIT, rest: MIN_REST, rests_until: now }
     }
 
     /// How many workers a job that starts now should have.
@@ -39,13 +39,13 @@ impl Pace {
 
     /// Notes for how long the workers `helped` with a job, and how long they were missed.
     pub fn record(&mut self, helped: Duration, lost: Duration, now: Instant) {
-        let earned = MOST_CREDIT.min(self.credit + helped * self.working as u32);
-        match earned.checked_sub(MOST_SPENT_AT_ONCE.min(lost * COST_OF_LOST_TIME)) {
-            Some(MOST_CREDIT) => (self.credit, self.rest) = (MOST_CREDIT, SHORTEST_REST),
+        let earned = MAX_CREDIT.min(self.credit + helped * self.working as u32);
+        match earned.checked_sub(MAX_SPENT_AT_ONCE.min(lost * COST_OF_LOST_TIME)) {
+            Some(MAX_CREDIT) => (self.credit, self.rest) = (MAX_CREDIT, MIN_REST),
             Some(credit) => self.credit = credit,
             None => {
                 (self.working, self.credit) = (self.working.saturating_sub(1), TRIAL_CREDIT);
-                (self.rests_until, self.rest) = (now + self.rest, LONGEST_REST.min(2 * self.rest));
+                (self.rests_until, self.rest) = (now + self.rest, MAX_REST.min(2 * self.rest));
             }
         }
     }

@@ -119,7 +119,7 @@ pub fn unary<S: Simd>(op: UnaryOp, ty: ScalarType, to: Register, a: Register) ->
     }
     macro_rules! periodic {
         (|$a:ident: $type:ty| $body:expr) => {
-            mostly!(S, to = |$a: $type| $body, if $a.abs() <= math::LARGEST_ANGLE.into(), else apply_unary(op, $a))
+            mostly!(S, to = |$a: $type| $body, if $a.abs() <= math::MAX_ANGLE.into(), else apply_unary(op, $a))
         };
     }
     match (op, ty) {

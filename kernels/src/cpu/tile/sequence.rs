@@ -5,7 +5,7 @@ use super::chain::Op;
 use crate::{BinaryOp, Node, NodeId, UnaryOp};
 
 /// Each value that a chain saves takes a register until the chain's end.
-const LONGEST_CHAIN: usize = 48;
+const MAX_CHAIN_LENGTH: usize = 48;
 
 /// What one instruction computes.
 pub enum Group {
@@ -47,7 +47,7 @@ impl Body<'_> {
     /// The nodes of a chain vary along the same axes, so that one that is the same all over a tile is computed once.
     fn continues(&self, chain: &[NodeId], node: NodeId) -> bool {
         let kind = |node: NodeId| (self.types[node.0], self.axes[node.0]);
-        chain.len() < LONGEST_CHAIN && kind(chain[0]) == kind(node) && self.spell(node, None).is_some()
+        chain.len() < MAX_CHAIN_LENGTH && kind(chain[0]) == kind(node) && self.spell(node, None).is_some()
     }
 
     /// The steps that compute `node` when the running value is `held`, if a chain can compute it.

@@ -11,7 +11,7 @@ use crate::cpu::simd::Simd;
 use crate::{Affine, DType, Store};
 
 /// A shorter run is streamed only if it is whole lines.
-const LEAST_RAGGED_BYTES: usize = 16 * CACHE_LINE;
+const MIN_RAGGED_BYTES: usize = 16 * CACHE_LINE;
 
 /// A store whose value a chain saves in a register of its own, which is in the output if the tile allows it.
 pub struct Direct {
@@ -90,7 +90,7 @@ unsafe fn stream<V: Floats, E>(from: Value, to: Strided<E>, size: Size) -> bool 
     let [rows, columns] = if to.is_flat(size) { [1, size[0] * size[1]] } else { size };
     let bytes = columns * size_of::<E>();
     let ends = to.start.addr() | to.at(rows - 1, 0).addr() | to.at(1 % rows, 0).addr() | bytes;
-    let is_worth_it = bytes >= LEAST_RAGGED_BYTES || ends.is_multiple_of(CACHE_LINE);
+    let is_worth_it = bytes >= MIN_RAGGED_BYTES || ends.is_multiple_of(CACHE_LINE);
     if to.steps[1] != 1 || !to.start.is_aligned() || !is_worth_it {
         return false;
     }

@@ -17,7 +17,7 @@ const BY_POINTS: &str = "map";
 const BY_PACKS: &str = "map_in_packs";
 const THREADS: u64 = 256;
 /// Fewer points are done sooner with a thread for each.
-const LEAST_PACKED: u64 = 1_024;
+const MIN_PACKED: u64 = 1_024;
 
 pub struct MapForm<'a> {
     kernel: &'a Kernel,
@@ -30,7 +30,7 @@ impl<'a> MapForm<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let mut axes = Group::new(0, &kernel.axes);
         axes.0.sort_by_key(|(axis, _)| accesses(kernel).filter(|at| is_dense(at.strides[*axis])).count());
-        let may_be_large = axes.constant().is_none_or(|points| points >= LEAST_PACKED);
+        let may_be_large = axes.constant().is_none_or(|points| points >= MIN_PACKED);
         let packs = axes.0.last().filter(|_| may_be_large).and_then(|&(axis, extent)| {
             Packs::along(kernel, axis).filter(|packs| axes.0.len() == 1 || packs.may_divide(extent))
         });
@@ -107,7 +107,7 @@ impl Generator for MapForm<'_> {
         let points = self.axes.count(numbers);
         let packs = self.packs.filter(|packs| {
             let is_whole = self.is_ragged(packs) || packs.divide(self.axes.innermost(numbers));
-            points >= LEAST_PACKED && is_whole && packs.are_aligned(bindings)
+            points >= MIN_PACKED && is_whole && packs.are_aligned(bindings)
         });
         let (entry, packs) = packs.map_or((BY_POINTS, Packs::single(self.kernel)), |packs| (BY_PACKS, packs));
         let split =

@@ -11,9 +11,9 @@ use crate::{Dim, Kernel, Load, Node, NodeId, Scalar};
 const ENTRY: &str = "map_by_tiles";
 const THREADS: u64 = 256;
 /// With a shorter side, most of a tile's threads would idle.
-const LEAST_SIDE: u64 = 16;
+const MIN_SIDE: u64 = 16;
 /// This many fit in shared memory whatever their dtypes. Any other loads are made directly.
-const MOST_TILES: usize = 5;
+const MAX_TILES: usize = 5;
 
 pub struct Transpose<'a> {
     kernel: &'a Kernel,
@@ -36,11 +36,11 @@ impl<'a> Transpose<'a> {
             _ => None,
         });
         let row = crossing.clone().find_map(|(_, load)| dense_axis(&load.at.strides))?;
-        let tiled = crossing.filter(|(_, load)| is_dense(load.at.strides[row])).take(MOST_TILES).collect();
+        let tiled = crossing.filter(|(_, load)| is_dense(load.at.strides[row])).take(MAX_TILES).collect();
         let [rows, columns] = [row, column].map(|axis| Group::new(axis, &kernel.axes[axis..=axis]));
         let mut batches = Group::new(0, &kernel.axes);
         batches.0.retain(|(axis, _)| ![row, column].contains(axis));
-        let may_suit = [&rows, &columns].iter().all(|side| side.constant().is_none_or(|side| side >= LEAST_SIDE));
+        let may_suit = [&rows, &columns].iter().all(|side| side.constant().is_none_or(|side| side >= MIN_SIDE));
         may_suit.then_some(Self { kernel, rows, columns, batches, tiled })
     }
 
@@ -55,7 +55,7 @@ impl<'a> Transpose<'a> {
     pub fn step(&self, numbers: &[Scalar]) -> Option<Step> {
         let [batches, rows, columns] = [&self.batches, &self.rows, &self.columns].map(|axes| axes.count(numbers));
         let tiles = batches.saturating_mul(rows.div_ceil(WARP)).saturating_mul(columns.div_ceil(WARP));
-        (rows.min(columns) >= LEAST_SIDE).then(|| Step::whole(ENTRY, tiles, THREADS))
+        (rows.min(columns) >= MIN_SIDE).then(|| Step::whole(ENTRY, tiles, THREADS))
     }
 
     pub fn write_members(&self, code: &mut Code) {

@@ -27,7 +27,7 @@ const RULES: Rules<Strategy, 1> = Rules(&[(BY_QUERY, [4]), (BY_TILES, [ANY])]);
 /// The keys are cut into parts until there are this many blocks.
 const ENOUGH_BLOCKS: u64 = ENOUGH_WARPS * WARP / BY_QUERY.threads;
 /// The fewest keys that are worth a part of their own.
-const LEAST_SPAN: u64 = 64;
+const MIN_SPAN: u64 = 64;
 
 pub struct AttentionForm<'a> {
     pub kernel: &'a Kernel,
@@ -120,7 +120,7 @@ impl Generator for AttentionForm<'_> {
         let strategy = RULES.choose([queries]);
         let tiles = queries.div_ceil(strategy.queries).saturating_mul(features.div_ceil(self.slots() * WARP));
         let (tasks, keys) = (batches.saturating_mul(tiles), self.attention.keys.resolve(numbers).unsigned_abs());
-        let wanted = if strategy == BY_QUERY { (ENOUGH_BLOCKS / tasks.max(1)).min(keys / LEAST_SPAN) } else { 1 };
+        let wanted = if strategy == BY_QUERY { (ENOUGH_BLOCKS / tasks.max(1)).min(keys / MIN_SPAN) } else { 1 };
         // A block's warps take this many keys in each round.
         let span = keys.div_ceil(wanted.max(1)).max(1).next_multiple_of(WARP);
         let split = Split { parts: keys.div_ceil(span).max(1), span, ..Split::NONE };

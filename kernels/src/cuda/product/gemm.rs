@@ -11,9 +11,9 @@ use crate::cuda::{Bindings, Launch};
 use crate::{Affine, DType, Form, Kernel, Node, NodeId};
 
 /// Rows, columns and depth. Thinner products are bound by memory, and gain more from a fused epilogue.
-const LEAST_SIZES: [u64; 3] = [8, 8, 32];
+const MIN_SIZES: [u64; 3] = [8, 8, 32];
 /// Multiplications in all.
-const LEAST_WORK: u64 = 1 << 18;
+const MIN_WORK: u64 = 1 << 18;
 /// Of the rows in a piece, where a matrix is cut.
 const ROW_MULTIPLE: u64 = 128;
 
@@ -66,8 +66,8 @@ pub(super) fn suits(form: &ContractionForm<'_>, sizes: [Option<u64>; 4]) -> bool
     let (sizes, product) = (sizes.map(|size| size.unwrap_or(ANY)), form.product);
     let [lhs, rhs] = [&product.lhs, &product.rhs].map(|operand| form.kernel.inputs[operand.input]);
     (lhs == rhs && lhs.is_float() && lhs.computed_as() == product.ty)
-        && sizes[1..].iter().zip(LEAST_SIZES).all(|(size, least)| *size >= least)
-        && sizes.into_iter().fold(1, u64::saturating_mul) >= LEAST_WORK
+        && sizes[1..].iter().zip(MIN_SIZES).all(|(size, least)| *size >= least)
+        && sizes.into_iter().fold(1, u64::saturating_mul) >= MIN_WORK
         && !Arguments::of(form.kernel).are_staged()
 }
 

@@ -17,6 +17,6 @@ const ENOUGH_WARPS: u64 = 2_048;
 /// What the products' templates share, and then `file`. They sum in `ty`.
 fn templates(ty: ScalarType, file: &str) -> String {
     // A task has at least a warp, and is cut only if two parts of each do not exceed enough.
-    let constants = format!("constexpr int MOST_SPLIT_TASKS = {};", ENOUGH_WARPS / 2);
+    let constants = format!("constexpr int MAX_SPLIT_TASKS = {};", ENOUGH_WARPS / 2);
     format!("typedef {} Value;\n{constants}\n\n{}\n{file}", value_type(ty), include_str!("parts.cuh"))
 }

@@ -13,8 +13,8 @@ use crate::{DType, Dim, Kernel, Routine, Scalar};
 
 const THREADS: u64 = 256;
 /// The most totals that parts leave in scratch memory. Each takes 8 bytes.
-const MOST_PARTIALS: u64 = 1 << 18;
-const PARTIAL_BYTES: usize = 8 * MOST_PARTIALS as usize;
+const MAX_PARTIALS: u64 = 1 << 18;
+const PARTIAL_BYTES: usize = 8 * MAX_PARTIALS as usize;
 
 pub fn generator(kernel: &Kernel, routine: Routine) -> Box<dyn Generator + '_> {
     match routine {

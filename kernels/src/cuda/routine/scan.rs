@@ -3,7 +3,7 @@
 //! Lines that are too few to fill a GPU are cut into parts. One launch totals each part, a second scans those totals,
 //! and a third scans each part from the total before it.
 
-use super::{MOST_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, templates};
+use super::{MAX_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, templates};
 use super::{write_sizes, write_total_type};
 use crate::cuda::Bindings;
 use crate::cuda::code::Code;
@@ -24,9 +24,9 @@ const RULES: Rules<Worker, 2> =
 
 const TOTALS_ENTRY: &str = "scan_totals";
 /// The least elements that a thread gets of a line that is cut.
-const LEAST_SHARE: u64 = 64;
+const MIN_SHARE: u64 = 64;
 /// One warp scans the totals of a line's parts.
-const MOST_PARTS: u64 = 1 << 14;
+const MAX_PARTS: u64 = 1 << 14;
 
 impl Worker {
     fn entry(self) -> Entry {
@@ -75,8 +75,8 @@ impl Generator for ScanForm<'_> {
     fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
         let Some([outer, length, inner]) = sizes(&self.kernel.axes, bindings.numbers) else { return Vec::new() };
         let (worker, lines) = (RULES.choose([length, inner]), outer * inner);
-        let wanted = (length / LEAST_SHARE).min(MOST_PARTIALS / lines) / worker.threads();
-        let span = length.div_ceil(wanted.clamp(1, MOST_PARTS));
+        let wanted = (length / MIN_SHARE).min(MAX_PARTIALS / lines) / worker.threads();
+        let span = length.div_ceil(wanted.clamp(1, MAX_PARTS));
         let parts = length.div_ceil(span);
         let split = |stage| Split { parts, span, stage };
         let pass = |stage| step(worker.entry().name, lines * parts * worker.threads(), split(stage));

@@ -4,7 +4,7 @@
 //! last totals each part that has a single target.
 
 use super::sort::SortForm;
-use super::{MOST_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, write_sizes, write_total_type};
+use super::{MAX_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, write_sizes, write_total_type};
 use crate::cuda::Bindings;
 use crate::cuda::code::Code;
 use crate::cuda::strategy::{Entry, Generator, Split, Step};
@@ -13,7 +13,7 @@ use crate::{Dim, Kernel, Scalar};
 const ENTRY: &str = "scatter";
 const PARTS_ENTRY: &str = "scatter_parts";
 /// Fewer values than this are not cut into parts.
-const LEAST_CUT: u64 = 1024;
+const MIN_CUT: u64 = 1024;
 
 pub struct ScatterForm<'a> {
     kernel: &'a Kernel,
@@ -56,7 +56,7 @@ impl Generator for ScatterForm<'_> {
     fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
         let Some([_, count, width]) = sizes(&self.kernel.axes, bindings.numbers) else { return Vec::new() };
         // With as many parts as each has values, the longest chain of additions is shortest.
-        let wanted = if self.adds && count >= LEAST_CUT { count.isqrt().min(MOST_PARTIALS / width) } else { 0 };
+        let wanted = if self.adds && count >= MIN_CUT { count.isqrt().min(MAX_PARTIALS / width) } else { 0 };
         let span = if wanted > 1 { count.div_ceil(wanted) } else { count + 1 };
         let split = Split { parts: count / span, span, stage: 0 };
         let mut steps = self.sort.steps(bindings);

@@ -16,15 +16,15 @@ use visit::Visit;
 /// In a block that several teams share, and in each of the blocks that share a row.
 const THREADS: u64 = 256;
 /// In a block that has a row to itself.
-const MOST_THREADS: u64 = 512;
+const MAX_THREADS: u64 = 512;
 /// What each thread of such a block takes, until the block can grow no more.
 const POINTS: u64 = 8;
-const LONGEST_FOR_WARP: u64 = WARP * POINTS;
-const LONGEST_FOR_BLOCK: u64 = MOST_THREADS * POINTS;
+const MAX_LENGTH_FOR_WARP: u64 = WARP * POINTS;
+const MAX_LENGTH_FOR_BLOCK: u64 = MAX_THREADS * POINTS;
 /// Where threads share out rows: about 1,000 for each multiprocessor of a large GPU.
 const ENOUGH_THREADS: u64 = 128 << 10;
 /// The most partial results that one thread should merge, if a block could do it.
-const MOST_MERGED: u64 = 128;
+const MAX_MERGED: u64 = 128;
 /// Room for any reducer's state.
 const SLOT_BYTES: usize = 16;
 
@@ -43,8 +43,8 @@ enum Strategy {
 /// By rows and length, where a row's points are neighbours in memory.
 const ALONG: Rules<Strategy, 2> = Rules(&[
     (Strategy::Thread, [ANY, POINTS]),
-    (Strategy::Warp, [ANY, LONGEST_FOR_WARP]),
-    (Strategy::Block, [ANY, LONGEST_FOR_BLOCK]),
+    (Strategy::Warp, [ANY, MAX_LENGTH_FOR_WARP]),
+    (Strategy::Block, [ANY, MAX_LENGTH_FOR_BLOCK]),
     (Strategy::FullBlock, [ANY, 16_384]),
     (Strategy::ManyBlocks, [128, ANY]),
     (Strategy::FullBlock, [ANY, ANY]),
@@ -129,8 +129,8 @@ impl<'a> RowsForm<'a> {
     /// With a block to merge them, a row that is swept once can have as many parts as it takes to fill a GPU.
     fn closer(&self, strategy: Strategy, [rows, length]: [Option<u64>; 2]) -> Option<Variant<'a>> {
         let has_many_parts = strategy == Strategy::ManyThreads
-            && rows.is_none_or(|rows| rows < ENOUGH_THREADS / MOST_MERGED)
-            && length.is_none_or(|length| length.isqrt() > MOST_MERGED);
+            && rows.is_none_or(|rows| rows < ENOUGH_THREADS / MAX_MERGED)
+            && length.is_none_or(|length| length.isqrt() > MAX_MERGED);
         (has_many_parts && self.passes().are_one_sweep())
             .then(|| Variant { strategy: Strategy::ManyBlocks, packs: Packs::single(self.kernel) })
     }
@@ -142,8 +142,8 @@ impl<'a> RowsForm<'a> {
     /// The longest row that a variant takes, if that is bounded.
     fn longest(&self, variant: &Variant<'_>) -> Option<u64> {
         self.row.constant().or(match variant.strategy {
-            Strategy::Warp => Some(LONGEST_FOR_WARP),
-            Strategy::Block => Some(LONGEST_FOR_BLOCK),
+            Strategy::Warp => Some(MAX_LENGTH_FOR_WARP),
+            Strategy::Block => Some(MAX_LENGTH_FOR_BLOCK),
             _ => None,
         })
     }
@@ -155,15 +155,15 @@ impl<'a> RowsForm<'a> {
             Strategy::Thread | Strategy::ManyThreads => 1,
             Strategy::Warp => longest.div_ceil(2 * variant.packs.points).next_power_of_two().clamp(2, WARP),
             Strategy::Block => length.unwrap_or(longest).div_ceil(POINTS).next_multiple_of(WARP),
-            Strategy::FullBlock => MOST_THREADS,
+            Strategy::FullBlock => MAX_THREADS,
             Strategy::ManyBlocks => THREADS,
         }
     }
 
     fn visit(&self, variant: &Variant<'a>) -> Visit<'a> {
         let longest = self.longest(variant).filter(|_| variant.strategy.split_teams().is_none());
-        let trips = longest.map(|length| length.div_ceil(self.width(variant, None) * variant.packs.points));
-        Visit::new(self.kernel, self.outer, variant.packs, trips)
+        let iterations = longest.map(|length| length.div_ceil(self.width(variant, None) * variant.packs.points));
+        Visit::new(self.kernel, self.outer, variant.packs, iterations)
     }
 
     /// A launch of this many teams, for rows of this length.

@@ -1,8 +1,8 @@
 //! The statements with which a team of threads takes a row.
 //!
-//! A thread takes a pack on each trip along the row. Where the trips are few, the row is *held*: the loops are unrolled,
-//! a pass starts with all of its loads, and node `k` waits for later passes in the registers `hk`. Otherwise each pass
-//! loads and computes again what it needs.
+//! A thread takes a pack on each iteration along the row. Where the iterations are few, the row is *held*: the loops
+//! are unrolled, a pass starts with all of its loads, and node `k` waits for later passes in the registers `hk`.
+//! Otherwise each pass loads and computes again what it needs.
 
 use super::passes::{Passes, Reduction, Values};
 use crate::cuda::body::{Body, literal, value_type, write_store};
@@ -13,10 +13,10 @@ use crate::cuda::packs::Packs;
 use crate::{Kernel, Load, NodeId, ReduceOp, ScalarType};
 
 /// Of what a thread loads and holds. Not all are live at once, and a block of 512 threads has 128 for each.
-const MOST_REGISTERS: u64 = 96;
-const MOST_HELD_POINTS: u64 = 32;
+const MAX_REGISTERS: u64 = 96;
+const MAX_HELD_POINTS: u64 = 32;
 /// Bounds the time to compile.
-const MOST_UNROLLED_NODES: u64 = 1_024;
+const MAX_UNROLLED_NODES: u64 = 1_024;
 
 pub struct Visit<'a> {
     kernel: &'a Kernel,
@@ -25,34 +25,34 @@ pub struct Visit<'a> {
     rows: Group,
     row: Group,
     packs: Packs<'a>,
-    /// If the row is held, a thread's trips along it.
-    trips: Option<u64>,
+    /// If the row is held, a thread's iterations along it.
+    iterations: Option<u64>,
     values: Vec<Values>,
     pub laps: Laps,
 }
 
 impl<'a> Visit<'a> {
-    /// `trips` is the most that a thread makes, if there is a bound.
-    pub fn new(kernel: &'a Kernel, outer: usize, packs: Packs<'a>, trips: Option<u64>) -> Self {
+    /// `iterations` is the most that a thread makes, if there is a bound.
+    pub fn new(kernel: &'a Kernel, outer: usize, packs: Packs<'a>, iterations: Option<u64>) -> Self {
         let (rows, row) = (Group::new(0, &kernel.axes[..outer]), Group::new(outer, &kernel.axes[outer..]));
         let passes = Passes::new(kernel, outer);
         let values = passes.point_values(true);
         let laps = Laps::find(&rows, &packs, values.iter().flat_map(|pass| pass.computed.iter().copied()));
-        let held = Self { kernel, body: Body::new(kernel), passes, rows, row, packs, trips, values, laps };
+        let held = Self { kernel, body: Body::new(kernel), passes, rows, row, packs, iterations, values, laps };
         if held.gains_by_holding() {
             return held;
         }
-        Self { trips: None, values: held.passes.point_values(false), laps: Laps::NONE, ..held }
+        Self { iterations: None, values: held.passes.point_values(false), laps: Laps::NONE, ..held }
     }
 
     fn gains_by_holding(&self) -> bool {
-        let points = self.trips.map_or(0, |trips| trips.saturating_mul(self.packs.points));
+        let points = self.iterations.map_or(0, |iterations| iterations.saturating_mul(self.packs.points));
         let computed = || self.values.iter().flat_map(|pass| pass.computed.iter().copied());
         let in_registers = computed().filter(|node| self.packs.load_of(*node).is_some() || self.is_held(*node));
         let registers: usize = in_registers.map(|node| self.body.types[node.0].dtype().bytes().div_ceil(4)).sum();
-        (1..=MOST_HELD_POINTS).contains(&points)
-            && points * computed().count() as u64 <= MOST_UNROLLED_NODES
-            && points * registers as u64 <= MOST_REGISTERS
+        (1..=MAX_HELD_POINTS).contains(&points)
+            && points * computed().count() as u64 <= MAX_UNROLLED_NODES
+            && points * registers as u64 <= MAX_REGISTERS
             && (!self.laps.common.is_empty() || computed().any(|node| self.is_held(node)))
     }
 
@@ -101,28 +101,28 @@ impl<'a> Visit<'a> {
         let Values { computed, recalled } = &self.values[pass];
         let held = || computed.iter().filter(|node| self.is_held(**node));
         for node in held() {
-            let (ty, trips) = (value_type(self.body.types[node.0]), self.trips.unwrap_or_default());
-            emit!(code, "{ty} h{}[{trips}][{}];", node.0, self.packs.points);
+            let (ty, iterations) = (value_type(self.body.types[node.0]), self.iterations.unwrap_or_default());
+            emit!(code, "{ty} h{}[{iterations}][{}];", node.0, self.packs.points);
         }
         let own: Vec<_> = computed.iter().copied().filter(|node| !self.laps.common.contains(node)).collect();
         self.write_early_loads(code, &own);
         let write_point = |code: &mut Code| {
-            recalled.iter().for_each(|node| self.body.define(code, *node, &format!("h{}[trip][member]", node.0)));
+            recalled.iter().for_each(|node| self.body.define(code, *node, &format!("h{}[iteration][member]", node.0)));
             for &node in computed {
                 match self.early_load(node) {
                     Some(_) => self.body.define(code, node, &format!("widen({}.at[member])", self.pack_of(node))),
                     None => self.body.write_node(code, node),
                 }
             }
-            held().for_each(|node| emit!(code, "h{}[trip][member] = {node};", node.0));
+            held().for_each(|node| emit!(code, "h{}[iteration][member] = {node};", node.0));
             for Reduction { node, operand, .. } in self.passes.reductions(pass) {
                 emit!(code, "r{}.take({operand}, point + member);", node.0);
             }
             self.write_checks(code, pass);
         };
         code.block(&format!("if (team.makes({pass}))"), |code| {
-            self.write_trips(code, |code| {
-                for (node, load) in self.early_loads(computed).filter(|_| self.trips.is_none()) {
+            self.write_iterations(code, |code| {
+                for (node, load) in self.early_loads(computed).filter(|_| self.iterations.is_none()) {
                     emit!(code, "const auto {} = {};", self.pack_of(node), self.packs.loaded(load));
                 }
                 self.packs.write_members(code, &self.passes.stores(pass), write_point);
@@ -132,7 +132,7 @@ impl<'a> Visit<'a> {
 
     /// The node's load, if it is made before the point's arithmetic.
     fn early_load(&self, node: NodeId) -> Option<&'a Load> {
-        self.packs.load_of(node).filter(|_| self.packs.points > 1 || self.trips.is_some())
+        self.packs.load_of(node).filter(|_| self.packs.points > 1 || self.iterations.is_some())
     }
 
     fn early_loads(&self, nodes: &[NodeId]) -> impl Iterator<Item = (NodeId, &'a Load)> {
@@ -140,16 +140,16 @@ impl<'a> Visit<'a> {
     }
 
     fn pack_of(&self, node: NodeId) -> String {
-        format!("p{}{}", node.0, if self.trips.is_some() { "[trip]" } else { "" })
+        format!("p{}{}", node.0, if self.iterations.is_some() { "[iteration]" } else { "" })
     }
 
-    /// In a held row, has the loads of all trips under way at once.
+    /// In a held row, has the loads of all iterations under way at once.
     fn write_early_loads(&self, code: &mut Code, nodes: &[NodeId]) {
-        let Some(trips) = self.trips.filter(|_| self.early_loads(nodes).next().is_some()) else { return };
+        let Some(iterations) = self.iterations.filter(|_| self.early_loads(nodes).next().is_some()) else { return };
         for (node, load) in self.early_loads(nodes) {
-            emit!(code, "{} p{}[{trips}];", self.packs.type_of(self.kernel.inputs[load.input]), node.0);
+            emit!(code, "{} p{}[{iterations}];", self.packs.type_of(self.kernel.inputs[load.input]), node.0);
         }
-        self.write_trips(code, |code| {
+        self.write_iterations(code, |code| {
             for (node, load) in self.early_loads(nodes) {
                 emit!(code, "{} = {};", self.pack_of(node), self.packs.loaded(load));
             }
@@ -157,18 +157,18 @@ impl<'a> Visit<'a> {
     }
 
     /// Writes `inside` for each of a thread's packs, with its first `point` and its positions in scope.
-    fn write_trips(&self, code: &mut Code, inside: impl FnOnce(&mut Code)) {
+    fn write_iterations(&self, code: &mut Code, inside: impl FnOnce(&mut Code)) {
         let points = self.packs.points;
         let at_point = |code: &mut Code| {
             self.row.write_positions(code, "point");
             inside(code);
         };
-        let Some(trips) = self.trips else {
+        let Some(iterations) = self.iterations else {
             let (first, step) = (format!("team.first() * {points}"), format!("team.stride() * {points}"));
             return code.block(&format!("for (Index point = {first}; point < length(); point += {step})"), at_point);
         };
-        code.unrolled("trip", trips, |code| {
-            emit!(code, "const Index point = (team.first() + trip * team.stride()) * {points};");
+        code.unrolled("iteration", iterations, |code| {
+            emit!(code, "const Index point = (team.first() + iteration * team.stride()) * {points};");
             code.block("if (point < length())", at_point);
         });
     }

@@ -14,7 +14,7 @@ pub const NO_GPU: &str =
     "the NVIDIA driver sees no GPU: check `nvidia-smi`, and that CUDA_VISIBLE_DEVICES does not hide it";
 const TIMED_OUT: &str = "the NVIDIA driver stopped a kernel that took too long for a GPU with a display: \
                          start again with smaller batches, or choose another GPU with CUDA_VISIBLE_DEVICES";
-pub const OLDEST_MAJOR: u32 = 12;
+pub const MIN_MAJOR: u32 = 12;
 
 /// Starts the driver, and gives the major version of CUDA that it serves.
 pub fn start() -> Result<u32, String> {
@@ -29,8 +29,8 @@ pub fn start() -> Result<u32, String> {
     // SAFETY: it writes one int.
     check("telling its version", unsafe { cuDriverGetVersion(&mut version) }).map_err(explain)?;
     let (major, minor) = (version.unsigned_abs() / 1000, version % 1000 / 10);
-    if major < OLDEST_MAJOR {
-        return Err(format!("the NVIDIA driver is for CUDA {major}.{minor}, and tl needs {OLDEST_MAJOR}: {UPDATE}"));
+    if major < MIN_MAJOR {
+        return Err(format!("the NVIDIA driver is for CUDA {major}.{minor}, and tl needs {MIN_MAJOR}: {UPDATE}"));
     }
     Ok(major)
 }

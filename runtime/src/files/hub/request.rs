@@ -14,7 +14,7 @@ use super::progress::Progress;
 use super::{Address, Hub, is_hash};
 use crate::interrupt::wait_for;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 const CHUNK_BYTES: u64 = 1 << 17;
 /// The entity tag of the data that a redirect leads to.
 const LINKED_ETAG: &str = "x-linked-etag";
@@ -97,7 +97,7 @@ impl<'a> Client<'a> {
         let Address { owner, model, file } = self.address;
         let mut url = format!("{}/{owner}/{model}/resolve/{revision}/{}", self.hub.endpoint, escaped(file));
         let hub_origin = origin(&self.hub.endpoint)?;
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let server = origin(&url)?;
             let mut request = Request::builder().method(&method).uri(&url).header("accept-encoding", "identity");
             if let Some(token) = self.hub.token.as_ref().filter(|_| server == hub_origin) {

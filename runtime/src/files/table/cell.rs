@@ -51,7 +51,7 @@ pub(super) fn may_be_grouped(cell: &str) -> bool {
 
 /// As an error quotes it.
 pub(super) fn shown(cell: &str) -> String {
-    const LONGEST: usize = 40;
-    let start: String = cell.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    format!("`{start}{}`", if cell.chars().nth(LONGEST).is_some() { "..." } else { "" })
+    const MAX_CHARS: usize = 40;
+    let start: String = cell.chars().take(MAX_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    format!("`{start}{}`", if cell.chars().nth(MAX_CHARS).is_some() { "..." } else { "" })
 }

@@ -101,10 +101,10 @@ impl Layout<'_> {
                 Err(Fault::new(reason, "rename one of them"))
             }
             [] => {
-                const MOST_SHOWN: usize = 30;
-                let names = header.cells[self.columns.clone()].iter().take(MOST_SHOWN).map(|name| cell::shown(name));
+                const MAX_SHOWN: usize = 30;
+                let names = header.cells[self.columns.clone()].iter().take(MAX_SHOWN).map(|name| cell::shown(name));
                 let (row, names) = (header.number, names.collect::<Vec<_>>().join(", "));
-                let rest = if self.columns.len() > MOST_SHOWN { ", ..." } else { "" };
+                let rest = if self.columns.len() > MAX_SHOWN { ", ..." } else { "" };
                 let help = format!("the header is the last row above the numbers, row {row}: {names}{rest}");
                 Err(Fault::new(format!("no column is named `{name}`"), help))
             }

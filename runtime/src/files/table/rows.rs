@@ -3,7 +3,7 @@
 //! The `csv` crate would take an unclosed quote to run to the end of the file, and a quote after a space for text.
 
 use super::Fault;
-use crate::value::MOST_ITEMS;
+use crate::value::MAX_ITEMS;
 
 /// A row that is not empty.
 pub(super) struct Row<'a> {
@@ -31,10 +31,10 @@ impl<'a> Rows<'a> {
         self.number += 1;
         let mut cells = Vec::with_capacity(self.width);
         loop {
-            let Some(cell) = self.cell().filter(|_| cells.len() < MOST_ITEMS) else {
+            let Some(cell) = self.cell().filter(|_| cells.len() < MAX_ITEMS) else {
                 self.rest = "";
                 let (reason, help) = match cells.len() {
-                    MOST_ITEMS => ("a row cannot have this many cells", "save the table as .npy"),
+                    MAX_ITEMS => ("a row cannot have this many cells", "save the table as .npy"),
                     _ => ("a quote opens here and does not close with the cell", "close it, or take it out"),
                 };
                 return Err(Fault::at(self.number, cells.len(), reason, help));

@@ -122,5 +122,5 @@ impl Decoder<'_> {
 }
 
 fn flush<F: Float>(value: F) -> F {
-    if value.into().abs() < F::SMALLEST_NORMAL { value * F::default() } else { value }
+    if value.into().abs() < F::MIN_NORMAL { value * F::default() } else { value }
 }

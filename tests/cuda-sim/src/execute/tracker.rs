@@ -9,7 +9,7 @@ use std::ops::Range;
 
 /// Reads are only noted until the launch first writes to the allocation, and replayed then. Past this many, the
 /// allocation is taken for an input, such as weights, and the notes stop.
-const MOST_NOTED_READS: usize = 4096;
+const MAX_NOTED_READS: usize = 4096;
 const PAGE_WORDS: usize = 128;
 
 pub struct Tracker {
@@ -35,7 +35,7 @@ impl Tracker {
             }
         }
         if self.shadow.is_none() && touch.usage == Use::Read {
-            if self.early_reads.len() < MOST_NOTED_READS {
+            if self.early_reads.len() < MAX_NOTED_READS {
                 self.early_reads.push((touch.clone(), *moment));
             }
             return Ok(());

@@ -32,13 +32,13 @@ use tiles::tile_step;
 use transforms::POINTS;
 
 /// With fewer channels or filters, or fewer outputs for each filter, the transforms cost more than they save.
-const LEAST_CHANNELS: usize = 16;
-const LEAST_OUTPUTS: usize = 48;
+const MIN_CHANNELS: usize = 16;
+const MIN_OUTPUTS: usize = 48;
 /// A block's inputs and sums, at all points, stay in the second cache.
 const TILES_IN_BLOCK: usize = 60;
 /// A task transforms its filters itself if no other block needs them, or if there are too many to keep.
-const MOST_TILES_IN_ONE_BLOCK: usize = 128;
-const MOST_KEPT_BYTES: usize = 32 << 20;
+const MAX_TILES_IN_ONE_BLOCK: usize = 128;
+const MAX_KEPT_BYTES: usize = 32 << 20;
 
 thread_local! {
     static KEPT_FILTERS: RefCell<Buffer> = RefCell::default();
@@ -65,13 +65,13 @@ impl<'a, T: Number> Convolution<'a, T> {
             .into_iter()
             .find_map(|(filters, windows)| Some((filters, windows, Images::new(&windows.matrix)?)))?;
         let channels = images.channels.extent;
-        if channels.min(filters.matrix.lines.len()) < LEAST_CHANNELS || windows.matrix.lines.len() < LEAST_OUTPUTS {
+        if channels.min(filters.matrix.lines.len()) < MIN_CHANNELS || windows.matrix.lines.len() < MIN_OUTPUTS {
             return None;
         }
         let filters = Filters::new(routines, filters);
-        let keeps_filters = images.tiles().into_iter().product::<usize>() > MOST_TILES_IN_ONE_BLOCK
-            && filters.all_slices() * filters.slice_size() * size_of::<T>() <= MOST_KEPT_BYTES;
-        let block_size = images.block_size(if keeps_filters { TILES_IN_BLOCK } else { MOST_TILES_IN_ONE_BLOCK });
+        let keeps_filters = images.tiles().into_iter().product::<usize>() > MAX_TILES_IN_ONE_BLOCK
+            && filters.all_slices() * filters.slice_size() * size_of::<T>() <= MAX_KEPT_BYTES;
+        let block_size = images.block_size(if keeps_filters { TILES_IN_BLOCK } else { MAX_TILES_IN_ONE_BLOCK });
         let step = tile_step(channels.next_multiple_of(CHUNK));
         let tile_offsets = (0..block_size.0.into_iter().product()).map(|tile: usize| (tile * step) as isize).collect();
         Some(Self { launch, routines, filters, keeps_filters, windows, images, block_size, tile_offsets })
@@ -128,7 +128,8 @@ impl<'a, T: Number> Convolution<'a, T> {
         regions
     }
 
-    /// Multiplies the tiles in the scratch by a panel of filters, and leaves the sums there as `[tiles, points, width]`.
+    /// Multiplies the tiles in the scratch by a panel of filters, and leaves the sums there as `[tiles, points,
+    /// width]`.
     fn sum(&self, tiles: usize, panel: usize, kept: &Buffer, later: &[Region], scratch: &mut Scratch) {
         let (filters, columns) = (&self.filters, self.filters.in_panel(panel).1.len());
         let (width, point_step, slice_size) = (filters.width, filters.point_step(), filters.slice_size());
