@@ -17,13 +17,13 @@ Contender = Callable[[], float]
 
 # A turn repeats its work for about this long, within these counts.
 TURN_SECONDS = 0.15
-LEAST_REPEATS, MOST_REPEATS = 2, 15
+MIN_REPEATS, MAX_REPEATS = 2, 15
 # Long enough for the last contender's threads to stop spinning.
 PAUSE_SECONDS = 0.1
 
 
 def repeats_for(seconds: float) -> int:
-    return max(LEAST_REPEATS, min(MOST_REPEATS, math.ceil(TURN_SECONDS / seconds)))
+    return max(MIN_REPEATS, min(MAX_REPEATS, math.ceil(TURN_SECONDS / seconds)))
 
 
 def seconds_of(work: Work) -> float:

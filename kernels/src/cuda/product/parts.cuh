@@ -2,7 +2,7 @@
 // their own order, so the result does not depend on which team that is.
 
 // For each task, the parts that have arrived. The last one sets it back to 0, and kernels run one after another.
-__device__ unsigned arrivals[MOST_SPLIT_TASKS];
+__device__ unsigned arrivals[MAX_SPLIT_TASKS];
 
 // Every member of a team, which is a warp or the block, calls this once it has written its partial results.
 template <int WIDTH> INLINE bool arrives_last(Index task, const Split& split) {
