@@ -1,21 +1,21 @@
 //! The gradient of an `if`: another on the same condition, whose branches compute their forward ones again.
 
-use super::replay::{Draws, Replay};
+use super::replay::{HostState, Replay};
 use super::{Obstacle, Reverser};
 use crate::ir::{Block, Instruction, Op, Type, Value};
 
 impl Reverser<'_> {
-    pub(super) fn forward_branch(&mut self, branch: &Instruction) -> Option<Draws> {
-        let draws = Draws::before(self.builder, branch);
+    pub(super) fn forward_branch(&mut self, branch: &Instruction) -> HostState {
+        let state = HostState::save(self.builder, branch);
         self.builder.push(branch.clone());
-        draws
+        state
     }
 
-    pub(super) fn backward_branch(&mut self, branch: &Instruction, draws: Option<Draws>) -> Result<(), Obstacle> {
+    pub(super) fn backward_branch(&mut self, branch: &Instruction, state: HostState) -> Result<(), Obstacle> {
         let (span, captured) = (branch.span, self.activity.captured(&self.builder.values, branch));
         let sources: Vec<Value> = captured.iter().map(|(value, _)| *value).collect();
-        let draws_now = Draws::before(self.builder, branch);
-        draws.inspect(|draws| draws.resume(self.builder, span));
+        let state_now = HostState::save(self.builder, branch);
+        state.restore(self.builder, span);
         let (mut blocks, mut are_sure) = (Vec::new(), vec![true; captured.len()]);
         for side in &branch.blocks {
             let mut replay = Replay::default();
@@ -43,7 +43,7 @@ impl Reverser<'_> {
         let totals = self.take_conditions(&results, &are_sure);
         self.gradients.extend(sources.into_iter().zip(totals));
         self.builder.push(Instruction { blocks, ..Instruction::new(Op::If, branch.operands.clone(), results, span) });
-        draws_now.inspect(|draws| draws.resume(self.builder, span));
+        state_now.restore(self.builder, span);
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use tl_runtime::value::Kind;
 
 use super::arrival::sure_slots;
 use super::emit::{Operand, close_loop, open_loop};
-use super::replay::{Draws, Replay};
+use super::replay::{HostState, Replay};
 use super::{Obstacle, ObstacleKind, Reverser};
 use crate::ir::{Block, Coordinate, Instruction, Op, Placement, Size, TensorType, Type, Value, Values, Window};
 use crate::source::Span;
@@ -21,7 +21,8 @@ pub struct Tapes {
     iterations: Size,
     /// One for each of the loop's [`taped_values`].
     values: Vec<Value>,
-    draws: Option<[Value; 2]>,
+    /// One for each int of the host's state at the start of an iteration.
+    state: HostState,
 }
 
 impl Reverser<'_> {
@@ -31,9 +32,9 @@ impl Reverser<'_> {
             return Ok(self.push_taping(looping.clone()));
         }
         // Its bound may be far more than its iterations, so it is run once to count them, and again to fill the tapes.
-        let draws = Draws::before(self.builder, looping);
+        let state = HostState::save(self.builder, looping);
         let iterations = self.push_counting(looping.clone());
-        draws.inspect(|draws| draws.resume(self.builder, looping.span));
+        state.restore(self.builder, looping.span);
         let mut again = Replay::default().instruction(&mut self.builder.values, looping).expect("a loop is no effect");
         again.operands[0] = iterations;
         Ok(self.push_taping(again))
@@ -62,9 +63,9 @@ impl Reverser<'_> {
         let mut taped = taped_values(&self.builder.values, &looping);
         let value_count = taped.len();
         self.builder.open(Block::default());
-        let draws = Draws::before(self.builder, &looping);
-        let look_at_draws = self.builder.close().instructions;
-        taped.extend(draws.iter().flat_map(|draws| draws.0));
+        let state = HostState::save(self.builder, &looping);
+        let save_state = self.builder.close().instructions;
+        taped.extend(state.values());
 
         let mut body = looping.blocks.remove(0);
         let (iteration, mut end) =
@@ -89,7 +90,7 @@ impl Reverser<'_> {
             }
         };
         write(self, &defined_first);
-        for instruction in look_at_draws.into_iter().chain(instructions) {
+        for instruction in save_state.into_iter().chain(instructions) {
             let results = instruction.results.clone();
             self.builder.push(instruction);
             write(self, &results);
@@ -97,9 +98,10 @@ impl Reverser<'_> {
         end.operands.extend(taped.iter().map(|value| tapes[value]));
         self.builder.push(end);
         looping.blocks.push(self.builder.close());
-        let mut values = looping.results[looping.results.len() - taped.len()..].to_vec();
+        let filled = looping.results[looping.results.len() - taped.len()..].to_vec();
+        let tape_of: HashMap<Value, Value> = taped.into_iter().zip(filled.iter().copied()).collect();
         self.builder.push(looping);
-        Tapes { iterations, draws: values.split_off(value_count).try_into().ok(), values }
+        Tapes { iterations, values: filled[..value_count].to_vec(), state: state.map(|int| tape_of[&int]) }
     }
 
     fn write_row(&mut self, tape: Value, iteration: &Size, value: Value, span: Span) -> Value {
@@ -127,7 +129,7 @@ impl Reverser<'_> {
             values.map(|(&value, &placement)| this.total(value, placement, span)).collect()
         };
 
-        let draws_now = Draws::before(self.builder, looping);
+        let state_now = HostState::save(self.builder, looping);
         let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect());
         let mut are_sure = self.stay_sure(looping, &active, &at_end);
         let iterations = (&tapes.iterations).emit(&self.emitter(span, Placement::CPU));
@@ -152,7 +154,7 @@ impl Reverser<'_> {
         let next = self.with_conditions(&next, span);
         let results = close_loop(self.builder, [&[iterations], &at_end[..]].concat(), &next, span);
         let results = self.take_conditions(&results, &are_sure);
-        draws_now.inspect(|draws| draws.resume(self.builder, span));
+        state_now.restore(self.builder, span);
 
         let (of_first, of_captured) = results.split_at(active.len());
         self.gradients.extend(captured.iter().copied().zip(of_captured.iter().copied()));
@@ -178,9 +180,7 @@ impl Reverser<'_> {
         let (span, body) = (looping.span, &looping.blocks[0]);
         let number = iteration.emit(&self.emitter(span, Placement::CPU));
         let iteration = Size::from(number);
-        if let Some(state) = tapes.draws {
-            Draws(state.map(|tape| self.read_row(tape, &iteration, Type::INT, span))).resume(self.builder, span);
-        }
+        tapes.state.map(|tape| self.read_row(tape, &iteration, Type::INT, span)).restore(self.builder, span);
         let taped = taped_values(&self.builder.values, looping).into_iter().zip(&tapes.values);
         let read = |(value, &tape): (Value, _)| {
             (value, self.read_row(tape, &iteration, self.builder.values[value].ty.clone(), span))

@@ -28,7 +28,7 @@ use self::activity::Activity;
 pub use self::activity::hidden_stop;
 use self::emit::Emitter;
 use self::loops::Tapes;
-use self::replay::Draws;
+use self::replay::HostState;
 use crate::ir::{Block, Builder, Instruction, MAX_VALUES, Op, Placement, Value};
 use crate::source::Span;
 
@@ -64,8 +64,14 @@ pub fn differentiate(
     Ok(inputs.iter().map(|input| reverser.gradients.get(input).copied()).collect())
 }
 
-/// Makes each [`Op::Surrogate`] plainly its value, once no gradient can pass through `block` any more.
-pub fn drop_surrogates(block: &mut Block) {
+/// Removes from `block` what only another gradient would need, once none can pass through it any more.
+pub fn finish(block: &mut Block, span: Span) {
+    drop_surrogates(block);
+    replay::clear_log(block, span);
+}
+
+/// Replaces each [`Op::Surrogate`] by a copy of its value.
+fn drop_surrogates(block: &mut Block) {
     for instruction in &mut block.instructions {
         instruction.blocks.iter_mut().for_each(drop_surrogates);
         if instruction.op == Op::Surrogate {
@@ -87,7 +93,7 @@ struct Reverser<'a> {
 /// What the forward pass has kept for an instruction's backward pass.
 enum Kept {
     Nothing,
-    Branch(Option<Draws>),
+    Branch(HostState),
     Loop(Tapes),
 }
 
@@ -100,11 +106,12 @@ impl Reverser<'_> {
     fn run(&mut self, block: Block, sources: &[Value], seeds: &[(Value, Value)], span: Span) -> Result<(), Obstacle> {
         self.activity.add(&self.builder.values, &block, sources, seeds.iter().map(|(value, _)| *value));
         let mut trace = Vec::new();
-        for instruction in block.instructions {
+        for mut instruction in block.instructions {
             if !instruction.results.iter().any(|&result| self.activity.is_active(result)) {
                 self.builder.push(instruction);
                 continue;
             }
+            replay::log_reads(&mut self.builder.values, &mut instruction);
             let kept = match instruction.op {
                 Op::While => return Err(Obstacle { span: instruction.span, kind: ObstacleKind::While }),
                 Op::If => Kept::Branch(self.forward_branch(&instruction)),
@@ -123,7 +130,7 @@ impl Reverser<'_> {
                 self.pull_back(instruction);
                 Ok(())
             }
-            Kept::Branch(draws) => self.backward_branch(instruction, *draws),
+            Kept::Branch(state) => self.backward_branch(instruction, *state),
             Kept::Loop(tapes) => self.backward_loop(instruction, tapes),
         })
     }

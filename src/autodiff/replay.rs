@@ -1,8 +1,12 @@
-//! Running code a second time, with no effects and with the same random draws.
+//! Rematerialization: running a block a second time, without its effects, so that it computes the same values.
+//!
+//! Two things in a block depend on when it runs: random numbers and files. The host has a state for each, the RNG state
+//! and the position in its log of reads. Both are saved before the block first runs, and restored before it runs again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use tl_runtime::host::{Effect, HostOp};
+use tl_runtime::host::{Effect, HostOp, LogOp};
 
 use crate::ir::{Block, Builder, Instruction, Op, Type, Value, Values};
 use crate::source::Span;
@@ -18,9 +22,10 @@ impl Replay {
         self.renamed.get(&value).copied().unwrap_or(value)
     }
 
-    /// `None` for an effect, which has happened already. Draws are kept, since later ones count them.
+    /// `None` for an effect, which has happened already. What advances the [`HostState`] is kept, since later
+    /// instructions depend on it.
     pub fn instruction(&mut self, values: &mut Values, original: &Instruction) -> Option<Instruction> {
-        if matches!(&original.op, Op::Host(op) if op.effect() == Effect::Writes && !moves_generator(op)) {
+        if matches!(&original.op, Op::Host(op) if op.effect() == Effect::Writes && !uses_rng(op) && !uses_log(op)) {
             return None;
         }
         let mut define = |originals: &[Value]| -> Vec<Value> {
@@ -44,29 +49,92 @@ impl Replay {
     }
 }
 
-fn moves_generator(op: &HostOp) -> bool {
+fn uses_rng(op: &HostOp) -> bool {
     matches!(op, HostOp::NextDraw | HostOp::Seed | HostOp::ResumeDraws)
 }
 
-/// The state of the random generator: its seed and its count of calls.
-#[derive(Clone, Copy)]
-pub struct Draws(pub [Value; 2]);
+fn uses_log(op: &HostOp) -> bool {
+    matches!(op, HostOp::Log(_))
+}
 
-impl Draws {
-    /// The state now, if the instruction's blocks use the generator.
-    pub fn before(builder: &mut Builder, instruction: &Instruction) -> Option<Self> {
-        let mut draws = false;
-        let mut visit = |inner: &Instruction| draws |= matches!(&inner.op, Op::Host(op) if moves_generator(op));
-        instruction.blocks.iter().for_each(|block| block.walk(&mut visit));
-        draws.then(|| {
-            let state = Self([Type::INT; 2].map(|int| builder.values.add(int)));
-            builder.push(Instruction::new(Op::Host(HostOp::NextDraw), Vec::new(), state.0.to_vec(), instruction.span));
-            state.resume(builder, instruction.span);
+fn contains(blocks: &[Block], is_wanted: fn(&HostOp) -> bool) -> bool {
+    let mut found = false;
+    let mut visit = |inner: &Instruction| found |= matches!(&inner.op, Op::Host(op) if is_wanted(op));
+    blocks.iter().for_each(|block| block.walk(&mut visit));
+    found
+}
+
+/// The parts of the host's state that some blocks use.
+#[derive(Clone, Copy)]
+pub struct HostState {
+    /// The seed and the count of calls.
+    rng: Option<[Value; 2]>,
+    log_position: Option<Value>,
+}
+
+impl HostState {
+    /// Emits the reading of what the instruction's blocks use.
+    pub fn save(builder: &mut Builder, Instruction { blocks, span, .. }: &Instruction) -> Self {
+        let rng = contains(blocks, uses_rng).then(|| {
+            let state = [Type::INT; 2].map(|int| builder.values.add(int));
+            builder.push(Instruction::new(Op::Host(HostOp::NextDraw), Vec::new(), state.to_vec(), *span));
+            // Reading the state has advanced it.
+            Self { rng: Some(state), log_position: None }.restore(builder, *span);
             state
-        })
+        });
+        let position = || builder.emit(Op::Host(HostOp::Log(LogOp::Position)), Vec::new(), Type::INT, *span);
+        Self { rng, log_position: contains(blocks, uses_log).then(position) }
     }
 
-    pub fn resume(self, builder: &mut Builder, span: Span) {
-        builder.push(Instruction::new(Op::Host(HostOp::ResumeDraws), self.0.to_vec(), Vec::new(), span));
+    pub fn restore(self, builder: &mut Builder, span: Span) {
+        let mut push = |op, operands| builder.push(Instruction::new(Op::Host(op), operands, Vec::new(), span));
+        self.rng.inspect(|state| push(HostOp::ResumeDraws, state.to_vec()));
+        self.log_position.inspect(|&position| push(HostOp::Log(LogOp::Seek), vec![position]));
+    }
+
+    /// Its ints.
+    pub fn values(self) -> impl Iterator<Item = Value> {
+        self.rng.into_iter().flatten().chain(self.log_position)
+    }
+
+    pub fn map(self, mut replace: impl FnMut(Value) -> Value) -> Self {
+        Self { rng: self.rng.map(|state| state.map(&mut replace)), log_position: self.log_position.map(replace) }
+    }
+}
+
+/// Sends the reads of files in a branch or a loop through the host's log, so that a replay gets the same results.
+///
+/// ```text
+/// %1 = load %path : f32[8]     becomes     %2 = log load %path : int
+///                                          %1 = logged %2 : f32[8]
+/// ```
+/// A logged read always runs, so one whose results nothing uses is left as it is, to be dropped.
+pub fn log_reads(values: &mut Values, instruction: &mut Instruction) {
+    if !contains(&instruction.blocks, HostOp::reads_file) {
+        return;
+    }
+    let mut used = HashSet::new();
+    instruction.blocks.iter().for_each(|block| block.walk(&mut |inner| used.extend(inner.uses(values))));
+    let mut log_in = |block: &mut Block| {
+        for mut inner in std::mem::take(&mut block.instructions) {
+            if let Op::Host(read) = &mut inner.op
+                && read.reads_file()
+                && inner.results.iter().any(|result| used.contains(result))
+            {
+                let record = LogOp::Record(Arc::new(std::mem::replace(read, HostOp::Log(LogOp::Results))));
+                let entry = vec![values.add(Type::INT)];
+                let operands = std::mem::replace(&mut inner.operands, entry.clone());
+                block.instructions.push(Instruction::new(Op::Host(HostOp::Log(record)), operands, entry, inner.span));
+            }
+            block.instructions.push(inner);
+        }
+    };
+    instruction.blocks.iter_mut().for_each(|block| block.rewrite(&mut log_in));
+}
+
+/// Ends `block` by freeing what it has logged, if anything.
+pub fn clear_log(block: &mut Block, span: Span) {
+    if contains(std::slice::from_ref(block), uses_log) {
+        block.instructions.push(Instruction::new(Op::Host(HostOp::Log(LogOp::Clear)), Vec::new(), Vec::new(), span));
     }
 }

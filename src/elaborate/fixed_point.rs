@@ -12,7 +12,7 @@ use super::loops::For;
 use super::scope::{Changes, Scope, Variable};
 use super::widen::Widened;
 use crate::ir::{self, Op, Type};
-use crate::library::{Cause, Error, Result, Value};
+use crate::library::{Cause, Error, LoopCarriedSaves, Result, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Expr};
 
@@ -74,10 +74,17 @@ impl Evaluator<'_> {
         });
         let has_guesses = carried.iter().zip(&sure).any(|(guessed, sure)| guessed.widened != sure.widened);
         let (mut fallback, mut has_computed_sizes) = (has_guesses.then_some(sure), false);
+        let mut saves = LoopCarriedSaves::default();
         loop {
             let start = self.mark();
+            self.cx.saves.add_carried(&saves);
+            let first_event = self.cx.saves.count();
             let trial = self.trial(looping, &carried, key, &start)?;
             self.here(looping.span);
+            if self.cx.saves.find_carried(first_event, &mut saves) {
+                self.roll_back(&start);
+                continue;
+            }
             if !has_computed_sizes && self.compute_sizes_first(&trial, &start) {
                 has_computed_sizes = true;
                 continue;

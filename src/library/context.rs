@@ -8,7 +8,7 @@ use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::value::HostError;
 
-use super::files::Saves;
+use super::files::FileHistory;
 use super::sizes::WidenedOne;
 use super::value::TensorValue;
 use super::{CommandLine, Error, Home, Result, Tensor, Value};
@@ -30,7 +30,7 @@ pub struct Context {
     pub(super) open_gradients: usize,
     /// The places inside them where a float tensor has served as a number without `item` being written.
     pub(super) tensors_as_numbers: HashSet<Span>,
-    pub(super) saves: Saves,
+    pub saves: FileHistory,
     /// The run-time ints that are never negative.
     pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
 }
@@ -75,7 +75,7 @@ impl Context {
             warnings: Vec::new(),
             open_gradients: 0,
             tensors_as_numbers: HashSet::new(),
-            saves: Saves::default(),
+            saves: FileHistory::default(),
             naturals: BTreeMap::new(),
         }
     }

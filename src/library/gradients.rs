@@ -117,7 +117,7 @@ impl Context {
             .map_err(|obstacle| self.obstacle(&obstacle))?;
         let mut both_passes = self.builder.close();
         if self.open_gradients == 0 {
-            autodiff::drop_surrogates(&mut both_passes);
+            autodiff::finish(&mut both_passes, self.site.span);
         }
         both_passes.instructions.into_iter().for_each(|instruction| self.builder.push(instruction));
         if found.iter().all(Option::is_none) {

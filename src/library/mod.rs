@@ -31,6 +31,7 @@ pub use collections::{Key, TENSOR_FIELDS};
 pub use command_line::CommandLine;
 pub use context::{Checkpoint, Context, Site};
 pub use error::{Cause, Error, Result};
+pub use files::LoopCarriedSaves;
 pub use numbers::kind_of_elements;
 pub use placement::Home;
 pub use sequence::Sequence;

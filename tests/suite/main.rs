@@ -1,5 +1,6 @@
 //! The tests of the `tl` command. `cargo test --test suite -- NAME` runs some; `BLESS=1` rewrites the golden files.
 
+mod changing_files;
 mod command_line;
 mod conversation;
 mod derivatives;
@@ -44,6 +45,7 @@ fn main() -> std::process::ExitCode {
         progress::trials(),
         repl::trials(),
         interrupts::trials(),
+        changing_files::trials(),
         faults::trials(),
         training::trials(),
         transfers::trials(),

@@ -49,7 +49,8 @@ struct Executor<'a> {
 impl Machine {
     /// Runs a plan whose GPUs are open.
     pub fn run(&mut self, plan: &Plan, timing: Timing) -> Result<Report, RunError> {
-        let mut report = Executor::new(self, plan, timing).run().inspect_err(|_| self.host.end_progress())?;
+        let outcome = Executor::new(self, plan, timing).run();
+        let mut report = self.host.end_run(outcome)?;
         report.gpus = self.devices.iter_mut().filter_map(|device| device.gpu_name().map(str::to_owned)).collect();
         report.peaks = self.pools.peaks().collect();
         Ok(report)

@@ -2,11 +2,11 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use smallvec::smallvec;
 use tl_kernels::DType;
 
+use super::stamp::Stamp;
 use super::{Format, Item, Items, Source, StoredType, TableOptions};
 use crate::value::{HostError, HostResults, HostTensor, HostValue, Kind};
 
@@ -44,7 +44,7 @@ pub(crate) struct Loader(Option<OpenFile>);
 
 struct OpenFile {
     source: Source,
-    version: Option<(SystemTime, u64)>,
+    version: Option<Stamp>,
     items: Items,
 }
 

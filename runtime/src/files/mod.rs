@@ -3,16 +3,20 @@
 //! Each format has a module, whose reader gives the file's `Items`. The compiler takes their types from [`inspect`];
 //! the run opens the file again, and checks each item against what the compiler asked for in a [`Load`].
 
+#[cfg(unix)]
+mod bus_error;
 mod format;
 mod hub;
 mod image;
 mod json;
 mod load;
+mod mapped;
 mod npy;
 mod npz;
 mod safetensors;
 mod save;
 mod source;
+mod stamp;
 mod table;
 mod text;
 mod tokenizer;
@@ -25,6 +29,7 @@ use tl_kernels::DType;
 pub use format::Format;
 pub(crate) use load::Loader;
 pub use load::{Expected, Extent, Load};
+pub(crate) use mapped::{check_mapped_files, finish_reading};
 pub(crate) use save::save;
 pub use save::{Saved, check_save};
 /// A JSON value. Its objects keep their keys in the written order.

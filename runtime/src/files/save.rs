@@ -120,6 +120,7 @@ fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&mut Scratch>) -> io::R
     let mut output = BufWriter::new(&mut scratch);
     fill(&mut output)?;
     output.into_inner()?.file().sync_all()?;
+    super::check_mapped_files().map_err(io::Error::other)?;
     scratch.rename(&target)?;
     // This makes the rename last. Where a folder cannot be synced, a crash leaves the old file or the new.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());

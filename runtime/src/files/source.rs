@@ -1,15 +1,17 @@
 //! A file to read: where it is, its bytes, and errors that name it.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
-
-use memmap2::Mmap;
 
 use super::hub;
+use super::mapped::MappedFile;
+use super::stamp::Stamp;
 use crate::value::{HostError, SharedBytes};
+
+/// A file up to this size is read into memory, where no other program can change it. A larger one is mapped.
+const MAX_BYTES_READ: u64 = 8 << 20;
 
 /// Where `path` is on this machine. `hf://owner/model/file` is fetched first, unless it is in the Hugging Face cache.
 pub fn resolve(path: &str) -> Result<PathBuf, HostError> {
@@ -41,15 +43,33 @@ impl Source {
         File::open(&self.local).map_err(|error| self.unreadable(&error))
     }
 
+    /// The file's bytes. If it is mapped and then changes, the run fails before it shows anything that came of them.
     pub(super) fn map(&self) -> Result<SharedBytes, HostError> {
         let file = self.open()?;
-        // SAFETY: the map is read-only, and tl never writes into an existing file. As with any program that maps its
-        // input, another process must not rewrite the file in place meanwhile.
-        let map = unsafe { Mmap::map(&file) }.map_err(|error| self.unreadable(&error))?;
-        if map.starts_with(b"version https://git-lfs") {
+        let stamp = self.stamp(&file)?;
+        let bytes = if stamp.length <= MAX_BYTES_READ {
+            self.read_whole(&file, stamp)?.into()
+        } else {
+            let mapped = MappedFile::open(file, stamp, &self.local, &self.written);
+            SharedBytes::mapped(mapped.map_err(|error| self.unreadable(&error))?)
+        };
+        if bytes.starts_with(b"version https://git-lfs") {
             return Err(self.error("it is a Git LFS pointer").with_help("`git lfs pull` fetches the real file"));
         }
-        Ok(SharedBytes::from_map(map))
+        Ok(bytes)
+    }
+
+    fn read_whole(&self, file: &File, stamp: Stamp) -> Result<Vec<u8>, HostError> {
+        let mut bytes = self.buffer(stamp.length as usize)?;
+        file.take(stamp.length).read_to_end(&mut bytes).map_err(|error| self.unreadable(&error))?;
+        if self.stamp(file)?.shows_write_since(&stamp) {
+            return Err(self.error("it changed while it was read").with_help("wait until its writer has finished"));
+        }
+        Ok(bytes)
+    }
+
+    fn stamp(&self, file: &File) -> Result<Stamp, HostError> {
+        file.metadata().map(|metadata| Stamp::of(&metadata)).map_err(|error| self.unreadable(&error))
     }
 
     /// Room for `length` bytes of its data.
@@ -64,10 +84,9 @@ impl Source {
         error.with_help("convert it to .safetensors, which is read in place")
     }
 
-    /// When the file was last written, and its length.
-    pub(super) fn version(&self) -> Option<(SystemTime, u64)> {
-        let metadata = self.local.metadata().ok()?;
-        Some((metadata.modified().ok()?, metadata.len()))
+    /// It differs once the file has been written to or replaced.
+    pub(super) fn version(&self) -> Option<Stamp> {
+        self.local.metadata().ok().map(|metadata| Stamp::of(&metadata))
     }
 
     pub(super) fn damaged(&self, reason: &str) -> HostError {

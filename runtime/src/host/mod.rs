@@ -9,6 +9,7 @@ mod evaluate;
 mod indexing;
 mod op;
 mod progress;
+mod read_log;
 
 use std::io::{ErrorKind, Write};
 
@@ -17,9 +18,11 @@ use tl_kernels::DType;
 
 pub use arithmetic::{BinaryOp, UnaryOp};
 pub use evaluate::{evaluate, result_kind};
-pub use op::{Effect, HostOp, Progress};
+pub use op::{Effect, HostOp, LogOp, Progress};
 
 use self::progress::Bars;
+use self::read_log::ReadLog;
+use crate::error::RunError;
 use crate::files::{self, Loader, Tokenizer};
 use crate::value::{HostError, HostResults, HostTensor, HostValue, show};
 
@@ -28,6 +31,7 @@ pub struct Host {
     output: Box<dyn Write>,
     bars: Bars,
     loader: Loader,
+    log: ReadLog,
     seed: i64,
     /// How many random calls were made since seeding.
     draws: i64,
@@ -36,7 +40,7 @@ pub struct Host {
 impl Host {
     /// `print` writes to `output`.
     pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, bars: Bars::new(), loader: Loader::default(), seed: 0, draws: 0 }
+        Self { output, bars: Bars::new(), loader: Loader::default(), log: ReadLog::default(), seed: 0, draws: 0 }
     }
 
     pub fn seed(&mut self, seed: i64) {
@@ -54,11 +58,19 @@ impl Host {
 
     pub(crate) fn close_files(&mut self) {
         self.loader.forget();
+        // Only a compilation that no run followed can have left a failure, and nothing that it read is in use.
+        let _ = files::finish_reading();
     }
 
-    /// Erases the progress bars of loops that an error has ended.
-    pub(crate) fn end_progress(&mut self) {
+    /// Clears what an error has left unfinished. If a mapped file has changed, that becomes the run's error, since
+    /// neither its results nor another error can be trusted.
+    pub(crate) fn end_run<T>(&mut self, outcome: Result<T, RunError>) -> Result<T, RunError> {
         self.bars.end_all();
+        self.log = ReadLog::default();
+        match files::finish_reading() {
+            Ok(()) => outcome,
+            Err(error) => Err(RunError { error, origin: outcome.err().and_then(|failure| failure.origin) }),
+        }
     }
 
     /// Runs `op`. [`HostOp`] lists the operands and results of each.
@@ -96,6 +108,8 @@ impl Host {
                 closeness::assert_close(label, [a, b], *rtol, *atol).map(|()| smallvec![])
             }
             (HostOp::Load(load), [HostValue::Str(path), sizes @ ..]) => self.loader.load(load, path, sizes),
+            (HostOp::Exists, [HostValue::Str(path)]) => Ok(smallvec![HostValue::Bool(files::exists(path)?)]),
+            (HostOp::Log(op), _) => self.run_on_log(op, operands),
             (HostOp::Save(names), [HostValue::Str(path), values @ ..]) => {
                 self.loader.forget();
                 files::save(path, names, values).map(|()| smallvec![])
@@ -108,6 +122,7 @@ impl Host {
 
     fn print(&mut self, pieces: &[HostValue]) -> Result<(), HostError> {
         let text = show::joined(pieces)?;
+        files::check_mapped_files()?;
         let written =
             self.bars.around(&text, || self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush()));
         written.map_err(|error| HostError {

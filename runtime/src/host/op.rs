@@ -70,6 +70,10 @@ pub enum HostOp {
     Pack { dtype: DType, shape: Vec<usize> },
     /// `path: str, given sizes: int... -> found sizes: int..., value`: one item of a file, mapped if it can be.
     Load(Arc<Load>),
+    /// `path: str -> bool`: whether there is a file or folder there now.
+    Exists,
+    /// Work on the log that lets a backward pass see what its forward pass read from files.
+    Log(LogOp),
     /// `path: str, tensor or number... ->`: writes a file of values with these names, or of one value without.
     Save(Arc<[Option<Arc<str>>]>),
     /// `tensor or number, tensor or number, rtol: float, atol: float ->`. The label names the pair in a failure.
@@ -94,6 +98,21 @@ pub enum Progress {
     End,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum LogOp {
+    /// `the read's operands... -> entry: int`: advances the position by one entry. At the log's end it first runs the
+    /// read, a `Load` or an `Exists`, and appends its results.
+    Record(Arc<HostOp>),
+    /// `entry: int -> the read's results...`
+    Results,
+    /// `-> position: int`
+    Position,
+    /// `position: int ->`
+    Seek,
+    /// `->`: empties the log.
+    Clear,
+}
+
 /// What the compiler may do with an operation. Each allows less than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Effect {
@@ -113,11 +132,17 @@ impl HostOp {
         match self {
             Self::Print => Some("print"),
             Self::Load(_) => Some("load"),
+            Self::Log(LogOp::Record(read)) => read.slow_work(),
             Self::Save(_) => Some("save"),
             Self::AssertClose(_) => Some("assert_close"),
             Self::Encode(_) | Self::Decode(_) => Some("tokenizer"),
             _ => None,
         }
+    }
+
+    /// Whether its results depend on what is on the disk when it runs.
+    pub fn reads_file(&self) -> bool {
+        matches!(self, Self::Load(_) | Self::Exists)
     }
 
     pub fn effect(&self) -> Effect {
@@ -130,7 +155,9 @@ impl HostOp {
             Self::In | Self::Len | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
             Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
             Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
-            Self::Load(_) | Self::PeekDraw(_) => Effect::Reads,
+            Self::Load(_) | Self::Exists | Self::PeekDraw(_) => Effect::Reads,
+            Self::Log(LogOp::Results | LogOp::Position) => Effect::Reads,
+            Self::Log(LogOp::Record(_) | LogOp::Seek | LogOp::Clear) => Effect::Writes,
             Self::Concat | Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
             Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw | Self::ResumeDraws => Effect::Writes,
             Self::Progress(_) | Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
@@ -180,12 +207,26 @@ impl fmt::Display for HostOp {
                 Some(name) => write!(f, "load {name:?} from"),
                 None => f.write_str("load"),
             },
+            Self::Exists => f.write_str("exists"),
+            Self::Log(op) => op.fmt(f),
             Self::Save(_) => f.write_str("save"),
             Self::AssertClose(_) => f.write_str("assert_close"),
             Self::Utf8 => f.write_str("utf8"),
             Self::FromUtf8 => f.write_str("from_utf8"),
             Self::Encode(tokenizer) => write!(f, "encode {:?}", tokenizer.source().file_name()),
             Self::Decode(tokenizer) => write!(f, "decode {:?}", tokenizer.source().file_name()),
+        }
+    }
+}
+
+impl fmt::Display for LogOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Record(read) => write!(f, "log {read}"),
+            Self::Results => f.write_str("logged"),
+            Self::Position => f.write_str("log_position"),
+            Self::Seek => f.write_str("seek_log"),
+            Self::Clear => f.write_str("clear_log"),
         }
     }
 }

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use half::{bf16, f16};
-use memmap2::Mmap;
 use tl_kernels::DType;
 
 use super::{HostError, HostValue};
@@ -25,8 +24,8 @@ impl SharedBytes {
         Self { range: 0..(*owner).as_ref().len(), owner, mapped: false }
     }
 
-    pub(crate) fn from_map(map: Mmap) -> Self {
-        Self { mapped: true, ..Self::new(Rc::new(map)) }
+    pub(crate) fn mapped(file: Rc<dyn AsRef<[u8]>>) -> Self {
+        Self { mapped: true, ..Self::new(file) }
     }
 
     /// A part of these bytes, or `None` if `range` does not lie within them.
@@ -35,7 +34,7 @@ impl SharedBytes {
         Some(Self { range: self.range.start + range.start..self.range.start + range.end, ..self.clone() })
     }
 
-    /// Whether these are the bytes of a memory-mapped file, which never change and take no memory of their own.
+    /// Whether these are the bytes of a memory-mapped file, which take no memory of their own.
     pub fn is_mapped(&self) -> bool {
         self.mapped
     }

@@ -27,7 +27,7 @@ fn unaligned_tensors_are_read_in_place_from_one_map() {
     let folder = TempDir::new().unwrap();
     let path = write(&folder, "model.safetensors", safetensors(header, &data));
     let [bias, weight] = load_all(&path, &TableOptions::default()).unwrap().try_into().unwrap();
-    assert!(weight.bytes.is_mapped() && !weight.bytes.as_ptr().cast::<f32>().is_aligned());
+    assert!(!weight.bytes.as_ptr().cast::<f32>().is_aligned());
     assert_eq!(weight.bytes.as_ptr_range().end, bias.bytes.as_ptr());
     assert_eq!(shown([weight, bias]), "[[1.5, -2.0]] -1");
 }

@@ -25,14 +25,13 @@ fn every_dtype_comes_back() {
 }
 
 #[test]
-fn saving_over_a_mapped_file_leaves_its_tensors_as_they_were() {
+fn saving_over_a_loaded_file_leaves_its_tensors_as_they_were() {
     for name in ["a.safetensors", "a.npz", "a.npy"] {
         let (folder, mut host) = (TempDir::new().unwrap(), host());
         let path = path_in(&folder, name);
         save(&mut host, &path, &tensor(DType::I8, &[2], [1, 2])).unwrap();
         let load = loads(&path, &TableOptions::default()).unwrap().remove(0);
         let old = run_load(&mut host, &load, &path).unwrap();
-        assert!(old.bytes.is_mapped());
         save(&mut host, &path, &tensor(DType::I8, &[2], [3, 4])).unwrap();
         assert_eq!(shown([old, run_load(&mut host, &load, &path).unwrap()]), "[1, 2] [3, 4]");
     }

@@ -92,6 +92,8 @@ struct Fork {
     condition: ir::Value,
     site: Site,
     start: Mark,
+    /// How long the history of files was.
+    first_event: usize,
 }
 
 /// One side of a fork.
@@ -166,11 +168,17 @@ impl Evaluator<'_> {
         let fork = self.fork(condition);
         let mut evaluate = |holds| {
             self.cx.builder.open(Block::default());
+            let first_event = self.cx.saves.count();
             let result = side(self, holds);
             let outcome = self.settle(fork.start.open_branches, fork.start.moment.time, result)?;
-            Ok::<_, Error>(self.side(&fork, outcome))
+            // What one side saves comes before other code only once evaluation goes on from that side.
+            let events = first_event..self.cx.saves.count();
+            self.cx.saves.set_on_the_way(events.clone(), false);
+            Ok::<_, Error>((self.side(&fork, outcome), events))
         };
-        let (first, second) = (evaluate(true)?, evaluate(false)?);
+        let ((first, first_events), (second, second_events)) = (evaluate(true)?, evaluate(false)?);
+        self.cx.saves.set_on_the_way(first_events, first.outcome.value.is_some());
+        self.cx.saves.set_on_the_way(second_events, second.outcome.value.is_some());
         match (first.outcome.value.is_some(), second.outcome.value.is_some()) {
             (false, true) => self.go_on_in(second, OpenBranch { fork, jumped: first, jumped_first: true }),
             (true, false) => self.go_on_in(first, OpenBranch { fork, jumped: second, jumped_first: false }),
@@ -181,7 +189,8 @@ impl Evaluator<'_> {
     }
 
     fn fork(&mut self, condition: &Value) -> Fork {
-        Fork { condition: self.cx.operand(condition), site: self.cx.site, start: self.mark() }
+        let first_event = self.cx.saves.count();
+        Fork { condition: self.cx.operand(condition), site: self.cx.site, start: self.mark(), first_event }
     }
 
     fn side(&mut self, fork: &Fork, outcome: Outcome) -> Side {
@@ -250,6 +259,7 @@ impl Evaluator<'_> {
 
     /// Emits the `if`, and assigns to the variables that its sides changed.
     fn join(&mut self, fork: &Fork, [first, second]: [Side; 2], horizon: Time) -> Result<Outcome> {
+        self.cx.saves.set_on_the_way(fork.first_event..self.cx.saves.count(), true);
         let mut changed = first.changes.clone();
         changed.extend(second.changes.clone());
         changed.retain(|&born, _| {

@@ -1,7 +1,6 @@
-//! `save`, and the types of what the program has saved so far.
+//! `save`: the names and types of what it writes.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,36 +13,6 @@ use super::keys::keyed_parts;
 use crate::ir::Op;
 use crate::library::{Context, Result, Value};
 
-/// Each `save` so far: its whole path, if that is a constant, and what it writes.
-#[derive(Default)]
-pub struct Saves(Vec<(Option<PathBuf>, Rc<[Saved]>)>);
-
-impl Saves {
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn keep_first(&mut self, count: usize) {
-        self.0.truncate(count);
-    }
-
-    pub(super) fn last_to(&self, path: &str) -> Option<Rc<[Saved]>> {
-        let path = Some(whole_path(path));
-        self.0.iter().rfind(|(saved_to, _)| *saved_to == path).map(|(_, saved)| saved.clone())
-    }
-
-    pub(super) fn has_run_time_path(&self) -> bool {
-        self.0.iter().any(|(path, _)| path.is_none())
-    }
-}
-
-/// The same for every way to write the path of a file, which may not exist yet.
-fn whole_path(path: &str) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
-}
-
 pub(super) fn save(cx: &mut Context, [path, value]: &[Value; 2]) -> Result<Value> {
     let mut leaves = Vec::new();
     collect_leaves(value, None, &mut leaves);
@@ -54,7 +23,7 @@ pub(super) fn save(cx: &mut Context, [path, value]: &[Value; 2]) -> Result<Value
     }
     let constant = if let Value::Str(path) = path { Some(&**path) } else { None };
     constant.map(|path| check_save(path, &saved)).transpose().map_err(|error| cx.host_error(error))?;
-    cx.saves.0.push((constant.map(whole_path), saved));
+    cx.saves.add_save(constant, saved);
     let operands =
         [path].into_iter().chain(leaves.iter().map(|(_, leaf)| *leaf)).map(|value| cx.operand(value)).collect();
     cx.push(Op::Host(HostOp::Save(leaves.into_iter().map(|(name, _)| name).collect())), operands, Vec::new());

@@ -1,0 +1,134 @@
+//! What the program has done with files so far, which settles the type of a `load` and whether `exists` is a constant.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use tl_runtime::files::Saved;
+
+/// As many symbolic links as Linux follows in one path.
+const MAX_LINKS: usize = 40;
+
+/// In the order of elaboration. Paths are as [`real_path`] gives them.
+#[derive(Default)]
+pub struct FileHistory(Vec<Event>);
+
+enum Event {
+    Save {
+        path: PathBuf,
+        contents: Rc<[Saved]>,
+        /// False while the code at hand is on the other side of a branch.
+        is_on_the_way: bool,
+    },
+    SaveToRunTimePath,
+    /// `exists` gave the constant `false`.
+    AssumedAbsent(PathBuf),
+}
+
+/// The saves in a loop's body that an `exists` earlier in the body sees on later iterations.
+#[derive(Default)]
+pub struct LoopCarriedSaves(BTreeMap<PathBuf, Rc<[Saved]>>);
+
+impl FileHistory {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn keep_first(&mut self, count: usize) {
+        self.0.truncate(count);
+    }
+
+    /// Says whether the saves among these events can have run before the code that is elaborated next.
+    pub fn set_on_the_way(&mut self, events: Range<usize>, are_on_the_way: bool) {
+        for event in &mut self.0[events] {
+            if let Event::Save { is_on_the_way, .. } = event {
+                *is_on_the_way = are_on_the_way;
+            }
+        }
+    }
+
+    /// Starts a loop's body as if an earlier iteration had made these saves.
+    pub fn add_carried(&mut self, carried: &LoopCarriedSaves) {
+        let save = |(path, contents)| Event::Save { path, contents, is_on_the_way: true };
+        self.0.extend(carried.0.clone().into_iter().map(save));
+    }
+
+    /// Updates `carried` from a loop's body, whose events are those from `start` on. Says whether the body assumed too
+    /// much, and must be elaborated again.
+    pub fn find_carried(&self, start: usize, carried: &mut LoopCarriedSaves) -> bool {
+        let (mut absent, mut last_saves) = (HashSet::new(), BTreeMap::new());
+        for event in &self.0[start..] {
+            match event {
+                Event::Save { path, contents, .. } => _ = last_saves.insert(path, contents),
+                Event::AssumedAbsent(path) => _ = absent.insert(path),
+                Event::SaveToRunTimePath => {}
+            }
+        }
+        let mut is_stale = false;
+        for (path, contents) in last_saves {
+            if let Some(assumed) = carried.0.get_mut(path) {
+                is_stale |= widen(assumed, contents);
+            } else if absent.contains(path) {
+                carried.0.insert(path.clone(), contents.clone());
+                is_stale = true;
+            }
+        }
+        is_stale
+    }
+
+    /// `path` is `None` if it is not a constant.
+    pub(super) fn add_save(&mut self, path: Option<&str>, contents: Rc<[Saved]>) {
+        let save = |path| Event::Save { path: real_path(path), contents, is_on_the_way: true };
+        self.0.push(path.map_or(Event::SaveToRunTimePath, save));
+    }
+
+    pub(super) fn assume_absent(&mut self, path: &str) {
+        self.0.push(Event::AssumedAbsent(real_path(path)));
+    }
+
+    pub(super) fn may_have_saved(&self, path: &str) -> bool {
+        let wanted = real_path(path);
+        self.0
+            .iter()
+            .rev()
+            .any(|event| matches!(event, Event::Save { path, is_on_the_way: true, .. } if *path == wanted))
+    }
+
+    pub(super) fn last_to(&self, path: &str) -> Option<Rc<[Saved]>> {
+        let wanted = real_path(path);
+        self.0.iter().rev().find_map(|event| match event {
+            Event::Save { path, contents, .. } if *path == wanted => Some(contents.clone()),
+            _ => None,
+        })
+    }
+
+    pub(super) fn has_run_time_path(&self) -> bool {
+        self.0.iter().any(|event| matches!(event, Event::SaveToRunTimePath))
+    }
+}
+
+/// Makes `assumed` describe `saved` too, and says whether one of its sizes had to become a run-time one. Other names,
+/// dtypes or ranks mean that the loop's variables have widened, and simply replace the old ones.
+fn widen(assumed: &mut Rc<[Saved]>, saved: &Rc<[Saved]>) -> bool {
+    let outline = |tensor: &Saved| (tensor.name.clone(), tensor.dtype, tensor.shape.len());
+    if !assumed.iter().map(outline).eq(saved.iter().map(outline)) {
+        *assumed = saved.clone();
+        return false;
+    }
+    let sizes = Rc::make_mut(assumed).iter_mut().flat_map(|tensor| &mut tensor.shape);
+    let mut has_widened = false;
+    for (size, saved) in sizes.zip(saved.iter().flat_map(|tensor| &tensor.shape)) {
+        has_widened |= size.take_if(|size| Some(*size) != *saved).is_some();
+    }
+    has_widened
+}
+
+/// The same for every way to write the path of a file, which may not exist yet.
+fn real_path(path: &str) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let target = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let path = std::iter::successors(Some(path), target).take(MAX_LINKS).last().unwrap_or_default();
+    let in_real_folder = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(|| in_real_folder(&path)).unwrap_or(path)
+}
