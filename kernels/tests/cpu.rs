@@ -224,7 +224,7 @@ fn convolutions_with_few_filters_in_a_group() {
 }
 
 #[test]
-fn convolutions_that_are_transformed() {
+fn convolutions_of_many_channels() {
     let small = Convolution::new(17, 19, [5, 7]);
     let others = [
         Convolution { channels: 67, size: [4, 6], ..small },
@@ -243,10 +243,24 @@ fn with_element(mut sample: Sample, input: usize, position: usize, value: f32) -
 }
 
 #[test]
-fn a_transformed_convolution_keeps_infinities() {
-    let sample = Convolution::new(16, 17, [5, 6]).sample();
-    let places = [(0, 4, f32::INFINITY), (1, 19, f32::NEG_INFINITY), (1, 1000, f32::NAN)];
-    check(places.map(|(input, position, value)| with_element(sample.clone(), input, position, value)));
+fn a_pixel_reaches_only_the_windows_that_hold_it() {
+    let dense = Convolution::new(16, 17, [7, 9]);
+    let depthwise = Convolution { groups: 3, ..Convolution::new(1, 1, [5, 37]) };
+    for shape in [dense, depthwise].into_iter().flat_map(|shape| [shape, Convolution { stride: 2, ..shape }]) {
+        let (sample, threads) = (shape.sample(), Threads::new(1));
+        let last = sample.inputs[1].len() / 4 - 1;
+        for (position, level) in
+            [0, 38, 39, last].into_iter().zip(Level::available().collect::<Vec<_>>().iter().cycle())
+        {
+            let with_pixel = |value| with_element(sample.clone(), 1, position, value);
+            check([f32::INFINITY, f32::NAN].map(with_pixel));
+            let [plain, large, poisoned] =
+                [0.0, -1e30, f32::NAN].map(|value| launch(&with_pixel(value), *level, &threads, false).0.remove(0));
+            for ((plain, large), poisoned) in plain.chunks(4).zip(large.chunks(4)).zip(poisoned.chunks(4)) {
+                assert!(plain == large || plain != poisoned, "{}: pixel {position} leaks", sample.name);
+            }
+        }
+    }
 }
 
 #[test]

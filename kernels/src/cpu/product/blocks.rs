@@ -32,8 +32,6 @@ pub struct Scratch {
     pub sums: Buffer,
     pub scores: Buffer,
     pub mask: Buffer,
-    pub tiles: Buffer,
-    pub filters: Buffer,
 }
 
 #[derive(Default)]

@@ -23,9 +23,9 @@ pub struct Axes<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Axis {
-    pub extent: usize,
-    pub stride: isize,
+struct Axis {
+    extent: usize,
+    stride: isize,
 }
 
 /// Cuts `range` wherever it crosses a multiple of `length`.
@@ -63,11 +63,6 @@ impl<'a> Axes<'a> {
             extent: extent.resolve(self.numbers) as usize,
             stride: stride.resolve(self.numbers) as isize,
         })
-    }
-
-    /// The outer axes, and the innermost one.
-    pub fn split_last(self) -> Option<(Self, Axis)> {
-        Some((Self::new(self.extents.split_last()?.1, self.strides, self.numbers), self.inner_first().next()?))
     }
 
     pub fn len(self) -> usize {
@@ -172,12 +167,8 @@ impl<'a> Matrix<'a> {
         Self { start: at(first), last, dtype, batch, lines, depth }
     }
 
-    pub fn shifted(self, offset: isize) -> Self {
-        Self { start: self.start.wrapping_offset(offset * self.dtype.bytes() as isize), ..self }
-    }
-
     pub fn in_batch(self, index: usize) -> Self {
-        self.shifted(self.batch.offset(index))
+        Self { start: self.start.wrapping_offset(self.batch.offset(index) * self.dtype.bytes() as isize), ..self }
     }
 
     pub fn start<T>(&self) -> *const T {

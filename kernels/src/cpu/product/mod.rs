@@ -18,16 +18,13 @@ mod softmax;
 mod streams;
 mod upcoming;
 mod windows;
-mod winograd;
 
-use super::element::Number;
 use super::simd::portable::Portable;
 use super::simd::{Simd, with_simd};
 use super::{Launch, Threads};
 use crate::{Attention, Contraction, ScalarType};
 use matrix::Factor;
 use routines::Using;
-use winograd::Transforms;
 
 pub fn contract(launch: &Launch, threads: &Threads, product: &Contraction) {
     if launch.points(0..launch.kernel().axes.len()) == 0 {
@@ -35,23 +32,10 @@ pub fn contract(launch: &Launch, threads: &Threads, product: &Contraction) {
     }
     let factors = Factor::both(launch, product);
     with_simd!(launch.compiled.level, S => match product.ty {
-        ScalarType::F32 => contract_floats(launch, threads, product, factors, &Using::<S, <S as Simd>::F32>::NEW),
-        ScalarType::F64 => contract_floats(launch, threads, product, factors, &Using::<S, <S as Simd>::F64>::NEW),
+        ScalarType::F32 => contraction::run(launch, threads, product, factors, &Using::<S, <S as Simd>::F32>::NEW),
+        ScalarType::F64 => contraction::run(launch, threads, product, factors, &Using::<S, <S as Simd>::F64>::NEW),
         ScalarType::Bool | ScalarType::I64 => contraction::run(launch, threads, product, factors, &Using::<Portable, [i64; 2]>::NEW),
     });
-}
-
-fn contract_floats<T: Number>(
-    launch: &Launch,
-    threads: &Threads,
-    product: &Contraction,
-    factors: [Factor; 2],
-    routines: &dyn Transforms<T>,
-) {
-    match winograd::Convolution::new(launch, &factors, routines) {
-        Some(convolution) => convolution.run(threads),
-        None => contraction::run(launch, threads, product, factors, routines),
-    }
 }
 
 pub fn attend(launch: &Launch, threads: &Threads, product: &Attention) {

@@ -22,7 +22,7 @@ pub struct Region {
 
 impl Region {
     /// Neither size is 0.
-    pub fn new(row: *const u8, row_step: isize, [rows, row_bytes]: [usize; 2]) -> Self {
+    fn new(row: *const u8, row_step: isize, [rows, row_bytes]: [usize; 2]) -> Self {
         // An unaligned row reaches into one more line.
         let is_aligned = (row.addr() | row_step.unsigned_abs()).is_multiple_of(CACHE_LINE);
         let row_bytes = if is_aligned { row_bytes } else { row_bytes + CACHE_LINE - 1 };
