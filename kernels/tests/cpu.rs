@@ -362,11 +362,13 @@ fn integers_and_floats_of_every_size_are_cast() {
 #[test]
 fn halves_convert_exactly() {
     for dtype in [F16, BF16] {
-        // Every value of the dtype, and then the ties between them.
+        // Every value of the dtype, the ties between them, and the neighbours of those.
         let exact = (0..=u16::MAX).map(|bits| dtype.read(&bits.to_le_bytes()).bits() as u32);
         let tie = if dtype == F16 { 1 << 12 } else { 1 << 15 };
-        let values: Vec<Scalar> =
-            exact.flat_map(|bits| [bits, bits | tie]).map(|bits| Scalar::F32(f32::from_bits(bits))).collect();
+        let values: Vec<Scalar> = exact
+            .flat_map(|bits| [bits, bits | tie, bits | (tie - 1), bits | (tie + 1)])
+            .map(|bits| Scalar::F32(f32::from_bits(bits)))
+            .collect();
         let mut b = Builder::new("halves", Form::Map, &[values.len() as i64]);
         let x = b.load_values(F32, &values, &[1]);
         let narrowed = b.node(Node::Narrow(dtype, x));
@@ -374,7 +376,7 @@ fn halves_convert_exactly() {
         b.store(dtype, &[1], x);
         let halves = b.load_values(dtype, &values, &[1]);
         b.store(F32, &[1], halves);
-        check([b.finish(0.0)]);
+        check([b.finish_exact()]);
     }
 }
 

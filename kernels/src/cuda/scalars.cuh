@@ -24,10 +24,13 @@ INLINE float widen(f16 x) {
 template <class Element, class T> INLINE void put(Element& element, T x) { element = (Element)x; }
 INLINE void put(flag& element, bool x) { element.byte = x; }
 INLINE void put(f16& element, float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(element.bits) : "f"(x)); }
-// The instruction for this needs sm_80.
 INLINE void put(bf16& element, float x) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(element.bits) : "f"(x));
+#else
     const unsigned bits = __float_as_uint(x);
     element.bits = x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
 }
 
 template <class Element, class T> INLINE T narrow(T x) {

@@ -12,6 +12,8 @@
 //! A back end promises that:
 //! - every load of an element comes before any store to it, so that updates in place are sound;
 //! - elements of an output that no point stores keep their value;
+//! - `+ - * /` and `sqrt` round as IEEE 754 says, each by itself: only products and the insides of functions such as
+//!   `exp` fuse a multiplication into an addition;
 //! - the same launch on the same machine gives the same bits.
 
 mod promises;

@@ -13,7 +13,7 @@ impl Kernel {
             Node::Load(Load { shift, guard, .. }) => shift.is_none_or(is(I64)) && guard.is_none_or(is(Bool)),
             Node::Binary(_, a, b) => is(types[a.0])(b),
             Node::Select(condition, a, b) => is(Bool)(condition) && is(types[a.0])(b),
-            Node::Narrow(dtype, a) => is(dtype.computed_as())(a),
+            Node::Narrow(dtype, a) => dtype.is_narrow() && is(dtype.computed_as())(a),
             _ => true,
         };
         self.body.iter().all(is_fed_well)

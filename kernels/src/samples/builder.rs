@@ -34,6 +34,7 @@ impl Builder {
             numbers: Vec::new(),
             in_place: Vec::new(),
             magnitude: 0.0,
+            is_exact: false,
         };
         Self { sample, extents: extents.to_vec(), random: 1 }
     }
@@ -41,6 +42,11 @@ impl Builder {
     /// See [`Sample::magnitude`].
     pub fn finish(self, magnitude: f64) -> Sample {
         Sample { magnitude, ..self.sample }
+    }
+
+    /// See [`Sample::is_exact`].
+    pub fn finish_exact(self) -> Sample {
+        Sample { is_exact: true, ..self.sample }
     }
 
     pub fn set_form(&mut self, form: Form) {

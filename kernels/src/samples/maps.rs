@@ -1,7 +1,7 @@
 //! Samples of [`Form::Map`]: every operation and dtype, views, gathers and checks.
 
 use super::{Builder, Sample};
-use crate::BinaryOp::{self, Add, And, Le, Lt, Mul, Sub};
+use crate::BinaryOp::{self, Add, And, Div, Le, Lt, Mul, Sub};
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I32, I64};
 use crate::{Form, Node, NodeId, Scalar, ScalarType, UnaryOp};
 
@@ -11,6 +11,7 @@ pub(super) fn all() -> Vec<Sample> {
     let mut samples = vec![one_point(), merged_arithmetic(F32), merged_arithmetic(F64), merged_arithmetic(I64)];
     samples.extend(COMPUTED.into_iter().flat_map(|dtype| [unary_operations(dtype), binary_operations(dtype)]));
     samples.extend(COMPUTED.map(conversions));
+    samples.extend([quotients_and_roots(F32), quotients_and_roots(F64), half_arithmetic(F16), half_arithmetic(BF16)]);
     samples.extend(DType::ALL.map(strided_copies));
     samples.extend([bias_gelu(3, 768), bias_gelu(7, 301), bias_gelu(300, 3), bias_gelu(0, 5)]);
     samples.extend([bias_gelu(5, 68), bias_gelu(4, 0), transpose(37, 70), stencil(9)].map(Sample::sized_at_run_time));
@@ -72,7 +73,7 @@ fn conversions(from: DType) -> Sample {
             b.store(to.computed_as().dtype(), &[1], narrowed);
         }
     }
-    b.finish(0.0)
+    b.finish_exact()
 }
 
 fn strided_copies(dtype: DType) -> Sample {
@@ -108,7 +109,34 @@ fn merged_arithmetic(dtype: DType) -> Sample {
             b.store(dtype, &[1], z);
         }
     }
-    b.finish(1.0)
+    b.finish_exact()
+}
+
+/// Division and square roots of awkward values, which reciprocals and estimates would get wrong in the last bit.
+fn quotients_and_roots(dtype: DType) -> Sample {
+    let values = awkward_values(dtype);
+    let count = values.len() as i64;
+    let mut b = Builder::new(format!("quotients and roots of {dtype}"), Form::Map, &[count, count]);
+    let (x, y) = (b.load_values(dtype, &values, &[1, 0]), b.load_values(dtype, &values, &[0, 1]));
+    let root = b.unary(UnaryOp::Sqrt, y);
+    for z in [b.binary(Div, y, x), b.with_constant(Div, y, 3.0), b.binary(Div, x, root), root] {
+        b.store(dtype, &[count, 1], z);
+    }
+    b.finish_exact()
+}
+
+/// `(x * y + x) / y` on halves, rounded after each operation.
+fn half_arithmetic(dtype: DType) -> Sample {
+    let values = awkward_values(dtype);
+    let count = values.len() as i64;
+    let mut b = Builder::new(format!("arithmetic on {dtype}"), Form::Map, &[count, count]);
+    let (x, y) = (b.load_values(dtype, &values, &[1, 0]), b.load_values(dtype, &values, &[0, 1]));
+    let z = [(Mul, y), (Add, x), (Div, y)].into_iter().fold(x, |z, (op, operand)| {
+        let wide = b.binary(op, z, operand);
+        b.node(Node::Narrow(dtype, wide))
+    });
+    b.store(F32, &[count, 1], z);
+    b.finish_exact()
 }
 
 /// The tanh approximation of GELU, on f32.
@@ -148,7 +176,7 @@ pub fn stencil(side: i64) -> Sample {
     let sum = neighbours[1..].iter().fold(neighbours[0], |sum, x| b.binary(Add, sum, *x));
     let mean = b.with_constant(Mul, sum, 0.25);
     b.store(F32, &[side, 1], mean);
-    b.finish(1.0)
+    b.finish_exact()
 }
 
 /// Two updates in place, each of which reads what the other overwrites.

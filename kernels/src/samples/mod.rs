@@ -24,6 +24,8 @@ pub struct Sample {
     pub in_place: Vec<(usize, usize)>,
     /// The size of the terms that may cancel in a result, which rounding errors are relative to.
     pub magnitude: f64,
+    /// Whether results must have the reference's bits, except that any NaN will do for another.
+    pub is_exact: bool,
 }
 
 /// Every form, node, operation and dtype, at sizes that a simulated GPU runs in moments.
@@ -55,7 +57,7 @@ impl Sample {
 impl Expected<'_> {
     /// Panics unless a launch's results are these, up to rounding.
     pub fn assert_matches(&self, outputs: &[Vec<u8>], fault: Option<Fault>) {
-        let Sample { name, kernel, magnitude, .. } = self.sample;
+        let Sample { name, kernel, .. } = self.sample;
         let fault_is_right = fault.map_or(self.faults.is_empty(), |fault| self.faults.contains(&fault));
         assert!(fault_is_right, "{name}: got {fault:?}, expected {:?}\n{kernel}", self.faults.first());
         let sizes = |outputs: &[Vec<u8>]| outputs.iter().map(Vec::len).collect::<Vec<_>>();
@@ -66,7 +68,7 @@ impl Expected<'_> {
             let [got, expected] = [outputs, &self.outputs].map(|all| all[output].chunks(dtype.bytes()));
             for (element, (got, expected)) in got.zip(expected).enumerate() {
                 assert!(
-                    got == expected || is_close(dtype, got, expected, *magnitude),
+                    got == expected || is_close(dtype, got, expected, self.sample),
                     "{name}: out{output}[{element}] is {}, expected {}\n{kernel}",
                     dtype.read(got),
                     dtype.read(expected),
@@ -76,7 +78,7 @@ impl Expected<'_> {
     }
 }
 
-fn is_close(dtype: DType, got: &[u8], expected: &[u8], magnitude: f64) -> bool {
+fn is_close(dtype: DType, got: &[u8], expected: &[u8], Sample { magnitude, is_exact, .. }: &Sample) -> bool {
     let (relative, least) = match dtype {
         DType::F16 => (1e-3, 1e-7),
         DType::BF16 => (8e-3, 1e-40),
@@ -86,5 +88,5 @@ fn is_close(dtype: DType, got: &[u8], expected: &[u8], magnitude: f64) -> bool {
     };
     let [got, expected] = [got, expected].map(|bytes| f64::from_bits(dtype.read(bytes).cast(ScalarType::F64).bits()));
     let is_near = expected.is_finite() && (got - expected).abs() <= relative * (expected.abs() + magnitude) + least;
-    is_near || (got.is_nan() && expected.is_nan())
+    (is_near && !is_exact) || (got.is_nan() && expected.is_nan())
 }

@@ -28,6 +28,8 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend(at_run_time.map(Sample::sized_at_run_time));
     samples.extend([
         distances(9, 20, 32),
+        pairs_of_terms(F32, true),
+        pairs_of_terms(F64, false),
         folds(F32, 11, 37),
         folds(I64, 3, 16),
         centred_columns(50, 35),
@@ -126,6 +128,18 @@ pub fn distances(points: i64, centres: i64, features: i64) -> Sample {
     let distance = b.reduce(ReduceOp::Sum, square);
     b.store_per_row(F32, &[centres, 1], distance);
     b.finish(0.0)
+}
+
+/// Sums of two products or squared differences. They have one right value in either order, unless a term is fused
+/// into the sum.
+fn pairs_of_terms(dtype: DType, are_distances: bool) -> Sample {
+    let mut b = Builder::new(format!("pairs of {dtype} terms"), Form::Rows { outer: 2 }, &[9, 64, 2]);
+    let (x, y) = (b.load(dtype, &[2, 0, 1]), b.load(dtype, &[0, 2, 1]));
+    let difference = b.binary(Sub, x, y);
+    let term = if are_distances { b.binary(Mul, difference, difference) } else { b.binary(Mul, x, y) };
+    let sum = b.reduce(ReduceOp::Sum, term);
+    b.store_per_row(dtype, &[64, 1], sum);
+    b.finish_exact()
 }
 
 /// Subtracts each column's mean in place.

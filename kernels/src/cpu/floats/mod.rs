@@ -6,7 +6,7 @@ mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use super::element::Number;
+use super::element::{BF16, Element, F16, Lane, Number};
 use super::math::double::series;
 use super::simd::Vector;
 
@@ -67,6 +67,18 @@ pub trait Floats: Vector<Lane: Float> {
     /// `self * 2^power`, for a whole power, and zero whatever `self` is if that is under [`Float::MIN_POWER`].
     fn scaled(self, power: Self) -> Self;
 
+    /// The nearest f16 to each lane. Only vectors of f32 are asked for it.
+    #[inline(always)]
+    fn rounded_to_f16(self) -> Self {
+        rounded_by_lanes::<Self, F16>(self)
+    }
+
+    /// The nearest bf16 to each lane. Only vectors of f32 are asked for it.
+    #[inline(always)]
+    fn rounded_to_bf16(self) -> Self {
+        rounded_by_lanes::<Self, BF16>(self)
+    }
+
     /// Stores without bringing the line into the caches, where the machine can. [`finish_streaming`] has to follow.
     ///
     /// # Safety
@@ -76,6 +88,15 @@ pub trait Floats: Vector<Lane: Float> {
         // SAFETY: as the caller promises.
         unsafe { self.store(to) }
     }
+}
+
+/// For the levels that have no instructions of their own for it.
+#[inline(never)]
+fn rounded_by_lanes<V: Floats, E: Element<Lane = f32>>(mut vector: V) -> V {
+    // SAFETY: a vector is its lanes in order.
+    let lanes = unsafe { std::slice::from_raw_parts_mut((&raw mut vector).cast::<V::Lane>(), V::LANES) };
+    lanes.iter_mut().for_each(|lane| *lane = E::narrow(lane.cast()).widen().cast());
+    vector
 }
 
 /// Orders this thread's [`Floats::stream`]s before its later stores.
@@ -121,7 +142,7 @@ fn scaled_twice<V: Floats>(x: V, power: V) -> V {
 
 #[inline(always)]
 pub fn constant<V: Floats>(value: f64) -> V {
-    V::splat(super::element::Lane::cast(value))
+    V::splat(value.cast())
 }
 
 /// Replaces each vector. A loop that the compiler chose not to unroll would put them in memory.

@@ -15,6 +15,12 @@ floats! {
     fn is_below(a, b) -> bool = vminvq_u32(vcltq_f32(a, b)) != 0;
     fn scaled(a, power) =
         vbslq_f32(vcltq_f32(power, vdupq_n_f32(f32::MIN_POWER)), vdupq_n_f32(0.0), scaled_twice(a, power));
+    fn rounded_to_bf16(a) = {
+        let bits = vreinterpretq_u32_f32(a);
+        let is_odd = vandq_u32(vshrq_n_u32::<16>(bits), vdupq_n_u32(1));
+        let carried = vaddq_u32(vaddq_u32(bits, is_odd), vdupq_n_u32(0x7fff));
+        vreinterpretq_f32_u32(vandq_u32(vornq_u32(carried, vceqq_f32(a, a)), vdupq_n_u32(!0xffff)))
+    };
 }
 
 floats! {

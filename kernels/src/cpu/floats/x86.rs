@@ -4,6 +4,11 @@ use std::arch::x86_64::*;
 
 use super::{Float, Floats, floats, scaled_twice};
 
+/// The bits of an f32 that a bf16 keeps. By themselves they are a NaN.
+const BF16_BITS: i32 = !0xffff;
+/// Adding this and the lowest kept bit carries into the kept bits just when rounding to nearest even goes up.
+const BELOW_HALF_BF16_ULP: i32 = 0x7fff;
+
 floats! {
     __m256,
     fn over(a, b) = _mm256_div_ps(a, b);
@@ -15,6 +20,14 @@ floats! {
     fn is_below(a, b) -> bool = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NLT_UQ>(a, b)) == 0;
     fn scaled(a, power) =
         _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(power, _mm256_set1_ps(f32::MIN_POWER)), scaled_twice(a, power));
+    fn rounded_to_f16(a) = _mm256_cvtph_ps(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a));
+    fn rounded_to_bf16(a) = {
+        let bits = _mm256_castps_si256(a);
+        let is_odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+        let carried = _mm256_add_epi32(_mm256_add_epi32(bits, is_odd), _mm256_set1_epi32(BELOW_HALF_BF16_ULP));
+        let or_nan = _mm256_or_ps(_mm256_castsi256_ps(carried), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
+        _mm256_and_ps(or_nan, _mm256_castsi256_ps(_mm256_set1_epi32(BF16_BITS)))
+    };
     stream _mm256_stream_ps;
 }
 
@@ -43,6 +56,14 @@ floats! {
     fn is_below(a, b) -> bool = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(a, b) == 0;
     fn scaled(a, power) =
         _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(power, _mm512_set1_ps(f32::MIN_POWER)), a, power);
+    fn rounded_to_f16(a) = _mm512_cvtph_ps(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a));
+    fn rounded_to_bf16(a) = {
+        let (bits, is_number) = (_mm512_castps_si512(a), _mm512_cmp_ps_mask::<_CMP_ORD_Q>(a, a));
+        let is_odd = _mm512_and_si512(_mm512_srli_epi32::<16>(bits), _mm512_set1_epi32(1));
+        let carried = _mm512_add_epi32(_mm512_add_epi32(bits, is_odd), _mm512_set1_epi32(BELOW_HALF_BF16_ULP));
+        let kept = _mm512_set1_epi32(BF16_BITS);
+        _mm512_castsi512_ps(_mm512_mask_and_epi32(kept, is_number, carried, kept))
+    };
     stream _mm512_stream_ps;
 }
 

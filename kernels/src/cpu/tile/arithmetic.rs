@@ -6,7 +6,7 @@ use std::hint::{black_box, select_unpredictable};
 
 use super::{Constant, Frame, Instruction, Register};
 use crate::cpu::copy::{CHUNK, Chunk, lanes};
-use crate::cpu::element::{Element, Flag, Lane, Number, with_element, with_lane, with_number};
+use crate::cpu::element::{Flag, Lane, Number, with_lane, with_number};
 use crate::cpu::math::binary::{self, Divide};
 use crate::cpu::math::double::{SMALL, from_small, to_small};
 use crate::cpu::math::{self, double};
@@ -96,8 +96,14 @@ pub fn cast<S: Simd>([from, ty]: [ScalarType; 2], to: Register, a: Register) -> 
     }
 }
 
+/// Wraps an integer. Chains round the floats.
 pub fn narrow<S: Simd>(dtype: DType, to: Register, a: Register) -> Instruction {
-    with_element!(dtype, E => lanewise!(S, to = |a: <E as Element>::Lane| E::narrow(a).widen()))
+    let spare_bits = i64::BITS - 8 * dtype.bytes() as u32;
+    match dtype {
+        DType::U8 => lanewise!(S, to = |a: i64| a & 0xff),
+        DType::I8 | DType::I16 | DType::I32 => lanewise!(S, to = |a: i64| a << spare_bits >> spare_bits),
+        _ => unreachable!("{ILL_TYPED}"),
+    }
 }
 
 pub fn select<S: Simd>(ty: ScalarType, to: Register, [condition, a, b]: [Register; 3]) -> Instruction {

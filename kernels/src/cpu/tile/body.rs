@@ -1,4 +1,4 @@
-//! Works out what each pass of a kernel computes, which multiplications merge into additions, and what may be done in place.
+//! Works out what each pass of a kernel computes, which multiplications share a step with an addition, and what may be done in place.
 
 use crate::{BinaryOp, DType, Dim, Form, Kernel, Load, Node, NodeId, ScalarType, Store, UnaryOp, Varies};
 
@@ -44,7 +44,7 @@ pub struct Body<'a> {
     pub merged: Vec<Option<MultiplyAdd>>,
 }
 
-/// A sum or difference of floats that takes in a multiplication, which nothing else uses.
+/// A sum or difference of floats, and a multiplication that only it uses. One step computes both, and rounds each.
 #[derive(Clone, Copy)]
 pub struct MultiplyAdd {
     pub factors: [NodeId; 2],

@@ -29,7 +29,7 @@ pub enum Op {
     DivInto,
     Min,
     Max,
-    /// `x * a + b`
+    /// `x * a + b`. Like the next step, it rounds the product first, so it gives the bits of two separate steps.
     MulAdd,
     /// `a * b + x`
     AddProduct,
@@ -39,6 +39,10 @@ pub enum Op {
     Sqrt,
     Rsqrt,
     Exp,
+    /// Rounds an f32 to the nearest f16.
+    RoundToF16,
+    /// Rounds an f32 to the nearest bf16.
+    RoundToBF16,
 }
 
 pub struct Step {
@@ -150,14 +154,17 @@ impl Chain {
                 Op::DivInto => each!(|x, a| a.over(x)),
                 Op::Min => each!(|x, a| x.least(a)),
                 Op::Max => each!(|x, a| x.greatest(a)),
-                Op::MulAdd => each!(|x, a, b| x.mul_add(a, b)),
-                Op::AddProduct => each!(|x, a, b| a.mul_add(b, x)),
+                Op::MulAdd => each!(|x, a, b| x.mul(a).add(b)),
+                Op::AddProduct => each!(|x, a, b| a.mul(b).add(x)),
                 Op::Square => each!(|x| x.mul(x)),
                 Op::Neg => each!(|x| constant::<V>(-0.0).sub(x)),
                 Op::Abs => each!(|x| x.magnitude()),
                 Op::Sqrt => each!(|x| x.root()),
                 Op::Rsqrt => each!(|x| constant::<V>(1.0).over(x.root())),
                 Op::Exp => running = exp(running),
+                Op::RoundToF16 | Op::RoundToBF16 if const { size_of::<V::Lane>() != size_of::<f32>() } => {}
+                Op::RoundToF16 => each!(|x| x.rounded_to_f16()),
+                Op::RoundToBF16 => each!(|x| x.rounded_to_bf16()),
             }
         }
     }

@@ -86,14 +86,13 @@ impl Pairwise {
                 }
             };
         }
-        match (self.term, self.op) {
-            (Term::SquaredDifference, ReduceOp::Sum) => folding!(|total, a, b| a.sub(b).mul_add(a.sub(b), total)),
-            (Term::Product, ReduceOp::Sum) => folding!(|total, a, b| a.mul_add(b, total)),
-            (Term::SquaredDifference, _) => of_term!(|a, b| a.sub(b).mul(a.sub(b))),
-            (Term::AbsoluteDifference, _) => of_term!(|a, b| a.sub(b).magnitude()),
-            (Term::Product, _) => of_term!(|a, b| a.mul(b)),
-            (Term::Sum, _) => of_term!(|a, b| a.add(b)),
-            (Term::Least, _) => of_term!(|a, b| a.least(b)),
+        // Each term is rounded before it is folded, as it is in any other kernel.
+        match self.term {
+            Term::SquaredDifference => of_term!(|a, b| a.sub(b).mul(a.sub(b))),
+            Term::AbsoluteDifference => of_term!(|a, b| a.sub(b).magnitude()),
+            Term::Product => of_term!(|a, b| a.mul(b)),
+            Term::Sum => of_term!(|a, b| a.add(b)),
+            Term::Least => of_term!(|a, b| a.least(b)),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::body::{Body, MultiplyAdd, Negates};
 use super::chain::Op;
-use crate::{BinaryOp, Node, NodeId, UnaryOp};
+use crate::{BinaryOp, DType, Node, NodeId, UnaryOp};
 
 /// Each value that a chain saves takes a register until the chain's end.
 const MAX_CHAIN_LENGTH: usize = 48;
@@ -57,6 +57,8 @@ impl Body<'_> {
             _ if !self.types[node.0].is_float() => return None,
             _ if let Some(merged) = self.merged[node.0] => multiply_add(merged, holds),
             Node::Unary(op, a) => (a, vec![(unary(op)?, vec![])]),
+            Node::Narrow(DType::F16, a) => (a, vec![(Op::RoundToF16, vec![])]),
+            Node::Narrow(DType::BF16, a) => (a, vec![(Op::RoundToBF16, vec![])]),
             Node::Binary(BinaryOp::Mul, a, b) if a == b => (a, vec![(Op::Square, vec![])]),
             Node::Binary(op, a, b) => match binary(op)? {
                 (_, Some(reversed)) if holds(b) => (b, vec![(reversed, vec![a])]),
