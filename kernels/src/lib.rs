@@ -5,6 +5,7 @@
 pub mod cpu;
 pub mod cuda;
 mod dtype;
+mod extended;
 mod kernel;
 mod ops;
 pub mod reference;

@@ -95,6 +95,7 @@ operations! {
     ReduceOp {
         /// Stays accurate over 10^8 floats.
         Sum "sum" NUMBERS,
+        /// Only the result can overflow or underflow, and no partial product does.
         Prod "prod" NUMBERS,
         /// NaN if any element is.
         Min "min" NUMBERS,

@@ -107,6 +107,11 @@ fn rows_that_are_many_or_cut_into_pieces() {
 }
 
 #[test]
+fn partial_products_stay_in_range() {
+    check([rows::extreme_products(F64, [2, 70_002], [70_002, 1]), rows::extreme_products(F32, [5, 3000], [1, 5])]);
+}
+
+#[test]
 fn short_rows_that_share_a_tile() {
     check([rows::softmax(70, 48), rows::softmax(131, 16), rows::layer_norm(33, 100), rows::picked(40, 40, 40)]);
     check([F32, F64, I64].map(|dtype| rows::reductions(dtype, 1, &[45, 37], &[37, 1])));

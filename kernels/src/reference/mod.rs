@@ -4,6 +4,7 @@
 
 mod routine;
 
+use crate::extended::Extended;
 use crate::{
     Affine, Attention, BinaryOp, Contraction, DType, Dim, Fault, Form, Kernel, Node, Operand, ReduceOp, Scalar,
     ScalarType, Varies,
@@ -157,10 +158,24 @@ fn combining(op: ReduceOp) -> BinaryOp {
     }
 }
 
+/// The result for each prefix of `elements`, which have the type `ty`.
+fn running_totals(op: ReduceOp, ty: ScalarType, elements: &[Scalar]) -> Vec<Scalar> {
+    let (mut total, mut product) = (op.identity(ty), Extended::from(1.0));
+    let take = |element: &Scalar| {
+        total = if op == ReduceOp::Prod && ty.is_float() {
+            product = product.times(float(*element).into());
+            Scalar::F64(product.to_f64())
+        } else {
+            combining(op).apply(total, *element).expect(ILL_TYPED)
+        };
+        total
+    };
+    elements.iter().map(take).collect()
+}
+
 fn reduce(op: ReduceOp, ty: ScalarType, elements: impl Iterator<Item = Scalar>) -> Scalar {
-    let (wide, combine) = (widened(ty), combining(op));
-    let elements: Vec<Scalar> = elements.map(|element| element.cast(wide)).collect();
-    let total = elements.iter().fold(op.identity(wide), |a, b| combine.apply(a, *b).expect(ILL_TYPED));
+    let elements: Vec<Scalar> = elements.map(|element| element.cast(widened(ty))).collect();
+    let total = running_totals(op, widened(ty), &elements).pop().unwrap_or(op.identity(widened(ty)));
     if !op.gives_position() {
         return total.cast(ty);
     }

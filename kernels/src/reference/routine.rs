@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use super::{ILL_TYPED, Launch, combining, float, widened};
+use super::{ILL_TYPED, Launch, float, running_totals, widened};
 use crate::{BinaryOp, DType, ReduceOp, Routine, Scalar};
 
 impl Launch<'_> {
@@ -12,7 +12,7 @@ impl Launch<'_> {
         let extents: Vec<i64> = self.kernel.axes.iter().map(|axis| axis.resolve(self.numbers)).collect();
         let results = match (routine, &extents[..]) {
             (Routine::RandomBits, &[count]) => (0..count).map(|place| (place, self.random_word(place))).collect(),
-            (Routine::Scan(op), &[outer, length, inner]) => self.scan(op, outer * length * inner, length, inner),
+            (Routine::Scan(op), &[outer, length, inner]) => self.scan(op, outer, length, inner),
             (Routine::Sort { descending }, &[rows, length]) => {
                 (0..).zip((0..rows).flat_map(|row| self.order(row * length, length, descending))).collect()
             }
@@ -37,15 +37,14 @@ impl Launch<'_> {
         Scalar::I64(words[place as usize % 4].cast_signed())
     }
 
-    fn scan(&self, op: ReduceOp, count: i64, length: i64, inner: i64) -> Vec<(i64, Scalar)> {
+    fn scan(&self, op: ReduceOp, outer: i64, length: i64, inner: i64) -> Vec<(i64, Scalar)> {
         let wide = widened(self.kernel.outputs[0].computed_as());
-        let mut totals: Vec<(i64, Scalar)> = Vec::new();
-        for place in 0..count {
-            let before =
-                if place / inner % length == 0 { op.identity(wide) } else { totals[(place - inner) as usize].1 };
-            totals.push((place, combining(op).apply(before, self.load(0, place).cast(wide)).expect(ILL_TYPED)));
-        }
-        totals
+        let scan_line = |line: i64| {
+            let places = (0..length).map(move |step| (line / inner * length + step) * inner + line % inner);
+            let elements: Vec<Scalar> = places.clone().map(|place| self.load(0, place).cast(wide)).collect();
+            places.zip(running_totals(op, wide, &elements))
+        };
+        (0..outer * inner).flat_map(scan_line).collect()
     }
 
     fn order(&self, first: i64, length: i64, descending: bool) -> impl Iterator<Item = Scalar> {

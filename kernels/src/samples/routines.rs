@@ -1,5 +1,6 @@
 //! Samples of [`Form::Routine`]: random bits, scans, sorts and scatters.
 
+use super::rows::extreme_factor;
 use super::{Builder, Sample};
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
 use crate::ReduceOp::{Prod, Sum};
@@ -24,6 +25,10 @@ pub fn all() -> Vec<Sample> {
     samples.extend(at_run_time.into_iter().map(Sample::sized_at_run_time));
     samples.extend([(Sum, U8), (Prod, I64), (Sum, BF16), (Prod, F16)].map(|(op, dtype)| scan(op, dtype, [3, 41, 1])));
     samples.extend([scan(Prod, F64, [2, 9, 5]), scan(Sum, I32, [1, 200, 2])]);
+    samples.extend(
+        [(F32, [4, 300, 1]), (F64, [2, 50, 3]), (BF16, [4, 41, 1])]
+            .map(|(dtype, extents)| extreme_scan(dtype, extents)),
+    );
     samples.extend([Bool, I8, I64, F16, F64].map(|dtype| sort(dtype, dtype != I64, [2, 301])));
     samples.extend([Bool, I8, F16].map(|dtype| scatter(dtype, true, [7, 40, 3])));
     samples.extend([scatter(BF16, true, [2, 1500, 1]), scatter(F64, false, [7, 40, 3])]);
@@ -70,6 +75,14 @@ pub fn scan(op: ReduceOp, dtype: DType, extents: [i64; 3]) -> Sample {
     // Only f64 has no wider type to keep its totals in.
     let magnitude = if dtype == F64 { extents[1] as f64 } else { 1e-3 };
     with_outputs(b.finish(magnitude), Routine::Scan(op), dtype, blank(dtype, count))
+}
+
+/// Running products of lines of [`extreme_factor`]s.
+pub fn extreme_scan(dtype: DType, extents @ [_, length, inner]: [i64; 3]) -> Sample {
+    let (mut b, count) = (builder(Routine::Scan(Prod), dtype, &extents), extents.iter().product());
+    let factor = |place| extreme_factor(dtype, place / inner / length * inner + place % inner, place / inner % length);
+    b.input(dtype, (0..count).map(factor));
+    with_outputs(b.finish_exact(), Routine::Scan(Prod), dtype, blank(dtype, count))
 }
 
 /// Half of the elements are extremes, zeros and NaNs, and so tie.

@@ -22,6 +22,10 @@ pub(super) fn all() -> Vec<Sample> {
         reductions(I64, 2, &[2, 3, 5, 37], &[37, -74, 222, 1]),
         reductions(BF16, 1, &[4, 130], &[130, 1]),
     ]);
+    for dtype in [F32, F64] {
+        let shapes = [([5, 2100], [2100, 1]), ([45, 40], [40, 1]), ([37, 300], [1, 37])];
+        samples.extend(shapes.map(|(extents, strides)| extreme_products(dtype, extents, strides)));
+    }
     samples.extend([softmax(5, 300), softmax(70, 3), softmax(1, 9000), layer_norm(3, 768), layer_norm(40, 7)]);
     let at_run_time =
         [softmax(3, 77), layer_norm(1, 768), layer_norm(2, 0), reductions(F32, 1, &[2, 5000], &[5000, 1])];
@@ -54,6 +58,29 @@ pub fn reductions(dtype: DType, outer: usize, extents: &[i64], strides: &[i64]) 
         b.store_per_row(if op.gives_position() { I64 } else { dtype.computed_as().dtype() }, &result_strides, y);
     }
     b.finish(2.0 * length.sqrt())
+}
+
+/// The factor at a step of a line. Huge and tiny factors alternate, so the product in order stays in range while that
+/// of every other factor does not. Some lines go on with huge factors only, after a zero or before one.
+pub(super) fn extreme_factor(dtype: DType, line: i64, step: i64) -> Scalar {
+    let huge = 2_f64.powi(if dtype == F64 { 1000 } else { 120 });
+    Scalar::F64(match (line % 4, step) {
+        (1, 0) | (3, 19) => 0.0,
+        (1 | 3, _) => huge,
+        (_, 7) => -3.0 / huge,
+        _ if step % 2 == 0 => huge,
+        _ => 1.0 / huge,
+    })
+}
+
+/// Products of rows of [`extreme_factor`]s. The strides are those of a dense matrix or of its transpose.
+pub fn extreme_products(dtype: DType, extents @ [rows, length]: [i64; 2], strides: [i64; 2]) -> Sample {
+    let mut b = Builder::new(format!("extreme {dtype} products by {strides:?}"), Form::Rows { outer: 1 }, &extents);
+    let factor = |place| extreme_factor(dtype, place / strides[0] % rows, place / strides[1] % length);
+    let x = b.load_values(dtype, &Vec::from_iter((0..rows * length).map(factor)), &strides);
+    let product = b.reduce(ReduceOp::Prod, x);
+    b.store_per_row(dtype.computed_as().dtype(), &[1], product);
+    b.finish_exact()
 }
 
 /// The reductions that find no position, of contiguous rows.

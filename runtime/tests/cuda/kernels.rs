@@ -4,7 +4,7 @@ use tl_kernels::BinaryOp::Add;
 use tl_kernels::DType::{Bool, F16, F32, F64, I64};
 use tl_kernels::cuda::{Launch, needs_wide_source, source};
 use tl_kernels::samples::products::{Heads, Layout, contraction, convolution, linear, windows};
-use tl_kernels::samples::routines::{random_bits, scan, scatter, sort};
+use tl_kernels::samples::routines::{extreme_scan, random_bits, scan, scatter, sort};
 use tl_kernels::samples::rows::{layer_norm, softmax};
 use tl_kernels::samples::{self, Builder, Sample, maps};
 use tl_kernels::{Affine, DType, Dim, Form, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, Store};
@@ -111,6 +111,8 @@ fn each_way_of_scanning() {
             ("scan_by_warps", vec![sums([11, 33, 1]), sums([2, 4095, 1])]),
             ("scan_by_threads scan_totals scan_by_threads", vec![sums([2, 8_401, 3]), products([1, 131, 5])]),
             ("scan_by_warps scan_totals scan_by_warps", vec![sums([1, 270_001, 1]), products([3, 6_200, 1])]),
+            ("scan_by_threads scan_totals scan_by_threads", vec![extreme_scan(F64, [1, 261, 5])]),
+            ("scan_by_warps scan_totals scan_by_warps", vec![extreme_scan(F32, [4, 6_201, 1])]),
         ]);
     });
 }

@@ -3,7 +3,9 @@
 use tl_kernels::BinaryOp::{Add, Lt, Sub};
 use tl_kernels::DType::{BF16, F32, F64, I64};
 use tl_kernels::cuda::source;
-use tl_kernels::samples::rows::{centred_columns, distances, layer_norm, picked, reductions, softmax};
+use tl_kernels::samples::rows::{
+    centred_columns, distances, extreme_products, layer_norm, picked, reductions, softmax,
+};
 use tl_kernels::samples::{Builder, Sample};
 use tl_kernels::{Dim, Form, Kernel, ReduceOp, Scalar};
 
@@ -68,6 +70,16 @@ fn each_way_of_taking_rows_in_packs() {
             ("rows_by_block_in_packs", vec![along(3, 1000), at_run_time(2, 260), at_run_time(2, 4096)]),
             ("rows_by_full_block_in_packs", vec![softmax(2, 8000), at_run_time(2, 4100)]),
             ("rows_by_many_blocks_in_packs", vec![along(2, 17_000), picked(1, 20_000, 5), at_run_time(1, 16_400)]),
+        ]);
+    });
+}
+
+#[test]
+fn partial_products_of_split_rows_stay_in_range() {
+    simulated(&[], || {
+        assert_strategies(vec![
+            ("rows_by_many_blocks_in_packs", vec![extreme_products(F64, [2, 16_400], [16_400, 1])]),
+            ("rows_by_many_threads rows_by_many_blocks", vec![extreme_products(F32, [4, 17_000], [1, 4])]),
         ]);
     });
 }

@@ -7,8 +7,9 @@ use super::{Total, Totalled, from_total, to_total};
 use crate::ReduceOp;
 use crate::cpu::element::{Element, Lane, Number};
 use crate::cpu::interrupt::until_interrupted;
-use crate::cpu::threads::piece;
+use crate::cpu::threads::{Claims, piece};
 use crate::cpu::{Launch, Threads};
+use crate::extended::Extended;
 
 const BAND: usize = 1024;
 /// With fewer bands than this, sums are cut into parts. The cuts do not depend on the number of threads.
@@ -18,24 +19,24 @@ const ELEMENTS_IN_PART: usize = 1 << 16;
 pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, op: ReduceOp) {
     let [outer, length, inner] = [0, 1, 2].map(|axis| launch.extent(axis));
     let (count, width, bands) = (outer * length * inner, inner.min(BAND), outer * inner.div_ceil(BAND));
-    // A part's own product could overflow where the running product does not.
     let span = if op == ReduceOp::Sum && bands < ENOUGH_BANDS { length.min(ELEMENTS_IN_PART / width) } else { length };
     let (input, output) = (Array::<E>::input(launch, 0, count), Array::output(launch, 0, count));
     let scan = Scan { input, output, length, inner, width, span, parts: length.div_ceil(span) };
-    let identity = Total::<E>::from_i64((op == ReduceOp::Prod).into());
     let starts = if scan.parts > 1 { scan.sums_before_parts(threads, bands) } else { Vec::new() };
-    threads.share(bands * scan.parts, 3 * span * width, |tasks| {
-        let mut totals = vec![identity; width];
-        for task in tasks {
-            match scan.parts {
-                1 => totals.fill(identity),
-                _ => totals.copy_from_slice(&starts[task * width..][..width]),
-            }
-            match op {
-                ReduceOp::Prod => scan.accumulate(task, &mut totals, Number::times),
-                _ => scan.accumulate(task, &mut totals, Number::plus),
-            }
-        }
+    let is_float = launch.kernel().outputs[0].is_float();
+    threads.share(bands * scan.parts, 3 * span * width, |tasks| match op {
+        ReduceOp::Prod if is_float => scan.run_tasks(tasks, Extended::from(1.0), &[], |product, element| {
+            *product = product.times(to_total(element).cast::<f64>().into());
+            from_total(product.to_f64().cast())
+        }),
+        ReduceOp::Prod => scan.run_tasks(tasks, 1_i64, &[], |product, element| {
+            *product = product.times(to_total(element).cast());
+            from_total(product.cast())
+        }),
+        _ => scan.run_tasks(tasks, Total::<E>::default(), &starts, |sum, element| {
+            *sum = sum.plus(to_total(element));
+            from_total(*sum)
+        }),
     });
 }
 
@@ -60,14 +61,26 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
         (first + steps.start..first + steps.end, piece(band % across, BAND, self.inner))
     }
 
-    fn accumulate(&self, task: usize, totals: &mut [Total<E>], combine: impl Fn(Total<E>, Total<E>) -> Total<E>) {
+    /// `starts` has the totals before each task, unless there is one part. `take` updates a total with an element, and
+    /// gives the result at that element.
+    fn run_tasks<T: Copy>(&self, tasks: Claims, identity: T, starts: &[T], take: impl Fn(&mut T, E) -> E) {
+        let mut totals = vec![identity; self.width];
+        for task in tasks {
+            match self.parts {
+                1 => totals.fill(identity),
+                _ => totals.copy_from_slice(&starts[task * self.width..][..self.width]),
+            }
+            self.accumulate(task, &mut totals, &take);
+        }
+    }
+
+    fn accumulate<T: Copy>(&self, task: usize, totals: &mut [T], take: impl Fn(&mut T, E) -> E) {
         let (rows, columns) = self.place(task);
         if self.inner == 1 {
             let [input, output] = [self.input, self.output].map(|array| array.part(rows.start, rows.len()));
             let mut total = totals[0];
             for step in until_interrupted(0..input.len()) {
-                total = combine(total, to_total(input.get(step)));
-                output.set(step, from_total(total));
+                output.set(step, take(&mut total, input.get(step)));
             }
             return;
         }
@@ -75,8 +88,7 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
             let first = row * self.inner + columns.start;
             let [input, output] = [self.input, self.output].map(|array| array.part(first, columns.len()));
             for (column, total) in totals[..columns.len()].iter_mut().enumerate() {
-                *total = combine(*total, to_total(input.get(column)));
-                output.set(column, from_total(*total));
+                output.set(column, take(total, input.get(column)));
             }
         }
     }

@@ -7,7 +7,6 @@
 mod arithmetic;
 mod body;
 mod chain;
-mod fold;
 mod frame;
 mod memory;
 mod pairwise;

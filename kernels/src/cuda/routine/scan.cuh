@@ -1,5 +1,16 @@
 // Scans. At stage 0 a worker totals its part of a line, and at stage 1 it scans the part.
 
+// The `x` of the lane that is `distance` before this one, and of the last lane.
+template <class T> INLINE T from_earlier_lane(T x, int distance) { return __shfl_up_sync(ALL_LANES, x, distance); }
+template <class T> INLINE T from_last_lane(T x) { return __shfl_sync(ALL_LANES, x, WARP - 1); }
+
+INLINE Extended from_earlier_lane(Extended x, int distance) {
+    return {from_earlier_lane(x.mantissa, distance), from_earlier_lane(x.exponent, distance)};
+}
+INLINE Extended from_last_lane(Extended x) { return {from_last_lane(x.mantissa), from_last_lane(x.exponent)}; }
+
+template <class Element> INLINE void put_total(Element& element, Extended total) { put_total(element, total.to_double()); }
+
 // One worker's part: its steps along the line, where the line starts, and where the part's total is kept.
 template <class Kernel> struct Part {
     typedef typename Kernel::Total Total;
@@ -35,17 +46,17 @@ INLINE void warp_scan(const Kernel& kernel, Index begin, Index end, Total carrie
         }
 #pragma unroll
         for (int distance = 1; distance < WARP; distance *= 2) {
-            const Total earlier = __shfl_up_sync(ALL_LANES, total, distance);
+            const Total earlier = from_earlier_lane(total, distance);
             if (lane_index() >= distance) total = kernel.combine(earlier, total);
         }
         total = kernel.combine(carried, total);
-        const Total of_earlier_lanes = __shfl_up_sync(ALL_LANES, total, 1);
+        const Total of_earlier_lanes = from_earlier_lane(total, 1);
         const Total before = lane_index() == 0 ? carried : of_earlier_lanes;
 #pragma unroll
         for (int item = 0; item < ITEMS; item++) {
             if (first + item < end) store(first + item, kernel.combine(before, items[item]));
         }
-        carried = __shfl_sync(ALL_LANES, total, WARP - 1);
+        carried = from_last_lane(total);
     }
 }
 

@@ -46,18 +46,28 @@ pub struct ScanForm<'a> {
     pub op: ReduceOp,
 }
 
+impl ScanForm<'_> {
+    /// Its totals have an exponent of their own, and so take twice the room.
+    fn is_float_product(&self) -> bool {
+        self.op == ReduceOp::Prod && self.kernel.outputs[0].is_float()
+    }
+}
+
 impl Generator for ScanForm<'_> {
     fn fits_32_bits(&self, numbers: &[Scalar]) -> bool {
         counts_in_32_bits(&self.kernel.axes, numbers)
     }
 
     fn templates(&self) -> String {
-        templates(&[include_str!("scan.cuh")])
+        templates(&[include_str!("../extended.cuh"), include_str!("scan.cuh")])
     }
 
     fn write_members(&self, code: &mut Code) {
         let (identity, combine) = if self.op == ReduceOp::Prod { ("1", "multiply(a, b)") } else { ("0", "add(a, b)") };
-        write_total_type(code, self.kernel.outputs[0]);
+        match self.is_float_product() {
+            true => code.line("typedef Extended Total;"),
+            false => write_total_type(code, self.kernel.outputs[0]),
+        }
         write_sizes(code, &["outer", "length", "inner"], &self.kernel.axes);
         code.getter("Total identity()", identity);
         code.getter("Total combine(Total a, Total b)", combine);
@@ -75,7 +85,8 @@ impl Generator for ScanForm<'_> {
     fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
         let Some([outer, length, inner]) = sizes(&self.kernel.axes, bindings.numbers) else { return Vec::new() };
         let (worker, lines) = (RULES.choose([length, inner]), outer * inner);
-        let wanted = (length / MIN_SHARE).min(MAX_PARTIALS / lines) / worker.threads();
+        let room = if self.is_float_product() { MAX_PARTIALS / 2 } else { MAX_PARTIALS };
+        let wanted = (length / MIN_SHARE).min(room / lines) / worker.threads();
         let span = length.div_ceil(wanted.clamp(1, MAX_PARTS));
         let parts = length.div_ceil(span);
         let split = |stage| Split { parts, span, stage };

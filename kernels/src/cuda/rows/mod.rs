@@ -199,7 +199,7 @@ impl Generator for RowsForm<'_> {
     }
 
     fn templates(&self) -> String {
-        include_str!("rows.cuh").into()
+        [include_str!("../extended.cuh"), include_str!("rows.cuh")].join("\n")
     }
 
     fn write_members(&self, code: &mut Code) {

@@ -22,6 +22,15 @@ template <class T, T (*combine)(T, T)> struct Fold {
     INLINE Fold from_lane(int distance, unsigned lanes) const { return {exchange(value, distance, lanes)}; }
 };
 
+// Doubles also keep a product of floats accurate, whose own roundings of many factors near 1 would all lean one way.
+struct FloatProduct {
+    Extended product;
+    INLINE void take(Extended x, Index) { product = multiply(product, x); }
+    INLINE double result() const { return product.to_double(); }
+    INLINE void merge(FloatProduct other) { take(other.product, 0); }
+    INLINE FloatProduct from_lane(int distance, unsigned lanes) const { return {exchange(product, distance, lanes)}; }
+};
+
 template <class T, bool GREATEST> struct Search {
     T best;
     Index position;

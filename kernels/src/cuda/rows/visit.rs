@@ -183,8 +183,7 @@ fn reducer(op: ReduceOp, ty: ScalarType) -> String {
     match op {
         ReduceOp::Sum if ty.is_float() => format!("Sum<{name}>"),
         ReduceOp::Sum => format!("Fold<{name}, add>"),
-        // In f32, the roundings of many factors near 1 all lean one way.
-        ReduceOp::Prod if ty.is_float() => "Fold<double, multiply>".into(),
+        ReduceOp::Prod if ty.is_float() => "FloatProduct".into(),
         ReduceOp::Prod => format!("Fold<{name}, multiply>"),
         ReduceOp::Min => format!("Fold<{name}, minimum>"),
         ReduceOp::Max => format!("Fold<{name}, maximum>"),

@@ -2,9 +2,9 @@
 
 use std::hint::{black_box, select_unpredictable};
 
-use super::frame::Value;
 use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
 use crate::cpu::element::Number;
+use crate::cpu::tile::frame::Value;
 
 /// How a reduction combines two values.
 pub trait Combine: 'static {

@@ -1,15 +1,18 @@
 //! The instructions that reduce a row.
 //!
-//! Running sums and products are f64s or i64s, so that a long one stays accurate. A tile along one row is folded into
+//! Running sums are f64s or i64s, so that a long one stays accurate. A tile along one row is folded into
 //! the first lane of the totals; any other tile has a lane for each of its rows.
 
-use super::fold::{self, Combine, Greatest, Least, Product, Sum};
+mod float_product;
+mod fold;
+
 use super::frame::Value;
 use super::{Frame, Instruction, Lie, Register};
 use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
 use crate::cpu::element::{Lane, Number, with_number};
 use crate::cpu::simd::Simd;
 use crate::{ReduceOp, ScalarType};
+use fold::{Combine, Greatest, Least, Product, Sum};
 
 /// The size of the saved state of one row: its total and its position.
 pub const STATE_BYTES: usize = 16;
@@ -25,6 +28,7 @@ pub struct Reduction {
 #[derive(Clone, Copy)]
 struct State {
     totals: *mut u64,
+    /// For a product of floats, the exponents of the totals.
     positions: *mut i64,
 }
 
@@ -74,7 +78,9 @@ pub fn start<S: Simd>(op: ReduceOp, ty: ScalarType, state: Register, operand: Re
         let identity = T::from_scalar(op.identity(ty));
         match op {
             ReduceOp::Sum => instructions::<S, T, Sum, false>(identity, state, operand),
-            ReduceOp::Prod => instructions::<S, T, Product, false>(identity, state, operand),
+            ReduceOp::Prod if ty == ScalarType::F32 => float_product::start::<S, f32>(state, operand),
+            ReduceOp::Prod if ty == ScalarType::F64 => float_product::start::<S, f64>(state, operand),
+            ReduceOp::Prod => instructions::<S, i64, Product, false>(1, state, operand),
             ReduceOp::Min => instructions::<S, T, Least, false>(identity, state, operand),
             ReduceOp::Max => instructions::<S, T, Greatest, false>(identity, state, operand),
             ReduceOp::ArgMin => instructions::<S, T, Least, true>(identity, state, operand),
@@ -255,6 +261,8 @@ unsafe fn merge<T: Number, C: Combine, const SEARCHES: bool>(rows: usize, state:
 /// Gives the result of a reduction of `ty`, once its pass is over.
 pub fn finish<S: Simd>(op: ReduceOp, ty: ScalarType, to: Register, state: Register) -> Instruction {
     match op {
+        ReduceOp::Prod if ty == ScalarType::F32 => float_product::finish::<f32>(to, state),
+        ReduceOp::Prod if ty == ScalarType::F64 => float_product::finish::<f64>(to, state),
         ReduceOp::Sum | ReduceOp::Prod => with_number!(ty, T => result::<S, <T as Number>::Wide, T>(to, state)),
         ReduceOp::Min | ReduceOp::Max => with_number!(ty, T => result::<S, T, T>(to, state)),
         ReduceOp::ArgMin | ReduceOp::ArgMax => result::<S, i64, i64>(to, Register(state.0 + 1)),
