@@ -278,6 +278,26 @@ fn a_value_reaches_no_query_that_it_is_hidden_from() {
 }
 
 #[test]
+fn what_a_masked_key_holds_changes_no_bit() {
+    let (threads, hidden) = (Threads::new(1), [0, 97, 1023, 1099]);
+    for (queries, transposed, dtype) in
+        [(1, false, F32), (2, true, F64), (2, false, BF16), (70, false, F32), (9, true, F16)]
+    {
+        let heads = Heads { mask: Some(Bool), dtype, transposed, ..Heads::causal(1, queries, 1100, 20) };
+        for level in Level::available() {
+            let [finite, others @ ..] = [1.0, f64::NAN, f64::NEG_INFINITY].map(|poison| {
+                let mut sample = heads.poisoned(&hidden, &hidden, poison);
+                for row in sample.inputs[3].chunks_mut(1100) {
+                    hidden.iter().for_each(|key| row[*key as usize] = 0);
+                }
+                launch(&sample, level, &threads, false)
+            });
+            assert!(others.iter().all(|other| *other == finite), "{heads:?} at {level:?}");
+        }
+    }
+}
+
+#[test]
 fn attention_over_many_blocks() {
     let (decoding, prompt) = (Heads { features: 3, ..Heads::causal(3, 2, 1100, 17) }, Heads::causal(2, 70, 110, 3));
     check([decoding, prompt, Heads { mask: Some(Bool), diagonal: Some(-66), ..prompt }].map(Heads::sample));

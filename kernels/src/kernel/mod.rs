@@ -90,6 +90,7 @@ pub struct Contraction {
 ///
 /// The kernel's last two axes are the queries and the value's features; those before them are batch axes.
 /// Each operand has strides for the batch axes and then for its own two. A query that sees no key gives zeros.
+/// Nothing of a key that a bool mask or the diagonal hides reaches the result, not even a NaN in its value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attention {
     pub keys: Dim,

@@ -5,7 +5,7 @@ use super::maps::{gelu, within};
 use super::{Builder, Sample};
 use crate::BinaryOp::Add;
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I64};
-use crate::{Attention, Contraction, Dim, Form, Node, NodeId, Scalar};
+use crate::{Attention, Contraction, Dim, Form, Node, NodeId, Operand, Scalar};
 
 pub(super) fn all() -> Vec<Sample> {
     let mut samples = Vec::new();
@@ -164,6 +164,20 @@ impl Heads {
         b.store(dtype, &[features, heads * features, 1], y);
         b.finish(2.0)
     }
+
+    /// The sample with `poison` in an element of each of these keys, and of their values, in the first head.
+    pub fn poisoned(self, keys: &[i64], values: &[i64], poison: f64) -> Sample {
+        let mut sample = self.sample();
+        let Form::Attention(attention) = &sample.kernel.form else { unreachable!("the sample attends") };
+        for (Operand { input, at }, rows) in [(&attention.key, keys), (&attention.value, values)] {
+            for row in rows {
+                let place = row * at.strides[1].resolve(&[]) + row % 2 * at.strides[2].resolve(&[]);
+                self.dtype
+                    .write(Scalar::F64(poison), &mut sample.inputs[*input][place as usize * self.dtype.bytes()..]);
+            }
+        }
+        sample
+    }
 }
 
 fn attention_samples() -> Vec<Sample> {
@@ -179,5 +193,14 @@ fn attention_samples() -> Vec<Sample> {
         ]);
     }
     let at_run_time = [decoding, prompt, Heads::causal(2, 0, 5, 4)].map(|shape| shape.sample().sized_at_run_time());
-    samples.into_iter().map(Heads::sample).chain(at_run_time).collect()
+    let poisoned = [Heads::causal(2, 3, 150, 16), prompt].into_iter().flat_map(|shape| {
+        let masked = Heads { mask: Some(Bool), ..shape };
+        let values = [5, 8, shape.keys - 1];
+        [
+            masked.poisoned(&[11], &values, f64::NAN),
+            Heads { dtype: F16, transposed: true, diagonal: None, ..masked }.poisoned(&[], &values, f64::INFINITY),
+            shape.poisoned(&[shape.keys - 1], &[shape.keys - 2], f64::NAN),
+        ]
+    });
+    samples.into_iter().map(Heads::sample).chain(at_run_time).chain(poisoned).collect()
 }

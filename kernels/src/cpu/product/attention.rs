@@ -3,11 +3,14 @@
 //! A task takes one panel of queries, which lie along the SIMD lanes. Then the softmax needs no sum across lanes, its
 //! weights are already a packed panel for the second product, and keys and values are read in place. With only a few
 //! queries, a task takes one, and streams the keys and values past it.
+//!
+//! A hidden key gets a weight of zero, which would still let a NaN or an infinity in its value through. So a task
+//! whose sums are not finite runs again, and this time keeps such values from the queries that do not see them.
 
 use std::ops::Range;
 use std::slice;
 
-use super::blocks::{Block, SCRATCH, Scratch, can_stream};
+use super::blocks::{Block, SCRATCH, Scratch, ValueScratch, can_stream};
 use super::cuts::even_part;
 use super::epilogue::{Side, finish};
 use super::matrix::{Matrix, parts};
@@ -59,7 +62,7 @@ pub fn run<T: Float>(launch: &Launch, threads: &Threads, attention: &Attention, 
                     let (batch, first) = (task / panels, (panels - 1 - task % panels) * width);
                     let (head, own) = (heads.in_batch(batch), first..queries.min(first + width));
                     let sums = if is_streamed {
-                        head.attend_one(first, scratch)
+                        head.attend_one(first, false, scratch)
                     } else {
                         head.attend_panel(own.clone(), false, scratch)
                     };
@@ -156,8 +159,12 @@ impl<'a, T: Float> Heads<'a, T> {
         }
     }
 
-    /// Returns the results as `[1, features]`.
-    fn attend_one(&self, query: usize, scratch: &mut Scratch) -> Strided<T> {
+    fn has_bool_mask(&self) -> bool {
+        self.mask.is_some_and(|mask| mask.dtype == DType::Bool)
+    }
+
+    /// Returns the results as `[1, features]`. If it `is_retry`, it guards against hidden values that are not finite.
+    fn attend_one(&self, query: usize, is_retry: bool, scratch: &mut Scratch) -> Strided<T> {
         let (depth, features) = (self.key.depth.len(), self.value.lines.len());
         let packed = Strided::rows(self.pack_queries(query..query + 1, 1, &mut scratch.right.packed), 0);
         let (sums, mut running) = (values(&mut scratch.sums, features.next_multiple_of(CHUNK)), Running::new());
@@ -171,7 +178,11 @@ impl<'a, T: Float> Heads<'a, T> {
             unsafe { key.stream(self.routines, packed, 1, Strided::rows(scores.as_mut_ptr(), 0)) };
             self.apply_mask(scores, 1, [query..query + 1, keys.clone()], &mut scratch.mask);
             self.routines.weigh(&mut running, column(scores, CHUNK, 0), column(sums, CHUNK, 0), true);
-            let value = Block { matrix: self.value, lines: 0..features, depth: keys };
+            let mut value = Block { matrix: self.value, lines: 0..features, depth: keys.clone() };
+            if is_retry {
+                let (weights, buffers) = (&scores[..keys.len()], (&mut scratch.values, &mut scratch.mask));
+                value = self.take_non_finite(weights, sums, 1, [query..query + 1, keys], buffers);
+            }
             // SAFETY: the values can stream, and there is a weight for each key and a sum for each feature.
             unsafe {
                 value.stream(
@@ -182,13 +193,16 @@ impl<'a, T: Float> Heads<'a, T> {
                 )
             };
         }
+        if !is_retry && self.has_bool_mask() && !self.routines.are_finite(sums) {
+            return self.attend_one(query, true, scratch);
+        }
         let share = reciprocal(running.total.into_iter().fold(T::default(), T::plus));
         sums.iter_mut().for_each(|sum| *sum = *sum * share);
         Strided::rows(sums.as_mut_ptr(), 0)
     }
 
-    /// Returns the results as `[queries, features]`. Where they are not finite, it starts again and `is_careful`.
-    fn attend_panel(&self, queries: Range<usize>, is_careful: bool, scratch: &mut Scratch) -> Strided<T> {
+    /// Returns the results as `[queries, features]`. If it `is_retry`, it guards as [`Self::attend_one`] does.
+    fn attend_panel(&self, queries: Range<usize>, is_retry: bool, scratch: &mut Scratch) -> Strided<T> {
         let (depth, features, width) =
             (self.key.depth.len(), self.value.lines.len(), queries.len().next_multiple_of(CHUNK));
         let packed = Panels {
@@ -207,7 +221,7 @@ impl<'a, T: Float> Heads<'a, T> {
                 Block { matrix: self.key, lines: keys.clone(), depth: 0..depth },
                 Strided::rows(scores.as_mut_ptr(), width),
             );
-            let value = Block { matrix: self.value, lines: 0..features, depth: keys.clone() };
+            let mut value = Block { matrix: self.value, lines: 0..features, depth: keys.clone() };
             // SAFETY: the queries are one panel, and the scores have a row of it for each key.
             unsafe {
                 key.multiply(
@@ -223,33 +237,22 @@ impl<'a, T: Float> Heads<'a, T> {
             for (chunk, running) in running[..width / CHUNK].iter_mut().enumerate() {
                 self.routines.weigh(running, column(scores, width, chunk), column(sums, width, chunk), false);
             }
+            if is_retry {
+                let buffers = (&mut scratch.values, &mut scratch.mask);
+                value = self.take_non_finite(scores, sums, width, [queries.clone(), keys.clone()], buffers);
+            }
             let weights = Panels { start: scores.as_mut_ptr(), ..packed };
             let target = Target::sums(Strided::rows(sums.as_mut_ptr(), width), true);
-            // A weight of zero does not hide a NaN, so such values must not meet the queries that do not see them.
-            let first_hidden = self.seen_by(queries.start).clamp(keys.start, keys.end);
-            let shared = keys.start..if is_careful { first_hidden } else { keys.end };
             let next = if keys.end < seen {
                 self.key.region(keys.end..seen.min(keys.end + keys.len()), 0..depth)
             } else {
                 self.query.region(queries.start.saturating_sub(width)..queries.start, 0..depth)
             };
             // SAFETY: the weights are one panel, and the sums have a row of it for each feature.
-            unsafe {
-                Block { depth: shared.clone(), ..value }.multiply(
-                    self.routines,
-                    &mut scratch.other_left,
-                    weights,
-                    &target,
-                    next.as_slice(),
-                );
-            }
-            for key in shared.end..keys.end {
-                let weights = &scores[(key - keys.start) * width..][..width];
-                self.add_where_seen(key, weights, self.first_to_see(key) - queries.start, sums, &mut scratch.mask);
-            }
+            unsafe { value.multiply(self.routines, &mut scratch.other_left, weights, &target, next.as_slice()) };
         }
-        if !is_careful && self.seen_by(queries.start) < self.seen_by(queries.end - 1) && !self.routines.are_finite(sums)
-        {
+        let hides_keys = self.has_bool_mask() || self.seen_by(queries.start) < seen;
+        if !is_retry && hides_keys && !self.routines.are_finite(sums) {
             return self.attend_panel(queries, true, scratch);
         }
         let shares = running.map(|running| running.total.map(reciprocal));
@@ -259,15 +262,46 @@ impl<'a, T: Float> Heads<'a, T> {
         Strided::rows(sums.as_mut_ptr(), width).transposed()
     }
 
-    /// Adds a key's value, times its weights, to the lanes of `sums` from `first` on. `sums` is `[features, width]`.
-    fn add_where_seen(&self, key: usize, weights: &[T], first: usize, sums: &mut [T], buffer: &mut Buffer) {
-        let value = values(buffer, self.value.lines.len());
-        let block = Block { matrix: self.value, lines: 0..value.len(), depth: key..key + 1 };
-        // SAFETY: there is room for each feature.
-        unsafe { block.copy(self.routines, Strided::rows(value.as_mut_ptr(), 0).transposed()) };
-        for (feature, row) in value.iter().zip(sums.chunks_exact_mut(weights.len())) {
-            row.iter_mut().zip(weights).skip(first).for_each(|(sum, weight)| *sum = *sum + *weight * *feature);
+    /// Returns a copy of the keys' values that is safe to multiply by the weights: where some query does not see a key,
+    /// each element that is not finite is added to the `sums` of the other queries, and is zero in the copy.
+    ///
+    /// `weights` is `[keys, width]` and `sums` is `[features, width]`. The copy is laid out as the values are, so its
+    /// product adds in the same order, and what a hidden key holds changes no bit of the result.
+    fn take_non_finite<'b>(
+        &self,
+        weights: &[T],
+        sums: &mut [T],
+        width: usize,
+        [queries, keys]: [Range<usize>; 2],
+        (scratch, for_mask): (&'b mut ValueScratch, &mut Buffer),
+    ) -> Block<'b> {
+        let visibility = values(&mut scratch.visibility, keys.len() * width);
+        visibility.fill(T::default());
+        if self.has_bool_mask() {
+            self.apply_mask(visibility, width, [queries.clone(), keys.clone()], for_mask);
         }
+        self.hide_past_diagonal(visibility, width, [queries.clone(), keys.clone()]);
+
+        let size @ [features, count] = [self.value.lines.len(), keys.len()];
+        let (copy, is_transposed) = (values::<T>(&mut scratch.copy, features * count), self.value.depth.step() != 1);
+        let steps = if is_transposed { [1, features] } else { [count, 1] };
+        let to = Strided { start: copy.as_mut_ptr(), steps: steps.map(usize::cast_signed) };
+        // SAFETY: the copy has room for each feature of each key.
+        unsafe { Block { matrix: self.value, lines: 0..features, depth: keys }.copy(self.routines, to) };
+
+        for (key, (weights, visibility)) in weights.chunks(width).zip(visibility.chunks(width)).enumerate() {
+            let hidden = visibility[..queries.len()].iter().filter(|lane| **lane == T::HIDDEN).count();
+            for (feature, sums) in sums.chunks_mut(width).enumerate().take(if hidden > 0 { features } else { 0 }) {
+                let value = &mut copy[feature * steps[0] + key * steps[1]];
+                if !value.is_finite() {
+                    let (value, lanes) = (std::mem::take(value), if hidden < queries.len() { width } else { 0 });
+                    for lane in (0..lanes).filter(|lane| visibility[*lane] != T::HIDDEN) {
+                        sums[lane] = sums[lane] + weights[lane] * value;
+                    }
+                }
+            }
+        }
+        Block { matrix: Matrix::dense(copy, size, is_transposed), lines: 0..features, depth: 0..count }
     }
 
     /// `scores` is `[keys, width]`.

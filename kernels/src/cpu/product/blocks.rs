@@ -32,6 +32,14 @@ pub struct Scratch {
     pub sums: Buffer,
     pub scores: Buffer,
     pub mask: Buffer,
+    pub values: ValueScratch,
+}
+
+/// For the blocks of attention's values that hold a NaN or an infinity.
+#[derive(Default)]
+pub struct ValueScratch {
+    pub copy: Buffer,
+    pub visibility: Buffer,
 }
 
 #[derive(Default)]

@@ -6,7 +6,8 @@ use super::blocks::Block;
 use super::epilogue::Side;
 use super::upcoming::Region;
 use crate::cpu::Launch;
-use crate::cpu::copy::Strided;
+use crate::cpu::copy::{Size, Strided};
+use crate::cpu::element::Number;
 use crate::{Contraction, DType, Dim, Operand, Scalar};
 
 /// Axes that are counted through as one, in row-major order.
@@ -56,6 +57,11 @@ impl<'a> Axes<'a> {
             axes.len *= extent;
         }
         axes
+    }
+
+    /// `len` points that are `step` apart.
+    fn linear(len: usize, step: isize) -> Self {
+        Self { len, step, run_length: len, ..Self::new(&[], &[], &[]) }
     }
 
     fn inner_first(self) -> impl Iterator<Item = Axis> {
@@ -165,6 +171,20 @@ impl<'a> Matrix<'a> {
         let first = operand.at.offset.resolve(numbers) as isize;
         let last = at(first + batch.reach() + lines.reach() + depth.reach());
         Self { start: at(first), last, dtype, batch, lines, depth }
+    }
+
+    /// `elements` as one matrix of `[lines, depth]`, in row-major order or else `is_transposed`.
+    pub fn dense<T: Number>(elements: &'a [T], [lines, depth]: Size, is_transposed: bool) -> Self {
+        assert_eq!(elements.len(), lines * depth);
+        let [down, across] = if is_transposed { [1, lines] } else { [depth, 1] }.map(usize::cast_signed);
+        Self {
+            start: elements.as_ptr().cast(),
+            last: elements.as_ptr_range().end.wrapping_sub(1).cast(),
+            dtype: T::DTYPE,
+            batch: Axes::linear(1, 0),
+            lines: Axes::linear(lines, down),
+            depth: Axes::linear(depth, across),
+        }
     }
 
     pub fn in_batch(self, index: usize) -> Self {

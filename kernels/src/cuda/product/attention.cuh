@@ -13,13 +13,18 @@ struct NoMask {};
 
 INLINE Value hidden() { return __uint_as_float(0xff800000u); }
 
-INLINE Value masked(Value score, NoMask, Index, Index) { return score; }
-INLINE Value masked(Value score, Matrix<flag> mask, Index query, Index key) {
-    return score + (mask(query, key) != 0 ? 0 : hidden());
-}
-template <class Element> INLINE Value masked(Value score, Matrix<Element> mask, Index query, Index key) {
+// A bool mask hides keys, and a float mask is added to their scores.
+template <class Mask> INLINE bool shows(Mask, Index, Index) { return true; }
+INLINE bool shows(Matrix<flag> mask, Index query, Index key) { return mask(query, key) != 0; }
+
+INLINE Value biased(Value score, NoMask, Index, Index) { return score; }
+INLINE Value biased(Value score, Matrix<flag>, Index, Index) { return score; }
+template <class Element> INLINE Value biased(Value score, Matrix<Element> mask, Index query, Index key) {
     return score + mask(query, key);
 }
+
+// A hidden key has the weight -0.0, which no exponential gives.
+INLINE bool is_hidden_weight(Value weight) { return weight == 0 && signbit(weight); }
 
 INLINE Value warp_max(Value x) {
 #pragma unroll
@@ -98,34 +103,41 @@ template <int THREADS, int SLOTS, class Kernel> INLINE void attend_tiles(const K
             }
             __syncthreads();
         }
+        bool has_non_finite = false;
 #pragma unroll
         for (int i = 0; i < OWN; i++) {
-            Value score = masked(scores[i] * kernel.scale(), mask, query_at(own + i), key_at(lane));
-            if (lane >= keys_here(own + i)) score = hidden();
+            const Index query = query_at(own + i), key = key_at(lane);
+            const bool is_visible = lane < keys_here(own + i) && shows(mask, query, key);
+            const Value score = is_visible ? biased(scores[i] * kernel.scale(), mask, query, key) : hidden();
             softmax[i].raise_to(warp_max(score));
-            const Value weight = softmax[i].weight(score);
+            const Value weight = is_visible ? softmax[i].weight(score) : (Value)-0.0;
             softmax[i].total += weight;
             shared.weights[lane][own + i] = weight;
 #pragma unroll
             for (int slot = 0; slot < SLOTS; slot++) {
                 const Index feature = least(first_feature + slot * WARP + lane, kernel.features() - 1);
-                shared.values[own + i][slot * WARP + lane] = values(key_at(own + i), feature);
+                const Value value = values(key_at(own + i), feature);
+                shared.values[own + i][slot * WARP + lane] = value;
+                has_non_finite |= !isfinite(value);
             }
         }
-        __syncthreads();
-        // Past the diagonal even a weight of zero would let a NaN through, so those keys are left out.
-        int key = 0;
-#pragma unroll 4
-        for (const int common = keys_here(own); key < common; key++) {
-            const auto weights = pack_at<OWN>(&shared.weights[key][own]);
-#pragma unroll
-            for (int i = 0; i < OWN; i++) softmax[i].mix(weights.at[i], shared.values[key]);
-        }
+        const int count = keys_here(own + OWN - 1);
+        // Zero times a NaN or an infinity is NaN, so a tile that has one must skip its hidden keys.
+        if (__syncthreads_or(has_non_finite)) {
 #pragma unroll 1
-        for (const int last = keys_here(own + OWN - 1); key < last; key++) {
+            for (int key = 0; key < count; key++) {
 #pragma unroll
-            for (int i = 1; i < OWN; i++) {
-                if (key < keys_here(own + i)) softmax[i].mix(shared.weights[key][own + i], shared.values[key]);
+                for (int i = 0; i < OWN; i++) {
+                    const Value weight = shared.weights[key][own + i];
+                    if (!is_hidden_weight(weight)) softmax[i].mix(weight, shared.values[key]);
+                }
+            }
+        } else {
+#pragma unroll 4
+            for (int key = 0; key < count; key++) {
+                const auto weights = pack_at<OWN>(&shared.weights[key][own]);
+#pragma unroll
+                for (int i = 0; i < OWN; i++) softmax[i].mix(weights.at[i], shared.values[key]);
             }
         }
         __syncthreads();
@@ -192,15 +204,18 @@ template <int THREADS, int SLOTS, class Kernel> INLINE void attend_singly(const 
                 scores[i] = multiply_add(queries(query, step), keys(key_at(i), step), scores[i]);
             }
         }
+        bool is_visible[KEYS];
 #pragma unroll
         for (int i = 0; i < KEYS; i++) {
-            scores[i] = masked(warp_sum(scores[i]) * kernel.scale(), mask, query, key_at(i));
+            const Value score = biased(warp_sum(scores[i]) * kernel.scale(), mask, query, key_at(i));
+            is_visible[i] = first_key + i < seen && shows(mask, query, key_at(i));
+            scores[i] = is_visible[i] ? score : hidden();
             highest = fmax(highest, scores[i]);
         }
         softmax.raise_to(highest);
 #pragma unroll
         for (int i = 0; i < KEYS; i++) {
-            if (first_key + i >= seen) break;
+            if (!is_visible[i]) continue;
             const Value weight = softmax.weight(scores[i]);
             softmax.total += weight;
 #pragma unroll
