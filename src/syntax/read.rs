@@ -1,7 +1,9 @@
-//! Reads a program's text, and refuses what is not UTF-8.
+//! Reads a program's text, which is UTF-8 unless a byte-order mark says that it is UTF-16.
 
 use std::io::{self, Read};
 use std::path::Path;
+
+use tl_runtime::files::decode_text;
 
 use crate::diagnostic::Diagnostic;
 use crate::source::{FileId, Sources};
@@ -26,7 +28,10 @@ impl Sources {
                 .note(format!("a program's file holds at most {} MiB", MAX_FILE_BYTES >> 20))
                 .help("keep data in a file of its own, and read it with `load`"));
         }
-        Ok(self.add(name, decode(name, &bytes)?))
+        let text = decode_text(&bytes).map_err(|reason| {
+            Diagnostic::error(format!("cannot read `{name}`: {reason}")).help("save the program as UTF-8")
+        })?;
+        Ok(self.add(name, text))
     }
 }
 
@@ -38,25 +43,6 @@ fn unreadable(name: &str, cause: &io::Error) -> Diagnostic {
         _ => cause.to_string(),
     };
     Diagnostic::error(format!("cannot read `{name}`: {reason}"))
-}
-
-/// The text in `bytes`, without its byte-order mark.
-fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str, Diagnostic> {
-    let refuse = |detail: String| {
-        Diagnostic::error(format!("`{name}` is not UTF-8 text")).note(detail).help("save the program as UTF-8")
-    };
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-        return Err(refuse("it starts with the byte-order mark of UTF-16".to_string()));
-    }
-    if bytes.contains(&0) {
-        return Err(refuse("it holds zero bytes, as UTF-16 and binary files do".to_string()));
-    }
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let (valid, rest) = bytes.split_at(error.valid_up_to());
-        let line = valid.split(|&byte| byte == b'\n').count();
-        refuse(format!("line {line} holds the byte {:#04x}, which is no UTF-8 character", rest[0]))
-    })?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
 
 #[cfg(test)]
@@ -79,10 +65,11 @@ mod tests {
     }
 
     #[test]
-    fn other_encodings_are_refused() {
-        assert!(refusal(|sources| sources.read_from("a.tl", &b"\xff\xfea\0"[..])).contains("mark of UTF-16"));
-        assert!(refusal(|sources| sources.read_from("a.tl", &b"a\0b\0"[..])).contains("zero bytes"));
-        assert!(refusal(|sources| sources.read_from("a.tl", &b"a\ngr\xf6"[..])).contains("line 2 holds the byte 0xf6"));
+    fn only_a_byte_order_mark_chooses_another_encoding() {
+        let mut sources = Sources::default();
+        let file = sources.read_from("a.tl", &b"\xff\xfea\0\xf6\0"[..]).unwrap();
+        assert_eq!(sources.contents(file), "aö");
+        assert!(refusal(|sources| sources.read_from("a.tl", &b"a\ngr\xf6"[..])).contains("line 2 is not UTF-8 text"));
     }
 
     #[test]

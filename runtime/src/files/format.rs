@@ -1,4 +1,4 @@
-//! The formats of files, which the ends of their names tell.
+//! File formats, which are chosen by the extension of a path.
 
 use super::TableOptions;
 use crate::value::HostError;
@@ -10,7 +10,7 @@ pub enum Format {
     Shards,
     Npz,
     Npy,
-    /// `save` writes this separator. `load` goes by the contents.
+    /// `save` writes this separator. `load` prefers it, but finds the real one in the text.
     Table {
         separator: u8,
     },
@@ -20,7 +20,7 @@ pub enum Format {
     Text,
 }
 
-/// The first that fits counts.
+/// A path has the format of the first extension here that it ends in.
 const ENDINGS: [(&str, Format); 11] = [
     (".safetensors", Format::Safetensors),
     (".safetensors.index.json", Format::Shards),
@@ -54,7 +54,7 @@ impl Format {
             }
             Some(format) if matches!(format, Self::Table { .. }) || *options == TableOptions::default() => Ok(format),
             Some(_) => refusal(
-                "`columns`, `dtype` and `missing` are for .csv and .tsv files",
+                "`columns`, `dtype`, `missing`, `header`, `decimal` and `encoding` are for .csv and .tsv files",
                 "leave them out; `.to(dtype)` converts what is loaded",
             ),
             None if ends_in(path, &SPREADSHEETS) => refusal("it is a workbook", "save its sheet as a .csv file"),
@@ -76,7 +76,7 @@ impl Format {
     }
 }
 
-/// The endings of some formats, between commas.
+/// Lists the extensions of some formats, for a message.
 pub(super) fn endings(keep: impl Fn(Format) -> bool) -> String {
     ENDINGS.iter().filter(|(_, format)| keep(*format)).map(|(ending, _)| *ending).collect::<Vec<_>>().join(", ")
 }

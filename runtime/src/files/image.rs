@@ -16,7 +16,7 @@ pub(super) const MAX_JPEG_SIDE: usize = u16::MAX as usize;
 pub(super) const MAX_PNG_SIDE: usize = i32::MAX as usize;
 const JPEG_QUALITY: u8 = 95;
 pub(super) const MAX_PIXELS: usize = 1 << 28;
-/// More than either format can pack. A header that claims it would have the decoder take gigabytes on its word.
+/// Neither format compresses this well. Without the limit, a damaged header could make the decoder allocate gigabytes.
 const MAX_PIXELS_PER_BYTE: usize = 1 << 14;
 
 struct Image {
@@ -28,7 +28,7 @@ struct Image {
     exif: Option<Vec<u8>>,
 }
 
-/// Goes by the contents, since images are often misnamed.
+/// The file's first bytes choose the decoder, since images often have the wrong extension.
 pub(super) fn read(source: &Source) -> Result<Item, HostError> {
     let image = match &source.map()?[..] {
         bytes @ [0x89, b'P', b'N', b'G', ..] => decode_png(bytes),
@@ -87,7 +87,7 @@ impl Image {
         exif.get_field(Tag::Orientation, In::PRIMARY)?.value.get_uint(0)
     }
 
-    /// The shape and elements of the tensor.
+    /// The shape and elements of the tensor, with the EXIF orientation applied.
     fn upright(&self) -> (Vec<usize>, Vec<u8>) {
         let orientation = self.orientation().unwrap_or(1);
         let is_transposed = matches!(orientation, 5..=8);

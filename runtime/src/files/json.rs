@@ -1,40 +1,140 @@
-//! JSON, in which no object may repeat a key.
+//! JSON as Python writes it, with `NaN` and `Infinity`. No object may repeat a key.
 
-use std::cell::Cell;
 use std::collections::HashSet;
-use std::fmt;
+use std::sync::Arc;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use jiter::{Jiter, JiterError, LinePosition, Peek};
 
-use super::{Item, Items, Json, Source};
-use crate::value::{HostError, HostValue, MAX_ITEMS};
+use super::{Item, Items, Source};
+use crate::value::{Constant, HostError, MAX_ITEMS};
 
-/// Below the parser's own limit, whose error would call the file invalid.
+/// It bounds the recursion of the parser, and of whatever walks its result.
 const MAX_DEPTH: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Json {
+    Null,
+    /// A bool, a number or a string. An integer beyond i64 becomes a float.
+    Scalar(Constant),
+    Array(Vec<Json>),
+    /// In the written order.
+    Object(Vec<(Arc<str>, Json)>),
+}
+
+impl Json {
+    /// The fields of the object that is under `key` in this one.
+    pub(super) fn object_at(&self, key: &str) -> Option<&[(Arc<str>, Json)]> {
+        let Self::Object(fields) = self else { return None };
+        match fields.iter().find(|(name, _)| **name == *key)? {
+            (_, Self::Object(inner)) => Some(inner),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_str(&self) -> Option<&str> {
+        if let Self::Scalar(Constant::Str(text)) = self { Some(text) } else { None }
+    }
+}
 
 pub(super) fn parse(source: &Source) -> Result<Json, HostError> {
     let text = source.read_text()?;
-    let parsed = check_keys(text.as_bytes()).and_then(|()| serde_json::from_str(&text));
-    parsed.map_err(|error| {
-        if error.is_data() {
-            return source.error(&error.to_string());
+    parse_bytes(text.as_bytes()).map_err(|error| HostError { help: error.help, ..source.error(&error.message) })
+}
+
+/// The error gives the line and column, but does not name a file.
+pub(super) fn parse_bytes(bytes: &[u8]) -> Result<Json, HostError> {
+    let mut parser = Parser { tokens: Jiter::new(bytes).with_allow_inf_nan(), item_count: 0 };
+    parser.document().map_err(|fault| match fault {
+        Fault::Syntax(JiterError { error_type, index }) => {
+            let error = format!("it is not valid JSON: {error_type} at {}", LinePosition::find(bytes, index));
+            let help = remedy(bytes.get(index..).unwrap_or_default()).map(str::to_owned);
+            HostError { help, ..HostError::new(error) }
         }
-        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
-        HostError { help: remedy(rest).map(str::to_owned), ..source.error(&format!("it is not valid JSON: {error}")) }
+        Fault::Refused(reason) => HostError::new(format!("{reason} at {}", parser.tokens.current_position())),
     })
 }
 
 /// The fix for a habit from another language, given the text at the fault.
-fn remedy(rest: &str) -> Option<&'static str> {
-    let starts = |words: &[&str]| words.iter().any(|word| rest.starts_with(word));
+fn remedy(rest: &[u8]) -> Option<&'static str> {
+    let starts = |words: &[&str]| words.iter().any(|word| rest.starts_with(word.as_bytes()));
     match rest {
         _ if starts(&["//", "/*", "#"]) => Some("JSON has no comments"),
         _ if starts(&["'", "“", "”", "„"]) => Some("JSON's strings are in straight double quotes"),
-        _ if starts(&["True", "False", "None"]) => Some("JSON has `true`, `false` and `null`"),
-        _ if starts(&["NaN", "Infinity"]) => Some("JSON has no NaN or infinity: write `null`, or a large number"),
+        // `None` is taken for the start of `NaN`, so its fault is at the second letter.
+        _ if starts(&["True", "False", "one"]) => Some("JSON has `true`, `false` and `null`"),
         _ if starts(&["\u{a0}"]) => Some("there is a no-break space here: type a plain one"),
         _ => None,
+    }
+}
+
+/// Builds a [`Json`] from the tokens that `jiter` reads, and stops at a limit before the memory is spent.
+struct Parser<'a> {
+    tokens: Jiter<'a>,
+    item_count: usize,
+}
+
+enum Fault {
+    Syntax(JiterError),
+    /// It is JSON, but is past a limit or repeats a key.
+    Refused(String),
+}
+
+impl From<JiterError> for Fault {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl Parser<'_> {
+    fn document(&mut self) -> Result<Json, Fault> {
+        let json = self.value(0)?;
+        self.tokens.finish()?;
+        Ok(json)
+    }
+
+    fn value(&mut self, depth: usize) -> Result<Json, Fault> {
+        if self.item_count > MAX_ITEMS {
+            return Err(Fault::Refused(format!("it has more than {MAX_ITEMS} items")));
+        }
+        if depth > MAX_DEPTH {
+            return Err(Fault::Refused(format!("its arrays and objects nest more than {MAX_DEPTH} deep")));
+        }
+        self.item_count += 1;
+        Ok(match self.tokens.peek()? {
+            Peek::Null => self.tokens.known_null().map(|()| Json::Null)?,
+            Peek::Array => self.array(depth + 1)?,
+            Peek::Object => self.object(depth + 1)?,
+            Peek::String => Json::Scalar(Constant::Str(self.tokens.known_str()?.into())),
+            next @ (Peek::True | Peek::False) => Json::Scalar(Constant::Bool(self.tokens.known_bool(next)?)),
+            next => {
+                // The crate's own conversion refuses integers beyond i64, which published configs have.
+                let text = String::from_utf8_lossy(self.tokens.known_number_bytes(next)?);
+                let number = text.parse().map(Constant::Int).or_else(|_| text.parse().map(Constant::Float));
+                Json::Scalar(number.map_err(|_| Fault::Refused(format!("`{text}` is not a number")))?)
+            }
+        })
+    }
+
+    fn array(&mut self, depth: usize) -> Result<Json, Fault> {
+        let (mut items, mut next) = (Vec::new(), self.tokens.known_array()?);
+        while next.is_some() {
+            items.push(self.value(depth)?);
+            next = self.tokens.array_step()?;
+        }
+        Ok(Json::Array(items))
+    }
+
+    fn object(&mut self, depth: usize) -> Result<Json, Fault> {
+        let (mut fields, mut seen) = (Vec::new(), HashSet::new());
+        let mut next = self.tokens.known_object()?.map(Arc::<str>::from);
+        while let Some(key) = next {
+            if !seen.insert(key.clone()) {
+                return Err(Fault::Refused(format!("the name `{key}` is repeated")));
+            }
+            fields.push((key, self.value(depth)?));
+            next = self.tokens.next_key()?.map(Arc::from);
+        }
+        Ok(Json::Object(fields))
     }
 }
 
@@ -42,83 +142,18 @@ fn remedy(rest: &str) -> Option<&'static str> {
 pub(super) fn read(source: &Source) -> Result<Items, HostError> {
     let (mut items, mut waiting) = (Items::new(), vec![(String::new(), parse(source)?)]);
     while let Some((prefix, json)) = waiting.pop() {
-        let value = match json {
-            Json::Null => continue,
+        match json {
+            Json::Null => {}
+            Json::Scalar(value) => {
+                items.insert(prefix.strip_suffix('.').unwrap_or_default().into(), Item::Plain(value.into()));
+            }
             Json::Array(parts) => {
                 waiting.extend(parts.into_iter().enumerate().map(|(at, part)| (format!("{prefix}{at}."), part)));
-                continue;
             }
             Json::Object(parts) => {
                 waiting.extend(parts.into_iter().map(|(key, part)| (format!("{prefix}{key}."), part)));
-                continue;
             }
-            Json::Bool(value) => HostValue::Bool(value),
-            Json::String(text) => HostValue::Str(text.into()),
-            Json::Number(number) => {
-                number.as_i64().map_or_else(|| HostValue::Float(number.as_f64().unwrap_or(f64::NAN)), HostValue::Int)
-            }
-        };
-        items.insert(prefix.strip_suffix('.').unwrap_or_default().into(), Item::Plain(value));
+        }
     }
     Ok(items)
-}
-
-/// Fails where an object repeats a key, of which a parser would silently keep the last, and before parsing would
-/// take gigabytes.
-pub(super) fn check_keys(json: &[u8]) -> serde_json::Result<()> {
-    Checker { items: &Cell::new(0), depth: 0 }.deserialize(&mut serde_json::Deserializer::from_slice(json))
-}
-
-#[derive(Clone, Copy)]
-struct Checker<'a> {
-    items: &'a Cell<usize>,
-    depth: usize,
-}
-
-impl<'de> DeserializeSeed<'de> for Checker<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if self.items.replace(self.items.get() + 1) > MAX_ITEMS {
-            return Err(D::Error::custom(format!("it has more than {MAX_ITEMS} items")));
-        }
-        if self.depth > MAX_DEPTH {
-            return Err(D::Error::custom(format!("its arrays and objects nest more than {MAX_DEPTH} deep")));
-        }
-        deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
-    }
-}
-
-macro_rules! accept {
-    ($($method:ident($($ty:ty)?)),*) => {
-        $(fn $method<E>(self $(, _: $ty)?) -> Result<(), E> {
-            Ok(())
-        })*
-    };
-}
-
-impl<'de> Visitor<'de> for Checker<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
-        while array.next_element_seed(self)?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        let mut seen = HashSet::new();
-        while let Some(key) = object.next_key::<String>()? {
-            if let Some(key) = seen.replace(key) {
-                return Err(A::Error::custom(format!("the name `{key}` is repeated")));
-            }
-            object.next_value_seed(self)?;
-        }
-        Ok(())
-    }
 }

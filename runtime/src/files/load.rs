@@ -7,7 +7,7 @@ use smallvec::smallvec;
 use tl_kernels::DType;
 
 use super::stamp::Stamp;
-use super::{Format, Item, Items, Source, StoredType, TableOptions};
+use super::{Format, Item, Items, Source, StoredType, TableOptions, widen};
 use crate::value::{HostError, HostResults, HostTensor, HostValue, Kind};
 
 /// One item to read. Each has an operation of its own, so that those which a program never uses are not read.
@@ -38,7 +38,7 @@ pub enum Extent {
     Found,
 }
 
-/// Keeps the last file of many items open, since they are asked for one after another.
+/// Caches the last file that has named items, since each item is loaded by an operation of its own.
 #[derive(Default)]
 pub(crate) struct Loader(Option<OpenFile>);
 
@@ -61,7 +61,7 @@ impl Loader {
         results
     }
 
-    /// Has the next `load` open its file anew. The tensors that came from the old one keep it alive.
+    /// Makes the next `load` open its file again. Tensors that were loaded before keep the old contents alive.
     pub(crate) fn forget(&mut self) {
         self.0 = None;
     }
@@ -70,10 +70,10 @@ impl Loader {
 impl OpenFile {
     fn new(path: &str, format: Format, load: &Load) -> Result<Self, HostError> {
         let source = Source::find(path)?;
-        // A table's text has no dtype of its own.
+        // A table's text has no dtype of its own, so `like=` gives one as `dtype=` does.
         let dtype = match load.expected {
-            Expected::Tensor(dtype, _) => load.options.dtype.or(Some(dtype)),
-            Expected::Plain(_) => None,
+            Expected::Tensor(dtype, _) if load.like.is_some() => load.options.dtype.or(Some(dtype)),
+            _ => load.options.dtype,
         };
         let (version, options) = (source.version(), TableOptions { dtype, ..load.options.clone() });
         Ok(Self { items: super::read(&source, format, &options)?, version, source })
@@ -104,6 +104,7 @@ impl Load {
         }
         let mismatch = |wanted: String| differs(format!("{subject} is {} in the file, not {wanted}", type_text(item)));
         match (&self.expected, item) {
+            (_, Item::Unsupported { error, .. }) => Err(error.clone()),
             (Expected::Plain(kind), _) => Ok(smallvec![plain(item, *kind)?.ok_or_else(|| mismatch(kind.to_string()))?]),
             (Expected::Tensor(dtype, extents), _) => {
                 let wanted = wanted_sizes(extents, sizes);
@@ -118,12 +119,15 @@ impl Load {
                     (Format::Table { .. }, &[rows, 1], 1) => vec![rows],
                     (_, shape, _) => shape.to_vec(),
                 };
-                if stored.dtype != *dtype || !fits(&shape) {
+                let widens = self.like.is_some() && widen::is_wider_float(stored.dtype, *dtype);
+                if !(stored.dtype == *dtype || widens) || !fits(&shape) {
                     return Err(wrong());
                 }
+                let bytes = elements()?;
+                let bytes = if widens { widen::floats(&file.source, &bytes, stored.dtype, *dtype)? } else { bytes };
                 let found = shape.iter().zip(extents).filter(|(_, extent)| **extent == Extent::Found);
                 let mut results: HostResults = found.map(|(size, _)| HostValue::Int(*size as i64)).collect();
-                results.push(HostValue::Tensor(HostTensor { dtype: *dtype, shape, bytes: elements()? }));
+                results.push(HostValue::Tensor(HostTensor { dtype: *dtype, shape, bytes }));
                 Ok(results)
             }
         }
@@ -157,7 +161,7 @@ fn plain(item: &Item, kind: Kind) -> Result<Option<HostValue>, HostError> {
         Item::Tensor(StoredType { dtype, shape }, elements) if shape.is_empty() => {
             HostTensor { dtype: *dtype, shape: Vec::new(), bytes: elements()? }.element(0)
         }
-        Item::Tensor(..) => return Ok(None),
+        Item::Tensor(..) | Item::Unsupported { .. } => return Ok(None),
     };
     Ok(match (kind, value) {
         (Kind::Float, HostValue::Int(value)) => Some(HostValue::Float(value as f64)),
@@ -169,6 +173,7 @@ fn type_text(item: &Item) -> String {
     match item {
         Item::Tensor(StoredType { dtype, shape }, _) => format!("{dtype}{shape:?}"),
         Item::Plain(value) => value.kind().map(|kind| kind.to_string()).unwrap_or_default(),
+        Item::Unsupported { .. } => "of another dtype".to_owned(),
     }
 }
 

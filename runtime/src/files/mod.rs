@@ -20,6 +20,7 @@ mod stamp;
 mod table;
 mod text;
 mod tokenizer;
+mod widen;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,15 +28,15 @@ use std::sync::Arc;
 use tl_kernels::DType;
 
 pub use format::Format;
+pub use json::Json;
 pub(crate) use load::Loader;
 pub use load::{Expected, Extent, Load};
 pub(crate) use mapped::{check_mapped_files, finish_reading};
 pub(crate) use save::save;
 pub use save::{Saved, check_save};
-/// A JSON value. Its objects keep their keys in the written order.
-pub use serde_json::Value as Json;
 pub use source::{Source, resolve};
-pub use table::TableOptions;
+pub use table::{Column, DecimalMark, TableOptions};
+pub use text::{Encoding, decode_text};
 pub use tokenizer::Tokenizer;
 
 use crate::value::{HostError, HostValue, SharedBytes};
@@ -60,10 +61,12 @@ pub struct StoredType {
 type Items = BTreeMap<Arc<str>, Item>;
 
 enum Item {
-    /// With the way to get its elements, which may be costly.
+    /// Its type, and a function that gives its elements. That may be costly, so it is called only for tensors in use.
     Tensor(StoredType, Box<dyn Fn() -> Result<SharedBytes, HostError>>),
     /// A number or a string.
     Plain(HostValue),
+    /// An entry that tl cannot represent, with the error for a program that uses it.
+    Unsupported { shape: Vec<usize>, error: HostError },
 }
 
 /// Reads what `load(path)` needs at compile time.
@@ -78,6 +81,8 @@ pub fn inspect(path: &str, options: &TableOptions) -> Result<Contents, HostError
     }
     let types = read(&source, format, options)?.into_iter().filter_map(|(name, item)| match item {
         Item::Tensor(stored, _) => Some((name, stored)),
+        // It gets a type so that the program compiles. If anything uses it, its `Load` runs and gives the error.
+        Item::Unsupported { shape, .. } => Some((name, StoredType { dtype: DType::F32, shape })),
         Item::Plain(_) => None,
     });
     let mut types: BTreeMap<_, _> = types.collect();
@@ -109,7 +114,10 @@ fn read_as(source: &Source, format: Format, options: &TableOptions) -> Result<It
         Format::Npz => return npz::read(source),
         Format::Json => return json::read(source),
         Format::Text => Item::Plain(HostValue::Str(text(source)?.into())),
-        Format::Npy => npy::read(source, "it", source.map()?)?,
+        Format::Npy => match npy::read(source, "it", source.map()?)? {
+            Item::Unsupported { error, .. } => return Err(error),
+            item => item,
+        },
         Format::Table { separator } => table::read(source, separator, options)?,
         Format::Png | Format::Jpeg => image::read(source)?,
     };
@@ -127,12 +135,10 @@ impl Item {
     }
 }
 
-impl StoredType {
-    /// `None` for a shape that no tensor can have. The other sizes of an empty tensor count too.
-    fn byte_count(&self) -> Option<usize> {
-        self.shape.iter().try_fold(8i64, |extent, &size| extent.checked_mul(size.max(1).try_into().ok()?))?;
-        Some(self.shape.iter().product::<usize>() * self.dtype.bytes())
-    }
+/// `None` for a shape that no tensor can have. Even an empty tensor's other sizes must not overflow when multiplied.
+fn element_count(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(8i64, |bytes, &size| bytes.checked_mul(size.max(1).try_into().ok()?))?;
+    Some(shape.iter().product())
 }
 
 fn unknown_dtype(source: &Source, subject: &str, dtype: &str) -> HostError {

@@ -4,11 +4,12 @@ use std::io::{self, Read, Write};
 
 use tl_kernels::DType;
 
-use super::{Item, Source, StoredType, unknown_dtype};
+use super::widen::Unsigned;
+use super::{Item, Source, StoredType, element_count, unknown_dtype};
 use crate::value::{HostError, HostTensor, SharedBytes};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-/// Far more than any array of numbers needs.
+/// Far more than the header of any array of numbers needs.
 const MAX_HEADER_BYTES: u32 = 1 << 16;
 const ALIGNMENT: usize = 64;
 
@@ -26,59 +27,104 @@ pub(super) fn code(dtype: DType) -> Option<String> {
 
 /// The array that is all of `bytes`. Errors call it `subject`.
 pub(super) fn read(source: &Source, subject: &str, bytes: SharedBytes) -> Result<Item, HostError> {
-    let header = Header::read(source, subject, &mut &bytes[..], bytes.len() as u64)?;
-    let data = bytes.slice(header.data_start..bytes.len()).expect("the header was read from these bytes");
-    let source = source.clone();
-    Ok(Item::Tensor(header.stored.clone(), Box::new(move || header.arranged(&source, data.clone()))))
+    read_lazily(source, subject, &mut &bytes.clone()[..], bytes.len() as u64, move || Ok(bytes.clone()))
 }
 
-pub(super) struct Header {
-    pub stored: StoredType,
-    pub data_start: usize,
-    is_big_endian: bool,
+/// An array of `length` bytes, whose header is read from `input` now. `whole` gives all those bytes when it is used.
+pub(super) fn read_lazily(
+    source: &Source,
+    subject: &str,
+    input: &mut impl Read,
+    length: u64,
+    whole: impl Fn() -> Result<SharedBytes, HostError> + 'static,
+) -> Result<Item, HostError> {
+    let damaged = |fault: &str| source.damaged(&format!("{subject} {fault}"));
+    let (text, data_start) = dictionary(input).ok_or_else(|| damaged("is cut short, or is not a NumPy array"))?;
+    let header = Header::parse(&text).ok_or_else(|| damaged("has a wrong header"))?;
+    let shape = header.shape.clone();
+    let count = element_count(&shape).ok_or_else(|| damaged(&format!("has the impossible shape {shape:?}")))?;
+    let unsigned = header.unsigned();
+    let Some(dtype) = unsigned.map(Unsigned::loaded_as).or_else(|| header.dtype()) else {
+        return Ok(Item::Unsupported { shape, error: header.refusal(source, subject) });
+    };
+    let width = unsigned.map_or(dtype.bytes(), Unsigned::bytes);
+    let (needed, found) = ((count * width) as u64, length.saturating_sub(data_start as u64));
+    if found != needed {
+        let fault = if found < needed { "is cut short" } else { "is longer than its header says" };
+        return Err(damaged(&format!("{fault}: its shape {shape:?} takes {needed} bytes, not {found}")));
+    }
+    let (source, subject) = (source.clone(), subject.to_owned());
+    let elements = move || {
+        let bytes = whole()?;
+        let data = bytes.slice(data_start..bytes.len()).filter(|data| data.len() as u64 == needed);
+        let data = data.ok_or_else(|| source.damaged(&format!("{subject} is not as long as it says")))?;
+        let data = header.arranged(&source, data, width)?;
+        match unsigned {
+            Some(unsigned) => unsigned.widen(&source, &subject, data),
+            None => Ok(data),
+        }
+    };
+    Ok(Item::Tensor(StoredType { dtype, shape }, Box::new(elements)))
+}
+
+struct Header {
+    /// The byte order and dtype, such as `<f4`, or `record` for a structured array.
+    descriptor: String,
+    shape: Vec<usize>,
     is_column_major: bool,
 }
 
 impl Header {
-    /// Reads the start of an array that, with its header, is `length` bytes long.
-    pub(super) fn read(source: &Source, subject: &str, input: &mut impl Read, length: u64) -> Result<Self, HostError> {
-        let damaged = |fault: &str| source.damaged(&format!("{subject} {fault}"));
-        let (text, data_start) = dictionary(input).ok_or_else(|| damaged("is cut short, or is not a NumPy array"))?;
-        let wrong = || damaged("has a wrong header");
-        let descriptor = field(&text, "descr").ok_or_else(wrong)?;
-        let descriptor = descriptor.strip_prefix('\'').and_then(|rest| rest.split('\'').next()).unwrap_or("record");
-        let name = descriptor.strip_prefix(['<', '>', '|', '=']).unwrap_or(descriptor);
-        if name.starts_with('O') {
-            let error = source.error(&format!("{subject} holds pickled objects, which only Python can read"));
-            return Err(error.with_help("save an array of numbers: `np.save(path, np.stack(arrays))`"));
-        }
-        let dtype = DType::ALL.into_iter().find(|dtype| code(*dtype).is_some_and(|code| code == name));
-        let dtype = dtype.ok_or_else(|| unknown_dtype(source, subject, &format!("`{descriptor}`")))?;
-        let stored = StoredType { dtype, shape: field(&text, "shape").and_then(sizes).ok_or_else(wrong)? };
-        let order = field(&text, "fortran_order").filter(|rest| rest.starts_with("True") || rest.starts_with("False"));
-        let is_column_major = order.ok_or_else(wrong)?.starts_with("True");
-        let needed =
-            stored.byte_count().ok_or_else(|| damaged(&format!("has the impossible shape {:?}", stored.shape)));
-        let (needed, found) = (needed? as u64, length.saturating_sub(data_start as u64));
-        if found != needed {
-            let fault = if found < needed { "is cut short" } else { "is longer than its header says" };
-            return Err(damaged(&format!("{fault}: {dtype}{:?} takes {needed} bytes, not {found}", stored.shape)));
-        }
-        Ok(Self { stored, data_start, is_big_endian: descriptor.starts_with('>'), is_column_major })
+    fn parse(dictionary: &str) -> Option<Self> {
+        let descriptor = field(dictionary, "descr")?.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
+        let order =
+            field(dictionary, "fortran_order").filter(|rest| rest.starts_with("True") || rest.starts_with("False"));
+        Some(Self {
+            descriptor: descriptor.unwrap_or("record").to_owned(),
+            shape: sizes(field(dictionary, "shape")?)?,
+            is_column_major: order?.starts_with("True"),
+        })
     }
 
-    /// The array's `data`, little-endian and row-major.
-    pub(super) fn arranged(&self, source: &Source, data: SharedBytes) -> Result<SharedBytes, HostError> {
-        if !self.is_big_endian && !self.is_column_major {
+    fn code(&self) -> &str {
+        self.descriptor.strip_prefix(['<', '>', '|', '=']).unwrap_or(&self.descriptor)
+    }
+
+    fn dtype(&self) -> Option<DType> {
+        DType::ALL.into_iter().find(|dtype| code(*dtype).is_some_and(|code| code == self.code()))
+    }
+
+    fn unsigned(&self) -> Option<Unsigned> {
+        match self.code() {
+            "u2" => Some(Unsigned::U16),
+            "u4" => Some(Unsigned::U32),
+            "u8" => Some(Unsigned::U64),
+            _ => None,
+        }
+    }
+
+    /// The error for a dtype that tl cannot load.
+    fn refusal(&self, source: &Source, subject: &str) -> HostError {
+        if !self.code().starts_with('O') {
+            return unknown_dtype(source, subject, &format!("`{}`", self.descriptor));
+        }
+        let error = source.error(&format!("{subject} holds pickled objects, which only Python can read"));
+        error.with_help("save an array of numbers: `np.save(path, np.stack(arrays))`")
+    }
+
+    /// The array's `data`, whose elements have `width` bytes, made little-endian and row-major.
+    fn arranged(&self, source: &Source, data: SharedBytes, width: usize) -> Result<SharedBytes, HostError> {
+        let is_big_endian = self.descriptor.starts_with('>');
+        if !is_big_endian && !self.is_column_major {
             return Ok(data);
         }
-        let (width, mut bytes) = (self.stored.dtype.bytes(), source.buffer(data.len())?);
+        let mut bytes = source.buffer(data.len())?;
         if self.is_column_major {
-            write_row_major(&mut bytes, &data, &self.stored.shape, width);
+            write_row_major(&mut bytes, &data, &self.shape, width);
         } else {
             bytes.extend_from_slice(&data);
         }
-        if self.is_big_endian {
+        if is_big_endian {
             bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse);
         }
         Ok(bytes.into())

@@ -8,18 +8,23 @@ use std::sync::Arc;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::npy::{self, Header};
-use super::{Item, Items, Source};
+use super::format::holds_pickles;
+use super::{Item, Items, Source, npy};
 use crate::value::{HostError, HostTensor, SharedBytes};
 
 pub(super) fn read(source: &Source) -> Result<Items, HostError> {
     let file = source.map()?;
     let archive = ZipArchive::new(Cursor::new(file.clone()));
     let archive = archive.map_err(|_| source.damaged("it is cut short, or is not an archive of NumPy arrays"))?;
-    if archive.has_duplicate_names() {
+    if holds_pickles(&file) {
+        return Err(source.error("it is not an archive of NumPy arrays"));
+    }
+    let members = (0..archive.len()).map(|index| member(source, &file, archive.clone(), index));
+    let items: Items = members.collect::<Result<_, _>>()?;
+    if archive.has_duplicate_names() || items.len() < archive.len() {
         return Err(source.error("a name in it is repeated"));
     }
-    (0..archive.len()).map(|index| member(source, &file, archive.clone(), index)).collect()
+    Ok(items)
 }
 
 fn member(
@@ -31,8 +36,10 @@ fn member(
     let mut reader = archive.clone();
     let mut entry = reader.by_index(index).map_err(|error| damaged(source, error))?;
     let file_name = entry.name().map_err(|error| damaged(source, error))?.into_owned();
-    let name = file_name.strip_suffix(".npy");
-    let name = name.ok_or_else(|| source.error(&format!("`{file_name}` in it is not a NumPy array")))?;
+    let Some(name) = file_name.strip_suffix(".npy") else {
+        let error = source.error(&format!("`{file_name}` in it is not a NumPy array"));
+        return Ok((file_name.into(), Item::Unsupported { shape: Vec::new(), error }));
+    };
     let (subject, length) = (format!("`{name}`"), entry.size());
     if entry.compression() == CompressionMethod::Stored {
         let bytes =
@@ -40,21 +47,20 @@ fn member(
         let bytes = bytes.ok_or_else(|| source.damaged(&format!("{subject} is cut short")))?;
         return Ok((name.into(), npy::read(source, &subject, bytes)?));
     }
-    let header = Header::read(source, &subject, &mut entry, length)?;
-    let (stored, source) = (header.stored.clone(), source.clone());
-    let inflate = move || {
-        // The buffer grows with what is really there, whatever length the archive claims.
-        let (mut archive, mut bytes) = (archive.clone(), Vec::new());
-        let entry = archive.by_index(index).map_err(|error| damaged(&source, error))?;
-        entry.take(length.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| match error.kind() {
-            io::ErrorKind::OutOfMemory => source.too_large(length as usize),
-            _ => damaged(&source, error),
-        })?;
-        let whole = Some(SharedBytes::from(bytes)).filter(|bytes| bytes.len() as u64 == length);
-        let data = whole.and_then(|bytes| bytes.slice(header.data_start..bytes.len()));
-        header.arranged(&source, data.ok_or_else(|| source.damaged(&format!("{subject} is not as long as it says")))?)
+    let inflate = {
+        let source = source.clone();
+        move || {
+            // The buffer grows with what is really there, whatever length the archive claims.
+            let (mut archive, mut bytes) = (archive.clone(), Vec::new());
+            let entry = archive.by_index(index).map_err(|error| damaged(&source, error))?;
+            entry.take(length.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| match error.kind() {
+                io::ErrorKind::OutOfMemory => source.too_large(length as usize),
+                _ => damaged(&source, error),
+            })?;
+            Ok(bytes.into())
+        }
     };
-    Ok((name.into(), Item::Tensor(stored, Box::new(inflate))))
+    Ok((name.into(), npy::read_lazily(source, &subject, &mut entry, length, inflate)?))
 }
 
 fn damaged(source: &Source, error: impl Display) -> HostError {
@@ -63,7 +69,7 @@ fn damaged(source: &Source, error: impl Display) -> HostError {
 
 pub(super) fn write(output: &mut (impl Write + Seek), tensors: &[(&str, HostTensor)]) -> io::Result<()> {
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-    // Dropped after a failure, it would try to finish, and complain on stderr.
+    // If it were dropped after a failure, it would try to finish the archive and print an error of its own.
     let mut archive = ManuallyDrop::new(ZipWriter::new(output));
     for (name, tensor) in tensors {
         archive.start_file(format!("{name}.npy"), options.large_file(true).with_alignment(64))?;

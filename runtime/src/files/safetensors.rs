@@ -9,14 +9,15 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use serde_json::json;
 use tl_kernels::DType;
 
-use super::{Item, Items, Json, Source, StoredType, json, unknown_dtype};
-use crate::value::{HostError, HostTensor};
+use super::widen::Unsigned;
+use super::{Item, Items, Source, StoredType, element_count, json, unknown_dtype};
+use crate::value::{HostError, HostTensor, SharedBytes};
 
 /// The one name that a tensor cannot have.
 pub(super) const METADATA: &str = "__metadata__";
 /// The bytes that give the header's length.
 const PREFIX: usize = size_of::<u64>();
-/// What the format's readers accept.
+/// The longest header that the format's readers accept.
 const MAX_HEADER_BYTES: usize = 100_000_000;
 
 fn code(dtype: DType) -> Dtype {
@@ -39,7 +40,8 @@ pub(super) fn read(source: &Source) -> Result<Items, HostError> {
     let header_text = file.split_first_chunk::<PREFIX>().and_then(|(length, rest)| {
         rest.get(..u64::from_le_bytes(*length).try_into().ok()?).filter(|text| text.starts_with(b"{"))
     });
-    if let Some(Err(error)) = header_text.map(json::check_keys) {
+    // The library would keep the last of two tensors with one name, and has no limit on the number of items.
+    if let Some(Err(error)) = header_text.map(json::parse_bytes) {
         return Err(source.damaged(&format!("its header is wrong: {error}")));
     }
     let (header_length, header) = SafeTensors::read_metadata(&file).map_err(|error| damaged(source, &error))?;
@@ -47,23 +49,36 @@ pub(super) fn read(source: &Source) -> Result<Items, HostError> {
     let mut items = Items::new();
     for name in header.offset_keys() {
         let Some(info) = header.info(&name) else { continue };
-        let dtype = DType::ALL.into_iter().find(|dtype| code(*dtype) == info.dtype);
-        let dtype = dtype.ok_or_else(|| unknown_dtype(source, &format!("`{name}`"), &info.dtype.to_string()))?;
-        let stored = StoredType { dtype, shape: info.shape.clone() };
-        if stored.byte_count().is_none() {
+        if element_count(&info.shape).is_none() {
             return Err(source.error(&format!("`{name}` has the impossible shape {:?}", info.shape)));
         }
         let bytes = data.as_ref().and_then(|data| data.slice(info.data_offsets.0..info.data_offsets.1));
         let bytes = bytes.ok_or_else(|| damaged(source, &SafeTensorError::MetadataIncompleteBuffer))?;
-        items.insert(name.into(), Item::ready(stored, bytes));
+        let item = item(source, format!("`{name}`"), info.dtype, info.shape.clone(), bytes);
+        items.insert(name.into(), item);
     }
     Ok(items)
+}
+
+fn item(source: &Source, subject: String, stored: Dtype, shape: Vec<usize>, bytes: SharedBytes) -> Item {
+    if let Some(dtype) = DType::ALL.into_iter().find(|dtype| code(*dtype) == stored) {
+        return Item::ready(StoredType { dtype, shape }, bytes);
+    }
+    let unsigned = match stored {
+        Dtype::U16 => Unsigned::U16,
+        Dtype::U32 => Unsigned::U32,
+        Dtype::U64 => Unsigned::U64,
+        _ => return Item::Unsupported { shape, error: unknown_dtype(source, &subject, &stored.to_string()) },
+    };
+    let source = source.clone();
+    let elements = move || unsigned.widen(&source, &subject, bytes.clone());
+    Item::Tensor(StoredType { dtype: unsigned.loaded_as(), shape }, Box::new(elements))
 }
 
 /// The tensors that an index lists, each from the file beside it that the index names.
 pub(super) fn read_shards(index: &Source) -> Result<Items, HostError> {
     let listing = json::parse(index)?;
-    let weight_map = listing["weight_map"].as_object().ok_or_else(|| index.error("it has no `weight_map`"))?;
+    let weight_map = listing.object_at("weight_map").ok_or_else(|| index.error("it has no `weight_map`"))?;
     let folder = index.written.strip_suffix(index.file_name()).unwrap_or_default();
     let stays_inside = |shard: &&str| shard.split(['/', '\\']).all(|step| !matches!(step, "" | ".."));
     let (mut items, mut shards) = (Items::new(), HashMap::new());
@@ -74,7 +89,7 @@ pub(super) fn read_shards(index: &Source) -> Result<Items, HostError> {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(read(&Source::find(&format!("{folder}{shard}"))?)?),
         };
-        let found = tensors.remove_entry(name.as_str());
+        let found = tensors.remove_entry(name);
         items.extend([found.ok_or_else(|| index.damaged(&format!("`{name}` is not in `{shard}`, as it says")))?]);
     }
     Ok(items)
@@ -83,8 +98,8 @@ pub(super) fn read_shards(index: &Source) -> Result<Items, HostError> {
 pub(super) fn write(output: &mut impl Write, mut tensors: Vec<(&str, HostTensor)>) -> io::Result<()> {
     // With the widest elements first, every tensor is aligned.
     tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype.bytes()));
-    // The transformers library asks for this mark.
-    let (mut header, mut end): (Json, usize) = (json!({METADATA: {"format": "pt"}}), 0);
+    // The transformers library refuses a file without this metadata.
+    let (mut header, mut end) = (json!({METADATA: {"format": "pt"}}), 0);
     for (name, tensor) in &tensors {
         let start = end;
         end += tensor.data().len();
@@ -92,7 +107,7 @@ pub(super) fn write(output: &mut impl Write, mut tensors: Vec<(&str, HostTensor)
     }
     let mut header = header.to_string().into_bytes();
     header.resize(header.len().next_multiple_of(PREFIX), b' ');
-    if header.len() > MAX_HEADER_BYTES || json::check_keys(&header).is_err() {
+    if header.len() > MAX_HEADER_BYTES || json::parse_bytes(&header).is_err() {
         return Err(io::Error::other("its list of tensors would be too long to read back: stack them, or use .npz"));
     }
     output.write_all(&(header.len() as u64).to_le_bytes())?;

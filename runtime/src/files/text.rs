@@ -1,50 +1,65 @@
-//! A file's bytes as text.
+//! Turns bytes into text. A byte-order mark says what the encoding is, and is not part of the text.
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::UTF_8;
 
 use super::Source;
 use crate::value::HostError;
 
-/// Of text that is held in memory whole. A table in UTF-8 is read in place.
+/// The limit on text that is held in memory whole. A table in UTF-8 is read in place, and has none.
 const MAX_TEXT_FILE_BYTES: usize = 1 << 29;
 
+/// A text encoding, which is UTF-8 by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl Default for Encoding {
+    fn default() -> Self {
+        Self(UTF_8)
+    }
+}
+
+impl Encoding {
+    /// Takes the web's names, and Python's spellings of them, such as `latin-1`, `utf-8-sig` and `utf-16-le`.
+    pub fn named(name: &str) -> Option<Self> {
+        let plain = name.to_lowercase().replace('_', "-").replace("-sig", "").replace("16-", "16");
+        let spellings = [name, &plain, &plain.replace('-', "")];
+        spellings.iter().find_map(|name| encoding_rs::Encoding::for_label_no_replacement(name.as_bytes())).map(Self)
+    }
+}
+
+/// The text in `bytes`, or a sentence that says which line is not text.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    match UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (text, encoding, true) => {
+            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            Err(format!("line {line} is not {} text", encoding.name()))
+        }
+    }
+}
+
 impl Source {
-    /// The file's text, without a byte-order mark. It is UTF-8, or UTF-16 if it has that mark.
     pub(super) fn read_text(&self) -> Result<String, HostError> {
         let bytes = self.map()?;
-        self.check_text_length(&bytes)?;
-        Ok(self.decode(&bytes, None)?.into_owned())
+        if bytes.len() > MAX_TEXT_FILE_BYTES {
+            return Err(self.too_much_text());
+        }
+        let text = decode_text(&bytes).map_err(|reason| self.error(&reason).with_help("save the file as UTF-8"))?;
+        Ok(text.into_owned())
     }
 
-    /// `legacy` is the encoding of text that has no byte-order mark and is not UTF-8.
-    pub(super) fn decode<'a>(
-        &self,
-        bytes: &'a [u8],
-        legacy: Option<&'static Encoding>,
-    ) -> Result<Cow<'a, str>, HostError> {
-        let (marked, start) = Encoding::for_bom(bytes).unzip();
-        let bytes = &bytes[start.unwrap_or(0)..];
-        if let (None | Some("UTF-8"), Ok(text)) = (marked.map(Encoding::name), str::from_utf8(bytes)) {
-            return Ok(text.into());
+    /// The text in the file's `bytes`, with U+FFFD for those that are not valid in the encoding.
+    pub(super) fn decode_lossily<'a>(&self, bytes: &'a [u8], encoding: Encoding) -> Result<Cow<'a, str>, HostError> {
+        if bytes.len() > MAX_TEXT_FILE_BYTES && (encoding.0 != UTF_8 || str::from_utf8(bytes).is_err()) {
+            return Err(self.too_much_text());
         }
-        self.check_text_length(bytes)?;
-        let encoding = marked.or(legacy).unwrap_or(UTF_8);
-        let (text, is_damaged) = encoding.decode_without_bom_handling(bytes);
-        if is_damaged {
-            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-            let error = self.error(&format!("line {line} is not {} text", encoding.name()));
-            return Err(error.with_help("save the file as UTF-8"));
-        }
-        Ok(text)
+        Ok(encoding.0.decode(bytes).0)
     }
 
-    fn check_text_length(&self, bytes: &[u8]) -> Result<(), HostError> {
-        if bytes.len() <= MAX_TEXT_FILE_BYTES {
-            return Ok(());
-        }
+    fn too_much_text(&self) -> HostError {
         let error = self.error(&format!("it has more than {} MiB of text", MAX_TEXT_FILE_BYTES >> 20));
-        Err(error.with_help("split it, or save its bytes as .npy; a table in UTF-8 may be of any size"))
+        error.with_help("split it, or save its bytes as .npy; a table in UTF-8 may be of any size")
     }
 }

@@ -42,7 +42,7 @@ impl Tokenizer {
     }
 
     pub(crate) fn decode(&self, ids: impl Iterator<Item = i64>) -> Result<String, HostError> {
-        // The library would skip an unknown id without a word.
+        // The library would silently skip an unknown id.
         let known = |id: i64| {
             u32::try_from(id).ok().filter(|id| self.inner.id_to_token(*id).is_some()).ok_or_else(|| {
                 let size = self.inner.get_vocab_size(true);

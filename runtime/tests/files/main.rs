@@ -1,6 +1,8 @@
 //! Files that the tests write, as the compiler and then the run see them.
 
+mod headers;
 mod images;
+mod like;
 mod numpy;
 mod safetensors;
 mod saving;
@@ -12,9 +14,11 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 use tl_kernels::DType;
-use tl_runtime::files::{Contents, Expected, Extent, Load, StoredType, TableOptions, inspect};
+use tl_runtime::files::{
+    Column, Contents, DecimalMark, Encoding, Expected, Extent, Json, Load, StoredType, TableOptions, inspect,
+};
 use tl_runtime::host::{Host, HostOp, evaluate};
-use tl_runtime::value::{HostError, HostTensor, HostValue};
+use tl_runtime::value::{Constant, HostError, HostTensor, HostValue};
 
 fn write(folder: &TempDir, name: &str, contents: impl AsRef<[u8]>) -> String {
     let path = folder.path().join(name);
@@ -63,9 +67,9 @@ fn shown(tensors: impl IntoIterator<Item = HostTensor>) -> String {
     tensors.into_iter().map(|tensor| HostValue::Tensor(tensor).to_string()).collect::<Vec<_>>().join(" ")
 }
 
-/// The tensors in a file as `print` writes them, or the error.
+/// The tensors in a file as `print` writes them, or the error and its help.
 fn outcome(path: &str, options: &TableOptions) -> String {
-    load_all(path, options).map_or_else(|error| error.message, shown)
+    load_all(path, options).map_or_else(|error| format!("{}; {}", error.message, error.help.unwrap_or_default()), shown)
 }
 
 #[track_caller]
@@ -73,6 +77,32 @@ fn assert_reads(name: &str, contents: impl AsRef<[u8]>, options: &TableOptions, 
     let found = outcome(&write(&TempDir::new().unwrap(), name, &contents), options);
     let matches = if expected.starts_with('[') { found == expected } else { found.contains(expected) };
     assert!(matches, "{}\nexpected {expected}\n   found {found}", contents.as_ref().escape_ascii());
+}
+
+/// Shorthand for the arguments of `load`, such as `columns=x,1 missing=nan header=true`.
+fn options(arguments: &str) -> TableOptions {
+    let mut options = TableOptions::default();
+    for (name, value) in arguments.split_whitespace().map(|argument| argument.split_once('=').unwrap()) {
+        let column = |text: &str| text.parse().map_or(Column::Name(text.trim_matches('"').into()), Column::Position);
+        match name {
+            "columns" => options.columns = Some(value.split(',').map(column).collect()),
+            "dtype" => options.dtype = DType::ALL.into_iter().find(|dtype| dtype.name() == value),
+            "missing" => options.missing = Some(Constant::Float(value.parse().unwrap())),
+            "header" => options.header = Some(value.parse().unwrap()),
+            "decimal" => options.decimal = Some(if value == "," { DecimalMark::Comma } else { DecimalMark::Point }),
+            "encoding" => options.encoding = Encoding::named(value).unwrap(),
+            _ => panic!("{name}"),
+        }
+    }
+    options
+}
+
+/// Each case is the text of a .csv file, its [`options`], and the tensor or a part of the error.
+#[track_caller]
+fn assert_tables(cases: &[(&str, &str, &str)]) {
+    for (text, arguments, expected) in cases {
+        assert_reads("a.csv", text, &options(arguments), expected);
+    }
 }
 
 fn tensor(dtype: DType, shape: &[usize], elements: impl IntoIterator<Item = i64>) -> HostValue {
@@ -91,8 +121,32 @@ fn json_keeps_its_order_and_text_loses_its_mark() {
     let Ok(Contents::Json(config)) = inspect_bytes("c.JSON", "\u{feff}{\"z\": 1, \"a\": [0.5, null]}") else {
         panic!()
     };
-    assert_eq!(config.to_string(), r#"{"z":1,"a":[0.5,null]}"#);
+    let array = Json::Array(vec![Json::Scalar(Constant::Float(0.5)), Json::Null]);
+    assert_eq!(config, Json::Object(vec![("z".into(), Json::Scalar(Constant::Int(1))), ("a".into(), array)]));
     assert_eq!(inspect_bytes("poem.txt", "\u{feff}é\r\nb\n"), Ok(Contents::Text("é\nb\n".into())));
+}
+
+#[test]
+fn json_has_the_numbers_that_python_writes() {
+    let text = "[NaN, Infinity, -Infinity, 0.1, 2.2250738585072011e-308, 1e2, 1000000000000000019884624838656]";
+    let floats = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.1, 2.225073858507201e-308, 100.0, 1e30];
+    let expected = Json::Array(floats.map(|value| Json::Scalar(Constant::Float(value))).into());
+    assert_eq!(inspect_bytes("a.json", text), Ok(Contents::Json(expected)));
+    assert_eq!(
+        inspect_bytes("a.json", "9223372036854775807"),
+        Ok(Contents::Json(Json::Scalar(Constant::Int(i64::MAX))))
+    );
+    for (text, expected) in [
+        ("{\n\"a\": None}", "at line 2 column 7; JSON has `true`, `false` and `null`"),
+        ("[True]", "JSON has `true`"),
+        ("{'a': 1}", "straight double quotes"),
+        ("[1, // one\n2]", "no comments"),
+        ("[Inf]", "not valid JSON"),
+        ("[1,]", "trailing comma"),
+        ("1 2", "trailing characters"),
+    ] {
+        assert_reads("a.json", text, &TableOptions::default(), expected);
+    }
 }
 
 #[test]

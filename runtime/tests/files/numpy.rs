@@ -29,7 +29,11 @@ fn an_array_reads_the_same_alone_and_in_an_archive() {
         (array("'>i2'", "True", "(2, 3, 2)", &big_endian), "[[[0, 6], [2, 8], [4, 10]], [[1, 7], [3, 9], [5, 11]]]"),
         (array("'<f4'", "True", "(2, 0)", &[]), "[[], []]"),
         (array("'|O'", "False", "(1,)", b"pickle"), "holds pickled objects"),
-        (array("'<u2'", "False", "(1,)", &[0, 0]), "has the dtype `<u2`"),
+        (array("'<u2'", "False", "(2,)", &[1, 0, 255, 255]), "[1, 65535]"),
+        (array("'>u4'", "True", "(1, 2)", &[0, 0, 0, 1, 255, 255, 255, 255]), "[[1, 4294967295]]"),
+        (array("'<u8'", "False", "(1,)", &i64::MAX.to_le_bytes()), "[9223372036854775807]"),
+        (array("'<u8'", "False", "(1,)", &[255; 8]), "has the u64 18446744073709551615, which i64 cannot hold"),
+        (array("'<c8'", "False", "(1,)", &[0; 8]), "has the dtype `<c8`"),
         (array("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "has the dtype `record`"),
         (array("'|u1'", "False", "(1099511627776,)", &[0]), "is cut short"),
         (array("'|u1'", "False", "(1,)", &[0, 0]), "is longer than its header says"),
@@ -40,6 +44,22 @@ fn an_array_reads_the_same_alone_and_in_an_archive() {
         assert_reads("a.npy", &bytes, &TableOptions::default(), expected);
         for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
             assert_reads("a.npz", archive(&[("w.npy", &bytes)], method), &TableOptions::default(), expected);
+        }
+    }
+}
+
+#[test]
+fn an_entry_that_cannot_be_loaded_fails_alone() {
+    let (good, text) = (array("'|u1'", "False", "()", &[7]), array("'<U1'", "False", "(1,)", b"a\0\0\0"));
+    let objects = array("'|O'", "False", "()", b"pickle");
+    let members = [("a.npy", &good[..]), ("b.npy", &text), ("c.npy", &objects), ("d.txt", b"notes")];
+    let folder = TempDir::new().unwrap();
+    for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+        let path = write(&folder, "a.npz", archive(&members, method));
+        let loads = loads(&path, &TableOptions::default()).unwrap();
+        assert_eq!(shown(run_load(&mut host(), &loads[0], &path)), "7");
+        for (index, expected) in [(1, "`b` has the dtype `<U1`"), (2, "`c` holds pickled"), (3, "`d.txt` in it")] {
+            assert!(run_load(&mut host(), &loads[index], &path).unwrap_err().message.contains(expected));
         }
     }
 }

@@ -57,7 +57,6 @@ fn a_damaged_safetensors_file_is_named_with_its_fault() {
         (one_tensor("F32", &[3], 8), "its header is wrong"),
         (one_tensor("F32", &[1 << 40, 1 << 40], 8), "its header is wrong"),
         (one_tensor("F32", &[0, 1 << 40, 1 << 40], 0), "impossible shape"),
-        (one_tensor("U16", &[4], 8), "`w` has the dtype U16"),
         ([&14_u64.to_le_bytes()[..], br#"{"w":1, "w":2}"#].concat(), "`w` is repeated"),
         (b"<!doctype html>".to_vec(), "not a safetensors file"),
         (b"version https://git-lfs.github.com/spec/v1\n".to_vec(), "Git LFS pointer"),
@@ -65,6 +64,21 @@ fn a_damaged_safetensors_file_is_named_with_its_fault() {
         let message = inspect_bytes("bad.safetensors", contents).unwrap_err().message;
         assert!(message.contains("bad.safetensors") && message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn unsigned_tensors_are_widened_and_other_dtypes_fail_alone() {
+    let entry = |dtype, start, end| json!({"dtype": dtype, "shape": [], "data_offsets": [start, end]});
+    let header = json!({"a": entry("U16", 0, 2), "b": entry("U32", 2, 6), "c": entry("U64", 6, 14), "d": entry("F8_E4M3", 14, 15)});
+    let folder = TempDir::new().unwrap();
+    let path = write(&folder, "a.safetensors", safetensors(header, &[255; 15]));
+    let loaded =
+        loads(&path, &TableOptions::default()).unwrap().into_iter().map(|load| run_load(&mut host(), &load, &path));
+    let [a, b, c, d] = Vec::from_iter(loaded).try_into().unwrap();
+    let (a, b) = (a.unwrap(), b.unwrap());
+    assert_eq!((a.dtype, b.dtype, shown([a, b])), (DType::I32, DType::I64, "65535 4294967295".to_owned()));
+    assert!(c.unwrap_err().message.contains("`c` has the u64 18446744073709551615"));
+    assert!(d.unwrap_err().message.contains("`d` has the dtype F8_E4M3"));
 }
 
 #[test]
@@ -78,7 +92,11 @@ fn an_index_must_agree_with_its_shards() {
         (json!({"w": "../one.safetensors"}), "it names no file in its folder for `w`"),
         (json!(null), "it has no `weight_map`"),
     ] {
-        let path = write(&folder, "model.safetensors.index.json", json!({"weight_map": weight_map}).to_string());
+        let path = write(
+            &folder,
+            "model.safetensors.index.json",
+            format!(r#"{{"metadata": [NaN], "weight_map": {weight_map}}}"#),
+        );
         let found = outcome(&path, &TableOptions::default());
         assert!(found.contains(expected), "{found}");
     }

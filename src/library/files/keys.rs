@@ -1,4 +1,4 @@
-//! Between lists and records, and the keys with dots that files have.
+//! Converts between nested lists and records and the flat keys that files have, such as `h.0.attn.bias`.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,7 +7,7 @@ use crate::library::Value;
 /// A key with more dots than this stays whole from there on.
 const MAX_KEY_DEPTH: usize = 64;
 
-/// Nests keys at their dots. The keys `0..n-1` make a list. A key that another extends stays whole, as does that one.
+/// Nests keys at their dots. The keys `0..n-1` make a list. `w.scale` is not split if there is also a key `w`.
 pub(super) fn nested(flat: Vec<(&str, Value)>, depth: usize) -> Value {
     let whole: HashSet<&str> = flat.iter().map(|(key, _)| *key).collect();
     let mut groups: BTreeMap<&str, Vec<(&str, Value)>> = BTreeMap::new();
@@ -26,7 +26,7 @@ pub(super) fn nested(flat: Vec<(&str, Value)>, depth: usize) -> Value {
     Value::record(fields.into_iter().map(|(key, field)| (key.into(), field)).collect())
 }
 
-/// Puts numbers in the order of their values.
+/// Pads numbers with zeros, so that they sort by value.
 fn sort_key(part: &str) -> String {
     if part.bytes().all(|byte| byte.is_ascii_digit()) { format!("{part:0>20}") } else { part.to_owned() }
 }

@@ -4,10 +4,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tl_kernels::DType;
-use tl_runtime::files::{self, Contents, Expected, Extent, Format, Json, Load, Saved, StoredType, TableOptions};
+use tl_runtime::files::{
+    self, Column, Contents, Expected, Extent, Format, Json, Load, Saved, StoredType, TableOptions,
+};
 use tl_runtime::host::HostOp;
+use tl_runtime::value::Constant;
 
 use super::keys::{keyed_parts, nested};
+use super::table_options::table_options;
 use crate::heap;
 use crate::ir::{Size, Type};
 use crate::library::{Context, Result, Value};
@@ -18,8 +22,8 @@ struct Loading<'a> {
     options: TableOptions,
 }
 
-pub(super) fn load(cx: &mut Context, [path, like, columns, dtype, missing]: &[Value; 5]) -> Result<Value> {
-    let loading = Loading { path, options: table_options(cx, columns, dtype, missing)? };
+pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) -> Result<Value> {
+    let loading = Loading { path, options: table_options(cx, options)? };
     let format = match path {
         Value::Str(path) => Some(Format::to_load(path, &loading.options).map_err(|error| cx.host_error(error))?),
         _ => None,
@@ -33,24 +37,6 @@ pub(super) fn load(cx: &mut Context, [path, like, columns, dtype, missing]: &[Va
         _ => Err(cx
             .needs_constant("the path of `load`", path)
             .help("`load(path, like=value)` takes any path, and gives the structure and sizes of `value`")),
-    }
-}
-
-fn table_options(cx: &mut Context, columns: &Value, dtype: &Value, missing: &Value) -> Result<TableOptions> {
-    let columns = match columns {
-        Value::None => None,
-        Value::List(names) if !names.is_empty() => {
-            Some(names.iter().map(|name| cx.expect_constant_str(name, "a column's name")).collect::<Result<_>>()?)
-        }
-        other => return Err(cx.mismatch("`columns`", "a list of names", other)),
-    };
-    let dtype = if dtype.is_none() { None } else { Some(cx.expect_dtype(dtype, "`dtype`")?) };
-    match missing {
-        Value::None | Value::Bool(_) | Value::Int(_) | Value::Float(_) => {
-            Ok(TableOptions { columns, dtype, missing: missing.as_constant() })
-        }
-        _ if missing.is_number() => Err(cx.needs_constant("`missing`", missing)),
-        _ => Err(cx.mismatch("`missing`", "a number", missing)),
     }
 }
 
@@ -76,17 +62,23 @@ impl Loading<'_> {
     fn as_saved(&self, cx: &mut Context, format: Format, saved: &[Saved]) -> Result<Value> {
         let [only @ Saved { name: None, shape, .. }] = saved else { return self.tree(cx, saved) };
         let (dtype, shape) = match format {
-            Format::Table { .. } if self.options.columns.is_some() => {
-                let error = cx.error("`save` writes no header, so this table's columns have no names");
-                return Err(error.help("leave out `columns`, and pick them by position: `table[:, [0, 2]]`"));
-            }
-            Format::Table { .. } => {
-                (self.options.dtype.unwrap_or(DType::F32), vec![shape[0], shape.get(1).copied().unwrap_or(Some(1))])
-            }
+            Format::Table { .. } => (self.options.dtype.unwrap_or(DType::F32), self.saved_table_shape(cx, shape)?),
             Format::Png | Format::Jpeg => (DType::U8, vec![shape[0], shape[1], Some(3)]),
             _ => (only.dtype, shape.clone()),
         };
         self.tensor(cx, &Saved { name: None, dtype, shape })
+    }
+
+    /// The shape that these options read from the table that a tensor of this `shape` was saved as.
+    fn saved_table_shape(&self, cx: &Context, shape: &[Option<usize>]) -> Result<Vec<Option<usize>>> {
+        let columns = self.options.columns.as_deref();
+        if columns.unwrap_or_default().iter().any(|column| matches!(column, Column::Name(_))) {
+            let error = cx.error("`save` writes no header, so this table's columns have no names");
+            return Err(error.help("pick them by position, as in `columns=[0, 2]`"));
+        }
+        let height = shape[0].map(|rows| rows.saturating_sub(usize::from(self.options.header == Some(true))));
+        let width = columns.map_or(shape.get(1).copied().unwrap_or(Some(1)), |columns| Some(columns.len()));
+        Ok(vec![height, width])
     }
 
     fn tree(&self, cx: &mut Context, tensors: &[Saved]) -> Result<Value> {
@@ -147,11 +139,10 @@ impl Loading<'_> {
 fn from_json(json: &Json) -> Value {
     match json {
         Json::Null => Value::None,
-        Json::Bool(value) => Value::Bool(*value),
-        Json::Number(number) => {
-            number.as_i64().map_or_else(|| Value::Float(number.as_f64().unwrap_or(f64::NAN)), Value::Int)
-        }
-        Json::String(text) => Value::str(text),
+        Json::Scalar(Constant::Bool(value)) => Value::Bool(*value),
+        Json::Scalar(Constant::Int(value)) => Value::Int(*value),
+        Json::Scalar(Constant::Float(value)) => Value::Float(*value),
+        Json::Scalar(Constant::Str(text)) => Value::Str(text.clone()),
         Json::Array(items) => Value::list(items.iter().map(from_json).collect()),
         Json::Object(fields) => {
             Value::record(fields.iter().map(|(key, json)| (Rc::from(&**key), from_json(json))).collect())

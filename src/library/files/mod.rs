@@ -4,6 +4,7 @@ mod history;
 mod keys;
 mod load;
 mod save;
+mod table_options;
 mod tokens;
 
 use tl_runtime::host::HostOp;

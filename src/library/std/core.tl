@@ -107,7 +107,9 @@ fn tree_map(f, tree, others: rest) => _tree_map(f, tree, others)
 fn devices(tree) => _devices(tree)
 
 # Reads a [file](files.md), whose type is known before the run. `like` gives the type for a run-time path.
-fn load(path: str, *, like=none, columns=none, dtype=none, missing=none) => _load(path, like, columns, dtype, missing)
+fn load(path: str, *, like=none, columns=none, dtype=none, missing=none, header=none, decimal=none, encoding=none) {
+    _load(path, like, columns, dtype, missing, header, decimal, encoding)
+}
 # Writes a [file](files.md) whole, or leaves the old one.
 fn save(path: str, value) => _save(path, value)
 # A constant: whether the file was there before the run.

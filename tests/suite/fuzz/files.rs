@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs, io};
 
-use tl_runtime::files::{Contents, Expected, Extent, Load, StoredType, TableOptions, Tokenizer, inspect};
+use tl_runtime::files::{
+    Column, Contents, DecimalMark, Expected, Extent, Load, StoredType, TableOptions, Tokenizer, inspect,
+};
 use tl_runtime::host::{Host, HostOp};
 use tl_runtime::value::{Constant, HostError, HostValue, Kind};
 
@@ -50,7 +52,11 @@ fn read_mutants() {
             let mut options = TableOptions::default();
             if name.ends_with("sv") {
                 options.missing = rng.bool().then_some(Constant::Float(f64::NAN));
-                options.columns = (rng.u8(..4) == 0).then(|| vec!["height".into()]);
+                let column = if rng.bool() { Column::Name("height".into()) } else { Column::Position(rng.i64(-3..3)) };
+                options.columns = (rng.u8(..4) == 0).then(|| vec![column]);
+                options.header = (rng.u8(..4) == 0).then(|| rng.bool());
+                options.decimal =
+                    rng.choice([None, None, None, Some(DecimalMark::Point), Some(DecimalMark::Comma)]).flatten();
             }
             let mutant = mutate::bytes(&mut rng, &original, &marks);
             fs::write(&path, &mutant).unwrap();

@@ -100,14 +100,11 @@ fn imports_without_end() {
 }
 
 fn sources_in_other_encodings() {
-    let wide =
-        |mark: &str, bytes: fn(u16) -> [u8; 2]| format!("{mark}print('é')").encode_utf16().flat_map(bytes).collect();
     let scratch = Scratch::with_program("import \"other.tl\" as other");
     for (bytes, expected) in [
-        (wide("\u{feff}", u16::to_le_bytes), "the byte-order mark of UTF-16"),
-        (wide("\u{feff}", u16::to_be_bytes), "the byte-order mark of UTF-16"),
-        (wide("", u16::to_le_bytes), "it holds zero bytes"),
-        (b"\n# gr\xf6\xdfe".to_vec(), "line 2 holds the byte 0xf6"),
+        ("print('é')".encode_utf16().flat_map(u16::to_le_bytes).collect(), "line 1 is not UTF-8 text"),
+        ("print(1)".encode_utf16().flat_map(u16::to_le_bytes).collect(), "other.tl:1"),
+        (b"\n# gr\xf6\xdfe".to_vec(), "line 2 is not UTF-8 text"),
         (b"print(1)\rprint(2)".to_vec(), "LF or CRLF"),
         (vec![b' '; 17 << 20], "too large to be a program"),
     ] {

@@ -299,5 +299,5 @@ fn a_full_disk_and_other_encodings_are_errors() {
     assert!(full.status == Some(1) && full.stderr.starts_with("error: cannot print"), "{}", full.stderr);
     let latin = outcome(&mut shell(&scratch, r#"printf '\xef\xbb\xbf1\r\nprint("gr\xf6")\r\n2' | tl"#));
     assert_eq!((latin.status, &*latin.stdout), (Some(1), "1 : int\n2 : int\n"));
-    assert!(latin.stderr.starts_with("error: `<entry 2>` is not UTF-8 text"), "{}", latin.stderr);
+    assert!(latin.stderr.starts_with("error: cannot read `<entry 2>`: line 1 is not UTF-8"), "{}", latin.stderr);
 }

@@ -1,0 +1,1 @@
+print(load("with_text.npz").labels)  # fails: `labels` <U3
