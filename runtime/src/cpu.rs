@@ -11,20 +11,21 @@ use tl_kernels::cpu::{Compiled, Threads};
 use tl_kernels::{Fault, Kernel};
 
 use crate::device::{Address, Device, DeviceError, Event, Launch, Memory, Peer, Stream};
-use crate::host_memory;
+use crate::host_memory::MemoryCheck;
 
-/// A cache line, and the widest vector.
+/// The size of a cache line, which is also that of the widest SIMD vector.
 const ALIGNMENT: usize = 64;
 
 pub struct Cpu {
     threads: Rc<Threads>,
     kernels: Vec<Compiled>,
     fault: Option<Fault>,
+    memory: MemoryCheck,
 }
 
 impl Cpu {
     pub fn new(threads: Rc<Threads>) -> Self {
-        Self { threads, kernels: Vec::new(), fault: None }
+        Self { threads, kernels: Vec::new(), fault: None, memory: MemoryCheck::new() }
     }
 
     /// Calls `run` with the launch's kernel and buffers.
@@ -41,7 +42,7 @@ fn pointer(address: Address) -> *mut u8 {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
-/// Huge pages take fewer faults to fill and fewer address translations to read. The system is free to decline.
+/// Asks for transparent huge pages, which cause fewer page faults and TLB misses. The system may decline.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
@@ -70,7 +71,7 @@ impl Device for Cpu {
 
     fn allocate(&mut self, _: Memory, bytes: usize) -> Result<Address, DeviceError> {
         let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| DeviceError::OutOfMemory)?;
-        if !host_memory::could_hold(bytes) {
+        if !self.memory.admit(bytes) {
             return Err(DeviceError::OutOfMemory);
         }
         // SAFETY: the caller never asks for 0 bytes.
@@ -89,7 +90,8 @@ impl Device for Cpu {
     }
 
     unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
-        // SAFETY: the caller promises that the buffers hold all that the kernel reaches.
+        self.memory.mark_written();
+        // SAFETY: the caller promises that the buffers cover every access of the kernel.
         let fault = self.call(launch, |kernel, threads, inputs, outputs| unsafe {
             kernel.run(threads, inputs, outputs, launch.numbers)
         });
@@ -125,6 +127,8 @@ impl Device for Cpu {
     }
 
     fn record(&mut self, _: Stream) -> Result<Event, DeviceError> {
+        // An emulated upload of a mapped file ends here, and never writes to its buffer.
+        self.memory.mark_written();
         Ok(Event(Rc::new(())))
     }
 
