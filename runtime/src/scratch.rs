@@ -1,15 +1,16 @@
-//! A file that takes its real name only once it is whole. Neither a failure nor Ctrl-C leaves it behind.
+//! A temporary file that is renamed into place once it is complete. An error or a signal removes it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::interrupt;
 
-/// A process cannot end while it waits for the disk, so it never lets more than this pile up.
+/// A process cannot be ended during a sync. Syncing this often keeps each one short, so that Ctrl-C acts quickly.
 const MAX_UNSYNCED_BYTES: usize = 32 << 20;
 
+/// The files that the signal handler removes. Signals reach the whole process, so this list is process-wide too.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 pub(crate) struct Scratch {
@@ -19,20 +20,33 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    /// With a name that no other file in `folder` has.
+    /// Creates a file with a unique name in `folder`, and the permissions that any new file gets.
     pub fn inside(folder: &Path) -> io::Result<Self> {
-        let create = |path: &Path| Self::create(path, |path| File::create_new(path));
+        Self::unique(folder, File::options())
+    }
+
+    /// As [`Self::inside`], but only its owner can open it.
+    pub fn private_inside(folder: &Path) -> io::Result<Self> {
+        #[cfg_attr(not(unix), expect(unused_mut))]
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        Self::unique(folder, options)
+    }
+
+    /// Opens the file at `path` with what [an earlier run left](Self::keep) in it, or creates it.
+    pub fn resume(path: &Path) -> io::Result<Self> {
+        Self::open(path, File::options().read(true).write(true).create(true).truncate(false))
+    }
+
+    fn unique(folder: &Path, mut options: OpenOptions) -> io::Result<Self> {
+        let create = |path: &Path| Self::open(path, options.write(true).create_new(true));
         Ok(tempfile::Builder::new().prefix(".tl-").disable_cleanup(true).make_in(folder, create)?.into_file())
     }
 
-    /// In place of whatever is at `path`.
-    pub fn at(path: &Path) -> io::Result<Self> {
-        Self::create(path, |path| File::create(path))
-    }
-
-    fn create(path: &Path, open: fn(&Path) -> io::Result<File>) -> io::Result<Self> {
+    fn open(path: &Path, options: &OpenOptions) -> io::Result<Self> {
         let mut unfinished = unfinished();
-        let file = open(path)?;
+        let file = options.open(path)?;
         unfinished.push(path.to_owned());
         Ok(Self { file, path: path.to_owned(), unsynced_bytes: 0 })
     }
@@ -46,6 +60,11 @@ impl Scratch {
         fs::rename(&self.path, target)?;
         unfinished.retain(|path| *path != self.path);
         Ok(())
+    }
+
+    /// Leaves the incomplete file on the disk.
+    pub fn keep(self) {
+        unfinished().retain(|path| *path != self.path);
     }
 }
 
@@ -77,7 +96,7 @@ impl Drop for Scratch {
     }
 }
 
-/// Removes every unfinished file. None is made or renamed while the result is held.
+/// Removes every unfinished file. None can be created or renamed while the returned lock is held.
 pub(crate) fn remove_all_and_lock() -> MutexGuard<'static, Vec<PathBuf>> {
     let mut unfinished = unfinished();
     unfinished.drain(..).for_each(remove);
@@ -85,7 +104,7 @@ pub(crate) fn remove_all_and_lock() -> MutexGuard<'static, Vec<PathBuf>> {
 }
 
 fn remove(path: PathBuf) {
-    // Whatever kept the file from being finished is the thing to report.
+    // The error to report is the one that left the file unfinished, not this one.
     let _ = fs::remove_file(path);
 }
 

@@ -1,71 +1,85 @@
-//! One model's folder in the Hugging Face cache, laid out and locked as `huggingface_hub` does it.
+//! One repository's folder in the Hugging Face cache, laid out and locked as `huggingface_hub` does it.
 //!
 //! ```text
-//! models--owner--model/
-//!     refs/main                 holds a commit
+//! models--owner--name/
+//!     refs/REVISION             holds the commit to which a branch or tag is pinned
 //!     snapshots/COMMIT/FILE     links to a blob
 //!     blobs/ETAG                holds the data
+//!     blobs/ETAG.incomplete     holds the start of the data, from which a download resumes
 //! ```
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::request::{Failure, Version};
-use super::{Address, BRANCH, is_hash};
-use crate::interrupt::wait_for;
+use super::address::Address;
+use super::failure::Failure;
+use super::is_hash;
+use super::request::Metadata;
+use crate::interrupt::{self, wait_for};
 use crate::scratch::Scratch;
 
-/// The place of one file of one model.
-pub(super) struct ModelCache<'a> {
+/// The place in the cache of one file at one revision.
+pub(super) struct CacheEntry<'a> {
     folder: PathBuf,
     locks: PathBuf,
-    file: &'a str,
+    address: &'a Address<'a>,
 }
 
-impl<'a> ModelCache<'a> {
-    pub(super) fn new(cache: &Path, address: &Address<'a>) -> Self {
-        let name = format!("models--{}--{}", address.owner, address.model);
-        Self { folder: cache.join(&name), locks: cache.join(".locks").join(name), file: address.file }
+impl<'a> CacheEntry<'a> {
+    pub(super) fn new(cache: &Path, address: &'a Address) -> Self {
+        let name = address.folder_name();
+        Self { folder: cache.join(&name), locks: cache.join(".locks").join(name), address }
     }
 
-    /// The commit that the model's files were last fetched from.
-    pub(super) fn commit(&self) -> Option<String> {
+    /// The commit that the address names, or else the one from which its revision's files were last fetched.
+    pub(super) fn pinned_commit(&self) -> Option<String> {
+        if self.address.names_commit() {
+            return Some(self.address.revision.clone());
+        }
         let commit = fs::read_to_string(self.reference()).ok()?;
         Some(commit.trim().to_owned()).filter(|commit| is_hash(commit))
     }
 
     pub(super) fn cached(&self) -> Option<PathBuf> {
-        Some(self.snapshot(&self.commit()?)).filter(|file| file.is_file())
+        Some(self.snapshot(&self.pinned_commit()?)).filter(|file| file.is_file())
     }
 
     fn reference(&self) -> PathBuf {
-        self.folder.join("refs").join(BRANCH)
+        self.folder.join("refs").join(&self.address.revision)
     }
 
     fn snapshot(&self, commit: &str) -> PathBuf {
-        self.folder.join("snapshots").join(commit).join(self.file)
+        self.folder.join("snapshots").join(commit).join(self.address.file)
     }
 
-    /// Enters this version of the file. `download` is called unless its data is there already.
+    /// Adds the file to the cache, and pins its revision. `download` is called unless the data is there already.
     pub(super) fn store(
         &self,
-        Version { commit, etag, .. }: &Version,
+        Metadata { commit, etag, .. }: &Metadata,
         download: impl FnOnce(&mut Scratch) -> Result<(), Failure>,
     ) -> Result<PathBuf, Failure> {
         let _lock = self.lock(etag)?;
         let blob = self.folder.join("blobs").join(etag);
-        // The lock lets this name be fixed, so a download that was killed is overwritten by the next.
-        let scratch = blob.with_extension("incomplete");
         if !blob.is_file() {
-            write_whole(&blob, &scratch, download)?;
+            write_blob(&blob, download)?;
         }
         let snapshot = self.snapshot(commit);
         if !snapshot.is_file() {
             self.link(&snapshot, etag)?;
         }
-        write_whole(&self.reference(), &scratch, |file| Ok(file.write_all(commit.as_bytes())?))?;
+        if self.pinned_commit().as_ref() != Some(commit) {
+            self.pin(commit)?;
+        }
         Ok(snapshot)
+    }
+
+    fn pin(&self, commit: &str) -> io::Result<()> {
+        let (reference, mut file) = (self.reference(), Scratch::inside(&self.folder)?);
+        create_parent(&reference)?;
+        file.write_all(commit.as_bytes())?;
+        file.file().sync_data()?;
+        file.rename(&reference)
     }
 
     /// Waits for any other process that is downloading the same data.
@@ -86,24 +100,29 @@ impl<'a> ModelCache<'a> {
         }
         // A relative link survives moving the cache.
         #[cfg(unix)]
-        return std::os::unix::fs::symlink("../".repeat(self.file.split('/').count() + 1) + "blobs/" + etag, snapshot);
+        return std::os::unix::fs::symlink(
+            "../".repeat(self.address.file.split('/').count() + 1) + "blobs/" + etag,
+            snapshot,
+        );
         #[cfg(not(unix))]
         return fs::hard_link(self.folder.join("blobs").join(etag), snapshot);
     }
 }
 
-/// Fills `scratch` and then renames it, so that `path` never holds a part of the data.
-fn write_whole(
-    path: &Path,
-    scratch: &Path,
-    fill: impl FnOnce(&mut Scratch) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    create_parent(path)?;
-    create_parent(scratch)?;
-    let mut scratch = Scratch::at(scratch)?;
-    fill(&mut scratch)?;
-    scratch.file().sync_data()?;
-    Ok(scratch.rename(path)?)
+/// The blob gets its name only once it is complete. The caller holds the lock, so the partial file can have a fixed name.
+fn write_blob(blob: &Path, download: impl FnOnce(&mut Scratch) -> Result<(), Failure>) -> Result<(), Failure> {
+    create_parent(blob)?;
+    let mut partial = Scratch::resume(&blob.with_extension("incomplete"))?;
+    if let Err(failure) = download(&mut partial) {
+        // Ctrl-C leaves no unfinished file, and a full disk needs its space back.
+        let is_resumable = interrupt::check().is_ok() && !matches!(failure, Failure::Disk(_));
+        if is_resumable && partial.file().metadata()?.len() > 0 {
+            partial.keep();
+        }
+        return Err(failure);
+    }
+    partial.file().sync_data()?;
+    Ok(partial.rename(blob)?)
 }
 
 fn create_parent(path: &Path) -> io::Result<()> {

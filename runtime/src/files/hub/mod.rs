@@ -2,22 +2,30 @@
 //!
 //! A cached file is used as it is, without asking the hub for a newer one.
 
+mod address;
 mod cache;
+mod download;
+mod failure;
 mod progress;
+mod proxy;
 mod request;
+mod retry;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use self::cache::ModelCache;
-use self::request::{Client, Failure};
+use self::address::Address;
+use self::cache::CacheEntry;
+use self::download::Download;
+use self::failure::Failure;
+use self::proxy::Proxies;
+use self::request::{Client, Metadata};
 use crate::value::HostError;
 
 pub(super) const SCHEME: &str = "hf://";
-const BRANCH: &str = "main";
 
 /// Which hub to ask, how, and where its files are kept.
 pub(super) struct Hub {
@@ -28,14 +36,16 @@ pub(super) struct Hub {
     offline: bool,
     /// How long the server may stay silent.
     timeout: Duration,
-    proxy: Option<ureq::Proxy>,
+    first_retry_delay: Duration,
+    proxies: Proxies,
     shows_progress: bool,
 }
 
 impl Hub {
     pub(super) fn from_environment() -> Result<Self, HostError> {
-        let hub = Self::from_variables(|name| std::env::var(name).ok(), std::env::home_dir())?;
-        Ok(Self { proxy: ureq::Proxy::try_from_env(), shows_progress: io::stderr().is_terminal(), ..hub })
+        let lookup = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        let hub = Self::from_variables(lookup, std::env::home_dir())?;
+        Ok(Self { shows_progress: io::stderr().is_terminal(), ..hub })
     }
 
     fn from_variables(lookup: impl Fn(&str) -> Option<String>, home: Option<PathBuf>) -> Result<Self, HostError> {
@@ -65,20 +75,21 @@ impl Hub {
             offline: variable("HF_HUB_OFFLINE")
                 .is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str())),
             timeout: Duration::from_secs(seconds.filter(|seconds| *seconds > 0).unwrap_or(30).into()),
-            proxy: None,
+            first_retry_delay: Duration::from_secs(1),
+            proxies: Proxies::from_variables(&lookup),
             shows_progress: false,
         })
     }
 
     pub(super) fn has_cached(&self, path: &str) -> Result<bool, HostError> {
-        Ok(ModelCache::new(&self.cache, &Address::parse(path)?).cached().is_some())
+        Ok(CacheEntry::new(&self.cache, &Address::parse(path)?).cached().is_some())
     }
 
     /// The cached copy of `path`, downloaded first if there is none.
     pub(super) fn fetch(&self, path: &str) -> Result<PathBuf, HostError> {
         let address = Address::parse(path)?;
-        let cache = ModelCache::new(&self.cache, &address);
-        if let Some(cached) = cache.cached() {
+        let entry = CacheEntry::new(&self.cache, &address);
+        if let Some(cached) = entry.cached() {
             return Ok(cached);
         }
         if self.offline {
@@ -88,65 +99,33 @@ impl Hub {
             .with_help(format!("unset HF_HUB_OFFLINE for one run; the cache is {}", self.cache.display())));
         }
         let client = Client::new(self, &address);
-        // The commit that the model's other files came from is preferred, so that its weights and configuration agree.
-        let version = match cache.commit().map(|commit| client.version(&commit)) {
-            None | Some(Err(Failure::Refused(_))) => client.version(BRANCH),
-            Some(outcome) => outcome,
-        };
-        let stored = version.and_then(|version| cache.store(&version, |file| client.download(&version, file)));
-        stored.map_err(|failure| self.explain(path, failure))
-    }
-
-    fn explain(&self, path: &str, failure: Failure) -> HostError {
-        let (reason, help) = match failure {
-            Failure::Refused(401 | 403) => (
-                "the model does not exist, or is private or gated".to_owned(),
-                "check its name; for a gated model, accept its terms on its page and set HF_TOKEN".to_owned(),
-            ),
-            Failure::Refused(404) => {
-                ("there is no such file".to_owned(), format!("the model's page at {} lists its files", self.endpoint))
-            }
-            Failure::Refused(status) => (format!("the server answered with status {status}"), "try again later".into()),
-            Failure::Network(reason) => {
-                (reason, format!("check the connection to {}, or name a mirror in HF_ENDPOINT", self.endpoint))
-            }
-            Failure::Disk(error) => (
-                format!("cannot write to {}: {error}", self.cache.display()),
-                "make room there, or name another folder in HF_HUB_CACHE".to_owned(),
-            ),
-        };
-        HostError::new(format!("cannot fetch `{path}`: {reason}")).with_help(help)
+        let stored = locate(&client, entry.pinned_commit(), path)
+            .and_then(|metadata| entry.store(&metadata, |file| Download::new(&client, &metadata, file).run()));
+        stored.map_err(|failure| failure.explain(path, self))
     }
 }
 
-/// The parts of `hf://owner/model/file`. None of them can lead out of the folder that it is joined to.
-struct Address<'a> {
-    owner: &'a str,
-    model: &'a str,
-    /// May have folders in it.
-    file: &'a str,
-}
-
-impl<'a> Address<'a> {
-    fn parse(path: &'a str) -> Result<Self, HostError> {
-        let is_step = |step: &str| !matches!(step, "" | "." | "..") && !step.contains(['\\', ':', '\0']);
-        // The cache joins names with `--`.
-        let is_name = |name: &str| {
-            is_step(name)
-                && !name.contains("--")
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        };
-        match path.trim_start_matches(SCHEME).splitn(3, '/').collect::<Vec<_>>()[..] {
-            [owner, model, file] if is_name(owner) && is_name(model) && file.split('/').all(is_step) => {
-                Ok(Self { owner, model, file })
-            }
-            _ => Err(HostError::new(format!("`{path}` does not name a file on the Hugging Face Hub"))
-                .with_help("write hf://owner/model/file, as in hf://openai-community/gpt2/config.json")),
+/// Finds the file in the pinned commit, if there is one, so that a model's weights and configuration agree.
+fn locate(client: &Client, pinned: Option<String>, path: &str) -> Result<Metadata, Failure> {
+    let revision = &client.address.revision;
+    let Some(pinned) = pinned else { return client.metadata(revision) };
+    match client.metadata(&pinned) {
+        Ok(Metadata { commit, .. }) if commit != pinned => {
+            Err(Failure::Protocol(format!("the server offers commit {commit} in place of {pinned}")))
         }
+        // Only a definite "not found" moves the pin: the file was added later, or the history was rewritten.
+        Err(Failure::Status { code: 404, .. }) if !client.address.names_commit() => {
+            client.metadata(revision).inspect(|Metadata { commit, .. }| {
+                let note = format!("`{path}` is not in the cached commit {pinned}, so `{revision}` moves to {commit}");
+                // A closed standard error is no reason to stop.
+                let _ = writeln!(io::stderr(), "note: {note}");
+            })
+        }
+        outcome => outcome,
     }
 }
 
-/// Whether a commit or an entity tag, which come from outside, is safe as the name of a file.
+/// Whether a commit or an entity tag, which a server sent, is safe to use as the name of a file.
 fn is_hash(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
 }

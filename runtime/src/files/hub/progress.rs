@@ -1,4 +1,4 @@
-//! The line on a terminal that follows a download.
+//! The status line that shows how far a download has come.
 
 use crate::status_line::StatusLine;
 
@@ -10,9 +10,7 @@ pub(super) struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub(super) fn new(file: &'a str, size: Option<u64>) -> Self {
-        let mut progress = Self { file, size, line: StatusLine::default() };
-        progress.show(0);
-        progress
+        Self { file, size, line: StatusLine::default() }
     }
 
     pub(super) fn show(&mut self, received: u64) {

@@ -1,55 +1,37 @@
-//! Asks the hub for a file.
+//! HTTP requests for one file of the hub.
 //!
-//! Redirects are followed by hand: the hub names the commit and the data in the response that redirects to its
-//! storage servers, and those must not see the token.
+//! Redirects are followed by hand for two reasons. The hub names the commit and the checksum in the response that
+//! redirects to its storage servers, and those servers must not see the token.
 
-use std::io::{self, Read, Write};
+use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ureq::http::{Method, Request, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, Timeout};
 
-use super::progress::Progress;
-use super::{Address, Hub, is_hash};
+use super::address::Address;
+use super::failure::Failure;
+use super::retry::Backoff;
+use super::{Hub, is_hash};
 use crate::interrupt::wait_for;
 
 const MAX_REDIRECTS: usize = 10;
-const CHUNK_BYTES: u64 = 1 << 17;
 /// The entity tag of the data that a redirect leads to.
 const LINKED_ETAG: &str = "x-linked-etag";
 
-type Answer = Response<Body>;
-
-pub(super) enum Failure {
-    /// With this HTTP status.
-    Refused(u16),
-    Network(String),
-    Disk(io::Error),
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::Disk(error)
-    }
-}
-
-fn network(reason: impl ToString) -> Failure {
-    Failure::Network(reason.to_string())
-}
-
-/// One version of a file.
-pub(super) struct Version {
+/// What the hub says about a file at one revision.
+pub(super) struct Metadata {
     pub(super) commit: String,
-    /// The name of its data.
+    /// Identifies the contents. For a large file it is their SHA-256.
     pub(super) etag: String,
-    size: Option<u64>,
+    pub(super) size: Option<u64>,
 }
 
-/// Asks about one file.
 pub(super) struct Client<'a> {
-    hub: &'a Hub,
-    address: &'a Address<'a>,
+    pub(super) hub: &'a Hub,
+    pub(super) address: &'a Address<'a>,
     agent: Agent,
 }
 
@@ -58,68 +40,58 @@ impl<'a> Client<'a> {
         Self { hub, address, agent: agent(hub) }
     }
 
-    /// The version at a branch or commit. Some mirrors tell it only in answer to `HEAD`.
-    pub(super) fn version(&self, revision: &str) -> Result<Version, Failure> {
-        let response = self.request(Method::HEAD, revision, |response| header(response, LINKED_ETAG).is_some())?;
+    /// Asks with `HEAD`, since some mirrors leave the metadata out of their answer to `GET`.
+    pub(super) fn metadata(&self, revision: &str) -> Result<Metadata, Failure> {
+        let mut backoff = Backoff::new(self.hub);
+        let response = loop {
+            match self.request(Method::HEAD, revision, 0) {
+                Ok(response) => break response,
+                Err(failure) => backoff.wait(failure)?,
+            }
+        };
         let commit = header(&response, "x-repo-commit").filter(|commit| is_hash(commit));
         let etag = header(&response, LINKED_ETAG).or_else(|| header(&response, "etag"));
         let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"')).filter(|etag| is_hash(etag));
-        let (commit, etag) = commit.zip(etag).ok_or_else(|| network("the server does not answer as a hub does"))?;
+        let (commit, etag) = commit.zip(etag).ok_or_else(|| protocol("the server does not answer as a hub does"))?;
         let size = header(&response, if response.status().is_success() { "content-length" } else { "x-linked-size" });
-        Ok(Version { commit: commit.into(), etag: etag.into(), size: size.and_then(|size| size.parse().ok()) })
+        Ok(Metadata { commit: commit.into(), etag: etag.into(), size: size.and_then(|size| size.parse().ok()) })
     }
 
-    pub(super) fn download(&self, version: &Version, file: &mut impl Write) -> Result<(), Failure> {
-        let body = self.request(Method::GET, &version.commit, |_| false)?.into_body();
-        let size = version.size.or(body.content_length());
-        let mut progress = self.hub.shows_progress.then(|| Progress::new(self.address.file, size));
-        let (mut reader, mut received) = (body.into_reader(), 0);
-        loop {
-            let read = wait_for(move || next_chunk(&mut reader).map(|chunk| (reader, chunk))).map_err(network)?;
-            let (rest, chunk) = read.map_err(|error| network(format!("the download broke off: {error}")))?;
-            if chunk.is_empty() {
-                break;
-            }
-            file.write_all(&chunk)?;
-            (reader, received) = (rest, received + chunk.len() as u64);
-            if let Some(progress) = &mut progress {
-                progress.show(received);
-            }
-        }
-        match size {
-            Some(size) if size != received => Err(network(format!("the server sent {received} bytes of {size}"))),
-            _ => Ok(()),
-        }
-    }
-
-    /// Follows redirects until a request succeeds, or a redirect itself is `enough`.
-    fn request(&self, method: Method, revision: &str, enough: fn(&Answer) -> bool) -> Result<Answer, Failure> {
-        let Address { owner, model, file } = self.address;
-        let mut url = format!("{}/{owner}/{model}/resolve/{revision}/{}", self.hub.endpoint, escaped(file));
-        let hub_origin = origin(&self.hub.endpoint)?;
+    /// Makes one attempt, following redirects. An `offset` above 0 asks for only the bytes from there on.
+    pub(super) fn request(&self, method: Method, revision: &str, offset: u64) -> Result<Response<Body>, Failure> {
+        let mut url = parse_url(&self.address.url(&self.hub.endpoint, revision))?;
+        let hub_origin = origin(&url);
         for _ in 0..=MAX_REDIRECTS {
-            let server = origin(&url)?;
             let mut request = Request::builder().method(&method).uri(&url).header("accept-encoding", "identity");
-            if let Some(token) = self.hub.token.as_ref().filter(|_| server == hub_origin) {
+            if let Some(token) = self.hub.token.as_ref().filter(|_| origin(&url) == hub_origin) {
                 request = request.header("authorization", format!("Bearer {token}"));
             }
-            let (agent, request) = (self.agent.clone(), request.body(()).map_err(network)?);
-            let response = wait_for(move || agent.run(request)).map_err(network)?.map_err(network)?;
-            url = match (response.status().as_u16(), header(&response, "location")) {
-                (200, _) => return Ok(response),
-                (300..400, _) if enough(&response) => return Ok(response),
-                (300..400, Some(path)) if path.starts_with('/') => server + path,
+            if offset > 0 {
+                request = request.header("range", format!("bytes={offset}-"));
+            }
+            let response = self.send(request.body(()).map_err(protocol)?)?;
+            let has_metadata = method == Method::HEAD && header(&response, LINKED_ETAG).is_some();
+            url = parse_url(&match (response.status().as_u16(), header(&response, "location")) {
+                (200 | 206, _) => return Ok(response),
+                (300..400, _) if has_metadata => return Ok(response),
+                (300..400, Some(path)) if path.starts_with('/') => origin(&url) + path,
                 (300..400, Some(elsewhere)) => elsewhere.to_owned(),
-                (status, _) => return Err(Failure::Refused(status)),
-            };
+                (code, _) => return Err(Failure::Status { code, retry_after: retry_after(&response) }),
+            })?;
         }
-        Err(network("the server keeps redirecting"))
+        Err(protocol("the server keeps redirecting"))
     }
-}
 
-fn next_chunk(reader: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
-    reader.take(CHUNK_BYTES).read_to_end(&mut chunk).map(|_| chunk)
+    /// The proxy is chosen for each request, because `NO_PROXY` may cover the hub but not its storage servers.
+    fn send(&self, request: Request<()>) -> Result<Response<Body>, Failure> {
+        let (proxy, variable) = self.hub.proxies.choose(request.uri())?.unzip();
+        let (agent, request) = (self.agent.clone(), self.agent.configure_request(request).proxy(proxy).build());
+        wait_for(move || agent.run(request))?.map_err(|error| {
+            let route = variable.map(|variable| format!(" (through the proxy in {variable})")).unwrap_or_default();
+            let reason = format!("{error}{route}");
+            if was_connected(&error) { Failure::Broken(reason) } else { Failure::Unreachable(reason) }
+        })
+    }
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds much faster than aws-lc")]
@@ -131,7 +103,6 @@ fn agent(hub: &Hub) -> Agent {
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .https_only(hub.endpoint.starts_with("https:"))
-        .proxy(hub.proxy.clone())
         .user_agent(concat!("tl/", env!("CARGO_PKG_VERSION")))
         .max_redirects(0)
         .http_status_as_error(false)
@@ -142,23 +113,39 @@ fn agent(hub: &Hub) -> Agent {
     config.build().into()
 }
 
-/// The scheme, host and port of `url`.
-fn origin(url: &str) -> Result<String, Failure> {
-    let parts = url.parse::<Uri>().ok().map(Uri::into_parts);
-    match parts.and_then(|parts| parts.scheme.zip(parts.authority)) {
-        Some((scheme, authority)) => Ok(format!("{scheme}://{authority}")),
-        None => Err(network(format!("`{url}` is not a web address"))),
+/// Tells a dropped connection, which is retried, from a missing network, which the user should hear of at once.
+fn was_connected(error: &ureq::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    match error {
+        ureq::Error::Timeout(stage) => !matches!(stage, Timeout::Resolve | Timeout::Connect),
+        ureq::Error::Io(error) => {
+            matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+        }
+        _ => false,
     }
 }
 
-fn header<'a>(response: &'a Answer, name: &str) -> Option<&'a str> {
+/// The seconds in `Retry-After`, or else those until a used-up quota resets, as in `RateLimit: "api";r=0;t=55`.
+fn retry_after(response: &Response<Body>) -> Option<Duration> {
+    let quota = |key| header(response, "ratelimit")?.split(';').find_map(|field| field.trim().strip_prefix(key));
+    let seconds = header(response, "retry-after").and_then(|seconds| seconds.parse().ok());
+    seconds.or_else(|| quota("t=").filter(|_| quota("r=") == Some("0"))?.parse().ok()).map(Duration::from_secs)
+}
+
+fn parse_url(text: &str) -> Result<Uri, Failure> {
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    url.ok_or_else(|| protocol(format!("`{text}` is not a web address")))
+}
+
+/// The scheme, host and port of `url`.
+fn origin(url: &Uri) -> String {
+    format!("{}://{}", url.scheme_str().unwrap_or_default(), url.authority().map_or("", |server| server.as_str()))
+}
+
+pub(super) fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn escaped(path: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    path.bytes().map(escape).collect()
+fn protocol(reason: impl ToString) -> Failure {
+    Failure::Protocol(reason.to_string())
 }

@@ -1,8 +1,11 @@
-//! The hub's client against servers on this machine.
+//! The hub's client against mock servers on the loopback address.
+
+mod proxies;
+mod recovery;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
@@ -21,6 +24,11 @@ struct Server {
 
 /// Answers one request with each of `responses` in turn. A download takes two: `HEAD`, then `GET`.
 fn serve(responses: &[&str]) -> Server {
+    serve_after(|_| (), responses)
+}
+
+/// As [`serve`], with a proxy's `handshake` at the start of each connection.
+fn serve_after(handshake: fn(&mut TcpStream), responses: &[&str]) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let responses: Vec<String> = responses.iter().map(ToString::to_string).collect();
@@ -28,14 +36,20 @@ fn serve(responses: &[&str]) -> Server {
     std::thread::spawn(move || {
         for (response, stream) in responses.into_iter().zip(listener.incoming()) {
             let mut stream = stream.unwrap();
-            let head = BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-            let head = head.collect::<Vec<_>>().join("\n");
-            let end = if head.starts_with("HEAD") { response.find("\r\n\r\n").unwrap() + 4 } else { response.len() };
+            handshake(&mut stream);
+            let head = read_head(&stream);
+            let body = response.find("\r\n\r\n").map_or(0, |end| end + 4);
+            let end = if head.starts_with("HEAD") { body } else { response.len() };
             sender.send(head).unwrap();
             stream.write_all(&response.as_bytes()[..end]).unwrap();
         }
     });
     Server { url, requests }
+}
+
+fn read_head(stream: &TcpStream) -> String {
+    let lines = BufReader::new(stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn response(status: u16, headers: &[&str], body: &str) -> String {
@@ -52,11 +66,11 @@ fn configured(home: &Path, variables: &[(&str, &str)]) -> Hub {
     Hub::from_variables(lookup, Some(home.into())).unwrap()
 }
 
-/// A client of `url`, and the temporary folder that is its cache.
+/// A client of `url` that retries without delay, and the temporary folder that is its cache.
 fn client(url: &str) -> (Hub, TempDir) {
     let folder = TempDir::new().unwrap();
     let variables = [("HF_ENDPOINT", url), ("HF_TOKEN", "secret"), ("HF_HUB_CACHE", folder.path().to_str().unwrap())];
-    (configured(folder.path(), &variables), folder)
+    (Hub { first_retry_delay: Duration::ZERO, ..configured(folder.path(), &variables) }, folder)
 }
 
 fn fetch_text(hub: &Hub, path: &str) -> String {
@@ -108,16 +122,34 @@ fn later_files_come_from_the_same_commit_if_it_has_them() {
 }
 
 #[test]
-fn a_broken_download_leaves_nothing_and_can_be_repeated() {
-    let whole = file("c1", "e1", "whole data");
-    let too_small = response(200, &[], "whole");
-    let server = serve(&[&whole, &whole[..whole.len() - 4], &whole, &too_small, &whole, &whole]);
-    let (hub, cache) = client(&server.url);
-    for expected in ["broke off", "5 bytes of 10"] {
-        assert!(hub.fetch(CONFIG).unwrap_err().message.contains(expected));
-        assert_eq!(fs::read_dir(cache.path().join("models--owner--model/blobs")).unwrap().count(), 0);
+fn data_sets_spaces_and_revisions_have_their_own_urls_and_refs() {
+    let whole = file("c1", "e1", "data");
+    for (path, url, reference) in [
+        ("datasets/o/n/a", "datasets/o/n/resolve/main/a", "datasets--o--n/refs/main"),
+        ("spaces/o/n@v1.0/b/a", "spaces/o/n/resolve/v1.0/b/a", "spaces--o--n/refs/v1.0"),
+        ("models/o/n/a@2", "o/n/resolve/main/a%402", "models--o--n/refs/main"),
+        ("o/n@refs/pr/3/b/a", "o/n/resolve/refs%2Fpr%2F3/b/a", "models--o--n/refs/refs/pr/3"),
+        ("o/n@new%2Fidea/a", "o/n/resolve/new%2Fidea/a", "models--o--n/refs/new/idea"),
+    ] {
+        let (server, path) = (serve(&[&whole, &whole]), format!("hf://{path}"));
+        let (hub, cache) = client(&server.url);
+        assert_eq!(fetch_text(&hub, &path), "data");
+        assert!(server.requests.recv().unwrap().starts_with(&format!("HEAD /{url} ")), "{path}");
+        assert_eq!(fs::read_to_string(cache.path().join(reference)).unwrap(), "c1");
+        assert!(hub.has_cached(&path).unwrap() && !hub.has_cached("hf://o/n@other/a").unwrap());
     }
-    assert_eq!(fetch_text(&hub, CONFIG), "whole data");
+}
+
+#[test]
+fn a_named_commit_needs_no_ref_and_never_moves() {
+    let commit = "0123456789".repeat(4);
+    let whole = file(&commit, "e1", "data");
+    let server = serve(&[&whole, &whole, &response(404, &[], ""), &whole]);
+    let (hub, cache) = client(&server.url);
+    let path = |name: &str| format!("hf://o/n@{commit}/{name}");
+    assert_eq!(fetch_text(&hub, &path("a")), "data");
+    assert!(hub.has_cached(&path("a")).unwrap() && !cache.path().join("models--o--n/refs").exists());
+    assert!(hub.fetch(&path("b")).unwrap_err().message.contains("no such file"));
 }
 
 #[test]
@@ -125,7 +157,7 @@ fn a_bad_answer_is_explained_and_nothing_is_written() {
     for (answer, times, expected) in [
         (response(404, &[], ""), 1, "no such file"),
         (response(401, &[], ""), 1, "private or gated"),
-        (response(503, &[], ""), 1, "status 503"),
+        (response(503, &[], ""), 6, "status 503"),
         (response(302, &["location: /again"], ""), 11, "keeps redirecting"),
         (response(200, &[], "<html>"), 1, "does not answer as a hub does"),
         (file("../c1", "e1", ""), 1, "does not answer as a hub does"),
@@ -151,7 +183,21 @@ fn a_silent_server_times_out() {
 fn a_path_cannot_leave_the_cache() {
     let server = serve(&[]);
     let (hub, _cache) = client(&server.url);
-    for path in ["gpt2/a.json", "o/m/", "o/m/../../a", "o/m//a", "../m/a", "o/../a", "o/m/..\\a", "o--x/m/a"] {
+    for path in [
+        "gpt2/a.json",
+        "o/m/",
+        "o/m/../../a",
+        "o/m//a",
+        "../m/a",
+        "o/../a",
+        "o/m/..\\a",
+        "o--x/m/a",
+        "o/m@/a",
+        "o/m@../a",
+        "o/m@..%2F../a",
+        "o/m@refs/pr/1",
+        "datasets/o/a",
+    ] {
         let message = hub.fetch(&format!("hf://{path}")).unwrap_err().message;
         assert!(message.contains("does not name a file"), "{message}");
     }
