@@ -4,7 +4,6 @@
 
 mod bytes;
 mod cpu;
-mod ctrl_c;
 pub mod cuda;
 pub mod device;
 mod devices;
@@ -20,13 +19,14 @@ mod memory;
 pub mod plan;
 mod report;
 mod scratch;
+mod signals;
 mod status_line;
 pub mod timing;
 pub mod value;
 
 pub use bytes::readable_bytes;
-pub use ctrl_c::handle_ctrl_c;
 pub use error::RunError;
 pub use kept::{Kept, KeptTensor};
 pub use machine::{GpuPolicy, Machine, Pinning, Transfers};
 pub use report::{Cost, Report};
+pub use signals::handle_signals;

@@ -1,12 +1,12 @@
-//! The line at the bottom of a terminal that follows a download or a loop.
+//! The line at the bottom of a terminal that shows the progress of a download or a loop.
 
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-const REDRAW_AFTER: Duration = Duration::from_millis(100);
+const MIN_REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const CLEAR_LINE: &str = "\r\x1b[K";
-/// A line that wrapped could not be erased.
+/// Wrapping is turned off while the line is drawn, because `CLEAR_LINE` erases only one row.
 const WRAPPING_OFF: &str = "\x1b[?7l";
 const WRAPPING_ON: &str = "\x1b[?7h";
 
@@ -23,7 +23,7 @@ pub(crate) struct StatusLine {
 impl StatusLine {
     /// Draws the line, unless it was drawn a moment ago.
     pub fn show(&mut self, text: impl FnOnce() -> String) {
-        if self.drawn.is_none_or(|drawn| drawn.elapsed() >= REDRAW_AFTER) {
+        if self.drawn.is_none_or(|drawn| drawn.elapsed() >= MIN_REDRAW_INTERVAL) {
             self.drawn = Some(Instant::now());
             let mut is_showing = is_showing();
             write(&format!("{CLEAR_LINE}{WRAPPING_OFF}{}{WRAPPING_ON}", text()));
@@ -44,7 +44,7 @@ impl Drop for StatusLine {
     }
 }
 
-/// Erases the line. None is drawn again while the result is held.
+/// Erases the line. None can be drawn while the returned lock is held.
 pub(crate) fn erase_and_lock() -> MutexGuard<'static, bool> {
     let mut is_showing = is_showing();
     if std::mem::take(&mut *is_showing) {

@@ -67,7 +67,7 @@ impl Command {
 
 pub fn main() -> ExitCode {
     let command = Command::try_parse_from(arguments()).unwrap_or_else(|error| mistakes::with_tip(error).exit());
-    tl_runtime::handle_ctrl_c();
+    tl_runtime::handle_signals();
     output::hold_back_panics();
     let problem = match thread::Builder::new().stack_size(STACK_BYTES).spawn(move || exit_code(&command)) {
         Ok(thread) => match thread.join() {

@@ -1,8 +1,11 @@
-//! Ctrl-C during each kind of long work: it ends `tl run`, and stops an entry of the REPL. Neither leaves a file.
+//! Ctrl-C during each kind of long work: it ends `tl run`, and stops an entry of the REPL. Neither leaves a file,
+//! and nor do SIGTERM and SIGHUP.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -10,6 +13,9 @@ use libtest_mimic::Trial;
 
 use crate::conversation::{Conversation, PATIENCE};
 use crate::support::{Backend, Scratch, named_trials, tl};
+
+const SIGHUP: i32 = 1;
+const SIGTERM: i32 = 15;
 
 pub fn trials() -> Vec<Trial> {
     named_trials![
@@ -21,6 +27,8 @@ pub fn trials() -> Vec<Trial> {
         during_a_save,
         during_a_download,
         a_progress_bar_is_erased,
+        sigterm_and_sighup_leave_no_unfinished_file,
+        a_signal_that_the_parent_ignores_is_ignored,
     ]
 }
 
@@ -34,7 +42,7 @@ fn interrupt(source: &str, wait: impl Fn(&mut Conversation, &Path), check: impl 
             command.env_remove(variable);
         }
         let mut tl = Conversation::with_pipes(
-            command.env("NO_PROXY", "*").current_dir(scratch.path()).args(arguments).args(["--threads", "2"]),
+            command.env("no_proxy", "*").current_dir(scratch.path()).args(arguments).args(["--threads", "2"]),
         );
         tl.send("let x = arange(2)\n:load main.tl\nprint(x)\n");
         wait(&mut tl, scratch.path());
@@ -48,7 +56,7 @@ fn interrupt(source: &str, wait: impl Fn(&mut Conversation, &Path), check: impl 
     }
 }
 
-/// Even one thread's share of `work` has to be endless, so that a loop which never polls fails on any machine.
+/// `work` must be endless even for one of many threads, so that a loop which never polls fails on any machine.
 fn while_running(work: &str) {
     let is_inside = |tl: &mut Conversation, _: &Path| {
         tl.wait_for("started\n");
@@ -111,6 +119,40 @@ fn a_progress_bar_is_erased() {
     tl.send("\x03");
     tl.wait_for("^C\r\x1b[K");
     assert_eq!(tl.end().0, Some(130));
+}
+
+/// Starts `tl`, and returns once it is writing a long file over `w.csv`. `signals` is a flag for `env`.
+fn start_saving(signals: &str, arguments: &[&str]) -> (Child, Scratch) {
+    let scratch = Scratch::with_program("save(\"w.csv\", rand(30000000))");
+    fs::write(scratch.path().join("w.csv"), "old").unwrap();
+    let mut command = Command::new("env");
+    command.args([signals, env!("CARGO_BIN_EXE_tl")]).args(arguments).args(["--device", "cpu", "--gpu", "off"]);
+    let program = fs::File::open(scratch.path().join("main.tl")).unwrap();
+    let child = command.current_dir(scratch.path()).stdin(program).stdout(Stdio::null()).spawn().unwrap();
+    wait_until(|| files_under(scratch.path()).len() == 3);
+    (child, scratch)
+}
+
+/// Sends the signals in order, and gives the one that ended the process.
+fn signal(mut child: Child, signals: &[i32]) -> Option<i32> {
+    for signal in signals {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap().success());
+    }
+    child.wait().unwrap().signal()
+}
+
+fn sigterm_and_sighup_leave_no_unfinished_file() {
+    for (number, arguments) in [SIGTERM, SIGHUP].into_iter().flat_map(|n| [(n, &["run", "-"][..]), (n, &["repl"])]) {
+        let (child, scratch) = start_saving("--default-signal", arguments);
+        assert_eq!(signal(child, &[number]), Some(number));
+        assert_eq!(files_under(scratch.path()), ["main.tl", "w.csv"].map(|name| scratch.path().join(name)));
+        assert_eq!(fs::read_to_string(scratch.path().join("w.csv")).unwrap(), "old");
+    }
+}
+
+fn a_signal_that_the_parent_ignores_is_ignored() {
+    let (child, _scratch) = start_saving("--ignore-signal=HUP", &["run", "-"]);
+    assert_eq!(signal(child, &[SIGHUP, SIGTERM]), Some(SIGTERM));
 }
 
 /// The address of a hub that sends the first bytes of any file, and then nothing.
