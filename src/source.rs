@@ -66,6 +66,11 @@ impl Sources {
         self.file(file).text.name()
     }
 
+    /// Every file that is not the library's.
+    pub fn user_files(&self) -> impl Iterator<Item = FileId> {
+        (0..self.files.len() as u32).map(FileId).filter(|file| !self.is_library(*file))
+    }
+
     pub fn is_library(&self, file: FileId) -> bool {
         self.file(file).is_library
     }

@@ -1,4 +1,4 @@
-//! From a file to its IR, verified after every pass.
+//! Compiles a source file to IR, and verifies the IR after every pass.
 
 use std::path::{Path, PathBuf};
 
@@ -33,7 +33,9 @@ impl Program {
     /// Gives the IR, and the machine that it is for. Stops after the pass called `last`, if one is.
     pub fn compile(&self, sources: &mut Sources, last: Option<&str>) -> Result<(ir::Program, Machine), Failure> {
         let file = self.read(sources)?;
-        self.compile_file(sources, file, last)
+        let (mut program, settings, machine) = self.elaborate(sources, file)?;
+        run_passes(&mut program, &settings, last)?;
+        Ok((program, machine))
     }
 
     pub fn read(&self, sources: &mut Sources) -> Result<FileId, Diagnostic> {
@@ -43,31 +45,19 @@ impl Program {
         }
     }
 
-    /// Fails if writing to `output` would destroy the program.
-    pub fn spare_source(&self, output: &Path) -> Result<(), Failure> {
-        match output.canonicalize().is_ok_and(|output| self.file.canonicalize().is_ok_and(|file| file == output)) {
-            true => Err(Failure::CommandLine(format!(
-                "`{}` is the program itself: name another file to write",
-                output.display()
-            ))),
-            false => Ok(()),
-        }
+    /// A path that leads to the program's source, even if that is standard input.
+    pub fn path(&self) -> &Path {
+        if self.file == Path::new("-") { Path::new("/dev/stdin") } else { &self.file }
     }
 
-    /// As [`Self::compile`], for a program that has been read.
-    pub fn compile_file(
-        &self,
-        sources: &mut Sources,
-        file: FileId,
-        last: Option<&str>,
-    ) -> Result<(ir::Program, Machine), Failure> {
+    /// Gives the IR before any pass, the settings for the passes, and the machine. Prints the warnings.
+    pub fn elaborate(&self, sources: &mut Sources, file: FileId) -> Result<(ir::Program, Settings, Machine), Failure> {
         let mut machine = self.flags.machine();
         let settings = self.flags.settings(&mut machine);
         let options = Options { default_device: settings.default_device, arguments: self.values.clone() };
-        let Elaborated { mut program, warnings } = elaborate(sources, file, &options)?;
+        let Elaborated { program, warnings } = elaborate(sources, file, &options)?;
         warnings.iter().for_each(|warning| warning.print(sources));
-        run_passes(&mut program, &settings, last)?;
-        Ok((program, machine))
+        Ok((program, settings, machine))
     }
 }
 

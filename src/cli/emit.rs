@@ -11,6 +11,7 @@ use tl_runtime::plan::Plan;
 
 use super::compile::Program;
 use super::output::{cannot_write, note, write};
+use super::output_files::OutputFiles;
 use crate::diagnostic::Diagnostic;
 use crate::elaborate::Failure;
 use crate::lower::lower;
@@ -43,10 +44,30 @@ enum KernelFormat {
     Cubin,
 }
 
+impl KernelFormat {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Cuda => "cu",
+            Self::Ptx => "ptx",
+            Self::Cubin => "cubin",
+        }
+    }
+}
+
 impl Emit {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
-        let (program, _) = self.program.compile(sources, None)?;
+        let file = self.program.read(sources)?;
+        let outputs = OutputFiles::reserve(self.old_kernel_files().map(|path| ("--out", path)));
+        let (program, _) = outputs.compile(&self.program, file, sources)?;
         Ok(self.write_kernels(&lower(&program, sources).plan)?)
+    }
+
+    /// The files in the folder that are named as kernels are, and so may be overwritten.
+    fn old_kernel_files(&self) -> impl Iterator<Item = PathBuf> {
+        let ending = format!(".{}", self.format.extension());
+        let number = move |name: &str| name.strip_prefix('k')?.strip_suffix(&ending)?.parse::<usize>().ok();
+        let entries = fs::read_dir(&self.out).into_iter().flatten().flatten();
+        entries.filter(move |entry| number(&entry.file_name().to_string_lossy()).is_some()).map(|entry| entry.path())
     }
 
     /// Files are named after the kernels in `tl ir`.
@@ -56,10 +77,11 @@ impl Emit {
             note("this program has no GPU kernels; `--device cuda` puts the work that has no annotation on the GPU");
         }
         let kernels: Vec<_> = positions.iter().map(|&position| plan.kernels[position].clone()).collect();
-        let (format, extension) = match self.format {
-            KernelFormat::Cuda => (Format::Cuda, "cu"),
-            KernelFormat::Ptx => (Format::Ptx, "ptx"),
-            KernelFormat::Cubin => (Format::Cubin, "cubin"),
+        let extension = self.format.extension();
+        let format = match self.format {
+            KernelFormat::Cuda => Format::Cuda,
+            KernelFormat::Ptx => Format::Ptx,
+            KernelFormat::Cubin => Format::Cubin,
         };
         let files = cuda::emit(&kernels, format, &self.arch).map_err(Diagnostic::error)?;
         fs::create_dir_all(&self.out).map_err(|cause| cannot_write(&self.out, &cause))?;
@@ -68,12 +90,12 @@ impl Emit {
     }
 }
 
-/// Positions in [`Plan::kernels`].
+/// The positions in [`Plan::kernels`] of the kernels that run on a GPU.
 pub fn gpu_kernels(plan: &Plan) -> BTreeSet<usize> {
     plan.launches.iter().filter(|launch| launch.device != DeviceId::Cpu).map(|launch| launch.kernel).collect()
 }
 
-/// Emitting no kernels checks the name and nothing else.
+/// Validates `--arch` by emitting an empty list of kernels, which checks only the name.
 fn architecture(text: &str) -> Result<String, String> {
     cuda::emit(&[], Format::Cuda, text).map(|_| text.to_owned())
 }

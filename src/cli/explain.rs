@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::compile::Program;
 use super::output::{print, write};
+use super::output_files::OutputFiles;
 use crate::diagnostic::colours_are_wanted;
 use crate::elaborate::Failure;
 use crate::explain::Explanation;
@@ -30,10 +31,10 @@ pub struct Explain {
 impl Explain {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
-        let (program, machine) = self.program.compile_file(sources, file, None)?;
+        let outputs = OutputFiles::reserve(self.html.clone().map(|path| ("--html", path)));
+        let (program, machine) = outputs.compile(&self.program, file, sources)?;
         let explanation = Explanation::new(&program, machine.transfers, file, sources);
         if let Some(path) = &self.html {
-            self.program.spare_source(path)?;
             write(path, explanation.page().as_bytes())?;
         }
         let width = terminal_size::terminal_size_of(stdout()).map(|(width, _)| width.0.into());

@@ -10,6 +10,7 @@ mod flags;
 mod ir;
 mod mistakes;
 mod output;
+mod output_files;
 mod repl;
 mod run;
 

@@ -20,7 +20,7 @@ pub fn cannot_write(path: &Path, cause: &io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
 }
 
-/// A reader that has gone away, as `head` does, is no error.
+/// A broken pipe is not an error, since readers such as `head` close it on purpose.
 pub fn print(text: &str) -> Result<(), Diagnostic> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Diagnostic::error(format!("cannot print: {cause}"))),
@@ -29,17 +29,17 @@ pub fn print(text: &str) -> Result<(), Diagnostic> {
 }
 
 pub fn note(text: &str) {
-    // With no stderr there is nobody to tell.
+    // If standard error is closed, there is nowhere to report that either.
     let _ = writeln!(io::stderr(), "note: {text}");
 }
 
-/// `spans` are those that were lowered with the plan.
+/// Turns a run-time error into a diagnostic. `spans` are the source locations that were lowered with the plan.
 pub fn run_failure(RunError { error, origin }: RunError, spans: &[Span]) -> Diagnostic {
     let placed = origin.iter().fold(Diagnostic::error(error.message), |problem, at| problem.at(spans[at.0], ""));
     error.help.into_iter().fold(placed, Diagnostic::help)
 }
 
-/// A panic is not printed at once: one that is caught, as a damaged tokenizer's is, becomes an ordinary error.
+/// Records panics instead of printing them, because some are caught and become ordinary errors, as a tokenizer's do.
 pub fn hold_back_panics() {
     panic::set_hook(Box::new(|panic| LAST_PANIC.lock().map_or((), |mut last| *last = panic.to_string())));
 }

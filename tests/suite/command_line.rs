@@ -14,7 +14,7 @@ pub fn trials() -> Vec<Trial> {
         a_program_comes_from_standard_input,
         check_runs_nothing,
         a_missing_file_is_named,
-        a_missing_gpu_is_stood_in_for_or_refused,
+        a_missing_gpu_is_emulated_or_refused,
         auto_chooses_a_gpu_that_works,
         emit_writes_a_file_for_each_gpu_kernel,
         the_report_has_the_copies_that_the_driver_saw,
@@ -65,7 +65,7 @@ fn a_missing_file_is_named() {
     assert!(result.status == Some(1) && result.stderr.contains("no_such_model.tl"), "{}", result.stderr);
 }
 
-fn a_missing_gpu_is_stood_in_for_or_refused() {
+fn a_missing_gpu_is_emulated_or_refused() {
     let run = |policy| {
         let mut command = tl(Backend::Simulator);
         command.env("CUDA_SIM_GPUS", "0");
@@ -96,7 +96,7 @@ fn emit_writes_a_file_for_each_gpu_kernel() {
     for (format, file, mark) in
         [("cuda", "k1.cu", "__global__"), ("ptx", "k1.ptx", "sm_80"), ("cubin", "k1.cubin", "ELF")]
     {
-        // The simulator is here for its NVRTC only.
+        // The simulator is used only because it provides NVRTC.
         let mut command = tl(Backend::Simulator);
         command.env("CUDA_SIM_GPUS", "0").current_dir(scratch.path());
         outcome(command.args(["emit", "main.tl", "--as", format, "--arch", "sm_80", "--out", format])).printed();
@@ -109,14 +109,14 @@ fn emit_writes_a_file_for_each_gpu_kernel() {
 fn the_report_has_the_copies_that_the_driver_saw() {
     let source = "@cpu let data = arange(60.0).reshape(6, 10)\nfor i in range(6) { print(@cuda { data[i].sum() }) }";
     let scratch = Scratch::with_program(source);
-    let [stood_in, simulated] = [Backend::Cpu, Backend::Simulator].map(|backend| {
+    let [emulated, simulated] = [Backend::Cpu, Backend::Simulator].map(|backend| {
         let mut command = tl(backend);
         command.current_dir(scratch.path()).env("CUDA_SIM_COUNTS", "counts.json");
         outcome(command.args(["run", "main.tl", "--report", "report.json"])).printed();
         scratch.json("report.json")
     });
-    assert_eq!((&stood_in["transfers"], &stood_in["syncs"]), (&simulated["transfers"], &simulated["syncs"]));
-    assert_eq!([&stood_in, &simulated].map(|report| report["gpus"].as_array().unwrap().len()), [0, 1]);
+    assert_eq!((&emulated["transfers"], &emulated["syncs"]), (&simulated["transfers"], &simulated["syncs"]));
+    assert_eq!([&emulated, &simulated].map(|report| report["gpus"].as_array().unwrap().len()), [0, 1]);
     let totals = ["up_count", "up_bytes", "down_count", "down_bytes"].map(|name| total(name, &simulated));
     let counts = scratch.json("counts.json");
     let seen = ["host_to_device", "device_to_host"]

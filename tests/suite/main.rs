@@ -17,6 +17,7 @@ mod interrupts;
 mod launches;
 mod limits;
 mod manual;
+mod output_files;
 mod programs;
 mod progress;
 mod reference;
@@ -53,6 +54,7 @@ fn main() -> std::process::ExitCode {
         docs::trials(),
         reference::trials(),
         manual::trials(),
+        output_files::trials(),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }

@@ -25,7 +25,7 @@ fn the_version_is_the_package_s() {
     assert_eq!(outcome(tl(Backend::Cpu).arg("--version")).printed(), format!("tl {}\n", env!("CARGO_PKG_VERSION")));
 }
 
-/// The examples' files do not exist, so each that is not a wrong command line ends before it has done anything.
+/// The examples name files that do not exist, so a valid one stops with status 1 before it does any work.
 fn every_command_has_examples_that_it_accepts() {
     let (scratch, top) = (Scratch::new(), Help::of(&[]));
     let pages = top.commands().into_iter().map(|command| (Help::of(&[&command]), command));

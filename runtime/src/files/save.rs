@@ -1,7 +1,6 @@
-//! `save`: what each format can hold, and how a file is replaced all at once.
+//! `save`: checks that a format can hold a value, and writes it.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,11 +8,12 @@ use tl_kernels::DType;
 
 use super::format::endings;
 use super::load::shape_text;
+use super::replace::replace;
+use super::reserved::{Access, check_unreserved};
 use super::{Format, image, npy, npz, safetensors, table};
-use crate::scratch::Scratch;
 use crate::value::{HostError, HostTensor, HostValue};
 
-/// A tensor on its way into a file, as far as its type is known.
+/// The name and type of a tensor that is to be saved. A size is `None` if only the run knows it.
 #[derive(Clone)]
 pub struct Saved {
     pub name: Option<Arc<str>>,
@@ -80,6 +80,7 @@ pub(crate) fn save(path: &str, names: &[Option<Arc<str>>], values: &[HostValue])
         shape: tensor.shape.iter().copied().map(Some).collect(),
     });
     let format = check_save(path, &types.collect::<Vec<_>>())?;
+    check_unreserved(Path::new(path), Access::Save)?;
     let named: Vec<_> = names.iter().map(|name| name.as_deref().unwrap_or_default()).zip(tensors).collect();
     let outcome = replace(Path::new(path), |output| match format {
         Format::Safetensors => safetensors::write(output, named),
@@ -95,58 +96,14 @@ pub(crate) fn save(path: &str, names: &[Option<Arc<str>>], values: &[HostValue])
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
             failure(path, "the disk is full").with_help("make room and save again; what was there is unchanged")
         }
-        // The error's own words would name the temporary file.
+        ErrorKind::PermissionDenied => failure(path, "permission denied")
+            .with_help("you need permission to write both the file and its folder; or save under another path"),
+        // The error's own message would name the temporary file.
         kind if error.get_ref().is_some() && kind != ErrorKind::Other => failure(path, &kind.to_string()),
         _ => failure(path, &error.to_string()),
     })
 }
 
-/// Fills a new file and renames it to `path`, so that the old one is whole until then, and after that for its readers.
-fn replace(path: &Path, fill: impl FnOnce(&mut BufWriter<&mut Scratch>) -> io::Result<()>) -> io::Result<()> {
-    // A link stays a link.
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
-    let old = target.metadata().ok();
-    match &old {
-        Some(old) if !old.is_file() => return Err(io::Error::other("it is not a regular file")),
-        Some(old) if old.permissions().readonly() => return Err(io::Error::other("it is read-only")),
-        _ => {}
-    }
-    let mut scratch = Scratch::inside(folder)?;
-    if let Some(old) = old {
-        // Some file systems have no permissions to set.
-        let _ = scratch.file().set_permissions(old.permissions());
-    }
-    let mut output = BufWriter::new(&mut scratch);
-    fill(&mut output)?;
-    output.into_inner()?.file().sync_all()?;
-    super::check_mapped_files().map_err(io::Error::other)?;
-    scratch.rename(&target)?;
-    // This makes the rename last. Where a folder cannot be synced, a crash leaves the old file or the new.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
-}
-
 fn failure(path: &str, reason: &str) -> HostError {
     HostError::new(format!("cannot save `{path}`: {reason}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use super::*;
-
-    #[test]
-    fn a_full_disk_leaves_the_old_file_and_nothing_else() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("w.npy");
-        fs::write(&path, "old").unwrap();
-        let outcome = replace(&path, |output| output.write_all(&[0; 100_000]).and(Err(ErrorKind::StorageFull.into())));
-        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::StorageFull);
-        assert_eq!(
-            (fs::read_to_string(&path).unwrap().as_str(), folder.path().read_dir().unwrap().count()),
-            ("old", 1)
-        );
-    }
 }

@@ -36,6 +36,7 @@ impl Source {
     }
 
     fn open(&self) -> Result<File, HostError> {
+        super::check_unreserved(&self.local, super::Access::Load)?;
         // Opening a named pipe would wait for a writer.
         if !self.local.metadata().map_err(|error| self.unreadable(&error))?.is_file() {
             return Err(self.error("it is not a regular file"));

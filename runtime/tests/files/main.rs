@@ -4,6 +4,8 @@ mod headers;
 mod images;
 mod like;
 mod numpy;
+#[cfg(unix)]
+mod replacing;
 mod safetensors;
 mod saving;
 mod tables;

@@ -37,19 +37,6 @@ fn saving_over_a_loaded_file_leaves_its_tensors_as_they_were() {
     }
 }
 
-#[cfg(unix)]
-#[test]
-fn a_file_keeps_its_permissions_and_its_links() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-    let folder = TempDir::new().unwrap();
-    let (target, link) = (write(&folder, "target.csv", "0\n"), path_in(&folder, "link.csv"));
-    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
-    symlink(&target, &link).unwrap();
-    save(&mut host(), &link, &tensor(DType::F32, &[2], [1, 2])).unwrap();
-    assert_eq!(fs::read_to_string(&target).unwrap(), "1.0\n2.0\n");
-    assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
-}
-
 #[test]
 fn what_a_format_cannot_hold_is_refused() {
     let folder = TempDir::new().unwrap();

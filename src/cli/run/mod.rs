@@ -13,6 +13,7 @@ use tl_runtime::{Machine, Report, RunError};
 
 use super::compile::Program;
 use super::output::{cannot_write, note, run_failure, write};
+use super::output_files::OutputFiles;
 use crate::diagnostic::Diagnostic;
 use crate::elaborate::Failure;
 use crate::footprint::{Peak, peaks};
@@ -44,14 +45,13 @@ pub struct Run {
 
 impl Run {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
-        let (program, mut machine) = self.program.compile(sources, None)?;
-        // Better to hear of a wrong path now than after a long run.
-        for path in [&self.trace, &self.report].into_iter().flatten() {
-            self.program.spare_source(path)?;
-            fs::File::options().append(true).create(true).open(path).map_err(|cause| cannot_write(path, &cause))?;
-        }
+        let file = self.program.read(sources)?;
+        let flags = [("--trace", &self.trace), ("--report", &self.report)];
+        let outputs = OutputFiles::reserve(flags.into_iter().filter_map(|(flag, path)| Some((flag, path.clone()?))));
+        let (program, mut machine) = outputs.compile(&self.program, file, sources)?;
+        outputs.check_writable()?;
         let lowered = lower(&program, sources);
-        if let Some(report) = run(&mut machine, &lowered, &peaks(&program), self.timing())? {
+        if let Some(report) = outputs.unless_used(run(&mut machine, &lowered, &peaks(&program), self.timing()))? {
             self.show(&report, &lowered, sources)?;
         }
         Ok(())
@@ -67,7 +67,7 @@ impl Run {
 
     fn show(&self, report: &Report, lowered: &Lowered, sources: &Sources) -> Result<(), Diagnostic> {
         if self.profile {
-            // With no stderr there is nobody to tell.
+            // If standard error is closed, there is nowhere to report that either.
             let _ = io::stderr().write_all(profile::table(report, lowered, sources).as_bytes());
         }
         if let Some(path) = &self.trace {
@@ -81,7 +81,7 @@ impl Run {
     }
 }
 
-/// `None` if the reader of the output went away before the end.
+/// Returns `None` if standard output was closed before the end, as `head` does.
 fn run(machine: &mut Machine, lowered: &Lowered, peaks: &[Peak], timing: Timing) -> Result<Option<Report>, Diagnostic> {
     let failure = |error| run_failure(error, &lowered.spans);
     machine.open_gpus(&lowered.plan).map_err(failure)?.inspect(|notice| note(notice));

@@ -45,7 +45,7 @@ fn microseconds(seconds: f64) -> Value {
     json!((seconds * 1e9).round() / 1e3)
 }
 
-/// All but its track and its time.
+/// The trace event for a job, without its track and its times.
 fn event(job: Job, Lowered { plan, spans }: &Lowered, sources: &Sources) -> Value {
     let (category, name) = match job {
         Job::Kernel(position) => ("kernel", operations(&plan.kernels[plan.launches[position].kernel])),

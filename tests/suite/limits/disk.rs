@@ -45,7 +45,7 @@ fn files_too_large_are_refused() {
     let header = format!("{:117}\n", "{'descr': '>f4', 'fortran_order': False, 'shape': (600000000,), }");
     let array = [&b"\x93NUMPY\x01\0\x76\0"[..], header.as_bytes()].concat();
     let items = format!("[{}0]", "0,".repeat(1 << 22));
-    // What follows the start takes no room on the disk.
+    // The files are sparse, so only their first bytes take room on the disk.
     for (name, start, length, expected) in [
         ("a.txt", &b""[..], 1 << 30, "more than 512 MiB of text"),
         ("a.csv", b"\xe9", 1 << 30, "more than 512 MiB of text"),
