@@ -152,6 +152,18 @@ def test_the_record_has_the_order_that_was_asked_for(isolated, tmp_path, schedul
     ]
 
 
+def stack_contexts():
+    first, second = int(use_gpu(0)), int(use_gpu(1))
+    check(cu.cuCtxPushCurrent(cu.CUcontext(first)))
+    assert int(check(cu.cuCtxGetCurrent())) == first
+    assert [int(check(cu.cuCtxPopCurrent())) for _ in range(2)] == [first, second]
+    assert int(check(cu.cuCtxGetCurrent())) == 0
+
+
+def test_setting_a_context_replaces_the_top_of_the_stack(isolated):
+    assert isolated(stack_contexts) == PASSED
+
+
 def enable_peer_access(can, expected):
     second, _ = use_gpu(1), use_gpu(0)
     assert [check(cu.cuDeviceCanAccessPeer(0, peer)) for peer in (0, 1)] == [0, can]

@@ -1,7 +1,7 @@
 //! Devices and their primary contexts.
 
 use super::Out;
-use crate::driver::contexts::CURRENT;
+use crate::driver::contexts;
 use crate::driver::handles::{Handle, handle};
 use crate::driver::record::Awaited;
 use crate::error::{NO_DEVICE, PEER_ACCESS_ALREADY_ENABLED, PEER_ACCESS_UNSUPPORTED, require, violation};
@@ -77,8 +77,23 @@ exports! {
     }
 
     fn cuCtxSetCurrent(driver, context: Handle) {
-        CURRENT.set((context != 0).then(|| driver.context(context)).transpose()?);
+        let gpu = (context != 0).then(|| driver.context(context)).transpose()?;
+        contexts::pop();
+        gpu.into_iter().for_each(contexts::push);
         Ok(())
+    }
+
+    fn cuCtxGetCurrent(_, context: Out<Handle>) {
+        context.set(contexts::top().map_or(0, |gpu| handle("context", gpu)))
+    }
+
+    fn cuCtxPushCurrent_v2(driver, context: Handle) {
+        driver.context(context).map(contexts::push)
+    }
+
+    fn cuCtxPopCurrent_v2(_, context: Out<Handle>) {
+        let gpu = contexts::pop().ok_or_else(|| violation!("missing context: this thread has no context to pop"))?;
+        if context.0.is_null() { Ok(()) } else { context.set(handle("context", gpu)) }
     }
 
     fn cuCtxSynchronize(driver) {

@@ -4,7 +4,7 @@ use super::{In, Out};
 use crate::driver::handles::Handle;
 use crate::driver::work::{Summary, Work};
 use crate::error::{INVALID_VALUE, require, violation};
-use crate::execute::Launch;
+use crate::execute::KernelCall;
 use crate::ptx::{Space, cubin};
 use std::ffi::{CStr, c_char};
 
@@ -67,7 +67,7 @@ exports! {
         let sizes: Vec<_> = function.kernel.variables_in(Space::Parameter).map(|parameter| parameter.size).collect();
         let arguments = arguments.slice(sizes.len())?.iter().zip(sizes);
         let grid = [grid_x, grid_y, grid_z].map(|size| size as usize);
-        let launch = Launch {
+        let launch = KernelCall {
             kernel: function.kernel.clone(),
             gpu,
             grid,
@@ -77,6 +77,6 @@ exports! {
             first_block: driver.schedule.draw(grid.into_iter().fold(1, usize::saturating_mul)).unwrap_or(0),
         };
         function.check_limits(&launch)?;
-        driver.enqueue(stream, Summary::Kernel(launch.kernel.name.clone()), Work::Launch(launch))
+        driver.enqueue(stream, Summary::Kernel(launch.kernel.name.clone()), Work::Kernel(launch))
     }
 }

@@ -26,6 +26,7 @@ const STATUSES: &[(i32, &CStr)] = &[
     (702, c"the launch timed out and was terminated"),
     (704, c"peer access is already enabled"),
     (719, c"unspecified launch failure"),
+    (721, c"an exception occurred on the device while exiting a kernel using tensor memory"),
     (NOT_SUPPORTED, c"operation not supported"),
     (803, c"system has unsupported display driver / cuda driver combination"),
     (804, c"forward compatibility was attempted on non supported HW"),

@@ -83,7 +83,7 @@ exports! {
     }
 }
 
-/// An event that was never recorded stands for no work.
+/// The work that an event covers. One that was never recorded covers none.
 fn recorded(driver: &mut Driver, event: Handle) -> Result<Clock> {
     driver.current()?;
     Ok(driver.events.get(event)?.record.clone().unwrap_or_default().0)

@@ -4,11 +4,25 @@ use super::Driver;
 use super::handles::{self, Handle};
 use crate::error::{INVALID_DEVICE, Result, require, violation};
 use crate::memory::Home;
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 
 thread_local! {
-    /// The GPU whose primary context is current.
-    pub static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
+    /// The thread's stack of contexts, as the numbers of their GPUs. The last is current. It has no destructor,
+    /// because a client may call the driver from a destructor of its own.
+    static STACK: RefCell<ManuallyDrop<Vec<usize>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+}
+
+pub fn push(gpu: usize) {
+    STACK.with_borrow_mut(|stack| stack.push(gpu));
+}
+
+pub fn pop() -> Option<usize> {
+    STACK.with_borrow_mut(|stack| stack.pop())
+}
+
+pub fn top() -> Option<usize> {
+    STACK.with_borrow(|stack| stack.last().copied())
 }
 
 impl Driver {
@@ -25,7 +39,7 @@ impl Driver {
 
     /// The GPU of the calling thread's context.
     pub fn current(&self) -> Result<usize> {
-        let gpu = CURRENT.get().ok_or_else(|| violation!("missing context: this thread has no current context"))?;
+        let gpu = top().ok_or_else(|| violation!("missing context: this thread has no current context"))?;
         require!(self.retained[gpu] > 0, "missing context: the current context has been released");
         Ok(gpu)
     }

@@ -66,7 +66,8 @@ impl Hazards {
         self.watches.extract_if(.., |watch| host.includes(&watch.copy)).try_for_each(|watch| watch.verify(memory))
     }
 
-    /// Freeing orders nothing. A job that has yet to run fails when it does.
+    /// Checks that the host has waited for the jobs that used an allocation, since freeing does not wait. A job that is
+    /// still queued is caught when it runs.
     pub fn before_freeing(&mut self, allocation: usize, host: &Clock, memory: &Memory) -> Result {
         let uses = self.uses.remove(&allocation).unwrap_or_default();
         let copies = self.watches.iter().filter(|watch| watch.span.allocation == allocation).map(|watch| &watch.copy);
@@ -96,7 +97,7 @@ impl Watch {
     }
 }
 
-/// Each step is reversible, so a change to one word always shows.
+/// A checksum. Each step is invertible, so a change to a single word always changes the result.
 fn checksum(bytes: &[u8]) -> u64 {
     let mix = |sum: u64, word: u64| (sum ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     let (words, rest) = bytes.as_chunks();

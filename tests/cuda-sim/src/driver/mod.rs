@@ -138,12 +138,17 @@ impl Driver {
     /// Counts a call, and fails it if it was chosen to fail.
     fn admit(&mut self) -> Result {
         let name = self.call;
-        // NVRTC makes these calls too, so they are left out of the counts.
-        let is_counted = !matches!(name, "cuInit" | "cuDriverGetVersion");
-        if is_counted && self.settings.gpus == 0 {
+        let needs_init = !matches!(name, "cuInit" | "cuDriverGetVersion");
+        if needs_init && self.settings.gpus == 0 {
             return Err(NO_DEVICE);
         }
-        require!(self.initialised || !is_counted, "not initialised: cuInit has not succeeded");
+        require!(self.initialised || !needs_init, "not initialised: cuInit has not succeeded");
+        // These only read or shorten the thread's stack of contexts, so they work whatever state a GPU is in.
+        if matches!(name, "cuCtxGetCurrent" | "cuCtxPopCurrent") {
+            return Ok(());
+        }
+        // NVRTC makes the calls that need no `cuInit` too, and a client may push a context around every other call.
+        let is_counted = needs_init && name != "cuCtxPushCurrent";
         self.counts.calls += u64::from(is_counted);
         if let Some(status) = self.sticky_status {
             return Err(Error::Status(status));

@@ -4,7 +4,7 @@ use super::Driver;
 use super::handles::Handle;
 use crate::decode::decode;
 use crate::error::{INVALID_IMAGE, NO_BINARY_FOR_GPU, NOT_FOUND, Result, UNSUPPORTED_PTX_VERSION, require, violation};
-use crate::execute::Launch;
+use crate::execute::KernelCall;
 use crate::execute::kernel::Kernel;
 use crate::ptx::{self, Space, cubin::Image};
 use std::collections::HashMap;
@@ -15,15 +15,17 @@ const MAX_BLOCK: [usize; 3] = [1024, 1024, 64];
 const MAX_THREADS: usize = 1024;
 const MAX_REGISTERS: usize = 65_536;
 const DEFAULT_SHARED_MEMORY: usize = 48 * 1024;
-/// Newer drivers allow more.
+/// The limit of the oldest supported drivers. Newer ones allow more.
 const MAX_PARAMETER_BYTES: usize = 4096;
-/// They share no machine code with the rest of their generations.
+/// Tegra GPUs, which share no machine code with the other GPUs of their generations.
 const TEGRAS: [u32; 6] = [53, 62, 72, 87, 101, 110];
 
 pub struct Module {
     pub gpu: usize,
     ptx: ptx::Module,
+    /// The address of each variable in global memory, and the allocations that hold them.
     globals: HashMap<String, u64>,
+    allocations: Vec<usize>,
     registers: HashMap<String, usize>,
     functions: HashMap<String, Handle>,
 }
@@ -48,14 +50,25 @@ impl Driver {
         if theirs > ours || image.is_binary && !is_kin {
             return Err(NO_BINARY_FOR_GPU);
         }
-        let globals = ptx.variables.iter().filter(|variable| variable.space == Space::Global);
-        let globals =
-            globals.map(|variable| Ok((variable.name.clone(), self.place(variable)?))).collect::<Result<_>>()?;
+        let (mut globals, mut allocations) = (HashMap::new(), Vec::new());
+        for variable in ptx.variables.iter().filter(|variable| variable.space == Space::Global) {
+            let allocation = self.place(variable)?;
+            globals.insert(variable.name.clone(), self.memory.allocations[allocation].base);
+            allocations.push(allocation);
+        }
         self.counts.module_loads += 1;
-        Ok(self.modules.insert(Module { gpu, ptx, globals, registers: image.registers, functions: HashMap::new() }))
+        Ok(self.modules.insert(Module {
+            gpu,
+            ptx,
+            globals,
+            allocations,
+            registers: image.registers,
+            functions: HashMap::new(),
+        }))
     }
 
-    fn place(&mut self, variable: &ptx::Declaration) -> Result<u64> {
+    /// Allocates and initialises a variable, and returns its allocation.
+    fn place(&mut self, variable: &ptx::Declaration) -> Result<usize> {
         let unknown = || violation!("the simulator cannot work out the initial value of {}", variable.name);
         let index = self.allocate(variable.size)?;
         let allocation = &mut self.memory.allocations[index];
@@ -64,17 +77,20 @@ impl Driver {
         for (element, value) in bytes.chunks_mut(variable.element.size()).zip(&variable.initial) {
             element.copy_from_slice(&value.bits(variable.element).ok_or_else(unknown)?.to_le_bytes()[..element.len()]);
         }
-        Ok(allocation.base)
+        Ok(index)
     }
 
     pub fn unload_module(&mut self, handle: Handle) -> Result {
         let gpu = self.modules.get(handle)?.gpu;
         self.require_current(gpu, "module")?;
         for (name, &function) in &self.modules.get(handle)?.functions {
-            // Each queued launch holds its kernel.
+            // A queued launch holds a reference to its kernel, so the count tells whether one is still to run.
             let is_queued = Arc::strong_count(&self.functions.get(function)?.kernel) > 1;
             require!(!is_queued, "use after free: the module of kernel {name} is unloaded with no wait for its launch");
             self.functions.remove(function)?;
+        }
+        for allocation in std::mem::take(&mut self.modules.get(handle)?.allocations) {
+            self.free(allocation)?;
         }
         self.modules.remove(handle)
     }
@@ -100,7 +116,7 @@ impl Driver {
 }
 
 impl Function {
-    pub fn check_limits(&self, launch: &Launch) -> Result {
+    pub fn check_limits(&self, launch: &KernelCall) -> Result {
         let within = |what: &str, asked: usize, least: usize, most: usize| {
             let name = &self.kernel.name;
             require!(

@@ -15,7 +15,7 @@ pub enum Awaited {
 #[derive(Default)]
 pub struct Record {
     entries: Vec<String>,
-    /// What the host has been held up by. A download to pageable memory adds to this, though no client may rely on it.
+    /// The jobs that the host has blocked on. A download to pageable memory adds to them, though no client may rely on that.
     host: Clock,
 }
 

@@ -147,7 +147,8 @@ impl Schedule {
         self.host.includes(job) && self.heads().all(|head| head.after.includes(job))
     }
 
-    /// The next job on the way to a goal. Unless the order is random, the newest that may run overtakes the others.
+    /// The next job to run in order to reach a goal. Unless the order is random, it is the newest that is ready, which
+    /// is the order most likely to expose a missing wait.
     pub fn next_toward(&mut self, goal: &Clock) -> Option<Job> {
         let mut ready = self.ready(|job| goal.includes(&job.ticket));
         ready.sort_unstable();
@@ -167,7 +168,7 @@ impl Schedule {
         self.streams.iter().filter_map(|stream| stream.queue.front())
     }
 
-    /// The arrival and the stream of each wanted job that may run now.
+    /// The jobs that the goal needs and that are ready to run, each as its arrival number and its stream.
     fn ready(&self, wanted: impl Fn(&Job) -> bool) -> Vec<(u64, usize)> {
         let ready = self.heads().filter(|job| wanted(job) && self.has_run(&job.after));
         ready.map(|job| (job.arrival, job.ticket.stream)).collect()

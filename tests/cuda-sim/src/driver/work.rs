@@ -6,7 +6,7 @@ use super::record::Awaited;
 use super::schedule::{Clock, Job};
 use crate::counts::Traffic;
 use crate::error::{NOT_READY, Result};
-use crate::execute::Launch;
+use crate::execute::KernelCall;
 use crate::memory::{Footprint, Home, Span, Use};
 use std::fmt;
 
@@ -20,13 +20,13 @@ pub enum Work {
         to: Span,
         pattern: Vec<u8>,
     },
-    /// Stands in a stream for a download to pageable memory, which the caller then does.
+    /// A placeholder that orders a download to pageable memory. The calling thread does the copy itself.
     Read(Span),
-    Launch(Launch),
+    Kernel(KernelCall),
     Gemm(Box<Gemm>),
 }
 
-/// What a job is to its client. The copies and the memset have their bytes.
+/// How a job is described in messages and in the record. The copies and the memset have their sizes in bytes.
 pub enum Summary {
     Upload(usize),
     Download(usize),
@@ -75,7 +75,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Runs jobs without letting the host rely on it.
+    /// Runs the jobs up to a goal. This does not count as a wait, so it orders nothing for the host.
     pub fn run_until(&mut self, goal: &Clock) -> Result {
         while let Some(job) = self.schedule.next_toward(goal) {
             self.run(&job)?;
@@ -146,7 +146,7 @@ impl Driver {
             }
             Work::Read(from) => self.damage(from).map(|()| vec![from.used(Use::Read)]),
             Work::Gemm(gemm) => gemm.run(&mut self.memory),
-            Work::Launch(launch) => {
+            Work::Kernel(launch) => {
                 let mut traffic = Traffic { launches: 1, ..Traffic::default() };
                 let footprints = launch.run(&mut self.memory, self.settings.counts.is_some().then_some(&mut traffic));
                 self.counts.kernels.entry(launch.kernel.name.clone()).or_default().add(&traffic);

@@ -89,12 +89,12 @@ pub enum Operation {
 pub struct BarrierVote {
     pub result: Slot,
     pub predicate: Slot,
-    /// From the number of threads whose predicate holds and the number of all.
+    /// Computes a barrier's result from the number of threads whose predicate holds and the number of all threads.
     pub decide: fn(u32, u32) -> u32,
 }
 
 pub struct Access {
-    /// A generic address has none.
+    /// The state space. It is `None` for a generic address.
     pub space: Option<Space>,
     pub base: Slot,
     pub offset: i64,

@@ -17,18 +17,19 @@ use spaces::Spaces;
 use std::sync::Arc;
 use warp::Warp;
 
-pub struct Launch {
+/// One call of `cuLaunchKernel`: a kernel, its grid and its arguments.
+pub struct KernelCall {
     pub kernel: Arc<Kernel>,
     pub gpu: usize,
     pub grid: [usize; 3],
     pub block: [usize; 3],
     pub dynamic_shared: usize,
     pub arguments: Vec<Vec<u8>>,
-    /// The block that runs first. The others follow in a circle.
+    /// The block that runs first. The others follow in order, wrapping round to block 0.
     pub first_block: usize,
 }
 
-impl Launch {
+impl KernelCall {
     pub fn threads(&self) -> usize {
         self.block.iter().product()
     }

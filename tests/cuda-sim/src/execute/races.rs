@@ -24,7 +24,7 @@ pub struct Moment {
     block_start: u64,
     last_barrier: u64,
     last_warp_sync: u64,
-    /// What happened before this time was handed over by a fence and an atomic, and taken by an atomic and a fence.
+    /// Other blocks' accesses before this time have been released (a fence, then an atomic) and acquired (the reverse).
     acquired: u64,
 }
 
@@ -62,13 +62,13 @@ impl Moment {
     }
 }
 
-/// Keeps the time through a launch.
+/// The logical clock of one launch.
 #[derive(Default)]
 pub struct Timeline {
     pub moment: Moment,
     last_fence: u64,
     released: u64,
-    /// What the block's atomics have seen handed over.
+    /// The latest release that the block's atomics have observed.
     observed: u64,
 }
 
@@ -101,7 +101,7 @@ impl Timeline {
         self.moment.acquired = self.observed;
     }
 
-    /// An atomic hands over what came before the last fence, and sees what others have handed over.
+    /// An atomic releases the accesses before the last fence, and observes the releases of other blocks.
     pub fn atomic(&mut self) {
         self.observed = self.observed.max(self.released);
         self.released = self.last_fence;

@@ -1,6 +1,6 @@
 //! The memory that a running kernel sees, and its checked loads, stores and atomics.
 
-use super::Launch;
+use super::KernelCall;
 use super::kernel::{Access, Action, Coherence, Kernel, Variable, WINDOW_BITS};
 use super::races::{Shadow, Timeline};
 use super::registers::{LANES, Mask, Registers, choose, each_lane, lanes_where};
@@ -36,7 +36,7 @@ enum Place {
 }
 
 impl<'a> Spaces<'a> {
-    pub fn new(launch: &'a Launch, memory: &'a mut Memory, traffic: Option<&'a mut Traffic>) -> Self {
+    pub fn new(launch: &'a KernelCall, memory: &'a mut Memory, traffic: Option<&'a mut Traffic>) -> Self {
         let kernel = &*launch.kernel;
         let shared_cell_size = kernel.smallest_store(Space::Shared);
         let window = |(index, variable): (usize, &Variable)| {

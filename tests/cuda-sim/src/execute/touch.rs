@@ -20,7 +20,7 @@ enum Pattern {
 pub struct Touch {
     pub usage: Use,
     pub mask: Mask,
-    /// Those of idle lanes are in bounds too, so that loads need no mask.
+    /// Each lane's offset. Those of inactive lanes are in bounds too, so that loads need no mask.
     pub offsets: Lanes<u64>,
     pub size: usize,
     /// The lanes that stored what was there already. Two stores of one value do not race.
@@ -58,7 +58,8 @@ impl Touch {
         }
     }
 
-    /// The lanes at the same place as the two before them. As readers they can reveal no race that those two do not.
+    /// The lanes whose address is that of the two lanes before them. A read by them can be skipped, since it can reveal
+    /// no race that those two do not.
     pub fn third_in_a_row(&self) -> Mask {
         let repeats = lanes_where(|lane| self.offsets[lane] == self.offsets[lane.saturating_sub(1)]);
         let second = repeats & self.mask & self.mask << 1;

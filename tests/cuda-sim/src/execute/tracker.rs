@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::memory::{Footprint, Use};
 use std::ops::Range;
 
-/// Reads are only noted until the launch first writes to the allocation, and replayed then. Past this many, the
-/// allocation is taken for an input, such as weights, and the notes stop.
+/// Until the launch first writes to an allocation, its reads are only logged, and they are checked at that write. Past
+/// this many reads the allocation is assumed to be an input, such as weights, and logging stops.
 const MAX_NOTED_READS: usize = 4096;
 const PAGE_WORDS: usize = 128;
 

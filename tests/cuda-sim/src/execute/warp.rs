@@ -111,7 +111,7 @@ impl Warp {
         Ok(all_named & self.alive & !mask)
     }
 
-    /// With every path waiting, frees one that need wait no longer. Returns false if all are at barriers.
+    /// When every path is waiting, resumes one whose members have all arrived. Returns false if all are at barriers.
     fn wake(&mut self, kernel: &Kernel, spaces: &mut Spaces) -> Result<bool> {
         let syncs = |path: &Path| matches!(kernel.operations[path.at], Operation::SyncWarp { .. });
         let syncing = self.paths.iter().copied().filter(syncs).fold(0, |all, path| all | path.mask);
