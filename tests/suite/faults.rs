@@ -22,7 +22,7 @@ fn run(backend: Backend, scratch: &Scratch) -> Command {
     command
 }
 
-/// It has every kind of copy, a prefetch, a shelf and a product.
+/// It has every kind of copy, a prefetch, a residency cache and a product.
 const EVERY_KIND_OF_CALL: &str = "
 @cpu let data = arange(256.0 * 64).reshape(2, 128, 64) % 7
 @pinned let w = arange(64.0 * 64).reshape(64, 64) % 3
@@ -51,8 +51,8 @@ fn any_call_of_the_driver_may_fail() {
         (!is_clean).then(|| format!("call {failure}: {status:?}\n{stdout}{stderr}"))
     };
     // After status 719, every later call fails too.
-    let lasting = (1..=calls).step_by(4).map(|call| format!("{call}=719"));
-    let faults: Vec<String> = (1..=calls).map(|call| call.to_string()).chain(lasting).filter_map(fault).collect();
+    let sticky = (1..=calls).step_by(4).map(|call| format!("{call}=719"));
+    let faults: Vec<String> = (1..=calls).map(|call| call.to_string()).chain(sticky).filter_map(fault).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
@@ -75,7 +75,7 @@ fn too_little_host_memory_names_the_line_and_the_size() {
     assert_runs_out(&outcome(&mut run(Backend::Cpu, &scratch)), "error: out of memory on cpu: this needs 4.0 TiB more");
 }
 
-/// Each step has a shelf, an upload and a download that nobody waits for. The long last line keeps the process alive.
+/// Each step has a residency cache, an upload and a download that nobody waits for. The long last line keeps the process alive.
 const MANY_STEPS: &str = r#"
 @cpu let data = arange(64.0).reshape(16, 4)
 @cuda let x = zeros(4)

@@ -12,7 +12,8 @@ use super::system::System;
 use crate::cli::flags::core_count;
 use crate::elaborate::Failure;
 
-/// Those that steer tl or its search for libraries. None holds a secret, since the output is for bug reports.
+/// The environment variables that affect tl or its search for libraries. None may hold a secret, since the output is
+/// pasted into bug reports.
 const VARIABLES: [&str; 11] = [
     "TL_DEVICE",
     "TL_GPU",
@@ -82,7 +83,7 @@ pub fn cuda(sheet: &mut Sheet, system: &System) -> Result<Vec<u32>, Failure> {
     Ok(gpus.into_iter().map(|(ordinal, _)| ordinal).collect())
 }
 
-/// Gives the number of GPUs that it sees.
+/// Describes the driver, and gives the number of GPUs that it sees.
 fn driver(sheet: &mut Sheet, system: &System) -> Result<u32, Failure> {
     let advice = system.driver_advice();
     let Some(driver) = survey::driver() else {
@@ -105,7 +106,7 @@ fn driver(sheet: &mut Sheet, system: &System) -> Result<u32, Failure> {
     })
 }
 
-/// Says whether there is one that works.
+/// Describes the NVRTC for this architecture, and says whether it works.
 fn nvrtc(sheet: &mut Sheet, architecture: Architecture) -> Result<bool, Failure> {
     let found = survey::nvrtc(Some(architecture));
     match &found {
@@ -115,7 +116,7 @@ fn nvrtc(sheet: &mut Sheet, architecture: Architecture) -> Result<bool, Failure>
     Ok(found.is_ok())
 }
 
-/// Neither is a problem yet, and there is nothing to check their versions against.
+/// Describes NVRTC and cuBLAS. Without a GPU a missing library is no problem, and any version will do.
 fn libraries_without_a_gpu(sheet: &Sheet) -> Result<(), Failure> {
     let libraries = [("NVRTC", survey::nvrtc(None), "a GPU and `tl emit`"), ("cuBLAS", survey::cublas(None), "a GPU")];
     libraries.into_iter().try_for_each(|(name, found, users)| match found {

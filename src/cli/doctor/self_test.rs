@@ -14,28 +14,28 @@ use crate::lower::lower;
 use crate::passes::Settings;
 use crate::source::Sources;
 
-const USUAL: Transfers = Transfers { pinning: Pinning::Auto, overlaps: true, gpu_memory: None };
-const UNPINNED: Transfers = Transfers { pinning: Pinning::None, ..USUAL };
-const CRAMPED: Transfers = Transfers { gpu_memory: Some(320 << 10), ..USUAL };
+const DEFAULT: Transfers = Transfers { pinning: Pinning::Auto, overlaps: true, gpu_memory: None };
+const UNPINNED: Transfers = Transfers { pinning: Pinning::None, ..DEFAULT };
+const LOW_MEMORY: Transfers = Transfers { gpu_memory: Some(320 << 10), ..DEFAULT };
 
 /// A label, the function in `self_test.tl`, and how it makes its copies.
 const CHECKS: &[(&str, &str, Transfers)] = &[
-    ("staged copies", "large_copies", USUAL),
-    ("pinned copies", "pinned_copies", USUAL),
+    ("staged copies", "large_copies", DEFAULT),
+    ("pinned copies", "pinned_copies", DEFAULT),
     ("pageable copies", "copies", UNPINNED),
-    ("maps", "maps", USUAL),
-    ("reductions", "reductions", USUAL),
-    ("products", "products", USUAL),
-    ("large products", "large_products", USUAL),
-    ("attention", "attentions", USUAL),
-    ("random numbers", "random_numbers", USUAL),
-    ("scans", "scans", USUAL),
-    ("sorts", "sorts", USUAL),
-    ("scatters", "scatters", USUAL),
-    ("copies within it", "copies_within", USUAL),
-    ("prefetched batches", "prefetched_batches", USUAL),
-    ("chunked uploads", "chunks", CRAMPED),
-    ("streamed weights", "streamed_weights", CRAMPED),
+    ("maps", "maps", DEFAULT),
+    ("reductions", "reductions", DEFAULT),
+    ("products", "products", DEFAULT),
+    ("large products", "large_products", DEFAULT),
+    ("attention", "attentions", DEFAULT),
+    ("random numbers", "random_numbers", DEFAULT),
+    ("scans", "scans", DEFAULT),
+    ("sorts", "sorts", DEFAULT),
+    ("scatters", "scatters", DEFAULT),
+    ("copies within it", "copies_within", DEFAULT),
+    ("prefetched batches", "prefetched_batches", DEFAULT),
+    ("chunked uploads", "chunks", LOW_MEMORY),
+    ("streamed weights", "streamed_weights", LOW_MEMORY),
 ];
 
 /// What the check said, if it failed. The outer error is a bug: the check did not compile.
@@ -53,10 +53,11 @@ pub fn run(
         sheet.check(label, || tester.run(&format!("{function}({gpu})"), transfers))?;
     }
     if let Some(other) = neighbour {
-        sheet.check(&format!("copies to {other}"), || tester.run(&format!("copies_between({gpu}, {other})"), USUAL))?;
+        sheet
+            .check(&format!("copies to {other}"), || tester.run(&format!("copies_between({gpu}, {other})"), DEFAULT))?;
     }
     sheet.check("a bad index", || {
-        Ok(match tester.run(&format!("bad_index({gpu})"), USUAL)? {
+        Ok(match tester.run(&format!("bad_index({gpu})"), DEFAULT)? {
             Ok(()) => Err("it was not reported".into()),
             Err(message) if message.starts_with("index 7 is out of range") => Ok(()),
             failure => failure,

@@ -35,7 +35,7 @@ impl Sheet {
         Ok(print(&format!("  {label:LABEL_WIDTH$}{text}\n"))?)
     }
 
-    /// Such a row for a check, which gives its complaint if it fails.
+    /// Runs a check, and prints a row with its label and then `ok` or the check's complaint.
     pub fn check(
         &mut self,
         label: &str,

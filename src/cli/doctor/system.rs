@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-/// Each is an empty string where it is not known.
+/// A field is empty where its value is not known.
 #[derive(Default)]
 pub struct System {
     pub name: String,
@@ -12,7 +12,7 @@ pub struct System {
     pub kernel: String,
     pub processor: String,
     pub memory_bytes: Option<usize>,
-    /// Of NVIDIA's kernel module.
+    /// The version of NVIDIA's kernel module.
     pub module_version: String,
     pub has_nvidia_card: bool,
     is_container: bool,
