@@ -9,16 +9,16 @@ use super::Gpu;
 use crate::device::{Address, Device, DeviceError, Launch, Memory, Stream};
 
 const MAX_BYTES: usize = 64 << 20;
-/// A copy takes no more than this share of the GPU's free memory.
+/// A copy takes at most the GPU's free memory divided by this.
 const COPIES_IN_MEMORY: usize = 128;
-const TRIES: usize = 5;
+const MAX_TRIES: usize = 5;
 /// No further try starts after this.
-const PATIENCE_SECONDS: f64 = 0.2;
+const MAX_SECONDS: f64 = 0.2;
 /// The fewest random words that a kernel makes.
 const MIN_WORK: usize = 1 << 10;
 
 pub struct Measured {
-    /// Of each copy.
+    /// The size of each copy.
     pub bytes: usize,
     pub speeds: Vec<Speed>,
 }
@@ -42,7 +42,7 @@ pub fn measure(ordinal: u32) -> Result<Measured, String> {
 /// It keeps every buffer until the GPU has finished, also after an error.
 struct Bench {
     gpu: Gpu,
-    /// Of each buffer.
+    /// The size of each buffer.
     bytes: usize,
     pageable: Vec<u8>,
     allocated: Vec<(Memory, Address)>,
@@ -59,7 +59,7 @@ impl Bench {
     fn measure(&mut self) -> Result<Measured, DeviceError> {
         let share = self.gpu.free_memory()?.map_or(MAX_BYTES, |free| free / COPIES_IN_MEMORY);
         self.bytes = 1 << share.clamp(4 * MIN_WORK, MAX_BYTES).ilog2();
-        // Not zeros, which would have no pages yet.
+        // Zeros would not be backed by pages yet, and the first copy would pay for the page faults.
         self.pageable = vec![1; self.bytes];
         let pageable = self.pageable.as_mut_ptr() as Address;
         let (pinned, own) = (self.allocate(Memory::Pinned)?, self.allocate(Memory::Own)?);
@@ -111,12 +111,12 @@ impl Bench {
     /// The least time from queueing some work to its end.
     fn seconds(&mut self, queue: impl Fn(&mut Self) -> Result<(), DeviceError>) -> Result<f64, DeviceError> {
         let (first, mut least) = (Instant::now(), f64::INFINITY);
-        for _ in 0..TRIES {
+        for _ in 0..MAX_TRIES {
             let start = Instant::now();
             queue(self)?;
             self.gpu.finish()?;
             least = least.min(start.elapsed().as_secs_f64());
-            if first.elapsed().as_secs_f64() > PATIENCE_SECONDS {
+            if first.elapsed().as_secs_f64() > MAX_SECONDS {
                 break;
             }
         }
@@ -127,7 +127,7 @@ impl Bench {
 impl Drop for Bench {
     fn drop(&mut self) {
         if self.gpu.finish().is_err() {
-            // A copy may still be using it. The rest goes with the GPU's context.
+            // A copy may still be using the buffers, so they are leaked.
             return std::mem::forget(std::mem::take(&mut self.pageable));
         }
         for &(memory, address) in &self.allocated {
@@ -137,7 +137,7 @@ impl Drop for Bench {
     }
 }
 
-/// From the times of two things alone, and together.
+/// The share of the shorter of two tasks that the longer hides, from their times alone and their time together.
 fn overlap(one: f64, other: f64, both: f64) -> f64 {
     ((one + other - both) / one.min(other)).clamp(0.0, 1.0)
 }

@@ -1,46 +1,39 @@
-//! cuBLAS: finding it, and queueing a product with it. Nothing depends on it, so its failures are never errors.
+//! cuBLAS: finding it, and queueing a product with it. When it fails, tl's own kernels take over.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::ptr;
 
+use cudarc::cublas::sys::cublasComputeType_t::{CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_64F};
+use cudarc::cublas::sys::libraryPropertyType_t::{MAJOR_VERSION, MINOR_VERSION};
+use cudarc::cublas::sys::{cublasGemmAlgo_t, cublasHandle_t, cublasMath_t, cublasOperation_t, cudaDataType};
+use cudarc::driver::sys::CUstream;
 use tl_kernels::DType;
 use tl_kernels::cuda::{Gemm, Matrices};
 
-use super::driver::{CUstream, MIN_MAJOR};
-use super::library::{Resident, Version};
+use super::driver::MIN_MAJOR;
+use super::library::{self, Status, Version, call_declared, symbols};
 use super::locate::{self, CUBLAS};
 use super::target::Target;
 
-type Status = c_int;
-type Handle = *mut c_void;
-type Scale = *const c_void;
+symbols! {
+    cublasGetProperty cublasCreate_v2 cublasDestroy_v2 cublasSetStream_v2 cublasSetMathMode cublasGemmStridedBatchedEx
+}
 
-#[rustfmt::skip]
-type GemmFunction = unsafe extern "C" fn(
-    Handle, c_int, c_int, c_int, c_int, c_int, // Whether A and B are transposed, and m, n and k.
-    Scale, u64, c_int, c_int, i64,             // Alpha, and A with its type, leading dimension and stride.
-    u64, c_int, c_int, i64,                    // B.
-    Scale, u64, c_int, c_int, i64,             // Beta, and C.
-    c_int, c_int, c_int,                       // The batch, the type of the sums, and the algorithm.
-) -> Status;
+/// Calls a function of `cudarc::cublas::sys`, and says whether it succeeded.
+macro_rules! call {
+    ($($call:tt)*) => { call_declared!(cublas, $($call)*) == Status::SUCCESS };
+}
 
 /// The default mode, which uses tensor cores for halves but does not round f32 to TF32, with the flag that keeps
 /// partial sums out of half precision.
-const MATH_MODE: c_int = 16;
-const COMPUTE_32F: c_int = 68;
-const COMPUTE_64F: c_int = 70;
-const DEFAULT_ALGORITHM: c_int = -1;
+const MATH_MODE: cublasMath_t = cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
 
 pub struct Cublas {
     /// A bare name, if it was the system's loader that found it.
     pub path: PathBuf,
     pub version: Version,
-    create: unsafe extern "C" fn(*mut Handle) -> Status,
-    destroy: unsafe extern "C" fn(Handle) -> Status,
-    set_stream: unsafe extern "C" fn(Handle, CUstream) -> Status,
-    set_math_mode: unsafe extern "C" fn(Handle, c_int) -> Status,
-    gemm: GemmFunction,
+    symbols: Symbols,
 }
 
 impl Cublas {
@@ -49,7 +42,7 @@ impl Cublas {
         let mut unsuitable = None;
         for path in locate::loader_first(&CUBLAS) {
             let problem = match Self::open(&path) {
-                Ok(cublas) => match target.takes(cublas.version) {
+                Ok(cublas) => match target.check_version(cublas.version) {
                     Ok(()) if cublas.version.major > MIN_MAJOR && target.is_before_turing() => {
                         format!("is cuBLAS {}, which is too new for {}", cublas.version, target.architecture)
                     }
@@ -57,7 +50,7 @@ impl Cublas {
                     Err(problem) => format!("is cuBLAS {}, which {problem}", cublas.version),
                 },
                 Err(problem) if path.is_absolute() => problem,
-                // A bare name was only a guess.
+                // The system's loader has no library of that name.
                 Err(_) => continue,
             };
             unsuitable.get_or_insert(format!("{} {problem}", path.display()));
@@ -68,41 +61,36 @@ impl Cublas {
     }
 
     fn open(path: &Path) -> Result<Self, String> {
-        let library = Resident::open(path)?;
-        let mut version = Version { major: 0, minor: 0 };
-        for (property, part) in [(0, &mut version.major), (1, &mut version.minor)] {
-            type Get = unsafe extern "C" fn(c_int, *mut u32) -> Status;
+        let library = library::open(path)?;
+        let symbols = Symbols::find(&library)?;
+        let [major, minor] = [MAJOR_VERSION, MINOR_VERSION].map(|property| {
+            let mut part = 0;
             // SAFETY: it writes one int, and needs no handle.
-            unsafe { library.function::<Get>("cublasGetProperty")?(property, part) };
-        }
-        // SAFETY: the fields' types are those of cublas_api.h.
-        unsafe {
-            Ok(Self {
-                path: path.into(),
-                version,
-                create: library.function("cublasCreate_v2")?,
-                destroy: library.function("cublasDestroy_v2")?,
-                set_stream: library.function("cublasSetStream_v2")?,
-                set_math_mode: library.function("cublasSetMathMode")?,
-                gemm: library.function("cublasGemmStridedBatchedEx")?,
-            })
-        }
+            unsafe { call_declared!(cublas, symbols, cublasGetProperty(property, &mut part)) };
+            part.unsigned_abs()
+        });
+        Ok(Self { path: path.into(), version: Version { major, minor }, symbols })
     }
 
-    /// Starts it on a stream of the bound context, which must be bound whenever the result is used or dropped.
+    /// Starts it on a stream of the current context, which must be current whenever the result is used or dropped.
     pub fn start(self, stream: CUstream) -> Option<Blas> {
         let mut handle = ptr::null_mut();
         // SAFETY: it writes one handle.
-        let blas = (unsafe { (self.create)(&mut handle) } == 0).then(|| Blas { cublas: self, handle })?;
-        let Self { set_stream, set_math_mode, .. } = blas.cublas;
+        let is_created = unsafe { call!(self.symbols, cublasCreate_v2(&mut handle)) };
+        let blas = is_created.then(|| Blas { symbols: self.symbols, handle })?;
         // SAFETY: the handle and the stream are alive.
-        unsafe { set_stream(handle, stream) == 0 && set_math_mode(handle, MATH_MODE) == 0 }.then_some(blas)
+        let is_ready = unsafe {
+            call!(blas.symbols, cublasSetStream_v2(handle, stream.cast()))
+                && call!(blas.symbols, cublasSetMathMode(handle, MATH_MODE))
+        };
+        is_ready.then_some(blas)
     }
 }
 
+/// A cuBLAS handle that queues its work on one stream.
 pub struct Blas {
-    cublas: Cublas,
-    handle: Handle,
+    symbols: Symbols,
+    handle: cublasHandle_t,
 }
 
 impl Blas {
@@ -111,39 +99,42 @@ impl Blas {
     /// # Safety
     /// The matrices lie in the GPU's memory, and stay there until the product has run.
     pub unsafe fn multiply(&self, &Gemm { sizes: [m, n, k], batch, a, b, c }: &Gemm) -> bool {
-        let (compute, [one, zero]): (_, [Scale; 2]) = match a.dtype {
-            DType::F64 => (COMPUTE_64F, [&1.0_f64, &0.0].map(|scale| ptr::from_ref(scale).cast())),
-            _ => (COMPUTE_32F, [&1.0_f32, &0.0].map(|scale| ptr::from_ref(scale).cast())),
+        let (compute, [one, zero]): (_, [*const c_void; 2]) = match a.dtype {
+            DType::F64 => (CUBLAS_COMPUTE_64F, [&1.0_f64, &0.0].map(|scale| ptr::from_ref(scale).cast())),
+            _ => (CUBLAS_COMPUTE_32F, [&1.0_f32, &0.0].map(|scale| ptr::from_ref(scale).cast())),
         };
         // SAFETY: the caller vouches for the matrices, and the scales are static and of the sums' type.
         #[rustfmt::skip]
-        let status = unsafe {
-            (self.cublas.gemm)(
-                self.handle, a.transposed.into(), b.transposed.into(), m, n, k,
-                one, a.address, data_type(a), a.leading, a.stride,
-                b.address, data_type(b), b.leading, b.stride,
-                zero, c.address, data_type(c), c.leading, c.stride,
-                batch, compute, DEFAULT_ALGORITHM,
-            )
+        let is_queued = unsafe {
+            call!(self.symbols, cublasGemmStridedBatchedEx(
+                self.handle, operation(a), operation(b), m, n, k,
+                one, a.address as *const c_void, data_type(a), a.leading, a.stride,
+                b.address as *const c_void, data_type(b), b.leading, b.stride,
+                zero, c.address as *mut c_void, data_type(c), c.leading, c.stride,
+                batch, compute, cublasGemmAlgo_t::CUBLAS_GEMM_DFALT,
+            ))
         };
-        status == 0
+        is_queued
     }
 }
 
 impl Drop for Blas {
     fn drop(&mut self) {
         // SAFETY: the handle is not used again.
-        unsafe { (self.cublas.destroy)(self.handle) };
+        unsafe { call_declared!(cublas, self.symbols, cublasDestroy_v2(self.handle)) };
     }
 }
 
-/// Its `cudaDataType`.
-fn data_type(matrices: Matrices) -> c_int {
+fn operation(matrices: Matrices) -> cublasOperation_t {
+    if matrices.transposed { cublasOperation_t::CUBLAS_OP_T } else { cublasOperation_t::CUBLAS_OP_N }
+}
+
+fn data_type(matrices: Matrices) -> cudaDataType {
     match matrices.dtype {
-        DType::F32 => 0,
-        DType::F64 => 1,
-        DType::F16 => 2,
-        DType::BF16 => 14,
+        DType::F32 => cudaDataType::CUDA_R_32F,
+        DType::F64 => cudaDataType::CUDA_R_64F,
+        DType::F16 => cudaDataType::CUDA_R_16F,
+        DType::BF16 => cudaDataType::CUDA_R_16BF,
         _ => unreachable!("only products of floats go to cuBLAS"),
     }
 }

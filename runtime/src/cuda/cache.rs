@@ -17,7 +17,7 @@ impl Key {
         Self(Sha256::digest(parts.join("\0")).into())
     }
 
-    /// It covers the key too, so that a sound file under the wrong name is not used.
+    /// The checksum covers the key too, so that an intact file under the wrong name is not used.
     fn checksum(&self, image: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(self.0).chain_update(image).finalize().into()
     }

@@ -8,7 +8,7 @@ use std::thread;
 use tl_kernels::cuda::COMPILER_OPTIONS;
 
 use super::cache::{Cache, Key};
-use super::nvrtc::{Nvrtc, Product};
+use super::nvrtc::{Artifact, Nvrtc};
 use super::target::Architecture;
 use crate::interrupt;
 
@@ -43,17 +43,17 @@ impl Compiler {
     }
 
     /// Compiles an empty kernel, without the cache. The error is the compiler's log.
-    pub fn try_out(&self) -> Result<(), String> {
-        self.nvrtc.compile("__global__ void nothing() {}", &self.options, Product::Cubin).map(drop)
+    pub fn smoke_test(&self) -> Result<(), String> {
+        self.nvrtc.compile("__global__ void nothing() {}", &self.options, Artifact::Cubin).map(drop)
     }
 
-    pub fn compile_all(&self, sources: &[&str], product: Product) -> Result<Vec<Vec<u8>>, String> {
+    pub fn compile_all(&self, sources: &[&str], artifact: Artifact) -> Result<Vec<Vec<u8>>, String> {
         let results: Vec<OnceLock<_>> = sources.iter().map(|_| OnceLock::new()).collect();
         let next = AtomicUsize::new(0);
         let work = || {
             let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for job in jobs.take_while(|job| *job < sources.len()) {
-                results[job].get_or_init(|| self.compile(sources[job], product));
+                results[job].get_or_init(|| self.compile(sources[job], artifact));
             }
         };
         let workers = thread::available_parallelism().map_or(1, NonZero::get).min(sources.len());
@@ -66,15 +66,15 @@ impl Compiler {
         results.into_iter().map(|result| result.into_inner().expect("every job has been taken")).collect()
     }
 
-    fn compile(&self, source: &str, product: Product) -> Result<Vec<u8>, String> {
+    fn compile(&self, source: &str, artifact: Artifact) -> Result<Vec<u8>, String> {
         interrupt::check().map_err(|stop| stop.message)?;
         let version = self.nvrtc.version;
-        let key = Key::of(&[&version.to_string(), &self.options.join(" "), &format!("{product:?}"), source]);
+        let key = Key::of(&[&version.to_string(), &self.options.join(" "), &format!("{artifact:?}"), source]);
         if let Some(image) = self.cache.read(&key) {
             CACHED.fetch_add(1, Ordering::Relaxed);
             return Ok(image);
         }
-        let image = self.nvrtc.compile(source, &self.options, product).map_err(|log| {
+        let image = self.nvrtc.compile(source, &self.options, artifact).map_err(|log| {
             format!(
                 "NVRTC {version} could not compile a kernel; unless it is badly installed, this is a bug in tl:\n{log}"
             )

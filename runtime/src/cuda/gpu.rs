@@ -6,18 +6,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUevent, CUstream, CUstream_flags};
 use tl_kernels::cuda::{self, Bindings, FaultRecord, TooLarge};
 use tl_kernels::{Fault, Kernel};
 
 use super::clock::Clock;
 use super::compile::Compiler;
-use super::context::{Card, Context, PooledEvent};
-use super::driver::{self, CUevent, CUstream, check};
+use super::context::{Card, Context, ContextGuard, PooledEvent};
+use super::driver::{self, call, check};
 use super::modules::Modules;
 use super::products::Products;
 use super::target::Target;
 use crate::device::{Address, Device, DeviceError, Event, Launch, Memory, Peer, Stream};
 
+/// Each method makes the GPU's context current for its own calls, and then restores the caller's.
 pub struct Gpu {
     name: String,
     context: Rc<Context>,
@@ -56,32 +58,31 @@ impl Gpu {
             products: Products::new(target, card.bytes),
             clock: Clock::default(),
         };
-        gpu.context.bind()?;
+        let _current = gpu.context.enter()?;
         for _ in [Stream::Compute, Stream::Upload, Stream::Download] {
-            let mut stream = ptr::null_mut();
+            let (mut stream, flags) = (ptr::null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
             // SAFETY: it writes one handle.
-            check("creating a stream", unsafe { driver::cuStreamCreate(&mut stream, driver::STREAM_NON_BLOCKING) })?;
+            check("creating a stream", unsafe { call!(cuStreamCreate(&mut stream, flags)) })?;
             gpu.streams.push(stream);
         }
-        gpu.fault = allocate_pinned(size_of::<FaultRecord>(), driver::HOST_ALLOC_DEVICE_MAP)?.cast();
+        gpu.fault = allocate_pinned(size_of::<FaultRecord>(), CU_MEMHOSTALLOC_DEVICEMAP)?.cast();
         // SAFETY: the memory is fresh, and large and aligned enough.
         unsafe { gpu.fault.write(FaultRecord::default()) };
         // SAFETY: the memory is mapped, and the call writes one address.
-        let mapped = unsafe { driver::cuMemHostGetDevicePointer_v2(&mut gpu.fault_address, gpu.fault.cast(), 0) };
+        let mapped = unsafe { call!(cuMemHostGetDevicePointer_v2(&mut gpu.fault_address, gpu.fault.cast(), 0)) };
         check("mapping pinned memory", mapped)?;
         Ok(gpu)
     }
 
-    /// Binds the context, as every call on a stream needs.
-    fn stream(&self, stream: Stream) -> Result<CUstream, DeviceError> {
-        self.context.bind()?;
-        Ok(self.streams[stream as usize])
+    /// Enters the context, which every call on the stream needs.
+    fn enter_stream(&self, stream: Stream) -> Result<(ContextGuard, CUstream), DeviceError> {
+        Ok((self.context.enter()?, self.streams[stream as usize]))
     }
 
-    fn drain(&self, stream: Stream) -> Result<(), DeviceError> {
-        let stream = self.stream(stream)?;
+    fn synchronize_stream(&self, stream: Stream) -> Result<(), DeviceError> {
+        let (_current, stream) = self.enter_stream(stream)?;
         // SAFETY: the stream is alive.
-        check("running the GPU's work", unsafe { driver::cuStreamSynchronize(stream) })
+        check("running the GPU's work", unsafe { call!(cuStreamSynchronize(stream)) })
     }
 
     fn reserve_scratch(&mut self, bytes: usize) -> Result<(), DeviceError> {
@@ -89,7 +90,7 @@ impl Gpu {
             return Ok(());
         }
         if self.scratch_bytes > 0 {
-            self.drain(Stream::Compute)?;
+            self.synchronize_stream(Stream::Compute)?;
         }
         let larger = self.allocate(Memory::Own, bytes)?;
         self.release_scratch();
@@ -106,11 +107,11 @@ impl Gpu {
     }
 }
 
-/// Never write-combined, since the host reads it too. A context must be bound.
+/// The memory is not write-combined, which would make it slow for the host to read. A context must be current.
 fn allocate_pinned(bytes: usize, flags: u32) -> Result<*mut c_void, DeviceError> {
-    let (mut start, flags) = (ptr::null_mut(), flags | driver::HOST_ALLOC_PORTABLE);
+    let (mut start, flags) = (ptr::null_mut(), flags | CU_MEMHOSTALLOC_PORTABLE);
     // SAFETY: it writes one pointer.
-    check("pinning memory", unsafe { driver::cuMemHostAlloc(&mut start, bytes, flags) })?;
+    check("pinning memory", unsafe { call!(cuMemHostAlloc(&mut start, bytes, flags)) })?;
     Ok(start)
 }
 
@@ -124,7 +125,7 @@ impl Device for Gpu {
     }
 
     fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<usize>, DeviceError> {
-        self.context.bind()?;
+        let _current = self.context.enter()?;
         let handles = self.modules.prepare(kernels)?;
         self.reserve_scratch(self.modules.scratch_bytes)?;
         Ok(handles)
@@ -135,31 +136,31 @@ impl Device for Gpu {
     }
 
     fn allocate(&mut self, memory: Memory, bytes: usize) -> Result<Address, DeviceError> {
-        self.context.bind()?;
+        let _current = self.context.enter()?;
         if memory == Memory::Pinned {
             return Ok(allocate_pinned(bytes, 0)? as Address);
         }
         let mut address = 0;
         // SAFETY: it writes one address.
-        check("allocating memory", unsafe { driver::cuMemAlloc_v2(&mut address, bytes) })?;
+        check("allocating memory", unsafe { call!(cuMemAlloc_v2(&mut address, bytes)) })?;
         Ok(address)
     }
 
     // Freeing fails only once the context is broken, which the next call that can fail reports.
     unsafe fn release(&mut self, memory: Memory, address: Address, _bytes: usize) {
-        if self.context.bind().is_ok() {
+        if let Ok(_current) = self.context.enter() {
             match memory {
                 // SAFETY: the caller promises that it came from `allocate` and is no longer used.
-                Memory::Own => unsafe { driver::cuMemFree_v2(address) },
+                Memory::Own => unsafe { call!(cuMemFree_v2(address)) },
                 // SAFETY: as above.
-                Memory::Pinned => unsafe { driver::cuMemFreeHost(address as *mut c_void) },
+                Memory::Pinned => unsafe { call!(cuMemFreeHost(address as *mut c_void)) },
             };
         }
     }
 
     unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
         let &Launch { kernel, inputs, outputs, numbers, first_check } = launch;
-        let stream = self.stream(Stream::Compute)?;
+        let (_current, stream) = self.enter_stream(Stream::Compute)?;
         let (kernel, module) = self.modules.for_run(kernel, numbers)?;
         let bindings =
             Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
@@ -178,13 +179,13 @@ impl Device for Gpu {
         if bytes == 0 {
             return Ok(());
         }
-        let queue = self.stream(stream)?;
+        let (_current, queue) = self.enter_stream(stream)?;
         // SAFETY: the caller vouches for both ranges, and the stream says where each lies.
         let result = unsafe {
             match stream {
-                Stream::Upload => driver::cuMemcpyHtoDAsync_v2(to, from as *const c_void, bytes, queue),
-                Stream::Download => driver::cuMemcpyDtoHAsync_v2(to as *mut c_void, from, bytes, queue),
-                Stream::Compute => driver::cuMemcpyDtoDAsync_v2(to, from, bytes, queue),
+                Stream::Upload => call!(cuMemcpyHtoDAsync_v2(to, from as *const c_void, bytes, queue)),
+                Stream::Download => call!(cuMemcpyDtoHAsync_v2(to as *mut c_void, from, bytes, queue)),
+                Stream::Compute => call!(cuMemcpyDtoDAsync_v2(to, from, bytes, queue)),
             }
         };
         check("copying", result)
@@ -200,34 +201,37 @@ impl Device for Gpu {
 
     unsafe fn copy_from(&mut self, peer: &Peer, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {
         let source = peer.0.downcast_ref::<Context>().expect("a GPU reaches only GPUs").handle;
-        let queue = self.stream(Stream::Upload)?;
+        let (_current, queue) = self.enter_stream(Stream::Upload)?;
         // SAFETY: the caller vouches for both ranges, and both contexts are retained.
-        check("copying", unsafe { driver::cuMemcpyPeerAsync(to, self.context.handle, from, source, bytes, queue) })
+        check("copying", unsafe { call!(cuMemcpyPeerAsync(to, self.context.handle, from, source, bytes, queue)) })
     }
 
     fn record(&mut self, stream: Stream) -> Result<Event, DeviceError> {
-        let stream = self.stream(stream)?;
+        let (_current, stream) = self.enter_stream(stream)?;
         let event = self.context.event()?;
-        // SAFETY: both are alive, and of the bound context.
-        check("recording an event", unsafe { driver::cuEventRecord(event.handle, stream) })?;
+        // SAFETY: both are alive, and of the current context.
+        check("recording an event", unsafe { call!(cuEventRecord(event.handle, stream)) })?;
         Ok(Event(Rc::new(event)))
     }
 
     fn wait(&mut self, stream: Stream, event: &Event) -> Result<(), DeviceError> {
-        let stream = self.stream(stream)?;
+        let (_current, stream) = self.enter_stream(stream)?;
         // SAFETY: both are alive.
-        check("ordering two streams", unsafe { driver::cuStreamWaitEvent(stream, handle_of(event), 0) })
+        check("ordering two streams", unsafe { call!(cuStreamWaitEvent(stream, handle_of(event), 0)) })
     }
 
     fn synchronize(&mut self, event: &Event) -> Result<(), DeviceError> {
-        self.context.bind()?;
+        let _current = self.context.enter()?;
         // SAFETY: the event is alive.
-        check("running the GPU's work", unsafe { driver::cuEventSynchronize(handle_of(event)) })
+        check("running the GPU's work", unsafe { call!(cuEventSynchronize(handle_of(event))) })
     }
 
     fn finish(&mut self) -> Result<(), DeviceError> {
-        // A failure is no reason to leave the other streams using memory that is about to be freed.
-        [Stream::Upload, Stream::Compute, Stream::Download].map(|stream| self.drain(stream)).into_iter().collect()
+        // All three are waited for even if one fails, since the caller is about to free the memory that they use.
+        [Stream::Upload, Stream::Compute, Stream::Download]
+            .map(|stream| self.synchronize_stream(stream))
+            .into_iter()
+            .collect()
     }
 
     fn take_fault(&mut self) -> Result<Option<Fault>, DeviceError> {
@@ -236,7 +240,7 @@ impl Device for Gpu {
             return Ok(None);
         }
         // The thread that claimed the record may still be filling it.
-        self.drain(Stream::Compute)?;
+        self.synchronize_stream(Stream::Compute)?;
         // SAFETY: no kernel is running or queued.
         let record = unsafe { self.fault.read_volatile() };
         // SAFETY: as above.
@@ -245,36 +249,34 @@ impl Device for Gpu {
     }
 
     fn stamp(&mut self, stream: Stream) -> Result<Event, DeviceError> {
-        let queue = self.stream(stream)?;
+        let (_current, queue) = self.enter_stream(stream)?;
         Ok(Event(Rc::new(self.clock.stamp(&self.context, stream, queue)?)))
     }
 
     fn read_stamp(&mut self, stamp: Event) -> Result<Instant, DeviceError> {
-        self.context.bind()?;
+        let _current = self.context.enter()?;
         self.clock.read(stamp.0.downcast().expect("a device reads only its own stamps"))
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        if self.context.bind().is_err() {
-            return self.products.abandon();
-        }
+        let Ok(_current) = self.context.enter() else { return self.products.abandon() };
         for &stream in &self.streams {
             // SAFETY: the stream is alive.
-            unsafe { driver::cuStreamSynchronize(stream) };
+            unsafe { call!(cuStreamSynchronize(stream)) };
         }
         self.products.release();
         for &stream in &self.streams {
             // SAFETY: it is not used again.
-            unsafe { driver::cuStreamDestroy_v2(stream) };
+            unsafe { call!(cuStreamDestroy_v2(stream)) };
         }
         // SAFETY: their kernels have all run.
         unsafe { self.modules.unload() };
         self.release_scratch();
         if !self.fault.is_null() {
             // SAFETY: only kernels write to it, and they have all run.
-            unsafe { driver::cuMemFreeHost(self.fault.cast()) };
+            unsafe { call!(cuMemFreeHost(self.fault.cast())) };
         }
     }
 }

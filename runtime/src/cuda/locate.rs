@@ -6,6 +6,7 @@ use std::iter::once_with;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+/// The file names of one library, and the folders of its wheels.
 pub struct Wanted {
     names: [&'static str; 3],
     wheel_folders: [&'static str; 2],
@@ -31,7 +32,7 @@ pub fn at(wanted: &Wanted, path: &Path) -> Vec<PathBuf> {
     if path.is_file() { vec![path] } else { libraries_in(wanted, [path.clone(), path.join("lib64"), path.join("lib")]) }
 }
 
-/// Paths of files that exist, and bare names for the system's loader to look for.
+/// The candidates for a library: paths of files that exist, and then bare names for the system's loader to look for.
 pub fn loader_late(wanted: &Wanted) -> impl Iterator<Item = PathBuf> {
     installed(wanted).chain(wanted.names.map(PathBuf::from)).chain(in_hidden_wheels(wanted))
 }

@@ -25,7 +25,7 @@ use tl_kernels::Kernel;
 pub use compile::{CompileCounts, compile_counts};
 pub use gpu::Gpu;
 
-use nvrtc::Product;
+use nvrtc::Artifact;
 use target::{Architecture, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +42,11 @@ pub enum Format {
 pub fn emit(kernels: &[Arc<Kernel>], format: Format, arch: &str) -> Result<Vec<Vec<u8>>, String> {
     let architecture: Architecture = arch.parse()?;
     let sources: Vec<String> = kernels.iter().map(|kernel| tl_kernels::cuda::source(kernel).text).collect();
-    let product = match format {
-        Format::Ptx if !sources.is_empty() => Product::Ptx,
-        Format::Cubin if !sources.is_empty() => Product::Cubin,
+    let artifact = match format {
+        Format::Ptx if !sources.is_empty() => Artifact::Ptx,
+        Format::Cubin if !sources.is_empty() => Artifact::Cubin,
         _ => return Ok(sources.into_iter().map(String::into_bytes).collect()),
     };
     let compiler = Target { architecture, driver_major: None }.find_compiler()?;
-    compiler.compile_all(&sources.iter().map(String::as_str).collect::<Vec<_>>(), product)
+    compiler.compile_all(&sources.iter().map(String::as_str).collect::<Vec<_>>(), artifact)
 }

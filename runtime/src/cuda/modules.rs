@@ -5,17 +5,18 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use cudarc::driver::sys::{CUfunction, CUmodule, CUstream};
 use tl_kernels::cuda::{self, Launch, Source};
 use tl_kernels::{Kernel, Scalar};
 
 use super::compile::Compiler;
-use super::driver::{self, CUfunction, CUmodule, CUstream, check};
-use super::nvrtc::Product;
+use super::driver::{call, check};
+use super::nvrtc::Artifact;
 use crate::device::DeviceError;
 
-/// The GPU's context must be bound during every call.
+/// The GPU's context must be current during every call.
 pub struct Modules {
-    /// The most that any of the kernels uses.
+    /// The largest scratch buffer that any of the kernels needs.
     pub scratch_bytes: usize,
     compiler: Compiler,
     prepared: Vec<Prepared>,
@@ -26,11 +27,11 @@ pub struct Modules {
 struct Prepared {
     kernel: Arc<Kernel>,
     module: Module,
-    /// With indices of 64 bits. It is compiled when a run first needs it.
+    /// The variant with indices of 64 bits. It is compiled when a run first needs it.
     wide: Option<Module>,
 }
 
-/// One source's machine code. If it is not unloaded, it goes with its context.
+/// One source's machine code, and its entry points.
 pub struct Module {
     handle: CUmodule,
     entries: HashMap<&'static str, CUfunction>,
@@ -73,14 +74,14 @@ impl Modules {
     pub unsafe fn unload(&mut self) {
         for module in self.prepared.drain(..).flat_map(|prepared| prepared.wide.into_iter().chain([prepared.module])) {
             // SAFETY: as the caller promises.
-            unsafe { driver::cuModuleUnload(module.handle) };
+            unsafe { call!(cuModuleUnload(module.handle)) };
         }
     }
 }
 
 fn compile(compiler: &Compiler, sources: &[Source]) -> Result<Vec<Vec<u8>>, DeviceError> {
     let texts: Vec<&str> = sources.iter().map(|source| source.text.as_str()).collect();
-    compiler.compile_all(&texts, Product::Cubin).map_err(DeviceError::Failed)
+    compiler.compile_all(&texts, Artifact::Cubin).map_err(DeviceError::Failed)
 }
 
 impl Module {
@@ -88,25 +89,30 @@ impl Module {
         const DOING: &str = "loading a kernel";
         let (mut handle, mut entries) = (ptr::null_mut(), HashMap::new());
         // SAFETY: `cubin` is a whole image from NVRTC, and the call writes one handle.
-        check(DOING, unsafe { driver::cuModuleLoadData(&mut handle, cubin.as_ptr().cast()) })?;
+        check(DOING, unsafe { call!(cuModuleLoadData(&mut handle, cubin.as_ptr().cast())) })?;
         for &entry in &source.entries {
             let (mut function, name) = (ptr::null_mut(), CString::new(entry).unwrap_or_default());
             // SAFETY: the module is loaded, and the call writes one handle.
-            check(DOING, unsafe { driver::cuModuleGetFunction(&mut function, handle, name.as_ptr()) })?;
+            let status = unsafe { call!(cuModuleGetFunction(&mut function, handle, name.as_ptr())) };
+            if let Err(error) = check(DOING, status) {
+                // SAFETY: none of its kernels has been launched.
+                unsafe { call!(cuModuleUnload(handle)) };
+                return Err(error);
+            }
             entries.insert(entry, function);
         }
         Ok(Self { handle, entries })
     }
 
     /// # Safety
-    /// The entry point takes these arguments, and is sound to run with them. The stream is of the bound context.
+    /// The entry point takes these arguments, and is sound to run with them. The stream is of the current context.
     pub unsafe fn enqueue(&self, launch: Launch, stream: CUstream) -> Result<(), DeviceError> {
         let Launch { entry, grid: [x, y], threads, mut arguments } = launch;
         let words = arguments.as_mut_ptr();
         let mut pointers: Vec<*mut c_void> = (0..arguments.len()).map(|word| words.wrapping_add(word).cast()).collect();
         let (function, parameters, extra) = (self.entries[entry], pointers.as_mut_ptr(), ptr::null_mut());
         // SAFETY: the caller vouches for the launch, and the driver copies the arguments before it returns.
-        let status = unsafe { driver::cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, parameters, extra) };
+        let status = unsafe { call!(cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, parameters, extra)) };
         check("launching a kernel", status)
     }
 }

@@ -1,17 +1,27 @@
 //! NVIDIA's run-time compiler.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::ptr;
 
-use super::library::{Resident, Version};
+use cudarc::nvrtc::sys::nvrtcProgram;
 
-type Status = c_int;
-type Program = *mut c_void;
-type Strings = *const *const c_char;
+use super::library::{self, Status, Version, call_declared, symbols};
 
+symbols! {
+    nvrtcVersion nvrtcGetNumSupportedArchs nvrtcGetSupportedArchs
+    nvrtcCreateProgram nvrtcCompileProgram nvrtcDestroyProgram
+    nvrtcGetProgramLogSize nvrtcGetProgramLog nvrtcGetPTXSize nvrtcGetPTX nvrtcGetCUBINSize nvrtcGetCUBIN
+}
+
+/// Calls a function of `cudarc::nvrtc::sys`, and turns a failure into a message.
+macro_rules! call {
+    ($($call:tt)*) => { check(call_declared!(nvrtc, $($call)*)) };
+}
+
+/// What a compilation produces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Product {
+pub enum Artifact {
     Ptx,
     Cubin,
 }
@@ -22,107 +32,106 @@ pub struct Nvrtc {
     pub version: Version,
     /// What it can compile for: 90 stands for `sm_90`.
     pub architectures: Vec<u32>,
-    create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> Status,
-    compile: unsafe extern "C" fn(Program, c_int, Strings) -> Status,
-    destroy: unsafe extern "C" fn(*mut Program) -> Status,
-    log: Output,
-    ptx: Output,
-    cubin: Output,
-}
-
-/// The two functions that fetch one of a program's results.
-struct Output {
-    size: unsafe extern "C" fn(Program, *mut usize) -> Status,
-    read: unsafe extern "C" fn(Program, *mut u8) -> Status,
-}
-
-impl Resident {
-    fn output(&self, name: &str) -> Result<Output, String> {
-        // SAFETY: all of NVRTC's getters come in pairs of these types.
-        unsafe { Ok(Output { size: self.function(&format!("{name}Size"))?, read: self.function(name)? }) }
-    }
-
-    fn version(&self) -> Result<Version, String> {
-        let mut version = Version { major: 0, minor: 0 };
-        type Get = unsafe extern "C" fn(*mut u32, *mut u32) -> Status;
-        // SAFETY: it writes two ints.
-        unsafe { self.function::<Get>("nvrtcVersion")?(&mut version.major, &mut version.minor) };
-        Ok(version)
-    }
-
-    fn architectures(&self) -> Result<Vec<u32>, String> {
-        type Get = unsafe extern "C" fn(*mut u32) -> Status;
-        let mut count = 0;
-        // SAFETY: it writes one int.
-        unsafe { self.function::<Get>("nvrtcGetNumSupportedArchs")?(&mut count) };
-        let mut architectures = vec![0; count as usize];
-        // SAFETY: it writes `count` ints.
-        unsafe { self.function::<Get>("nvrtcGetSupportedArchs")?(architectures.as_mut_ptr()) };
-        Ok(architectures)
-    }
+    symbols: Symbols,
 }
 
 impl Nvrtc {
     /// The error completes a sentence that starts with the path.
     pub fn open(path: &Path) -> Result<Self, String> {
-        let library = Resident::open(path)?;
-        let version = library.version()?;
+        let library = library::open(path)?;
+        let symbols = Symbols::find(&library)?;
+        let (version, architectures) = describe(&symbols).map_err(|error| format!("does not work ({error})"))?;
         // NVRTC opens its built-ins by name, which some wheels cannot resolve unless they are loaded already.
         // If they are not beside it either, the first compilation says so.
         if let Some(real) = path.is_absolute().then(|| path.canonicalize().ok()).flatten() {
-            _ = Resident::open(&real.with_file_name(format!("libnvrtc-builtins.so.{version}")));
+            _ = library::open(&real.with_file_name(format!("libnvrtc-builtins.so.{version}")));
         }
-        let architectures = library.architectures()?;
-        let (log, ptx) = (library.output("nvrtcGetProgramLog")?, library.output("nvrtcGetPTX")?);
-        let cubin = library.output("nvrtcGetCUBIN")?;
-        // SAFETY: the fields' types are those of nvrtc.h.
-        let (create, compile, destroy) = unsafe {
-            (
-                library.function("nvrtcCreateProgram")?,
-                library.function("nvrtcCompileProgram")?,
-                library.function("nvrtcDestroyProgram")?,
-            )
-        };
-        Ok(Self { path: path.into(), version, architectures, create, compile, destroy, log, ptx, cubin })
+        Ok(Self { path: path.into(), version, architectures, symbols })
     }
 
     /// The error is the compiler's log. Several threads may compile at once.
-    pub fn compile(&self, source: &str, options: &[String], product: Product) -> Result<Vec<u8>, String> {
+    pub fn compile(&self, source: &str, options: &[String], artifact: Artifact) -> Result<Vec<u8>, String> {
         let c_string = |text: &str| CString::new(text).map_err(|error| error.to_string());
         let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let (source, name, mut program) = (c_string(source)?, c"kernel.cu", ptr::null_mut());
-        // SAFETY: the strings are terminated, there are no headers, and the call writes one handle.
-        succeeded(unsafe { (self.create)(&mut program, source.as_ptr(), name.as_ptr(), 0, ptr::null(), ptr::null()) })?;
+        let (symbols, no_headers) = (&self.symbols, ptr::null());
+        // SAFETY: the strings are terminated, and the call writes one handle.
+        unsafe {
+            call!(symbols, nvrtcCreateProgram(&mut program, source.as_ptr(), name.as_ptr(), 0, no_headers, no_headers))
+        }?;
         // SAFETY: the program exists, and the options outlive the call.
-        let status = unsafe { (self.compile)(program, options.len() as c_int, options.as_ptr()) };
-        let result = match (succeeded(status), product) {
-            (Ok(()), Product::Cubin) => self.cubin.bytes(program),
-            (Ok(()), Product::Ptx) => self.ptx.text(program).map(String::into_bytes),
-            (Err(status), _) => Err(self.log.text(program).ok().filter(|log| !log.is_empty()).unwrap_or(status)),
+        let compiled =
+            unsafe { call!(symbols, nvrtcCompileProgram(program, options.len() as c_int, options.as_ptr())) };
+        let result = match (compiled, artifact) {
+            (Ok(()), Artifact::Cubin) => self.cubin(program),
+            (Ok(()), Artifact::Ptx) => self.ptx(program).map(String::into_bytes),
+            (Err(status), _) => Err(self.log(program).ok().filter(|log| !log.is_empty()).unwrap_or(status)),
         };
         // SAFETY: the program is not used again.
-        unsafe { (self.destroy)(&mut program) };
+        _ = unsafe { call!(symbols, nvrtcDestroyProgram(&mut program)) };
         result
     }
-}
 
-impl Output {
-    fn bytes(&self, program: Program) -> Result<Vec<u8>, String> {
-        let mut size = 0;
-        // SAFETY: the program has been compiled, and the call writes one size.
-        succeeded(unsafe { (self.size)(program, &mut size) })?;
-        let mut bytes = vec![0; size];
-        // SAFETY: it writes `size` bytes.
-        succeeded(unsafe { (self.read)(program, bytes.as_mut_ptr()) })?;
-        Ok(bytes)
+    fn cubin(&self, program: nvrtcProgram) -> Result<Vec<u8>, String> {
+        read_output(
+            // SAFETY: the program has been compiled, and the call writes one size.
+            |size| unsafe { call!(self.symbols, nvrtcGetCUBINSize(program, size)) },
+            // SAFETY: the buffer has that size.
+            |buffer| unsafe { call!(self.symbols, nvrtcGetCUBIN(program, buffer)) },
+        )
     }
 
-    fn text(&self, program: Program) -> Result<String, String> {
-        Ok(String::from_utf8_lossy(&self.bytes(program)?).trim_end_matches('\0').into())
+    fn ptx(&self, program: nvrtcProgram) -> Result<String, String> {
+        let bytes = read_output(
+            // SAFETY: the program has been compiled, and the call writes one size.
+            |size| unsafe { call!(self.symbols, nvrtcGetPTXSize(program, size)) },
+            // SAFETY: the buffer has that size.
+            |buffer| unsafe { call!(self.symbols, nvrtcGetPTX(program, buffer)) },
+        );
+        Ok(text(&bytes?))
+    }
+
+    fn log(&self, program: nvrtcProgram) -> Result<String, String> {
+        let bytes = read_output(
+            // SAFETY: the program has been compiled, and the call writes one size.
+            |size| unsafe { call!(self.symbols, nvrtcGetProgramLogSize(program, size)) },
+            // SAFETY: the buffer has that size.
+            |buffer| unsafe { call!(self.symbols, nvrtcGetProgramLog(program, buffer)) },
+        );
+        Ok(text(&bytes?))
     }
 }
 
-fn succeeded(status: Status) -> Result<(), String> {
-    if status == 0 { Ok(()) } else { Err(format!("NVRTC error {status}")) }
+/// The library's version, and the architectures that it compiles for.
+fn describe(symbols: &Symbols) -> Result<(Version, Vec<u32>), String> {
+    let (mut major, mut minor, mut count) = (0, 0, 0);
+    // SAFETY: it writes two ints.
+    unsafe { call!(symbols, nvrtcVersion(&mut major, &mut minor)) }?;
+    // SAFETY: it writes one int.
+    unsafe { call!(symbols, nvrtcGetNumSupportedArchs(&mut count)) }?;
+    let mut architectures = vec![0_u32; count as usize];
+    // SAFETY: it writes `count` ints.
+    unsafe { call!(symbols, nvrtcGetSupportedArchs(architectures.as_mut_ptr().cast())) }?;
+    Ok((Version { major: major.unsigned_abs(), minor: minor.unsigned_abs() }, architectures))
+}
+
+/// NVRTC gives each of a program's outputs through two functions: one tells its size, and the other fills a buffer.
+fn read_output(
+    measure: impl FnOnce(&mut usize) -> Result<(), String>,
+    fill: impl FnOnce(*mut c_char) -> Result<(), String>,
+) -> Result<Vec<u8>, String> {
+    let mut size = 0;
+    measure(&mut size)?;
+    let mut bytes = vec![0_u8; size];
+    fill(bytes.as_mut_ptr().cast())?;
+    Ok(bytes)
+}
+
+fn text(c_string: &[u8]) -> String {
+    String::from_utf8_lossy(c_string).trim_end_matches('\0').into()
+}
+
+fn check(status: Status) -> Result<(), String> {
+    if status == Status::SUCCESS { Ok(()) } else { Err(format!("NVRTC error {}", status.0)) }
 }

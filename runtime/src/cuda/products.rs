@@ -2,25 +2,28 @@
 
 use std::cell::OnceCell;
 
+use cudarc::driver::sys::CUstream;
 use tl_kernels::Kernel;
 use tl_kernels::cuda::{Bindings, Gemms, Launch, Piece};
 
 use super::blas::{Blas, Cublas};
-use super::driver::{self, CUstream, Status};
+use super::driver::call;
+use super::library::Status;
 use super::target::Target;
 use crate::device::{Address, DeviceError};
 
 /// A piece of this size fills a GPU, and is still in a large one's L2 cache when its epilogue reads it.
 const MAX_PIECE_BYTES: usize = 32 << 20;
-/// The share of a GPU's memory that a piece may take.
+/// A piece takes at most the GPU's memory divided by this.
 const PIECES_IN_MEMORY: usize = 256;
 
-/// The GPU's context must be bound during every call.
+/// The GPU's context must be current during every call.
 pub struct Products {
     target: Target,
     blas: OnceCell<Option<Blas>>,
-    room: usize,
-    /// For pieces, with their sizes. Only the last is used: freeing the others would make the host wait.
+    max_piece_bytes: usize,
+    /// Scratch buffers for pieces, with their sizes. Only the last and largest is used. The others stay allocated,
+    /// because the host would have to wait for the stream before freeing them.
     buffers: Vec<(Address, usize)>,
 }
 
@@ -33,19 +36,19 @@ pub struct Planned<'a> {
 
 impl Products {
     pub fn new(target: Target, gpu_bytes: usize) -> Self {
-        let room = MAX_PIECE_BYTES.min(gpu_bytes / PIECES_IN_MEMORY);
-        Self { target, blas: OnceCell::new(), room, buffers: Vec::new() }
+        let max_piece_bytes = MAX_PIECE_BYTES.min(gpu_bytes / PIECES_IN_MEMORY);
+        Self { target, blas: OnceCell::new(), max_piece_bytes, buffers: Vec::new() }
     }
 
-    /// `None` if the run is for the kernel's own entry points. The stream must always be the same.
+    /// `None` if tl's own kernel must compute this product. The stream must always be the same.
     pub fn plan<'a>(&'a mut self, kernel: &'a Kernel, bindings: Bindings<'a>, stream: CUstream) -> Option<Planned<'a>> {
-        let gemms = Gemms::plan(kernel, &bindings, self.room)?;
+        let gemms = Gemms::plan(kernel, &bindings, self.max_piece_bytes)?;
         let blas = self.blas.get_or_init(|| Cublas::find(self.target).ok()?.start(stream)).as_ref()?;
         let (mut scratch, bytes) = self.buffers.last().copied().unwrap_or_default();
         if bytes < gemms.scratch_bytes() {
-            let bytes = gemms.scratch_bytes().max(2 * bytes).min(self.room);
+            let bytes = gemms.scratch_bytes().max(2 * bytes).min(self.max_piece_bytes);
             // SAFETY: it writes one address.
-            if unsafe { driver::cuMemAlloc_v2(&mut scratch, bytes) } != Status::SUCCESS {
+            if unsafe { call!(cuMemAlloc_v2(&mut scratch, bytes)) } != Status::SUCCESS {
                 return None;
             }
             self.buffers.push((scratch, bytes));
@@ -58,11 +61,11 @@ impl Products {
         self.blas.take();
         for (address, _) in self.buffers.drain(..) {
             // SAFETY: only work on the stream has used it.
-            unsafe { driver::cuMemFree_v2(address) };
+            unsafe { call!(cuMemFree_v2(address)) };
         }
     }
 
-    /// For a context that can no longer be bound.
+    /// Leaks the cuBLAS handle, which cannot be destroyed once its context can no longer be made current.
     pub fn abandon(&mut self) {
         std::mem::forget(self.blas.take());
     }

@@ -2,22 +2,23 @@
 //!
 //! The libraries are found just as a run finds them.
 
-use std::ffi::c_void;
 use std::fmt;
 use std::path::{Path, PathBuf};
+
+use cudarc::driver::sys;
 
 use super::blas::Cublas;
 use super::cache::Cache;
 pub use super::context::Card;
-use super::driver::{self, Status};
-use super::library::{Resident, Version};
+use super::driver;
+use super::library::{self, Declaration, Status, Symbol, Version};
 pub use super::target::Architecture;
 use super::target::Target;
 
 /// What `tl emit` compiles for.
 const WITHOUT_A_GPU: Architecture = Architecture(90);
 
-/// A library.
+/// A library that was found: where it is, and its version.
 pub struct Found {
     path: PathBuf,
     version: Option<Version>,
@@ -34,13 +35,13 @@ impl fmt::Display for Found {
 
 /// The driver's library, even if it will not start. Its version is that of the CUDA that it serves.
 pub fn driver() -> Option<Found> {
-    let library = driver::open().ok()?;
-    // SAFETY: that is the function's type.
-    let ask = unsafe { library.function::<unsafe extern "C" fn(*mut u32) -> Status>("cuDriverGetVersion") }.ok();
-    let mut number = 0;
-    // SAFETY: it writes one int, and needs no `cuInit`.
-    let is_known = ask.is_some_and(|ask| unsafe { ask(&mut number) } == Status::SUCCESS);
-    let path = ask.and_then(|ask| file_with(ask as *const c_void)).unwrap_or_else(|| driver::LIBRARY.into());
+    // This one symbol is looked up by itself, so that a driver which lacks others is still described.
+    let symbol = library::symbol(driver::open()?, "cuDriverGetVersion").ok();
+    let (declaration, mut number): (unsafe fn(_) -> _, _) = (sys::cuDriverGetVersion, 0);
+    // SAFETY: the symbol is the declared function's. It writes one int, and needs no `cuInit`.
+    let is_known = symbol.is_some_and(|symbol| unsafe { declaration.at(symbol)(&mut number) } == Status::SUCCESS);
+    let number = number.unsigned_abs();
+    let path = symbol.and_then(file_with).unwrap_or_else(|| driver::LIBRARY.into());
     // The real file's name ends in the driver's own version.
     let path = path.canonicalize().unwrap_or(path);
     Some(Found { path, version: is_known.then_some(Version { major: number / 1000, minor: number % 1000 / 10 }) })
@@ -69,11 +70,11 @@ fn target(gpu: Option<Architecture>) -> Result<Target, String> {
     Ok(Target { architecture: gpu.unwrap_or(WITHOUT_A_GPU), driver_major: gpu.map(|_| driver::start()).transpose()? })
 }
 
-/// It has compiled a kernel, so it is whole.
+/// The NVRTC that a run would use. It is made to compile a kernel, which shows that its installation is complete.
 pub fn nvrtc(gpu: Option<Architecture>) -> Result<Found, String> {
     let compiler = target(gpu)?.find_compiler()?;
-    let found = whereabouts(&compiler.nvrtc.path, "nvrtcVersion", compiler.nvrtc.version);
-    match compiler.try_out() {
+    let found = resolve_path(&compiler.nvrtc.path, "nvrtcVersion", compiler.nvrtc.version);
+    match compiler.smoke_test() {
         Ok(()) => Ok(found),
         Err(log) => Err(format!("{} cannot compile an empty kernel: install it again\n{log}", found.path.display())),
     }
@@ -81,7 +82,7 @@ pub fn nvrtc(gpu: Option<Architecture>) -> Result<Found, String> {
 
 pub fn cublas(gpu: Option<Architecture>) -> Result<Found, String> {
     let cublas = Cublas::find(target(gpu)?)?;
-    Ok(whereabouts(&cublas.path, "cublasGetProperty", cublas.version))
+    Ok(resolve_path(&cublas.path, "cublasGetProperty", cublas.version))
 }
 
 /// Where compiled kernels are kept, if they can be.
@@ -90,27 +91,26 @@ pub fn cache_folder() -> Result<PathBuf, String> {
 }
 
 /// `path` may be a bare name, which the system's loader has resolved.
-fn whereabouts(path: &Path, function: &str, version: Version) -> Found {
-    // SAFETY: only the function's address is used.
-    let address = Resident::open(path).and_then(|library| unsafe { library.function::<*const c_void>(function) });
-    Found { path: address.ok().and_then(file_with).unwrap_or_else(|| path.into()), version: Some(version) }
+fn resolve_path(path: &Path, function: &str, version: Version) -> Found {
+    let symbol = library::open(path).and_then(|library| library::symbol(&library, function));
+    Found { path: symbol.ok().and_then(file_with).unwrap_or_else(|| path.into()), version: Some(version) }
 }
 
-/// The loaded library that holds this address.
+/// The loaded library that holds this symbol.
 #[cfg(unix)]
-fn file_with(address: *const c_void) -> Option<PathBuf> {
+fn file_with(symbol: Symbol) -> Option<PathBuf> {
     use std::ffi::{CStr, OsStr};
     use std::os::unix::ffi::OsStrExt;
 
     // SAFETY: it has only pointers, which may be null.
     let mut info: libc::Dl_info = unsafe { std::mem::zeroed() };
     // SAFETY: it reads nothing at the address, and fills `info`.
-    let is_known = unsafe { libc::dladdr(address, &mut info) } != 0 && !info.dli_fname.is_null();
+    let is_known = unsafe { libc::dladdr(symbol as *const libc::c_void, &mut info) } != 0 && !info.dli_fname.is_null();
     // SAFETY: the name is a C string that lasts as long as the library, which is never unloaded.
     is_known.then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(info.dli_fname) }.to_bytes()).into())
 }
 
 #[cfg(not(unix))]
-fn file_with(_: *const c_void) -> Option<PathBuf> {
+fn file_with(_: Symbol) -> Option<PathBuf> {
     None
 }

@@ -11,7 +11,7 @@ use super::library::Version;
 use super::locate::{self, NVRTC};
 use super::nvrtc::Nvrtc;
 
-/// The oldest that CUDA 13 serves.
+/// The oldest architecture that CUDA 13 supports.
 const TURING: Architecture = Architecture(75);
 
 /// A compute capability: 90 stands for `sm_90`.
@@ -68,7 +68,7 @@ impl Target {
                     Err(problem) => format!("NVRTC {} at {} {problem}", nvrtc.version, path.display()),
                 },
                 Err(problem) if path.is_absolute() => format!("{} {problem}", path.display()),
-                // A bare name was only a guess.
+                // The system's loader has no library of that name.
                 Err(_) => continue,
             };
             problems.push(problem);
@@ -77,7 +77,7 @@ impl Target {
     }
 
     /// Whether tl and the driver can use a library of this version. The error completes a sentence about it.
-    pub fn takes(&self, version: Version) -> Result<(), String> {
+    pub fn check_version(&self, version: Version) -> Result<(), String> {
         if version.major < MIN_MAJOR {
             return Err(format!("is too old, since tl needs {MIN_MAJOR} or later"));
         }
@@ -97,9 +97,10 @@ impl Target {
 
     /// What an NVRTC should compile for. The error completes a sentence about it.
     fn architecture_for(&self, version: Version, offered: &[u32]) -> Result<Architecture, String> {
-        self.takes(version)?;
+        self.check_version(version)?;
         let wanted = self.architecture;
-        // A GPU also runs the code of its generation's first. One between them may be a Tegra, whose code it does not.
+        // A GPU also runs code for the first architecture of its generation, as sm_89 runs sm_80. The ones in between
+        // are not used, since they may be Tegras, whose code runs nowhere else.
         let serves = |offer: u32| offer == wanted.0 || (self.driver_major.is_some() && offer == wanted.0 / 10 * 10);
         offered.iter().copied().filter(|offer| serves(*offer)).max().map(Architecture).ok_or_else(|| {
             if offered.iter().all(|offer| *offer < wanted.0) {

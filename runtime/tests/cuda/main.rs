@@ -3,6 +3,7 @@
 mod blas;
 mod cache;
 mod device;
+mod embedding;
 mod emit;
 mod kernels;
 mod maps;

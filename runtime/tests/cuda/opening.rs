@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 use tl_runtime::cuda::Gpu;
@@ -30,11 +31,23 @@ fn link(target: &Path, path: &Path) {
     symlink(target, path).unwrap();
 }
 
+/// Builds a library that, like a toolkit's stub, has the driver's soname and a `cuInit` that returns 34. It has no
+/// other function.
+fn build_stub(path: &Path) {
+    let source = path.with_file_name("stub.c");
+    fs::write(&source, "int cuInit(unsigned flags) { return 34; }").unwrap();
+    let flags = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-o"];
+    assert!(Command::new("cc").args(flags).arg(path).arg(source).status().unwrap().success());
+}
+
+fn is_driver_installed() -> bool {
+    // SAFETY: the driver's initialisers are sound to run.
+    unsafe { cudarc::driver::sys::is_culib_present() }
+}
+
 #[test]
 fn a_missing_driver_is_explained() {
-    // SAFETY: the driver's initialisers are sound to run.
-    let is_installed = unsafe { libloading::Library::new("libcuda.so.1") }.is_ok();
-    assert_eq!(open(0).starts_with("no NVIDIA driver was found"), !is_installed);
+    assert_eq!(open(0).starts_with("no NVIDIA driver was found"), !is_driver_installed());
 }
 
 #[test]
@@ -46,23 +59,46 @@ fn a_driver_that_will_not_do_is_explained() {
     for (status, cause) in [(34, "toolkit's stub"), (100, "sees no GPU"), (803, "does not match"), (999, "error 999")] {
         assert_says(&rerun.with("CUDA_SIM_FAIL", format!("cuInit={status}")), &[cause]);
     }
-    assert_says(&rerun.with("CUDA_SIM_FAIL", "cuInit=4321"), &["did not start: CUDA error 4321"]);
     assert_says(&rerun.with("CUDA_SIM_FAIL", "cuDevicePrimaryCtxRetain=2"), &["too little free memory"]);
     assert_says(&rerun.with("CUDA_SIM_FAIL", "cuStreamCreate:2=999"), &["failed while creating a stream"]);
-
-    let folder = tempfile::tempdir().unwrap();
-    link(&nvrtc_library(), &folder.path().join("libcuda.so.1"));
-    assert_says(&rerun.with("LD_LIBRARY_PATH", folder.path()), &["driver lacks the function cuInit"]);
 }
 
-/// The toolkit's stub has this name, and its folder is often on the path before the driver's.
 #[test]
-fn a_libcuda_without_a_version_is_passed_over() {
+fn a_missing_function_is_named_before_any_is_called() {
+    let Some(rerun) = Rerun::of(|| open(0)) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    build_stub(&folder.path().join("libcuda.so.1"));
+    assert_says(&rerun.with("LD_LIBRARY_PATH", folder.path()), &["driver lacks the function cuDriverGetVersion"]);
+}
+
+/// cudarc finds it as `libcuda.so`. The simulator plays the stub here, since it has every function.
+#[test]
+fn a_stub_by_itself_is_explained() {
     let Some(rerun) = Rerun::of(|| open(0)) else { return };
     let stubs = tempfile::tempdir().unwrap();
-    link(&nvrtc_library(), &stubs.path().join("libcuda.so"));
+    link(&simulator_path("LD_LIBRARY_PATH").join("libcuda.so"), &stubs.path().join("libcuda.so"));
+    let answer = rerun.with("LD_LIBRARY_PATH", stubs.path()).with("CUDA_SIM_FAIL", "cuInit=34").answer();
+    assert_eq!(answer.contains("toolkit's stub, not a driver: take its `stubs` folder off"), !is_driver_installed());
+}
+
+/// A toolkit's `stubs` folder is often on the path before the driver's.
+#[test]
+fn a_stub_beside_a_driver_is_passed_over() {
+    let Some(rerun) = Rerun::of(|| open(0)) else { return };
+    let stubs = tempfile::tempdir().unwrap();
+    build_stub(&stubs.path().join("libcuda.so"));
     let path = env::join_paths([stubs.path(), &simulator_path("LD_LIBRARY_PATH")]).unwrap();
     assert_eq!(rerun.with("LD_LIBRARY_PATH", path).answer(), OPENED);
+}
+
+/// cudarc's enum ends at 999, and has no 721. The simulator has a text only for 721.
+#[test]
+fn a_status_that_cudarc_does_not_know_is_reported_by_its_number() {
+    let Some(rerun) = Rerun::of(|| open(0)) else { return };
+    let failing = |call| rerun.with("CUDA_SIM_FAIL", call);
+    assert_says(&failing("cuInit=4321"), &["did not start: CUDA error 4321"]);
+    assert_says(&failing("cuMemHostAlloc=65538"), &["while pinning memory: CUDA error 65538"]);
+    assert_says(&failing("cuStreamCreate=721"), &["while creating a stream", "tensor memory (CUDA error 721)"]);
 }
 
 #[test]
