@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::{env, fs};
 
-use crate::generate::{Program, Scale, generate};
+use crate::generate::{Kind, Program, Scale, generate};
 use crate::pytorch::PyTorch;
 use crate::run::Runner;
 use crate::shrink::shrink;
@@ -16,6 +16,7 @@ const MAX_FAILURES: usize = 5;
 pub struct Campaign {
     /// Unless `TL_RANDOM_SEEDS` gives others.
     pub seeds: Range<u64>,
+    pub kind: Kind,
     /// Small programs run in the simulator too.
     pub scale: Scale,
 }
@@ -31,7 +32,7 @@ impl Campaign {
                 let expected = &reference.map_err(|why| Failure::stopped("the reference", &why))?;
                 Trial { runner, program, expected }.run(seed, self.scale == Scale::Small, tally)
             };
-            let (program, simplifications) = generate(seed, self.scale);
+            let (program, simplifications) = generate(seed, self.kind, self.scale);
             let Err(failure) = check(&program, &mut tally) else { continue };
             println!("seed {seed}: {}", failure.kind);
             let fails = |program: &Program| check(program, &mut Tally::default()).err();

@@ -10,22 +10,32 @@ mod shrink;
 mod trial;
 
 use crate::campaign::Campaign;
-use crate::generate::{Scale, generate};
+use crate::generate::{Kind, Scale, generate};
 use crate::run::Runner;
 
 #[test]
 fn full_programs_agree_with_the_reference() {
-    Campaign { seeds: 0..200, scale: Scale::Full }.run();
+    Campaign { seeds: 0..200, kind: Kind::General, scale: Scale::Full }.run();
 }
 
 #[test]
 fn large_programs_agree_with_the_reference() {
-    Campaign { seeds: 0..60, scale: Scale::Large }.run();
+    Campaign { seeds: 0..60, kind: Kind::General, scale: Scale::Large }.run();
 }
 
 #[test]
 fn simulated_programs_agree_with_the_reference() {
-    Campaign { seeds: 0..30, scale: Scale::Small }.run();
+    Campaign { seeds: 0..30, kind: Kind::General, scale: Scale::Small }.run();
+}
+
+#[test]
+fn bitwise_programs_agree_with_the_reference() {
+    Campaign { seeds: 0..40, kind: Kind::Bitwise, scale: Scale::Full }.run();
+}
+
+#[test]
+fn bitwise_gpu_programs_agree_with_the_reference() {
+    Campaign { seeds: 0..8, kind: Kind::Bitwise, scale: Scale::Small }.run();
 }
 
 #[test]
@@ -33,7 +43,7 @@ fn the_programs_give_each_planning_pass_work() {
     let runner = Runner::new();
     for (before, pass) in [("fuse", "parts"), ("parts", "prefetch"), ("prefetch", "chunk")] {
         let is_changed = |program| matches!([before, pass].map(|it| runner.ir(&program, it)), [Ok(a), Ok(b)] if a != b);
-        let programs = (0..200).map(|seed| generate(seed, Scale::Full).0);
+        let programs = (0..200).map(|seed| generate(seed, Kind::General, Scale::Full).0);
         assert!(programs.filter(|program| program.source.contains("cuda")).any(is_changed), "`{pass}` has none");
     }
 }

@@ -18,6 +18,11 @@ impl Failure {
         let words = title(message).split([' ', ':']).filter(|word| word.chars().all(char::is_alphabetic));
         Self { kind: format!("{who} stopped: {}", words.collect::<Vec<_>>().join(" ")), details: message.to_owned() }
     }
+
+    fn is_out_of_gpu_memory(&self) -> bool {
+        let title = title(&self.details);
+        title.contains("memory") && title.contains("cuda(") && !self.details.contains("internal")
+    }
 }
 
 /// The line that says what went wrong, without its place.
@@ -53,7 +58,7 @@ impl Trial<'_> {
         let (device, overlap) = (self.program.default_device, if choices.percent(90) { "on" } else { "off" });
         let flags = format!("--device {device} --threads {threads} --pin {pin} --overlap {overlap}");
         let mut settings = Settings { flags, simulator: None };
-        let report = self.check(&settings)?.expect("there is no budget");
+        let report = self.check(&settings)?;
         let peak = gpu_peak(&report);
         tally.programs += 1;
         tally.lines_compared += self.expected.lines().count();
@@ -65,40 +70,43 @@ impl Trial<'_> {
 
         // Even a budget that is enough has large uploads cut into chunks.
         if let Some(percent) = choices.pick(&[Some(60), Some(90), Some(100), Some(120), Some(200), None, None]) {
-            let flags = format!("{} --gpu-memory {}", settings.flags, (peak * percent).div_ceil(100));
-            let budgeted = Settings { flags, simulator: None };
-            match self.check(&budgeted)? {
-                Some(report) => {
+            let budget = (peak * percent).div_ceil(100);
+            let budgeted = Settings { flags: format!("{} --gpu-memory {budget}", settings.flags), simulator: None };
+            match self.check(&budgeted) {
+                Ok(report) if gpu_peak(&report) > budget => {
+                    let details = format!("{budgeted}\nits peak is {}", gpu_peak(&report));
+                    return Err(Failure { kind: "the run went over its budget".to_owned(), details });
+                }
+                Ok(report) => {
                     tally.ran_within_a_budget += 1;
                     tally.ran_below_their_peak += usize::from(gpu_peak(&report) < peak);
                     tally.were_cut_into_chunks += usize::from(has_copy(&report, |copy| copy["chunks"] != 1));
                     settings = budgeted;
                 }
-                None => tally.did_not_fit += 1,
+                // The first run has shown that its peak is enough, so only a smaller budget may be refused.
+                Err(failure) if budget < peak && failure.is_out_of_gpu_memory() => tally.did_not_fit += 1,
+                Err(failure) => return Err(failure),
             }
         }
         if simulates {
             let schedule = if choices.percent(25) { "latest".to_owned() } else { format!("random:{seed}") };
             let switches = ["CUDA_SIM_PEER", "CUDA_SIM_CUBLAS"].map(|name| (name, choices.below(2).to_string()));
             settings.simulator = Some([("CUDA_SIM_SCHEDULE", schedule)].into_iter().chain(switches).collect());
-            tally.simulated += usize::from(self.check(&settings)?.is_some());
+            // Any budget here is one that the program has just run within, so it may not be refused.
+            self.check(&settings)?;
+            tally.simulated += 1;
         }
         Ok(())
     }
 
-    /// Gives the run's report, or `None` if it was refused because its budget is too small.
-    fn check(&self, settings: &Settings) -> Result<Option<Value>, Failure> {
-        let is_refusal = |message: &str| {
-            let is_of_memory = ["memory", "cuda("].iter().all(|word| title(message).contains(word));
-            settings.flags.contains("--gpu-memory") && is_of_memory && !message.contains("internal")
-        };
+    /// Gives the run's report.
+    fn check(&self, settings: &Settings) -> Result<Value, Failure> {
         let who = if settings.simulator.is_some() { "the simulated run" } else { "the interpreted run" };
         match self.runner.optimized(self.program, settings).map(|printed| compare(self.expected, &printed)) {
-            Ok(Ok(())) => Ok(Some(self.runner.report())),
+            Ok(Ok(())) => Ok(self.runner.report()),
             Ok(Err(difference)) => {
                 Err(Failure { kind: format!("{who} is wrong"), details: format!("{settings}\n{difference}") })
             }
-            Err(message) if is_refusal(&message) => Ok(None),
             Err(message) => Err(Failure::stopped(who, &format!("{settings}\n{message}"))),
         }
     }

@@ -35,7 +35,7 @@ impl Generator {
     }
 
     /// Shrinking may replace an expression by a count, or by one from inside it.
-    fn note_simplifications(&mut self, made: &Expr, ty: &Type, first_inner: usize) {
+    pub fn note_simplifications(&mut self, made: &Expr, ty: &Type, first_inner: usize) {
         let (count, values) = (Size::product(&ty.shape), made.bound.min(4.0).floor() + 1.0);
         let counted = format!("(arange({count}) % {values}).to({}).reshape([{}])", ty.dtype, commas(&ty.shape));
         let fits = |(inner, its_type): &&(Expr, Type)| {

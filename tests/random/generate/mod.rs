@@ -6,6 +6,7 @@
 mod control;
 mod elementwise;
 mod expression;
+mod floats;
 mod gradients;
 mod images;
 mod indexing;
@@ -31,6 +32,16 @@ use crate::choices::Choices;
 const SHOW: &str = "fn show(tolerance, x) => print(tolerance, x.dtype, x.shape, x)";
 /// For an exact tensor that `print` would shorten.
 const DIGEST: &str = "@cpu fn digest(x) => (x.long().flatten() * (arange(x.numel()) % 251 + 1)).sum()";
+/// A float number is printed with as many digits as tell it from every other, where a tensor gets only 6.
+const BITS: &str = r#"@cpu fn bits(x) { for element in x.flatten() { print("bits", x.dtype, float(element)) } }"#;
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// Every kind of statement and operation, mostly on whole numbers.
+    General,
+    /// Elementwise operations on any floats, compared bit for bit.
+    Bitwise,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
@@ -86,7 +97,7 @@ struct Generator {
 /// A way to make something, and how often to try it. It gives `None` where it does not apply.
 type Weighted<Rule> = (usize, Rule);
 
-pub fn generate(seed: u64, scale: Scale) -> (Program, Vec<Simplification>) {
+pub fn generate(seed: u64, kind: Kind, scale: Scale) -> (Program, Vec<Simplification>) {
     let mut choices = Choices::new(seed);
     let layouts: [(Device, &[Device]); 5] = [
         ("cpu", &["cpu"]),
@@ -120,9 +131,13 @@ pub fn generate(seed: u64, scale: Scale) -> (Program, Vec<Simplification>) {
         simplifications: Vec::new(),
     };
     generator.choose_sizes();
-    generator.top_level();
+    match kind {
+        Kind::General => generator.top_level(),
+        Kind::Bitwise => generator.float_chains(),
+    }
     let body = [generator.inputs, generator.lines].concat().join("\n");
-    let helpers = [(SHOW, "show("), (DIGEST, "digest(")].into_iter().filter(|(_, call)| body.contains(call));
+    let helpers =
+        [(SHOW, "show("), (DIGEST, "digest("), (BITS, "bits(")].into_iter().filter(|(_, call)| body.contains(call));
     let source = helpers.map(|(helper, _)| format!("{helper}\n")).collect::<String>() + &body + "\n";
     (Program { source, default_device }, generator.simplifications)
 }
