@@ -1,6 +1,7 @@
-//! Which values a gradient passes through: those that depend on an input, and that the output depends on.
+//! Activity analysis. A value is *active* if it depends on an input and the output depends on it.
 //!
-//! Nothing else gets a gradient, not even a zero one, which an infinity on its way would turn into NaN.
+//! Only active values get a cotangent. A cotangent of zeros for the others would waste work, and would become NaN where
+//! it met an infinite derivative.
 
 use std::collections::{HashMap, HashSet};
 
@@ -24,6 +25,7 @@ impl Activity {
         Self { active: HashSet::new(), views: HashMap::new(), constants }
     }
 
+    /// Marks the values of `block` that lie on a path from one of `sources` to one of `sinks` as active.
     pub fn add(&mut self, values: &Values, block: &Block, sources: &[Value], sinks: impl Iterator<Item = Value>) {
         let is_float = |value: &Value| is_float_tensor(values, value);
         let mut edges = Vec::new();
@@ -45,7 +47,7 @@ impl Activity {
         !matches!(self.constants.get(&body.yielded()[0]), Some(Constant::Bool(true)))
     }
 
-    pub fn makes_an_iteration(&self, looping: &Instruction) -> bool {
+    pub fn runs_at_least_once(&self, looping: &Instruction) -> bool {
         matches!(self.constants.get(&looping.operands[0]), Some(Constant::Int(1..)))
     }
 
@@ -59,7 +61,7 @@ impl Activity {
         self.views.get(&tensor)
     }
 
-    /// The active values from outside that an instruction's blocks use, each with the place of its first use.
+    /// The active values from outside that an instruction's blocks use, each with the placement of its first use.
     pub fn captured(&self, values: &Values, instruction: &Instruction) -> Vec<(Value, Placement)> {
         let mut seen: HashSet<Value> = instruction.blocks.iter().flat_map(|block| block.parameters.clone()).collect();
         let mut captured = Vec::new();
@@ -75,9 +77,9 @@ impl Activity {
     }
 }
 
-/// The place, among `conversions`, where a tensor that depends on an input becomes a number that the output depends
-/// on. No gradient passes through a number, and at these places the user did not ask for one.
-pub fn hidden_stop(
+/// Finds a place where the gradient would stop without the user having asked for that. `conversions` are the places
+/// where a tensor is implicitly used as a number, and no gradient passes through a number.
+pub fn implicit_stop_gradient(
     values: &Values,
     block: &Block,
     inputs: &[Value],
@@ -97,8 +99,8 @@ pub fn hidden_stop(
         }
     });
     edges.retain(|(from, to)| is_float(from) && is_float(to));
-    let on_the_way = between(inputs, [output].into_iter(), &edges);
-    numbers.into_iter().find(|(number, _)| on_the_way.contains(number)).map(|(_, span)| span)
+    let active = between(inputs, [output].into_iter(), &edges);
+    numbers.into_iter().find(|(number, _)| active.contains(number)).map(|(_, span)| span)
 }
 
 fn as_constant(Instruction { op, results, .. }: &Instruction) -> Option<(Value, Constant)> {
@@ -116,7 +118,7 @@ fn between(sources: &[Value], sinks: impl Iterator<Item = Value>, edges: &[(Valu
     &varied & &useful
 }
 
-/// The pairs of values where the first has a part in the second.
+/// The instruction's data-flow edges along which a derivative can pass, each as `(from, to)`.
 fn flows(instruction: &Instruction) -> Vec<(Value, Value)> {
     let Instruction { op, operands, results, blocks, .. } = instruction;
     let pairs = |from: &[Value], to: &[Value]| from.iter().copied().zip(to.iter().copied()).collect::<Vec<_>>();

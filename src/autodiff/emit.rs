@@ -26,7 +26,7 @@ pub struct Term<'e, 'a> {
     pub value: Value,
 }
 
-/// A tensor or a number beside a tensor.
+/// What can be an operand of a tensor operation: a tensor, or a number that applies to every element.
 pub trait Operand {
     fn emit(self, emitter: &Emitter<'_>) -> Value;
 }
@@ -56,7 +56,7 @@ impl<'a> Emitter<'a> {
         Self { builder: RefCell::new(builder), span, site }
     }
 
-    /// Unplaced work follows `tensor`.
+    /// If the emitter is unplaced, gives it the placement of `tensor`.
     pub fn near(self, tensor: Value) -> Self {
         let site = if self.site == Placement::Unplaced { self.term(tensor).ty().placement } else { self.site };
         Self { site, ..self }
@@ -66,7 +66,7 @@ impl<'a> Emitter<'a> {
         Term { emitter: self, value }
     }
 
-    /// An operand of `beside`'s shape as a tensor, also if it is a number.
+    /// `operand` itself if it is a tensor. A number fills a tensor of `beside`'s dtype and shape.
     pub fn as_tensor(&self, operand: Value, beside: &TensorType) -> Term<'_, 'a> {
         let is_tensor = self.builder.borrow().values.is_tensor(operand);
         if is_tensor { self.term(operand) } else { self.tensor(Op::Fill, &[operand], beside.dtype, &beside.shape) }
@@ -109,7 +109,7 @@ impl<'e, 'a> Term<'e, 'a> {
         self.alike(Op::Fill, &[0.0.emit(self.emitter)])
     }
 
-    /// With exactly the emitter's placement.
+    /// This tensor with the emitter's placement, copied if it has another.
     pub fn here(self) -> Self {
         if self.ty().placement == self.emitter.site { self } else { self.alike(Op::Copy, &[self.value]) }
     }
@@ -170,7 +170,7 @@ impl<'e, 'a> Term<'e, 'a> {
         self.emitter.tensor(Op::View(window), &[self.value], self.ty().dtype, shape)
     }
 
-    /// Under other names for the same sizes.
+    /// This tensor typed with `shape`, whose sizes equal its own at run time but may be written differently.
     pub fn resized(self, shape: &[Size]) -> Self {
         if self.shape() == shape { self } else { self.view(Window::identity(shape.len()), shape) }
     }

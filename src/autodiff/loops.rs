@@ -1,4 +1,4 @@
-//! The gradient of a `for`: a loop over the same iterations, last first, each computed again from a tape.
+//! The VJP of a `for`: a loop over the same iterations in reverse, each of which is rematerialized from the tapes.
 //!
 //! A tape is a tensor with a row for each iteration. There is one for each carried value, and for each part that an
 //! iteration reads of one, so that a large buffer which is filled row by row is not taped whole.
@@ -9,10 +9,10 @@ use tl_kernels::DType;
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Kind;
 
-use super::arrival::sure_slots;
 use super::emit::{Operand, close_loop, open_loop};
-use super::replay::{HostState, Replay};
-use super::{Obstacle, ObstacleKind, Reverser};
+use super::predicates::unconditional_slots;
+use super::remat::{HostState, Remat};
+use super::{Differentiator, Obstacle, ObstacleKind};
 use crate::ir::{Block, Coordinate, Instruction, Op, Placement, Size, TensorType, Type, Value, Values, Window};
 use crate::source::Span;
 
@@ -25,17 +25,18 @@ pub struct Tapes {
     state: HostState,
 }
 
-impl Reverser<'_> {
+impl Differentiator<'_> {
     pub(super) fn forward_loop(&mut self, looping: &Instruction) -> Result<Tapes, Obstacle> {
         check_carried(&self.builder.values, looping)?;
         if !self.activity.may_break(&looping.blocks[0]) {
             return Ok(self.push_taping(looping.clone()));
         }
-        // Its bound may be far more than its iterations, so it is run once to count them, and again to fill the tapes.
+        // A loop that can break may stop far short of its bound, and tapes of that length would waste memory. So it
+        // runs once to count its iterations, and again to fill the tapes.
         let state = HostState::save(self.builder, looping);
         let iterations = self.push_counting(looping.clone());
         state.restore(self.builder, looping.span);
-        let mut again = Replay::default().instruction(&mut self.builder.values, looping).expect("a loop is no effect");
+        let mut again = Remat::default().instruction(&mut self.builder.values, looping).expect("a loop is no effect");
         again.operands[0] = iterations;
         Ok(self.push_taping(again))
     }
@@ -57,7 +58,7 @@ impl Reverser<'_> {
         count
     }
 
-    /// Adds the loop, carrying tapes too.
+    /// Adds the loop with its tapes as further carried values. Each iteration fills one row of each.
     fn push_taping(&mut self, mut looping: Instruction) -> Tapes {
         let (span, iterations) = (looping.span, Size::from(looping.operands[0]));
         let mut taped = taped_values(&self.builder.values, &looping);
@@ -74,16 +75,16 @@ impl Reverser<'_> {
         for &value in &taped {
             let TensorType { dtype, shape, placement } = row_type(&self.builder.values[value].ty);
             let shape = [std::slice::from_ref(&iterations), &shape].concat();
-            let blank = self.emitter(span, placement).full(0.0, dtype, &shape).value;
-            let [carried, filled] = [blank; 2].map(|like| self.builder.values.add_like(like));
-            looping.operands.push(blank);
+            let zeros = self.emitter(span, placement).full(0.0, dtype, &shape).value;
+            let [carried, filled] = [zeros; 2].map(|like| self.builder.values.add_like(like));
+            looping.operands.push(zeros);
             looping.results.push(filled);
             body.parameters.push(carried);
             tapes.insert(value, carried);
         }
         let (defined_first, instructions) = (body.parameters.clone(), std::mem::take(&mut body.instructions));
         self.builder.open(body);
-        // Each value is taped as soon as it is there, before an update in place can come to it.
+        // Each value is taped right after its definition, so that a later update of it can still be made in place.
         let mut write = |this: &mut Self, defined: &[Value]| {
             for value in defined {
                 tapes.entry(*value).and_modify(|tape| *tape = this.write_row(*tape, &iteration, *value, span));
@@ -131,52 +132,62 @@ impl Reverser<'_> {
 
         let state_now = HostState::save(self.builder, looping);
         let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect());
-        let mut are_sure = self.stay_sure(looping, &active, &at_end);
+        let mut are_unconditional = self.stay_unconditional(looping, &active, &at_end);
         let iterations = (&tapes.iterations).emit(&self.emitter(span, Placement::CPU));
-        let at_end = self.with_conditions(&at_end, span);
+        let at_end = self.with_predicates(&at_end, span);
         let parameters = open_loop(self.builder, &at_end);
-        let before_iteration = self.take_conditions(&parameters[1..], &are_sure);
+        let before_iteration = self.take_predicates(&parameters[1..], &are_unconditional);
         let (of_yielded, of_captured) = before_iteration.split_at(active.len());
-        let (forward, replay) =
-            self.replay_iteration(looping, tapes, &(&(&tapes.iterations - &Size::from(1)) - &parameters[0].into()));
-        let at_start: Vec<Value> = active.iter().map(|&slot| replay.get(carried[slot])).collect();
+        let (primal, remat) = self.rematerialize_iteration(
+            looping,
+            tapes,
+            &(&(&tapes.iterations - &Size::from(1)) - &parameters[0].into()),
+        );
+        let at_start: Vec<Value> = active.iter().map(|&slot| remat.get(carried[slot])).collect();
         let seeds: Vec<_> =
-            active.iter().map(|&slot| replay.get(yielded[slot])).zip(of_yielded.iter().copied()).collect();
+            active.iter().map(|&slot| remat.get(yielded[slot])).zip(of_yielded.iter().copied()).collect();
 
         let so_far = captured.iter().copied().zip(of_captured.iter().copied()).collect();
-        let outer = std::mem::replace(&mut self.gradients, so_far);
-        self.run(forward, &[&at_start[..], &captured].concat(), &seeds, span)?;
+        let outer = std::mem::replace(&mut self.cotangents, so_far);
+        self.run(primal, &[&at_start[..], &captured].concat(), &seeds, span)?;
         let next = totals(self, at_start);
-        if self.activity.makes_an_iteration(looping) {
-            are_sure.iter_mut().zip(&next).for_each(|(is_sure, &total)| *is_sure |= self.is_sure(total));
+        if self.activity.runs_at_least_once(looping) {
+            are_unconditional
+                .iter_mut()
+                .zip(&next)
+                .for_each(|(is_unconditional, &total)| *is_unconditional |= self.is_unconditional(total));
         }
-        self.gradients = outer;
-        let next = self.with_conditions(&next, span);
+        self.cotangents = outer;
+        let next = self.with_predicates(&next, span);
         let results = close_loop(self.builder, [&[iterations], &at_end[..]].concat(), &next, span);
-        let results = self.take_conditions(&results, &are_sure);
+        let results = self.take_predicates(&results, &are_unconditional);
         state_now.restore(self.builder, span);
 
         let (of_first, of_captured) = results.split_at(active.len());
-        self.gradients.extend(captured.iter().copied().zip(of_captured.iter().copied()));
+        self.cotangents.extend(captured.iter().copied().zip(of_captured.iter().copied()));
         active
             .iter()
             .zip(of_first)
-            .for_each(|(&slot, &gradient)| self.receive(looping.operands[slot + 1], gradient, span));
+            .for_each(|(&slot, &cotangent)| self.accumulate(looping.operands[slot + 1], cotangent, span));
         Ok(())
     }
 
-    /// Which of the gradients after a loop, for its `active` slots and then what it captures, are sure on every
-    /// iteration.
-    fn stay_sure(&self, looping: &Instruction, active: &[usize], at_end: &[Value]) -> Vec<bool> {
-        let slots = active.iter().zip(at_end).filter(|(_, gradient)| self.is_sure(**gradient)).map(|(slot, _)| *slot);
-        let slots = sure_slots(&self.activity, looping, slots.collect());
-        let of_captured = at_end[active.len()..].iter().map(|&gradient| self.is_sure(gradient));
+    /// For each of the cotangents after a loop, whether it is unconditional on every iteration. Those of the `active`
+    /// slots come first, and then those of the values that the loop captures.
+    fn stay_unconditional(&self, looping: &Instruction, active: &[usize], at_end: &[Value]) -> Vec<bool> {
+        let slots = active
+            .iter()
+            .zip(at_end)
+            .filter(|(_, cotangent)| self.is_unconditional(**cotangent))
+            .map(|(slot, _)| *slot);
+        let slots = unconditional_slots(&self.activity, looping, slots.collect());
+        let of_captured = at_end[active.len()..].iter().map(|&cotangent| self.is_unconditional(cotangent));
         active.iter().map(|slot| slots.contains(slot)).chain(of_captured).collect()
     }
 
     /// Reads an iteration's rows of the tapes, and gives the instructions that compute the rest of the iteration from
     /// them.
-    fn replay_iteration(&mut self, looping: &Instruction, tapes: &Tapes, iteration: &Size) -> (Block, Replay) {
+    fn rematerialize_iteration(&mut self, looping: &Instruction, tapes: &Tapes, iteration: &Size) -> (Block, Remat) {
         let (span, body) = (looping.span, &looping.blocks[0]);
         let number = iteration.emit(&self.emitter(span, Placement::CPU));
         let iteration = Size::from(number);
@@ -186,26 +197,21 @@ impl Reverser<'_> {
             (value, self.read_row(tape, &iteration, self.builder.values[value].ty.clone(), span))
         };
         let mut rows: HashMap<Value, Value> = taped.map(read).collect();
-        let mut replay = Replay::default();
-        replay.renamed.insert(body.parameters[0], number);
-        replay.renamed.extend(looping.carried().iter().filter_map(|value| rows.remove_entry(value)));
+        let mut remat = Remat::default();
+        remat.renamed.insert(body.parameters[0], number);
+        remat.renamed.extend(looping.carried().iter().filter_map(|value| rows.remove_entry(value)));
 
-        let (values, mut forward) = (&mut self.builder.values, Block::default());
+        let (values, mut primal) = (&mut self.builder.values, Block::default());
         for original in body.body() {
-            forward.instructions.extend(replay.instruction(values, original));
-            // A taped part has its value from the tape, and its gradient goes the way that it came.
+            primal.instructions.extend(remat.instruction(values, original));
+            // A taped part takes its value from the tape, while its cotangent still flows to the whole tensor.
             if let Some((&part, &row)) = original.results.first().and_then(|result| rows.get_key_value(result)) {
                 let both = values.add_like(row);
-                forward.instructions.push(Instruction::new(
-                    Op::Surrogate,
-                    vec![row, replay.get(part)],
-                    vec![both],
-                    span,
-                ));
-                replay.renamed.insert(part, both);
+                primal.instructions.push(Instruction::new(Op::Surrogate, vec![row, remat.get(part)], vec![both], span));
+                remat.renamed.insert(part, both);
             }
         }
-        (forward, replay)
+        (primal, remat)
     }
 }
 

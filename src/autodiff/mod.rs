@@ -1,38 +1,42 @@
-//! Gradients, as reverse mode on the IR. It runs during elaboration, so every pass treats a backward pass like any
-//! other code.
+//! Reverse-mode automatic differentiation of the IR. It runs during elaboration, so every pass treats a backward pass
+//! like any other code.
 //!
-//! Before, for the gradient of `%2` for `%0`:
+//! The *primal* is the code that is differentiated. A value's *cotangent* is the gradient of the output with respect to
+//! it. Each primitive has a *VJP* (vector-Jacobian product) in `rules`, which turns its result's cotangent into those
+//! of its operands.
+//!
+//! Before, for the gradient of `%2` with respect to `%0`:
 //! ```text
 //! %1 = exp %0 : f32[8]
 //! %2 = reduce sum %1 over [0] : f32[]
 //! ```
-//! After those, with `%3` a one:
+//! Added after those, where `%3` is the output's cotangent, a one:
 //! ```text
 //! %4 = view %3[] : f32[8]
 //! %5 = mul %4, %1 : f32[8]
 //! ```
-//! The backward pass of a branch or of a loop's iteration computes that block again, without its effects, from what the
-//! loop has taped. Everything that might be needed is emitted, and what is not read is dropped as unused.
+//! The backward pass of a branch or of a loop's iteration rematerializes that block: it computes it again, from what
+//! the loop has taped. Everything that might be needed is emitted, and dead-code elimination drops what is not read.
 
 mod activity;
-mod arrival;
 mod branches;
 mod emit;
 mod loops;
-mod replay;
+mod predicates;
+mod remat;
 mod rules;
 
 use std::collections::HashMap;
 
 use self::activity::Activity;
-pub use self::activity::hidden_stop;
+pub use self::activity::implicit_stop_gradient;
 use self::emit::Emitter;
 use self::loops::Tapes;
-use self::replay::HostState;
+use self::remat::HostState;
 use crate::ir::{Block, Builder, Instruction, MAX_VALUES, Op, Placement, Value};
 use crate::source::Span;
 
-/// Why there is no backward pass. Mostly, a loop on the gradient's way cannot be run backwards.
+/// Why a block cannot be differentiated. Usually it has a loop whose iterations cannot be taped.
 pub struct Obstacle {
     pub span: Span,
     pub kind: ObstacleKind,
@@ -45,29 +49,29 @@ pub enum ObstacleKind {
     TooLarge,
 }
 
-/// Adds `forward` and its backward pass to the open block. Gives the gradient of `output`, a 0-d float tensor, for
-/// each of `inputs`, or `None` where it does not depend on one.
+/// Adds `primal` and its backward pass to the open block. Gives the gradient of `output`, a 0-d float tensor, with
+/// respect to each of `inputs`, or `None` where it does not depend on one.
 pub fn differentiate(
     builder: &mut Builder,
-    forward: Block,
+    primal: Block,
     inputs: &[Value],
     output: Option<Value>,
     span: Span,
 ) -> Result<Vec<Option<Value>>, Obstacle> {
-    let (gradients, conditions) = Default::default();
-    let mut reverser = Reverser { activity: Activity::new(builder), builder, gradients, conditions };
+    let (cotangents, predicates) = Default::default();
+    let mut differentiator = Differentiator { activity: Activity::new(builder), builder, cotangents, predicates };
     let seed = output.map(|output| {
-        let ty = reverser.builder.values.tensor(output).clone();
-        (output, reverser.emitter(span, ty.placement).full(1.0, ty.dtype, &ty.shape).value)
+        let ty = differentiator.builder.values.tensor(output).clone();
+        (output, differentiator.emitter(span, ty.placement).full(1.0, ty.dtype, &ty.shape).value)
     });
-    reverser.run(forward, inputs, seed.as_slice(), span)?;
-    Ok(inputs.iter().map(|input| reverser.gradients.get(input).copied()).collect())
+    differentiator.run(primal, inputs, seed.as_slice(), span)?;
+    Ok(inputs.iter().map(|input| differentiator.cotangents.get(input).copied()).collect())
 }
 
 /// Removes from `block` what only another gradient would need, once none can pass through it any more.
 pub fn finish(block: &mut Block, span: Span) {
     drop_surrogates(block);
-    replay::clear_log(block, span);
+    remat::clear_log(block, span);
 }
 
 /// Replaces each [`Op::Surrogate`] by a copy of its value.
@@ -81,28 +85,29 @@ fn drop_surrogates(block: &mut Block) {
     }
 }
 
-struct Reverser<'a> {
+struct Differentiator<'a> {
     builder: &'a mut Builder,
     activity: Activity,
-    /// The sum so far of what each value of the block at hand, or from around it, has received.
-    gradients: HashMap<Value, Value>,
-    /// For each gradient that is only a blank on some paths, the bool that says whether it has come.
-    conditions: HashMap<Value, Value>,
+    /// The cotangent so far of each value that the current block defines or captures: the sum over its later uses.
+    cotangents: HashMap<Value, Value>,
+    /// For each cotangent that is a placeholder of zeros on some paths, the run-time bool that is true on the others.
+    predicates: HashMap<Value, Value>,
 }
 
-/// What the forward pass has kept for an instruction's backward pass.
-enum Kept {
-    Nothing,
+/// What the forward pass saves for an instruction's backward pass, beyond the values that are still in scope.
+enum Residuals {
+    None,
     Branch(HostState),
     Loop(Tapes),
 }
 
-impl Reverser<'_> {
+impl Differentiator<'_> {
     fn emitter(&mut self, span: Span, site: Placement) -> Emitter<'_> {
         Emitter::new(self.builder, span, site)
     }
 
-    /// Adds `block`'s instructions, and then those that carry each seed's gradient back to `sources`.
+    /// Adds `block`'s instructions, and then those that propagate cotangents back to `sources`. Each seed is a
+    /// value of the block with its cotangent.
     fn run(&mut self, block: Block, sources: &[Value], seeds: &[(Value, Value)], span: Span) -> Result<(), Obstacle> {
         self.activity.add(&self.builder.values, &block, sources, seeds.iter().map(|(value, _)| *value));
         let mut trace = Vec::new();
@@ -111,68 +116,69 @@ impl Reverser<'_> {
                 self.builder.push(instruction);
                 continue;
             }
-            replay::log_reads(&mut self.builder.values, &mut instruction);
-            let kept = match instruction.op {
+            remat::log_reads(&mut self.builder.values, &mut instruction);
+            let residuals = match instruction.op {
                 Op::While => return Err(Obstacle { span: instruction.span, kind: ObstacleKind::While }),
-                Op::If => Kept::Branch(self.forward_branch(&instruction)),
-                Op::For => Kept::Loop(self.forward_loop(&instruction)?),
+                Op::If => Residuals::Branch(self.forward_branch(&instruction)),
+                Op::For => Residuals::Loop(self.forward_loop(&instruction)?),
                 _ => {
                     self.builder.push(instruction.clone());
-                    Kept::Nothing
+                    Residuals::None
                 }
             };
-            trace.push((instruction, kept));
+            trace.push((instruction, residuals));
         }
-        seeds.iter().for_each(|&(value, gradient)| self.receive(value, gradient, span));
-        trace.iter().rev().try_for_each(|(instruction, kept)| match kept {
+        seeds.iter().for_each(|&(value, cotangent)| self.accumulate(value, cotangent, span));
+        trace.iter().rev().try_for_each(|(instruction, residuals)| match residuals {
             _ if self.builder.values.len() > MAX_VALUES => Err(Obstacle { span, kind: ObstacleKind::TooLarge }),
-            Kept::Nothing => {
-                self.pull_back(instruction);
+            Residuals::None => {
+                self.vjp(instruction);
                 Ok(())
             }
-            Kept::Branch(state) => self.backward_branch(instruction, *state),
-            Kept::Loop(tapes) => self.backward_loop(instruction, tapes),
+            Residuals::Branch(state) => self.backward_branch(instruction, *state),
+            Residuals::Loop(tapes) => self.backward_loop(instruction, tapes),
         })
     }
 
-    /// Adds to the gradient of `value`, if that matters.
-    fn receive(&mut self, value: Value, gradient: Value, span: Span) {
+    /// Adds to the cotangent of `value`, if it is active.
+    fn accumulate(&mut self, value: Value, cotangent: Value, span: Span) {
         if self.activity.is_active(value) {
-            let emitter = Emitter::new(self.builder, span, Placement::Unplaced).near(gradient);
+            let emitter = Emitter::new(self.builder, span, Placement::Unplaced).near(cotangent);
             let shape = emitter.term(value).shape();
-            let total = emitter.term(gradient).resized(&shape).added_to(self.gradients.get(&value).copied()).value;
-            self.set_total(value, total, gradient, span);
+            let total = emitter.term(cotangent).resized(&shape).added_to(self.cotangents.get(&value).copied()).value;
+            self.set_total(value, total, cotangent, span);
         }
     }
 
-    /// `total` is the gradient of `value` so far, and what has come of `gradient`.
-    fn set_total(&mut self, value: Value, total: Value, gradient: Value, span: Span) {
-        let so_far = self.gradients.insert(value, total);
-        self.note_sum(total, so_far.into_iter().chain([gradient]), span);
+    /// Makes `total` the cotangent of `value`. It is the sum of the old one and a term that came from `cotangent`.
+    fn set_total(&mut self, value: Value, total: Value, cotangent: Value, span: Span) {
+        let so_far = self.cotangents.insert(value, total);
+        self.predicate_sum(total, so_far.into_iter().chain([cotangent]), span);
     }
 
-    /// Passes a primitive's gradient on to its operands, on the device where it ran.
-    fn pull_back(&mut self, instruction: &Instruction) {
+    /// Applies a primitive's VJP for each active operand, on the device where the primitive ran.
+    fn vjp(&mut self, instruction: &Instruction) {
         let result = instruction.results[0];
-        let Some(&gradient) = self.gradients.get(&result) else { return };
-        let (site, condition) = (self.builder.values.tensor(result).placement, self.conditions.get(&gradient).copied());
+        let Some(&cotangent) = self.cotangents.get(&result) else { return };
+        let (site, predicate) =
+            (self.builder.values.tensor(result).placement, self.predicates.get(&cotangent).copied());
         for position in rules::differentiable_operands(instruction) {
             let operand = instruction.operands[position];
             if self.activity.is_active(operand) {
-                let emitter = Emitter::new(self.builder, instruction.span, site).near(gradient);
-                let (g, so_far) = (emitter.term(gradient), self.gradients.get(&operand).copied());
-                let total = rules::pull_back(instruction, position, g, condition, so_far, &self.activity).value;
-                self.set_total(operand, total, gradient, instruction.span);
+                let emitter = Emitter::new(self.builder, instruction.span, site).near(cotangent);
+                let (g, so_far) = (emitter.term(cotangent), self.cotangents.get(&operand).copied());
+                let total = rules::vjp(instruction, position, g, predicate, so_far, &self.activity).value;
+                self.set_total(operand, total, cotangent, instruction.span);
             }
         }
     }
 
-    /// The gradient of `value` so far, or zeros, at exactly this placement, as a branch or a loop passes it on.
+    /// The cotangent of `value` so far, or zeros. It has exactly this placement, as a branch or a loop must yield it.
     fn total(&mut self, value: Value, placement: Placement, span: Span) -> Value {
-        let so_far = self.gradients.get(&value).copied();
+        let so_far = self.cotangents.get(&value).copied();
         let emitter = self.emitter(span, placement);
         let total = so_far.map_or_else(|| emitter.term(value).zeros_like(), |sum| emitter.term(sum).here()).value;
-        self.note_sum(total, so_far, span);
+        self.predicate_sum(total, so_far, span);
         total
     }
 }

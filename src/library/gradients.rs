@@ -31,11 +31,11 @@ fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3
     let result = caller.call(function, vec![with_leaves(&inputs)]);
     let cx = caller.context();
     cx.open_gradients -= 1;
-    let (result, forward) = (result?, cx.builder.close());
+    let (result, primal) = (result?, cx.builder.close());
     cx.site = site;
 
     let output = cx.scalar_of(&result, matches!(has_aux, Value::Bool(true)))?;
-    let found = cx.backward(forward, &inputs, output.as_ref())?;
+    let found = cx.backward(primal, &inputs, output.as_ref())?;
     let gradients = inputs.iter().zip(found).map(|(input, found)| {
         let home = input.home.or(output.as_ref().and_then(|output| output.home));
         let gradient = cx.new_tensor(input.dtype, input.shape.clone(), home);
@@ -100,20 +100,21 @@ impl Context {
 
     fn backward(
         &mut self,
-        forward: Block,
+        primal: Block,
         inputs: &[Tensor],
         output: Option<&Tensor>,
     ) -> Result<Vec<Option<ir::Value>>> {
         let inputs: Vec<ir::Value> = inputs.iter().map(|input| input.id).collect();
         let (output, values) = (output.map(|output| output.id), &self.builder.values);
-        let stop = |output| autodiff::hidden_stop(values, &forward, &inputs, output, &self.tensors_as_numbers);
+        let stop =
+            |output| autodiff::implicit_stop_gradient(values, &primal, &inputs, output, &self.tensors_as_numbers);
         if let Some(span) = output.filter(|_| !self.tensors_as_numbers.is_empty()).and_then(stop) {
             return Err(Error::new(span, "a gradient cannot pass through a tensor that is used as a number")
                 .also(self.site.span, "it is taken here")
                 .help("compute with the tensor itself, or say that its gradient stops here with `detach(...)`"));
         }
         self.builder.open(Block::default());
-        let found = autodiff::differentiate(&mut self.builder, forward, &inputs, output, self.site.span)
+        let found = autodiff::differentiate(&mut self.builder, primal, &inputs, output, self.site.span)
             .map_err(|obstacle| self.obstacle(&obstacle))?;
         let mut both_passes = self.builder.close();
         if self.open_gradients == 0 {

@@ -9,7 +9,7 @@ use crate::memory::Space;
 use crate::plan::{Plan, Step};
 use crate::timing::Timing;
 
-/// Up to this much of mapped files is read in to be kept, so that another program may then write those files anew.
+/// The mapped tensors that an entry keeps are copied into memory up to this total, so that their files may change.
 const MAX_BYTES_READ_IN: usize = 64 << 20;
 
 impl Executor<'_> {
@@ -45,14 +45,14 @@ impl Executor<'_> {
 
 impl Machine {
     /// Runs a plan whose GPUs are open, and gives what it keeps. The `recalled` tensors must come from this machine,
-    /// and have the types and devices that the plan was compiled for. A run that fails draws no random numbers.
+    /// and have the types and devices that the plan was compiled for. A run that fails restores the RNG state.
     pub fn run_keeping(&mut self, plan: &Plan, recalled: Vec<KeptTensor>) -> Result<Vec<Kept>, RunError> {
-        let generator = self.host.generator();
+        let rng = self.host.rng;
         self.handover = Handover { recalled, kept: Vec::new() };
         let outcome = self.run(plan, Timing::Off);
         let Handover { kept, .. } = std::mem::take(&mut self.handover);
         if outcome.is_err() {
-            self.host.resume(generator);
+            self.host.rng = rng;
             for device in self.devices.iter_mut() {
                 // The run has reported its first failure. Another GPU's must not be blamed on the next plan.
                 let _ = device.finish().and_then(|()| device.take_fault());

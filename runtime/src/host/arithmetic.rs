@@ -33,7 +33,7 @@ macro_rules! named_operations {
 /// An operation on one number. Except for `Not`, a bool counts as the int 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
-    /// What a kernel does to each element. But `Not` is `~` on ints, and rounding gives an int.
+    /// A kernel's elementwise operation, on one number. Here its `Not` is `~` on ints, and rounding gives an int.
     Element(Elementwise),
     /// On bools.
     Not,
@@ -43,7 +43,7 @@ pub enum UnaryOp {
 }
 
 named_operations! {
-    /// An operation on two numbers. A bool counts as an int beside one, and an int as a float.
+    /// An operation on two numbers. Mixed operands promote from bool to int to float.
     BinaryOp {
         Add "add", Sub "sub", Mul "mul",
         /// `/`, which gives a float.

@@ -17,8 +17,8 @@ pub(super) fn assert_close(label: &str, [a, b]: [&HostValue; 2], rtol: f64, atol
         [a, b] if !a.is_finite() || !b.is_finite() => Some((position, f64::INFINITY)),
         [a, b] => Some((position, (a - b).abs() - (atol + rtol * b.abs()))).filter(|(_, excess)| *excess > 0.0),
     });
-    let (count, worst, _) = excesses.fold((0_usize, 0, 0.0), |(count, worst, most), (position, excess)| {
-        if excess > most { (count + 1, position, excess) } else { (count + 1, worst, most) }
+    let (count, worst, _) = excesses.fold((0_usize, 0, 0.0), |(count, worst, largest), (position, excess)| {
+        if excess > largest { (count + 1, position, excess) } else { (count + 1, worst, largest) }
     });
     if count == 0 {
         return Ok(());

@@ -32,28 +32,25 @@ pub struct Host {
     bars: Bars,
     loader: Loader,
     log: ReadLog,
+    pub(crate) rng: RngState,
+}
+
+/// The state of the counter-based random generator. Each random call is keyed by both numbers.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RngState {
     seed: i64,
     /// How many random calls were made since seeding.
-    draws: i64,
+    calls: i64,
 }
 
 impl Host {
     /// `print` writes to `output`.
     pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, bars: Bars::new(), loader: Loader::default(), log: ReadLog::default(), seed: 0, draws: 0 }
+        Self { output, bars: Bars::new(), loader: Loader::default(), log: ReadLog::default(), rng: RngState::default() }
     }
 
     pub fn seed(&mut self, seed: i64) {
-        (self.seed, self.draws) = (seed, 0);
-    }
-
-    /// The state of the random generator, which [`Self::resume`] goes back to.
-    pub(crate) fn generator(&self) -> (i64, i64) {
-        (self.seed, self.draws)
-    }
-
-    pub(crate) fn resume(&mut self, generator: (i64, i64)) {
-        (self.seed, self.draws) = generator;
+        self.rng = RngState { seed, calls: 0 };
     }
 
     pub(crate) fn close_files(&mut self) {
@@ -93,16 +90,16 @@ impl Host {
                 self.seed(*seed);
                 Ok(smallvec![])
             }
-            (HostOp::ResumeDraws, &[HostValue::Int(seed), HostValue::Int(call)]) => {
-                self.resume((seed, call));
+            (HostOp::RestoreRng, &[HostValue::Int(seed), HostValue::Int(calls)]) => {
+                self.rng = RngState { seed, calls };
                 Ok(smallvec![])
             }
-            (HostOp::NextDraw, []) => {
-                self.draws += 1;
-                Ok(smallvec![HostValue::Int(self.seed), HostValue::Int(self.draws - 1)])
+            (HostOp::AdvanceRng, []) => {
+                self.rng.calls += 1;
+                Ok(smallvec![HostValue::Int(self.rng.seed), HostValue::Int(self.rng.calls - 1)])
             }
-            (HostOp::PeekDraw(others), []) => {
-                Ok(smallvec![HostValue::Int(self.seed), HostValue::Int(self.draws + others)])
+            (HostOp::PeekRng(others), []) => {
+                Ok(smallvec![HostValue::Int(self.rng.seed), HostValue::Int(self.rng.calls + others)])
             }
             (HostOp::AssertClose(label), [a, b, HostValue::Float(rtol), HostValue::Float(atol)]) => {
                 closeness::assert_close(label, [a, b], *rtol, *atol).map(|()| smallvec![])

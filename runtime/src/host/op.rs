@@ -35,7 +35,7 @@ pub enum HostOp {
     Format(FormatSpec),
     /// `str... ->`: writes the operands with nothing between or after them, and flushes.
     Print,
-    /// `int or nothing ->`: keeps the bar of a loop over `progress`.
+    /// `int or nothing ->`: updates the bar of a loop over `progress`.
     Progress(Progress),
 
     /// `index: int, size: int -> int` in `0..size`. A negative index counts from the end.
@@ -55,12 +55,12 @@ pub enum HostOp {
 
     /// `int ->`: seeds the random generator, and starts counting its calls again.
     Seed,
-    /// `-> seed: int, call: int`: the generator's seed, and how many of these came since it was set.
-    NextDraw,
-    /// `-> seed: int, call: int`: what `NextDraw` would give after this many others.
-    PeekDraw(i64),
-    /// `seed: int, call: int ->`: makes these the next draw, so that a backward pass can draw the same again.
-    ResumeDraws,
+    /// `-> seed: int, call: int`: the RNG state for one random call, after which it is advanced.
+    AdvanceRng,
+    /// `-> seed: int, call: int`: what `AdvanceRng` would give after this many others.
+    PeekRng(i64),
+    /// `seed: int, call: int ->`: sets the RNG state, so that a backward pass gets the same random numbers again.
+    RestoreRng,
 
     /// `tensor -> number`. The tensor must have one element.
     Item,
@@ -116,18 +116,18 @@ pub enum LogOp {
 /// What the compiler may do with an operation. Each allows less than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Effect {
-    /// It may be shared, hoisted and dropped.
+    /// It may be merged with an equal one (CSE), hoisted out of a loop (LICM), and dropped if unused.
     Pure,
-    /// It may be shared and dropped, but must not run where the program would not have run it.
+    /// It may be merged and dropped, but must not run where the program would not have run it.
     MayFail,
-    /// It may only be dropped.
+    /// It may be dropped if unused, but not merged or moved, since it reads state that can change.
     Reads,
     /// It always runs, in order.
     Writes,
 }
 
 impl HostOp {
-    /// What a profile calls it, if it can take long.
+    /// Its name in a profile, if it can take long enough to be worth timing.
     pub(crate) fn slow_work(&self) -> Option<&'static str> {
         match self {
             Self::Print => Some("print"),
@@ -155,11 +155,11 @@ impl HostOp {
             Self::In | Self::Len | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
             Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
             Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
-            Self::Load(_) | Self::Exists | Self::PeekDraw(_) => Effect::Reads,
+            Self::Load(_) | Self::Exists | Self::PeekRng(_) => Effect::Reads,
             Self::Log(LogOp::Results | LogOp::Position) => Effect::Reads,
             Self::Log(LogOp::Record(_) | LogOp::Seek | LogOp::Clear) => Effect::Writes,
             Self::Concat | Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
-            Self::Print | Self::Require(_) | Self::Seed | Self::NextDraw | Self::ResumeDraws => Effect::Writes,
+            Self::Print | Self::Require(_) | Self::Seed | Self::AdvanceRng | Self::RestoreRng => Effect::Writes,
             Self::Progress(_) | Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
         }
     }
@@ -192,9 +192,9 @@ impl fmt::Display for HostOp {
             Self::RangeLength => f.write_str("range_length"),
             Self::Require(message) => write!(f, "require {}", Constant::Str(message.clone())),
             Self::Seed => f.write_str("seed"),
-            Self::ResumeDraws => f.write_str("resume_draws"),
-            Self::NextDraw => f.write_str("next_draw"),
-            Self::PeekDraw(others) => write!(f, "peek_draw after {others}"),
+            Self::RestoreRng => f.write_str("restore_rng"),
+            Self::AdvanceRng => f.write_str("advance_rng"),
+            Self::PeekRng(others) => write!(f, "peek_rng after {others}"),
             Self::Item => f.write_str("item"),
             Self::Literal(literal) => match literal.to_tensor() {
                 small if small.element_count() <= MAX_LITERAL_ELEMENTS => {

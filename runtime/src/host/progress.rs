@@ -1,4 +1,4 @@
-//! The bars of `progress`, which share one line and make way for what the program prints.
+//! The bars of `progress`, which share one line of the terminal and are erased while the program prints.
 
 use std::io::{self, IsTerminal};
 use std::time::Instant;

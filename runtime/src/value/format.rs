@@ -27,7 +27,7 @@ pub struct FormatSpec {
 }
 
 impl FormatSpec {
-    /// Parses the text after the colon. Whether it suits a value is for [`Self::check`].
+    /// Parses the text after the colon. [`Self::check`] tells whether it suits a value.
     pub fn parse(text: &str) -> Result<Self, HostError> {
         let mut rest = Cursor(text);
         let fill = rest.fill();
@@ -169,8 +169,8 @@ impl FormatSpec {
         let whole = match self.grouping {
             Some(separator) if !whole.is_empty() => {
                 let zeros_are_digits = align == '=' && self.fill_character() == '0';
-                let least = if zeros_are_digits { self.width.saturating_sub(head.len() + tail.len()) } else { 0 };
-                grouped(whole, separator, if self.has_style("boxX") { 4 } else { 3 }, least)
+                let min_width = if zeros_are_digits { self.width.saturating_sub(head.len() + tail.len()) } else { 0 };
+                grouped(whole, separator, if self.has_style("boxX") { 4 } else { 3 }, min_width)
             }
             _ => whole.to_owned(),
         };
@@ -225,11 +225,11 @@ impl Cursor<'_> {
     }
 }
 
-/// `digits` in groups from the right, with leading zeros until there are `least` characters.
-fn grouped(digits: &str, separator: char, group: usize, least: usize) -> String {
+/// `digits` in groups from the right, with leading zeros until there are `min_width` characters.
+fn grouped(digits: &str, separator: char, group: usize, min_width: usize) -> String {
     let mut reversed = Vec::new();
     for (count, digit) in digits.chars().rev().chain(std::iter::repeat('0')).enumerate() {
-        if count >= digits.len() && reversed.len() >= least {
+        if count >= digits.len() && reversed.len() >= min_width {
             break;
         }
         reversed.extend((count > 0 && count % group == 0).then_some(separator));

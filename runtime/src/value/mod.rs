@@ -1,4 +1,4 @@
-//! Numbers, strings and tensors as the host holds them, their text, and the error that work on them gives.
+//! Numbers, strings and tensors as the host holds them, how they print, and the error type of host operations.
 
 mod error;
 mod format;

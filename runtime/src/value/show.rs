@@ -9,7 +9,7 @@ use super::{HostError, HostTensor, HostValue, check_text_length};
 const MAX_SHOWN: usize = 1000;
 /// How many items a shortened dimension keeps at each end.
 pub const EDGE: usize = 3;
-/// With many dimensions even the edges are too much, so all after this many parts is left out.
+/// A tensor of many dimensions is long even when each is shortened, so printing stops after this many parts.
 const MAX_PARTS: usize = 1_000_000;
 
 impl fmt::Display for HostValue {
@@ -20,7 +20,7 @@ impl fmt::Display for HostValue {
             Self::Float(value) => f.write_str(&float_repr(*value)),
             Self::Str(text) => f.write_str(text),
             Self::Tensor(tensor) => {
-                // An empty tensor is measured by its brackets, of which it can have any number.
+                // An empty tensor can still print any number of brackets, so those count as its elements.
                 let leaves = tensor.shape.iter().take_while(|size| **size > 0);
                 let shortened = leaves.fold(1, |count, size| size.saturating_mul(count)) > MAX_SHOWN;
                 write_part(f, tensor, &tensor.shape, 0, shortened, &mut 0)

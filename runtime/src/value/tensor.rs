@@ -97,7 +97,7 @@ impl HostTensor {
         &self.bytes[..self.element_count() * self.dtype.bytes()]
     }
 
-    /// An element, with the fewest digits that read back as itself.
+    /// An element's text, with the fewest digits that read back as itself.
     pub(crate) fn exact_text(&self, position: usize) -> String {
         match self.element(position) {
             HostValue::Float(value) if self.dtype != DType::F64 && value.is_finite() => format!("{:?}", value as f32),

@@ -1,4 +1,4 @@
-//! The derivatives of scalar operations, with PyTorch's values where there is none.
+//! The VJPs of elementwise operations. Where a function has no derivative, they give the value that PyTorch does.
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
@@ -29,7 +29,7 @@ pub fn unary<'e, 'a>(op: UnaryOp, x: Term<'e, 'a>, y: Term<'e, 'a>, g: Term<'e, 
     }
 }
 
-/// For `a` if `is_left`, and otherwise for `b`.
+/// The cotangent of `a` if `is_left`, and otherwise that of `b`.
 pub fn binary<'e, 'a>(
     op: BinaryOp,
     is_left: bool,
@@ -39,7 +39,7 @@ pub fn binary<'e, 'a>(
 ) -> Term<'e, 'a> {
     use BinaryOp::{Add, And, Atan2, Div, Eq, FloorDiv, Le, Lt, Max, Min, Mod, Mul, Ne, Or, Pow, Shl, Shr, Sub, Xor};
     let (own, other) = if is_left { (a, b) } else { (b, a) };
-    // A tie is shared equally.
+    // Where `min` or `max` has equal operands, each gets half of the cotangent.
     let shared = || g.unless(a.equals(b), g * 0.5);
     match (op, is_left) {
         (Add, _) | (Sub | Mod, true) => g,
@@ -49,7 +49,7 @@ pub fn binary<'e, 'a>(
         (Div, false) => -g * (y / b),
         (FloorDiv, _) => g.zeros_like(),
         (Mod, false) => -g * a.binary(FloorDiv, b),
-        // What is masked is kept finite too, for the sake of a second derivative.
+        // The masked-out side stays finite too, since a second derivative multiplies by it.
         (Pow, true) => (g * b * a.binary(Pow, (b - 1.0).unless(b.equals(0.0), 1.0))).unless(b.equals(0.0), 0.0),
         (Pow, false) => g * y * a.unless(a.equals(0.0) & b.is_below(0.0).apply(UnaryOp::Not), 1.0).apply(UnaryOp::Log),
         (Atan2, _) => {

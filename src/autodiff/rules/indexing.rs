@@ -1,4 +1,4 @@
-//! The derivatives of gathers and scatters, each of which is the other.
+//! The VJPs of gathers and scatters. That of a gather is a scatter-add, and that of a scatter is a gather.
 
 use tl_kernels::{BinaryOp, DType};
 
@@ -16,7 +16,8 @@ pub fn gather<'e, 'a>(
 ) -> Term<'e, 'a> {
     let (emitter, source) = (g.emitter, g.emitter.term(operands[0]));
     let (source_shape, shape) = (source.shape(), g.shape());
-    // The last dimensions, which are copied whole as an embedding's are, make rows that need one position each.
+    // Trailing dimensions that the gather copies whole, as an embedding does, form rows. The scatter then needs one
+    // position for each row, and not one for each element.
     let is_copied = |&(dimension, axis): &(usize, usize)| {
         picks[dimension] == Pick::Axis(axis)
             && !picks[..dimension].contains(&Pick::Axis(axis))
@@ -27,7 +28,7 @@ pub fn gather<'e, 'a>(
     let copied = (0..picks.len()).rev().zip((0..shape.len()).rev()).take_while(is_copied).count();
     let ((table, row), picked) = (source_shape.split_at(picks.len() - copied), &shape[..shape.len() - copied]);
 
-    // An index is viewed anew without those axes, for it has no first element along one that turns out to be empty.
+    // Each index is viewed again without those axes. Slicing them off would fail where one is empty at run time.
     let indices = operands[1..].iter().map(|&index| match activity.as_view(index) {
         Some((beneath, window)) => emitter.term(*beneath).view(window.clone(), picked).value,
         None => index,

@@ -1,4 +1,4 @@
-//! The derivative of each primitive. `g` is the gradient of the result, `x` the operand and `y` the result.
+//! The VJP of each primitive. `x` is the primal operand, `y` the primal result and `g` the result's cotangent.
 //!
 //! Rules emit only primitives that have rules themselves, so a gradient can be differentiated again.
 
@@ -15,7 +15,7 @@ use super::activity::Activity;
 use super::emit::Term;
 use crate::ir::{Elementwise, Instruction, Op, Value, Window};
 
-/// The operands that a gradient passes to, if they are float tensors. Loops and branches have rules of their own.
+/// The operands that get a cotangent, if they are float tensors. Loops and branches have rules of their own.
 pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -> Range<usize> {
     match op {
         Op::Map(_) | Op::Reduce(..) | Op::Scan(..) | Op::Contract | Op::Attention { .. } => 0..operands.len(),
@@ -29,12 +29,13 @@ pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -
     }
 }
 
-/// The gradient of the operand at `position`: `so_far`, and what this instruction adds to it if the `condition` holds.
-pub fn pull_back<'e, 'a>(
+/// The cotangent of the operand at `position`: `so_far` plus this instruction's VJP, which counts only if `g`'s
+/// `predicate` holds.
+pub fn vjp<'e, 'a>(
     instruction: &Instruction,
     position: usize,
     g: Term<'e, 'a>,
-    condition: Option<Value>,
+    predicate: Option<Value>,
     so_far: Option<Value>,
     activity: &Activity,
 ) -> Term<'e, 'a> {
@@ -61,16 +62,16 @@ pub fn pull_back<'e, 'a>(
         Op::Update(window) => g.view(window.clone(), &x.shape()),
         Op::Scatter { adds } if position == 0 => indexing::scatter_target(*adds, operands, g),
         Op::Scatter { adds } => indexing::scatter_values(*adds, term(operands[1]), x, g),
-        // These add to a part of the gradient in place, so that a loop over rows is not quadratic.
+        // These add to a part of the cotangent in place, so that a loop over rows is not quadratic.
         Op::View(window) => return views::view(window, x, g, so_far),
         Op::Gather { picks, wraps } => return indexing::gather(picks, *wraps, operands, g, so_far, activity),
         Op::Attention { .. } => unreachable!("the library gives attention a surrogate, which takes its gradient"),
         _ => unreachable!("no gradient passes to an operand of {op:?}"),
     };
-    condition.filter(|_| multiplies(op)).map_or(share, |condition| share.only_when(condition)).added_to(so_far)
+    predicate.filter(|_| multiplies(op)).map_or(share, |predicate| share.only_when(predicate)).added_to(so_far)
 }
 
-/// Whether the derivative multiplies `g` by something, and so may make NaN of zeros.
+/// Whether the VJP multiplies `g` by a primal value. If that is infinite, a `g` of zeros becomes NaN.
 fn multiplies(op: &Op) -> bool {
     match op {
         Op::Map(Elementwise::Unary(op)) => *op != UnaryOp::Neg,

@@ -1,4 +1,4 @@
-//! The derivatives of reductions and scans. Those of products never divide by a zero.
+//! The VJPs of reductions and scans. Those of products never divide by a zero.
 
 use tl_kernels::{BinaryOp, DType, ReduceOp};
 
@@ -16,7 +16,7 @@ pub fn reduce<'e, 'a>(
     let total = |terms: Term<'e, 'a>| spread(terms.reduce(ReduceOp::Sum, dimensions));
     match op {
         ReduceOp::Sum => spread(g),
-        // Ties share equally, and so do NaNs.
+        // Elements that tie for the extreme share the cotangent equally, and so do NaNs.
         ReduceOp::Min | ReduceOp::Max => {
             let wins = x.equals(spread(y)) | x.binary(BinaryOp::Ne, x);
             (spread(g) / total(wins.cast(DType::I64)).cast(x.ty().dtype)).only_if(wins, 0.0)
@@ -25,7 +25,7 @@ pub fn reduce<'e, 'a>(
             let is_zero = x.equals(0.0);
             let (nonzero, zero, count) = (x.unless(is_zero, 1.0), x.only_if(is_zero, 0.0), is_zero.cast(DType::I64));
             let other_zeros = total(count) - count;
-            // One other zero is a factor still, although it is 0, since a second derivative passes through it.
+            // If exactly one other element is zero, it stays a factor, so that a second derivative passes through it.
             let of_zeros =
                 (total(zero) - zero).only_if(other_zeros.equals(1.0), 0.0).unless(other_zeros.equals(0.0), 1.0);
             spread(g) * (spread(nonzero.reduce(ReduceOp::Prod, dimensions)) / nonzero) * of_zeros
@@ -44,8 +44,8 @@ pub fn scan<'e, 'a>(op: ReduceOp, dimension: usize, x: Term<'e, 'a>, y: Term<'e,
     if op == ReduceOp::Sum {
         return sum_from_here(g);
     }
-    // A zero cannot be divided out, so the products are taken again without it. After the first zero they are all 0,
-    // but the second's have a derivative.
+    // A zero cannot be divided out, so the products are taken again with a one in its place. The second zero's
+    // cotangent is always 0, but it is computed in the same way, because a second derivative needs it.
     let is_zero = x.equals(0.0);
     let zeros_so_far = running(ReduceOp::Sum, is_zero.cast(DType::I64));
     [1.0, 2.0].into_iter().fold(sum_from_here(g * y) / x.unless(is_zero, 1.0), |elsewhere, count| {

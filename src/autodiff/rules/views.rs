@@ -1,4 +1,4 @@
-//! The derivative of a view: each element of the source gets the sum over the places that show it.
+//! The VJP of a view: each element of the source gets the sum of the cotangents of the view's elements that show it.
 
 use tl_kernels::ReduceOp;
 
@@ -17,7 +17,7 @@ pub fn view<'e, 'a>(window: &Window, x: Term<'e, 'a>, g: Term<'e, 'a>, so_far: O
     }
 }
 
-/// The window back, if the view shows each element of the source exactly once and only moves or flips dimensions.
+/// The inverse window, if the view shows each element of the source exactly once and only moves or flips dimensions.
 fn inverse(window: &Window, source: &[Size], view: &[Size]) -> Option<Window> {
     let mut back: Vec<Option<Coordinate>> = vec![None; view.len()];
     for (dimension, (Coordinate { offset, steps }, size)) in window.0.iter().zip(source).enumerate() {
@@ -49,7 +49,7 @@ fn add_through<'e, 'a>(window: &Window, total: Term<'e, 'a>, g: Term<'e, 'a>) ->
     })
 }
 
-/// The shortest of the axes that may come to the same element as another does.
+/// The shortest of the axes along which the window may overlap itself.
 fn overlapping_axis(window: &Window, shape: &[Size]) -> Option<usize> {
     let steps_over = |outer: &(usize, Size), inner: &(usize, Size)| {
         let room = &outer.1 - &(&inner.1 * &shape[inner.0]);

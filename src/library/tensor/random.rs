@@ -23,7 +23,7 @@ fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
 fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
     let shape = cx.expect_shape(shape)?;
     let draw = [Type::INT; 2].map(|int| cx.builder.values.add(int));
-    cx.push(Op::Host(HostOp::NextDraw), Vec::new(), draw.to_vec());
+    cx.push(Op::Host(HostOp::AdvanceRng), Vec::new(), draw.to_vec());
     cx.emit(Op::RandomBits, &draw.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape).map(Value::Tensor)
 }
 

@@ -75,7 +75,7 @@ mod tests {
             Type::Tensor(TensorType { dtype, shape, placement: Placement::Unplaced })
         };
         let draw = vec![b.values.add(Type::INT), b.values.add(Type::INT)];
-        b.push(Instruction::new(Op::Host(HostOp::NextDraw), Vec::new(), draw.clone(), span));
+        b.push(Instruction::new(Op::Host(HostOp::AdvanceRng), Vec::new(), draw.clone(), span));
         let mut emit = |op, operands: &[Value], ty| b.emit(op, operands.to_vec(), ty, span);
         let bits = emit(Op::RandomBits, &draw, tensor(DType::I32, &[4]));
         let order = emit(Op::Sort { descending: false }, &[bits], tensor(DType::I64, &[4]));

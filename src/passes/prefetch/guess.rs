@@ -31,7 +31,7 @@ pub fn next_upload(
 /// A `send_ahead` for a place in the iteration that this many of its draws come before.
 pub fn after_draws(mut send: Instruction, draws: i64) -> Instruction {
     for instruction in &mut send.blocks[0].instructions {
-        if let Op::Host(HostOp::PeekDraw(others)) = &mut instruction.op {
+        if let Op::Host(HostOp::PeekRng(others)) = &mut instruction.op {
             *others -= draws;
         }
     }
@@ -92,7 +92,7 @@ impl Guesser<'_> {
             }
             (Some(Origin::Carried(next)), Iteration::Next) => self.value(*next, Iteration::This)?,
             (Some(Origin::Draw(draw, position)), Iteration::Next) => {
-                let op = Op::Host(HostOp::PeekDraw(self.body.draws + position));
+                let op = Op::Host(HostOp::PeekRng(self.body.draws + position));
                 return self
                     .repeat(&Instruction { op, ..draw.clone() }, iteration)
                     .map(|()| self.known[iteration as usize][&value]);

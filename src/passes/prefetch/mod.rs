@@ -111,7 +111,7 @@ impl Sender<'_> {
             }
             self.guards_before.extend(instruction.results.iter().map(|&result| (result, self.guards.len())));
             match instruction.op {
-                Op::Host(HostOp::NextDraw) => self.draws += 1,
+                Op::Host(HostOp::AdvanceRng) => self.draws += 1,
                 Op::Host(HostOp::Require(_)) => {
                     self.guards.push(Guard { condition: instruction.operands[0], is: true })
                 }

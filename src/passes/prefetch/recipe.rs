@@ -48,13 +48,13 @@ impl Body {
                 instruction.blocks.iter().for_each(|branch| self.survey(branch));
             }
             let origin = || match instruction.op {
-                Op::Host(HostOp::NextDraw) => Origin::Draw(instruction.clone(), self.draws),
+                Op::Host(HostOp::AdvanceRng) => Origin::Draw(instruction.clone(), self.draws),
                 ref op if op.effect() <= Effect::MayFail && !op.is_copy() => Origin::Work(instruction.clone()),
                 _ => Origin::Other,
             };
             let origins: Vec<_> = instruction.results.iter().map(|&result| (result, origin())).collect();
             self.origins.extend(origins);
-            self.draws += i64::from(instruction.op == Op::Host(HostOp::NextDraw));
+            self.draws += i64::from(instruction.op == Op::Host(HostOp::AdvanceRng));
         }
     }
 

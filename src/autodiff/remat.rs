@@ -11,13 +11,13 @@ use tl_runtime::host::{Effect, HostOp, LogOp};
 use crate::ir::{Block, Builder, Instruction, Op, Type, Value, Values};
 use crate::source::Span;
 
-/// Copies instructions under new values.
+/// Copies instructions, giving each result and parameter a new value.
 #[derive(Default)]
-pub struct Replay {
+pub struct Remat {
     pub renamed: HashMap<Value, Value>,
 }
 
-impl Replay {
+impl Remat {
     pub fn get(&self, value: Value) -> Value {
         self.renamed.get(&value).copied().unwrap_or(value)
     }
@@ -50,7 +50,7 @@ impl Replay {
 }
 
 fn uses_rng(op: &HostOp) -> bool {
-    matches!(op, HostOp::NextDraw | HostOp::Seed | HostOp::ResumeDraws)
+    matches!(op, HostOp::AdvanceRng | HostOp::Seed | HostOp::RestoreRng)
 }
 
 fn uses_log(op: &HostOp) -> bool {
@@ -77,7 +77,7 @@ impl HostState {
     pub fn save(builder: &mut Builder, Instruction { blocks, span, .. }: &Instruction) -> Self {
         let rng = contains(blocks, uses_rng).then(|| {
             let state = [Type::INT; 2].map(|int| builder.values.add(int));
-            builder.push(Instruction::new(Op::Host(HostOp::NextDraw), Vec::new(), state.to_vec(), *span));
+            builder.push(Instruction::new(Op::Host(HostOp::AdvanceRng), Vec::new(), state.to_vec(), *span));
             // Reading the state has advanced it.
             Self { rng: Some(state), log_position: None }.restore(builder, *span);
             state
@@ -88,7 +88,7 @@ impl HostState {
 
     pub fn restore(self, builder: &mut Builder, span: Span) {
         let mut push = |op, operands| builder.push(Instruction::new(Op::Host(op), operands, Vec::new(), span));
-        self.rng.inspect(|state| push(HostOp::ResumeDraws, state.to_vec()));
+        self.rng.inspect(|state| push(HostOp::RestoreRng, state.to_vec()));
         self.log_position.inspect(|&position| push(HostOp::Log(LogOp::Seek), vec![position]));
     }
 
@@ -102,7 +102,7 @@ impl HostState {
     }
 }
 
-/// Sends the reads of files in a branch or a loop through the host's log, so that a replay gets the same results.
+/// Sends the reads of files in a branch or a loop through the host's log, so that a second run gets the same results.
 ///
 /// ```text
 /// %1 = load %path : f32[8]     becomes     %2 = log load %path : int
