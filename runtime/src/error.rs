@@ -54,6 +54,8 @@ impl HostError {
                 .with_help("replace the zeros of the divisor first, as in `where(d == 0, 1, d)`"),
             CheckKind::Probabilities => Self::new("probabilities must be finite, not negative, and not all zero")
                 .with_help("`softmax` makes probabilities of logits"),
+            CheckKind::FillValue(dtype) => Self::new(format!("a tensor of dtype {dtype} cannot hold this fill value"))
+                .with_help("fill with a smaller value, or use a wider dtype"),
         }
     }
 }

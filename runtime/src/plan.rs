@@ -155,4 +155,6 @@ pub enum CheckKind {
     DivisionByZero,
     /// Of what `multinomial` draws by.
     Probabilities,
+    /// A 0-d tensor that fills one of this dtype must be in its range.
+    FillValue(DType),
 }

@@ -158,7 +158,15 @@ impl<'e, 'a> Term<'e, 'a> {
         self.alike(Op::Map(Elementwise::Select), &[condition.value, instead.emit(self.emitter), self.value])
     }
 
+    /// Halves as f32, and other floats as they are.
+    pub fn widened(self) -> Self {
+        self.cast(self.ty().dtype.computed_as().dtype())
+    }
+
     pub fn cast(self, dtype: DType) -> Self {
+        if self.ty().dtype == dtype {
+            return self;
+        }
         self.emitter.tensor(Op::Map(Elementwise::Cast), &[self.value], dtype, &self.shape())
     }
 

@@ -22,7 +22,7 @@ pub enum Op {
     /// `-> i64 tensor`, where each element is its own position along this axis.
     Iota(usize),
     /// `tensors of the result's shape, or numbers -> tensor`. A number is converted to the type that the tensors beside
-    /// it are computed in, without rounding to their dtype.
+    /// it are computed in, without rounding to their dtype. The result is always rounded to its own.
     Map(Elementwise),
     /// `tensor -> tensor` without these dimensions, which are in ascending order.
     Reduce(ReduceOp, Vec<usize>),
@@ -120,7 +120,7 @@ pub enum Elementwise {
     Binary(BinaryOp),
     /// `bool tensor, if true, if false`
     Select,
-    /// To the result's dtype, always rounding to it.
+    /// To the result's dtype.
     Cast,
     /// `bool tensor, tensor`: the second, and a run-time error of this kind where the first is false.
     Checked(CheckKind),

@@ -24,8 +24,8 @@ use crate::ir::{Block, Elementwise, Instruction, Op, Program, Stage, Type, Value
 pub const PASS: Pass = Pass { name: "simplify", run, produces: Stage::Local };
 
 pub fn run(program: &mut Program, _: &Settings) {
-    let (replacements, reshaped, computed) = Default::default();
-    Simplifier { values: &mut program.values, replacements, reshaped, computed }.block(&mut program.body);
+    let (replacements, reshaped, widened, computed) = Default::default();
+    Simplifier { values: &mut program.values, replacements, reshaped, widened, computed }.block(&mut program.body);
     unused::remove(program);
 }
 
@@ -36,6 +36,8 @@ struct Simplifier<'a> {
     replacements: HashMap<Value, Value>,
     /// The source of each reshape.
     reshaped: HashMap<Value, Value>,
+    /// The source of each cast from one float dtype to a wider one.
+    widened: HashMap<Value, Value>,
     /// What is in scope and may be shared.
     computed: HashMap<Key, Value>,
 }
@@ -48,6 +50,7 @@ impl Simplifier<'_> {
             instruction.replace_uses(self.values, &|value| replacements.get(&value).copied().unwrap_or(value));
             self.nested_blocks(instruction);
             self.merge_reshapes(instruction);
+            self.merge_casts(instruction);
             let Some(equal) = self.unchanged(instruction).or_else(|| self.share(instruction, &mut added)) else {
                 return true;
             };
@@ -96,13 +99,26 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Widening a float is exact, so a cast back to its dtype gives the original.
+    fn merge_casts(&mut self, Instruction { op, operands, results, .. }: &mut Instruction) {
+        if *op != Op::Map(Elementwise::Cast) || !self.values.is_tensor(operands[0]) {
+            return;
+        }
+        let [from, to] = [operands[0], results[0]].map(|tensor| self.values.tensor(tensor));
+        match self.widened.get(&operands[0]) {
+            Some(&original) if self.values.tensor(original) == to => operands[0] = original,
+            _ if from.dtype.is_float() && to.dtype.is_float() && from.dtype.bytes() < to.dtype.bytes() => {
+                self.widened.insert(results[0], operands[0]);
+            }
+            _ => {}
+        }
+    }
+
     /// The operand that the result is sure to equal.
     fn unchanged(&self, Instruction { op, operands, results, .. }: &Instruction) -> Option<Value> {
         let result = self.values[*results.first()?].ty.as_tensor()?;
         let operand = match op {
-            Op::Reshape => operands[0],
-            // A cast to a narrow dtype rounds what a fused kernel holds in a wider one.
-            Op::Map(Elementwise::Cast) if !result.dtype.is_narrow() => operands[0],
+            Op::Reshape | Op::Map(Elementwise::Cast) => operands[0],
             Op::View(window) if *window == Window::identity(result.rank()) => operands[0],
             Op::Update(window) if *window == Window::identity(result.rank()) => operands[1],
             _ => return None,

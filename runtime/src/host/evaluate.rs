@@ -1,5 +1,7 @@
 //! The types and values of the operations that depend on their operands alone.
 
+use tl_kernels::DType;
+
 use super::{HostOp, indexing};
 use crate::files::Tokenizer;
 use crate::value::HostValue::{Bool, Float, Int, Str, Tensor};
@@ -16,6 +18,7 @@ pub fn result_kind(op: &HostOp, operands: &[Kind]) -> Option<Kind> {
         (HostOp::Binary(op), &[left, right]) => op.result_kind(left, right),
         (HostOp::Select, &[Bool, if_true, if_false]) => if_true.common(if_false),
         (HostOp::Pick, [Int, first, rest @ ..]) => rest.iter().try_fold(*first, |kind, other| kind.common(*other)),
+        (HostOp::CheckRange(_), &[number]) => number.is_number().then_some(number),
         (HostOp::Concat, _) => operands.iter().all(|kind| *kind == Str).then_some(Str),
         (HostOp::In, [Str, Str]) => Some(Bool),
         (HostOp::Show, [_]) => Some(Str),
@@ -39,6 +42,9 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
         (HostOp::Pick, [Int(index), choices @ ..]) => {
             promoted(choices, indexing::wrap(*index, choices.len() as i64)? as usize)
         }
+        // As in PyTorch, a u8 may be written as a negative number.
+        (HostOp::CheckRange(DType::U8), [number @ Int(-255..0)]) => Some(number.clone()),
+        (HostOp::CheckRange(dtype), [number]) => Some(in_range(number, *dtype)?),
 
         (HostOp::Concat, _) => Some(Str(show::joined(operands)?.into())),
         (HostOp::In, [Str(part), Str(whole)]) => Some(Bool(whole.contains(&**part))),
@@ -75,6 +81,16 @@ fn promoted(choices: &[HostValue], position: usize) -> Option<HostValue> {
         Kind::Int => chosen.as_int().map(Int),
         Kind::Bool | Kind::Str => Some(chosen.clone()),
     }
+}
+
+fn in_range(number: &HostValue, dtype: DType) -> Result<HostValue, HostError> {
+    let stored = Literal::from_numbers(dtype, Vec::new(), std::slice::from_ref(number))?.to_tensor().item()?;
+    let [was_finite, is_finite] = [number, &stored].map(|it| it.as_float().is_some_and(f64::is_finite));
+    if was_finite && !is_finite {
+        let error = HostError::new(format!("a tensor of dtype {dtype} cannot hold {number}"));
+        return Err(error.with_help("write `inf` or `-inf` if that is what you mean, or use a wider dtype"));
+    }
+    Ok(number.clone())
 }
 
 fn decode(tokenizer: &Tokenizer, ids: &HostTensor) -> Result<HostValue, HostError> {

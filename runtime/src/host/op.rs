@@ -22,6 +22,8 @@ pub enum HostOp {
     Select,
     /// `int, choices... -> one of them`. A negative index counts from the end. Numbers promote as in `Select`.
     Pick,
+    /// `number -> number`: the same one, and an error if it is out of this dtype's range.
+    CheckRange(DType),
 
     /// `str... -> str`
     Concat,
@@ -154,7 +156,7 @@ impl HostOp {
             Self::Constant(_) | Self::Literal(_) | Self::Select => Effect::Pure,
             Self::In | Self::Len | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
             Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
-            Self::Pick | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
+            Self::Pick | Self::CheckRange(_) | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
             Self::Load(_) | Self::Exists | Self::PeekRng(_) => Effect::Reads,
             Self::Log(LogOp::Results | LogOp::Position) => Effect::Reads,
             Self::Log(LogOp::Record(_) | LogOp::Seek | LogOp::Clear) => Effect::Writes,
@@ -175,6 +177,7 @@ impl fmt::Display for HostOp {
             Self::Binary(op) => f.write_str(op.name()),
             Self::Select => f.write_str("select"),
             Self::Pick => f.write_str("pick"),
+            Self::CheckRange(dtype) => write!(f, "check_range({dtype})"),
             Self::Concat => f.write_str("concat"),
             Self::In => f.write_str("in"),
             Self::Len => f.write_str("len"),

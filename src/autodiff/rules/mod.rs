@@ -49,13 +49,16 @@ pub fn vjp<'e, 'a>(
         Op::Map(Elementwise::Cast) => g.cast(x.ty().dtype),
         Op::Map(Elementwise::Select) if position == 1 => g.only_if(term(operands[0]), 0.0),
         Op::Map(Elementwise::Select) => g.unless(term(operands[0]), 0.0),
-        Op::Map(Elementwise::Unary(op)) => elementwise::unary(*op, x, y, g),
-        Op::Map(Elementwise::Binary(op)) => {
-            let [a, b] = [0, 1].map(|side| g.emitter.as_tensor(operands[side], &y.ty()));
+        Op::Map(Elementwise::Unary(op)) => in_full_precision([x, y, g], |[x, y, g]| elementwise::unary(*op, x, y, g)),
+        Op::Map(Elementwise::Binary(op)) => in_full_precision([y, g], |[y, g]| {
+            let [a, b] = [0, 1].map(|side| g.emitter.as_tensor(operands[side], &y.ty()).widened());
             elementwise::binary(*op, position == 0, [a, b], y, g)
+        }),
+        Op::Reduce(ReduceOp::Sum, dimensions) => reductions::reduce(ReduceOp::Sum, dimensions, x, y, g),
+        Op::Reduce(op, dimensions) => {
+            in_full_precision([x, y, g], |[x, y, g]| reductions::reduce(*op, dimensions, x, y, g))
         }
-        Op::Reduce(op, dimensions) => reductions::reduce(*op, dimensions, x, y, g),
-        Op::Scan(op, dimension) => reductions::scan(*op, *dimension, x, y, g),
+        Op::Scan(op, dimension) => in_full_precision([x, y, g], |[x, y, g]| reductions::scan(*op, *dimension, x, y, g)),
         Op::Contract if position == 0 => contract(g, transposed(term(operands[1])), x),
         Op::Contract => contract(transposed(term(operands[0])), g, x),
         Op::Update(window) if position == 0 => g.update(window.clone(), term(operands[1]).zeros_like()),
@@ -69,6 +72,14 @@ pub fn vjp<'e, 'a>(
         _ => unreachable!("no gradient passes to an operand of {op:?}"),
     };
     predicate.filter(|_| multiplies(op)).map_or(share, |predicate| share.only_when(predicate)).added_to(so_far)
+}
+
+/// Evaluates `formula` on halves in f32 and rounds once, so that no intermediate result overflows.
+fn in_full_precision<'e, 'a, const N: usize>(
+    terms: [Term<'e, 'a>; N],
+    formula: impl FnOnce([Term<'e, 'a>; N]) -> Term<'e, 'a>,
+) -> Term<'e, 'a> {
+    formula(terms.map(Term::widened)).cast(terms[0].ty().dtype)
 }
 
 /// Whether the VJP multiplies `g` by a primal value. If that is infinite, a `g` of zeros becomes NaN.

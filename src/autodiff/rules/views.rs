@@ -1,6 +1,6 @@
 //! The VJP of a view: each element of the source gets the sum of the cotangents of the view's elements that show it.
 
-use tl_kernels::ReduceOp;
+use tl_kernels::{DType, ReduceOp};
 
 use crate::autodiff::emit::Term;
 use crate::ir::{Coordinate, Size, Value, Window};
@@ -13,6 +13,11 @@ pub fn view<'e, 'a>(window: &Window, x: Term<'e, 'a>, g: Term<'e, 'a>, so_far: O
     match (inverse(window, &x.shape(), &shape), so_far) {
         (Some(inverse), _) => g.view(inverse, &x.shape()).added_to(so_far),
         (None, None) if overlapping_axis(window, &shape).is_none() => x.zeros_like().update(window.clone(), g),
+        // Many windows may add to one element, so halves are added up in f32.
+        (None, _) if x.ty().dtype.is_narrow() && overlapping_axis(window, &shape).is_some() => {
+            let sums = add_through(window, g.emitter.full(0.0, DType::F32, &x.shape()), g.widened());
+            sums.cast(x.ty().dtype).added_to(so_far)
+        }
         (None, _) => add_through(window, so_far.map_or_else(|| x.zeros_like(), |total| g.emitter.term(total)), g),
     }
 }

@@ -1,4 +1,5 @@
-# Convolutions. Each is one product of the weights with windows of the padded input, which are read in place.
+# Convolutions. Each is one product of the weights with windows of the padded input, which are read in place. Halves are
+# rounded once, after the bias is added.
 
 fn conv1d(
     input: tensor,
@@ -35,15 +36,15 @@ fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([
     _require(fits, "cannot fit a kernel that spans {} into an input of size {} after padding", [reach, padded])
     let counts = [(size - span) // step + 1 for size, span, step in zip(padded, reach, stride)]
     let windows = _windows(_padded(input, margins, 0), counts, weight.shape[2:], stride, dilation)
-    let filtered = _filtered(windows, weight, groups)
+    let filtered = _filtered(_widened(windows), _widened(weight), groups)
     # With very different numbers of channels and filters, the weight's gradient is cheaper from the windows.
     let is_balanced = (weight.shape[1] >= 16) | (weight.shape[1] * groups == weight.shape[0])
     let is_inside = _every([max(margin) < span for margin, span in zip(margins, reach)])
     if _is((stride == [1] * rank) & is_balanced & is_inside, true) {
-        let surrogate = fn() => _convolved_by_inputs(input, weight, margins, dilation, counts, groups)
+        let surrogate = fn() => _convolved_by_inputs(_widened(input), _widened(weight), margins, dilation, counts, groups)
         filtered = _differentiate_as(filtered, surrogate)
     }
-    _biased(filtered, bias, rank)
+    _biased(filtered, bias, rank, input.dtype)
 }
 
 # A surrogate for a convolution with a stride of 1, which sends each input to the outputs that it adds to. Its update
@@ -94,32 +95,46 @@ fn conv_transpose2d(
     let height, width = [sizes[axis] * stride[axis] + growth[axis] - padding[axis] for axis in [0, 1]]
     _require((height > 0) & (width > 0), "would turn an input of size {} into {}", [sizes, [height, width]])
 
-    # The outputs at each remainder of the stride are an ordinary convolution, with their own share of the weights.
-    let filters = _phase_filters(weight, stride, dilation, groups)
-    let margins = [[filters.shape[2 + axis] - 1, maximum(_ceil_div(growth[axis], stride[axis]), 0)] for axis in [0, 1]]
-    let rows, columns = [size + margin[1] for size, margin in zip(sizes, margins)]
-    let windows = _windows(_padded(input, margins, 0), [rows, columns], filters.shape[2:], [1, 1], [1, 1])
-    let leading = input.shape[:-3] + [weight.shape[1] * groups]
-    let phases = _reshape(_filtered(windows, filters, groups), [_product(leading)] + stride + [rows, columns])
-    let woven = _reshape(_permute(phases, [0, 3, 1, 4, 2]), leading + [rows * stride[0], columns * stride[1]])
-    _biased(narrow(narrow(woven, -2, padding[0], height), -1, padding[1], width), bias, 2)
+    let batched = if input.ndim == 4 { input } else { input[none] }
+    let uncropped = [len(batched), weight.shape[1] * groups, height + 2 * padding[0], width + 2 * padding[1]]
+    let frame = _fill(uncropped, 0, _widened(input).dtype)
+    let spread = fn(taps) => _spread_inputs(_widened(batched), _widened(taps), groups)
+    let targets = fn(first) => [[0, [3, 1]], [0, [0, 1]]] + [
+        [first[axis] * dilation[axis], [1 + axis, dilation[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]
+    ]
+    # Each input is added to the outputs that it reaches, and meets no padding: an infinity times zero would be NaN.
+    # The taps within one stride reach different outputs, so they go together.
+    let sums, block = frame, [_ceil_div(step, gap) for step, gap in zip(stride, dilation)]
+    for row in range(0, weight.shape[2], block[0]) {
+        for column in range(0, weight.shape[3], block[1]) {
+            let terms = spread(_taps(_taps(weight, 2, row, block[0]), 3, column, block[1]))
+            sums = _update(sums, targets([row, column]), _window(sums, terms.shape, targets([row, column])) + terms)
+        }
+    }
+    # This update overlaps, so it could not run. Its derivative is an ordinary convolution.
+    let sums = _differentiate_as(sums, fn() => _update(frame, targets([0, 0]), spread(weight)))
+    let inside = narrow(narrow(sums, -2, padding[0], height), -1, padding[1], width)
+    _biased(if input.ndim == 4 { inside } else { inside[0] }, bias, 2, input.dtype)
 }
 
-# Weights for `_filtered`, with an output channel for each channel and remainder of a transposed convolution.
-fn _phase_filters(weight: tensor[channels, outputs, _, _], stride, dilation, groups) {
-    let reach, inputs = _reach(weight.shape[2:], dilation), channels // groups
-    let taps = [_ceil_div(span, step) for span, step in zip(reach, stride)]
-    let spread = _fill([channels, outputs, taps[0] * stride[0], taps[1] * stride[1]], 0, weight.dtype)
-    spread[:, :, :reach[0]:dilation[0], :reach[1]:dilation[1]] = weight
-    let backwards = [[(taps[axis] - 1) * stride[axis], [2 + axis, 1], [5 + axis, -stride[axis]]] for axis in [0, 1]]
-    let shape = [groups, outputs] + stride + [inputs] + taps
-    let filters = _window(spread, shape, [[0, [0, inputs], [4, 1]], [0, [1, 1]]] + backwards)
-    _reshape(filters, [_product(shape[:4])] + shape[4:])
+# Up to `count` of a weight's taps along one axis.
+fn _taps(weight, axis, first, count) {
+    let size = weight.shape[axis]
+    if _is(size <= count, true) { return weight }
+    _along(weight, axis, if _is(size % count, 0) { count } else { minimum(count, size - first) }, [first, [axis, 1]])
+}
+
+# What each input adds through each tap, as `[outputs, taps..., batch, sizes...]`.
+fn _spread_inputs(input: tensor[images, channels, height, width], weight, groups) {
+    let columns = _reshape(transpose(input, 0, 1), [groups, channels // groups, images * height * width])
+    let rows = _reshape(weight, [groups, channels // groups, _product(weight.shape[1:])]).mT
+    _reshape(rows @ columns, [weight.shape[1] * groups] + weight.shape[2:] + [images, height, width])
 }
 
 fn _check_filters(input, weight, groups, channels) {
     let rank, shape = weight.ndim - 2, weight.shape
     _check_images(input, rank)
+    _check_one_dtype(input, weight)
     _require(groups > 0, "needs at least one group, but got {}", [groups])
     _require(shape[0] % groups == 0, "cannot split a weight of shape {} into {} groups", [shape, groups])
     _require(_product(shape[2:]) > 0, "needs a kernel that is not empty, but got a weight of shape {}", [shape])
@@ -141,12 +156,12 @@ fn _filtered(windows, weight, groups) {
     if is_batched { transpose(images, 0, 1) } else { images[:, 0] }
 }
 
-fn _biased(images, bias, rank) {
-    if bias == none { return images }
-    if bias.dtype != images.dtype { _needs(f"a bias of dtype {images.dtype}", bias) }
+fn _biased(images, bias, rank, dtype) {
+    if bias == none { return _cast(images, dtype) }
+    if bias.dtype != dtype { _needs(f"a bias of dtype {dtype}", bias) }
     let shape = [images.shape[-rank - 1]]
     _check_shape(bias, "bias", shape)
-    images + _reshape(bias, shape + [1] * rank)
+    _cast(images + _reshape(_widened(bias), shape + [1] * rank), dtype)
 }
 
 # What follows is shared with pooling.

@@ -87,7 +87,15 @@ fn _method_where(input, condition, other) => _select(condition, input, other)
 
 fn masked_fill(input: tensor, mask: tensor, value) => @on([input, mask, value]) {
     let is_scalar_tensor = _is_tensor(value) and value.ndim == 0
-    where(mask, if is_scalar_tensor { _cast(value, input.dtype) } else { full([], value, input.dtype) }, input)
+    where(mask, if is_scalar_tensor { _fill_value(value, input.dtype) } else { full([], value, input.dtype) }, input)
+}
+
+# A 0-d tensor in `dtype`, and an error if it would overflow or wrap there.
+fn _fill_value(value, dtype) {
+    let converted = _cast(value, dtype)
+    if dtype in [value.dtype, bool, f64] { return converted }
+    let fits = if _is_float(dtype) { isfinite(converted) == isfinite(value) } else { converted == _cast(value, i64) }
+    _if_in_range(fits, converted)
 }
 
 fn _can_be_infinite(input) => _is_float(_dtype_of(input))

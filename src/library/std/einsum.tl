@@ -126,9 +126,9 @@ fn _term_product(left, right, needed, sizes) {
     let labels = batch + rows + columns
     let shape = fn(labels) => [sizes[label] for label in labels]
     if inner == [] or (rows + columns == [] and left.tensor.dtype == right.tensor.dtype) {
-        let products = _arranged(left, labels + inner, sizes) * _arranged(right, labels + inner, sizes)
-        let dims = list(range(len(labels), products.ndim))
-        return {tensor: if inner == [] { products } else { sum(products, dims, dtype=products.dtype) }, labels}
+        let a, b = _arranged(left, labels + inner, sizes), _arranged(right, labels + inner, sizes)
+        if inner == [] { return {tensor: a * b, labels} }
+        return {tensor: _cast(sum(_widened(a) * _widened(b), list(range(len(labels), a.ndim))), a.dtype), labels}
     }
     let matrices = fn(term, down, across) {
         let merged = shape(batch) + [_product(shape(down)), _product(shape(across))]

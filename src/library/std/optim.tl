@@ -59,7 +59,7 @@ fn _optimizer(default_lr, slots, update) {
     _check_rate(default_lr)
     fn init(params) {
         let state = {step: 0}
-        let zeros = tree_map(fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(p) } else { 0.0 }, params)
+        let zeros = tree_map(fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_wide(p)) } else { 0.0 }, params)
         for slot in slots { state[slot] = zeros }
         state
     }
@@ -73,8 +73,8 @@ fn _optimizer(default_lr, slots, update) {
         fn advance(p, g, old: rest) {
             let results = [p] + old
             if _is_trained(p) {
-                let new = _call(update, [_beside(lr, g), _beside(count, g), p, g] + old, {})
-                results = [_in_dtype_of(p, result) for result in new]
+                let new = _call(update, [_wide(it) for it in [_beside(lr, g), _beside(count, g), p, g] + old], {})
+                results = [_in_dtype_of(p, new[0])] + [_in_dtype_of(_wide(p), slot) for slot in new[1:]]
             }
             fn(place) => results[place]
         }
@@ -90,6 +90,9 @@ fn _is_trained(leaf) {
     if _kind(leaf) not in ["int", "float", "bool"] { _needs("only tensors and numbers", leaf) }
     _kind(leaf) != "bool"
 }
+
+# Halves are too narrow for the squares of gradients and for `eps`, so their state and their step are in f32.
+fn _wide(leaf) => if _is_tensor(leaf) { _widened(leaf) } else { leaf }
 
 fn _in_dtype_of(leaf, value) => if _is_tensor(leaf) and _is_tensor(value) { _cast(value, leaf.dtype) } else { value }
 

@@ -10,10 +10,11 @@ fn linear(input: tensor[..., width], weight: tensor, bias: tensor = none) => @on
     if weight.ndim not in [1, 2] { _needs("a matrix or a vector as its weight", weight) }
     let shapes = [weight.shape, input.shape]
     _require(weight.shape[-1] == width, "cannot apply a weight of shape {} to an input of shape {}", shapes)
-    let product = input @ weight.T
-    if bias == none { return product }
+    if bias == none { return input @ weight.T }
+    _check_one_dtype(input, weight)
     if bias.dtype != input.dtype { _needs(f"a bias of dtype {input.dtype}", bias) }
-    product + _expand(bias, product.shape)
+    let product = _widened(input) @ _widened(weight).T
+    _cast(product + _expand(_widened(bias), product.shape), input.dtype)
 }
 
 fn cdist(
@@ -64,7 +65,8 @@ fn scaled_dot_product_attention(
     let attended = fn(q, k, v, mask, diagonal, scale) {
         if dropout_p == 0 { return _fused_attention(q, k, v, mask, diagonal, scale) }
         for other in [k, v] { _check_one_dtype(q, other) }
-        _on_floats(v, fn(v) => dropout(_attention_weights(q, k, mask, diagonal, scale), dropout_p) @ v)
+        let weights = dropout(_attention_weights(q, k, mask, diagonal, scale), dropout_p)
+        _on_floats(v, fn(v) => _weighted_values(weights, v, mask, diagonal))
     }
     let shares = _constant(enable_gqa, "`enable_gqa`")
     _attend(attended, query, key, value, attn_mask, _causal_diagonal(is_causal, 0, keys), scale, shares)
@@ -105,14 +107,36 @@ fn _part(x, dim, size, start, count) {
     _along(_expand(x, shape), axis, count, [start, [axis, 1]])
 }
 
-# As in the attention primitive, a query that sees no key has weights of zero.
+fn _hides_keys(mask, diagonal) => diagonal != none or (mask != none and mask.dtype == bool)
+fn _finite_part(x) => where(isfinite(x), x, 0)
+
+# As in the attention primitive, a query that sees no key has weights of zero. A hidden key may hold NaN or infinity,
+# which must not meet a zero in a product, so the gradients leave it out too.
 fn _attention_weights(q, k, mask, diagonal, scale) {
-    let scores = _widened(q) @ _widened(k).mT * scale
-    if mask != none { scores = if mask.dtype == bool { where(mask, scores, -inf) } else { scores + mask } }
-    if diagonal != none { scores = where(tril(ones(scores.shape[-2:], dtype=bool), diagonal), scores, -inf) }
+    let q, k = _widened(q), _widened(k)
+    let products = q @ k.mT
+    if _hides_keys(mask, diagonal) {
+        products = _differentiate_as(products, fn() => q @ _finite_part(k).mT)
+    }
+    let scores = products * scale
+    if mask != none and mask.dtype != bool { scores = scores + mask }
+    fn hidden_as(filler, x) {
+        if mask != none and mask.dtype == bool { x = where(mask, x, filler) }
+        if diagonal == none { x } else { where(tril(ones(x.shape[-2:], dtype=bool), diagonal), x, filler) }
+    }
+    let scores = hidden_as(-inf, scores)
     let largest = detach(_reduce("max", scores, -1, true))
     let powers = exp(scores - where(largest == -inf, 0, largest))
-    powers / where(largest == -inf, 1, _reduce("sum", powers, -1, true))
+    hidden_as(0, powers / where(largest == -inf, 1, _reduce("sum", powers, -1, true)))
+}
+
+# `weights @ v`, except that a NaN or infinity in `v` reaches only the queries that see its key. Attention with equal
+# scores carries those to them.
+fn _weighted_values(weights: tensor[..., keys], v, mask, diagonal) {
+    if not _hides_keys(mask, diagonal) { return weights @ v }
+    let q, k = zeros(weights.shape[:-1] + [1], dtype=v.dtype), zeros(keys, 1, dtype=v.dtype)
+    let visible = if mask != none and mask.dtype == bool { mask } else { none }
+    weights @ _finite_part(v) + _attention(q, k, where(isfinite(v), 0, detach(v)), visible, diagonal, 1.0)
 }
 
 # `attended` takes the arguments of the attention primitive.

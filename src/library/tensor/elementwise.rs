@@ -118,14 +118,14 @@ impl Context {
     }
 }
 
-/// Whether a number is first made to fit the tensors' dtype, as in PyTorch: `halves == 0.1` can be true. Sums and
-/// products use all its digits, and bounds need none dropped.
+/// Whether a number is first made to fit the tensors' dtype, as in PyTorch: `halves == 0.1` can be true. Products
+/// and quotients use all its digits, and an integer's bounds need none dropped.
 fn narrows_numbers(op: Elementwise, dtype: DType) -> bool {
-    use kernels::BinaryOp::{FloorDiv, Max, Min, Mod, Pow};
+    use kernels::BinaryOp::{Add, FloorDiv, Max, Min, Mod, Pow, Sub};
     dtype.is_narrow()
         && match op {
             Elementwise::Binary(FloorDiv) => dtype.is_integer(),
-            Elementwise::Binary(Pow | Min | Max) | Elementwise::Select => dtype.is_float(),
+            Elementwise::Binary(Add | Sub | Pow | Min | Max) | Elementwise::Select => dtype.is_float(),
             Elementwise::Binary(op) => op == Mod || op.is_comparison(),
             _ => false,
         }
@@ -185,7 +185,9 @@ fn select(cx: &mut Context, operands @ [condition, if_true, if_false]: &[Value; 
         return cx.host(HostOp::Select, operands);
     }
     let dtype = result_dtype(&operands[1..]);
-    operands[1..].iter().try_for_each(|choice| cx.check_fits(choice, dtype))?;
+    // As in PyTorch, a choice that is too large for a half becomes an infinity.
+    let range = if dtype.is_float() { dtype.computed_as().dtype() } else { dtype };
+    let (if_true, if_false) = (&cx.in_range(if_true, range)?, &cx.in_range(if_false, range)?);
     cx.together(operands, |cx| {
         let mask = match condition {
             Value::Tensor(mask) => mask.clone(),

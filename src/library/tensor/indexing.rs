@@ -264,7 +264,7 @@ impl Context {
     fn fitted(&mut self, value: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
         let tensor = match value {
             Value::Tensor(tensor) => tensor,
-            _ if value.is_number() => return self.filled(value, dtype, shape),
+            _ if value.is_number() => return self.filled_in_range(value, dtype, shape),
             _ => return Err(self.mismatch("what is assigned to a part of a tensor", "a tensor or a number", value)),
         };
         let extra = tensor.rank().saturating_sub(shape.len());

@@ -3,14 +3,15 @@
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::{BinaryOp, HostOp};
-use tl_runtime::value::Literal;
+use tl_runtime::plan::CheckKind;
+use tl_runtime::value::{Kind, Literal};
 
 use super::promotion::{default_dtype, promote, wrapped};
-use crate::ir::{self, Coordinate, Op, Size, Window};
+use crate::ir::{self, Coordinate, Elementwise, Op, Size, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Home, Result, Sequence, Tensor, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, iota, tensor, cat];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, if_in_range, iota, tensor, cat];
 
 /// The numbers in nested lists, in row-major order.
 #[derive(Default)]
@@ -25,6 +26,22 @@ impl Context {
     pub fn filled(&mut self, number: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
         self.check_fits(number, dtype)?;
         self.emit(Op::Fill, &[as_element(number, dtype)], dtype, shape)
+    }
+
+    /// As [`Self::filled`], for a number that the program gives as a fill value.
+    pub(super) fn filled_in_range(&mut self, number: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
+        let number = self.in_range(number, dtype)?;
+        self.filled(&number, dtype, shape)
+    }
+
+    /// `value`, and an error, now or in the run, if it is a number that would wrap or overflow in `dtype`.
+    pub(super) fn in_range(&mut self, value: &Value, dtype: DType) -> Result<Value> {
+        let may_not_fit = match value.kind() {
+            Some(Kind::Int) => matches!(dtype, DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::F16),
+            Some(Kind::Float) => !matches!(dtype, DType::Bool | DType::F64),
+            _ => false,
+        };
+        if may_not_fit { self.host(HostOp::CheckRange(dtype), &[as_element(value, dtype)]) } else { Ok(value.clone()) }
     }
 
     /// An error if `value` is a constant that `dtype` cannot hold.
@@ -133,7 +150,14 @@ fn as_element(number: &Value, dtype: DType) -> Value {
 
 fn fill(cx: &mut Context, [shape, number, dtype]: &[Value; 3]) -> Result<Value> {
     let (shape, dtype) = (cx.expect_shape(shape)?, cx.expect_dtype(dtype, "`dtype`")?);
-    cx.filled(number, dtype, shape).map(Value::Tensor)
+    cx.filled_in_range(number, dtype, shape).map(Value::Tensor)
+}
+
+/// `value`, and an error about a fill value where the bool tensor of the same shape is false. The host does not wait.
+fn if_in_range(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
+    let value = cx.expect_tensor(value)?;
+    let op = Op::Map(Elementwise::Checked(CheckKind::FillValue(value.dtype)));
+    cx.emit(op, operands, value.dtype, value.shape.clone()).map(Value::Tensor)
 }
 
 /// An i64 tensor in which each element is its own position along `axis`.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tl_kernels::{BinaryOp, DType, Kernel, Node, NodeId, Scalar, ScalarType, UnaryOp};
+use tl_kernels::{BinaryOp, DType, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, UnaryOp};
 
 #[derive(Default)]
 pub struct Body {
@@ -38,6 +38,22 @@ impl Body {
         match self.nodes[node.0] {
             Node::Narrow(narrow, wide) if narrow == dtype => wide,
             _ => node,
+        }
+    }
+
+    /// Whether `node` is sure to fit the float `dtype`, given that the tensors which it reads have that dtype.
+    pub fn needs_no_rounding(&self, node: &Node, dtype: DType) -> bool {
+        use UnaryOp::{Abs, Ceil, Floor, Neg, Round, Trunc};
+        let fits = |operand: NodeId| match self.nodes[operand.0] {
+            Node::Const(value) => dtype.narrow(value) == value,
+            Node::Number(_) => false,
+            _ => true,
+        };
+        match *node {
+            Node::Unary(Neg | Abs | Floor | Ceil | Round | Trunc, _) => true,
+            Node::Reduce(ReduceOp::Min | ReduceOp::Max, _) => true,
+            Node::Binary(BinaryOp::Min | BinaryOp::Max, a, b) | Node::Select(_, a, b) => fits(a) && fits(b),
+            _ => false,
         }
     }
 

@@ -174,10 +174,12 @@ impl Emitter<'_> {
         if dtype.is_narrow() { self.body.add(Node::Narrow(dtype, node)) } else { node }
     }
 
-    /// Narrow integers wrap after each operation. Halves keep their precision until they are cast or stored.
+    /// Every result is rounded or wrapped to its dtype, so that a reader in this kernel sees the value that a reader of
+    /// the stored tensor would.
     fn computed_in(&mut self, node: Node, dtype: DType) -> NodeId {
+        let is_exact = dtype.is_float() && self.body.needs_no_rounding(&node, dtype);
         let node = self.body.add(node);
-        if dtype.is_integer() { self.narrow(node, dtype) } else { node }
+        if is_exact { node } else { self.narrow(node, dtype) }
     }
 
     fn input(&mut self, input: Input, ty: ScalarType) -> NodeId {
@@ -212,6 +214,7 @@ impl Emitter<'_> {
                 self.check(Check { holds: nodes[0], details: [zero; 2] }, kind, span);
                 nodes[1]
             }
+            Elementwise::Cast if operands == result => nodes[0],
             Elementwise::Cast if ty == result.computed_as() => self.narrow(nodes[0], result),
             Elementwise::Cast => {
                 let converted = self.body.add(Node::Cast(result.computed_as(), nodes[0]));
