@@ -9,7 +9,7 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::readable_bytes;
 
 use crate::diagnostic::Diagnostic;
-use crate::ir::{Block, Destination, Instruction, Op, Program, Value, Values};
+use crate::ir::{Block, Control, Destination, Instruction, Op, Program, Schedule, Transfer, Value, Values};
 use crate::source::Span;
 
 pub struct Peak {
@@ -28,7 +28,7 @@ pub struct Resident {
     pub span: Span,
     /// Whether the program put it there from another device.
     is_placed: bool,
-    is_shelved: bool,
+    is_cached: bool,
 }
 
 pub fn peaks(program: &Program) -> Vec<Peak> {
@@ -55,12 +55,8 @@ fn account(program: &Program, largest: Option<&HashMap<Value, usize>>) -> Vec<Pe
 
 impl Peak {
     /// Without the tensors from shelves.
-    pub fn unshelved_bytes(&self) -> usize {
-        self.tensors
-            .iter()
-            .filter(|tensor| !tensor.is_shelved)
-            .map(|tensor| tensor.bytes)
-            .fold(0, usize::saturating_add)
+    pub fn uncached_bytes(&self) -> usize {
+        self.tensors.iter().filter(|tensor| !tensor.is_cached).map(|tensor| tensor.bytes).fold(0, usize::saturating_add)
     }
 
     /// Fails if this is a GPU's peak, and more than `available` bytes.
@@ -111,31 +107,33 @@ struct Account {
 
 impl Ledger<'_> {
     fn block(&mut self, block: &Block, is_sure: bool) {
-        let instructions = block.instructions.iter().filter(|instruction| instruction.op != Op::Yield);
+        let instructions = block.instructions.iter().filter(|instruction| !instruction.op.is_yield());
         instructions.for_each(|instruction| self.instruction(instruction, is_sure));
     }
 
     fn instruction(&mut self, instruction: &Instruction, is_sure: bool) {
         let Instruction { op, operands, results, blocks, moved, .. } = instruction;
         match op {
-            Op::Free => self.release(operands),
-            Op::Reshape | Op::Part(_) | Op::Pin => self.share(operands, results),
-            Op::CopyAsync if operands.len() > 1 => self.share(&operands[1..], results),
-            Op::If if self.largest.is_some() => {
+            Op::Schedule(Schedule::Free) => self.release(operands),
+            Op::Schedule(Schedule::Alias | Schedule::Part(_)) | Op::Transfer(Transfer::Pin) => {
+                self.share(operands, results)
+            }
+            Op::Schedule(Schedule::CopyIntoAsync) => self.share(&operands[1..], results),
+            Op::Control(Control::If) if self.largest.is_some() => {
                 self.enter(
                     std::cmp::max_by_key(&blocks[0], &blocks[1], |block| block.instructions.len()),
                     results,
                     true,
                 );
             }
-            Op::If => self.enter(&blocks[1], results, false),
-            Op::Timed => self.enter(&blocks[0], &[], is_sure),
-            Op::For | Op::While => {
+            Op::Control(Control::If) => self.enter(&blocks[1], results, false),
+            Op::Control(Control::Timed) => self.enter(&blocks[0], &[], is_sure),
+            Op::Control(Control::For | Control::While) => {
                 self.share(&operands[1..], instruction.carried());
                 self.release(moved);
                 self.enter(&blocks[0], results, is_sure);
             }
-            Op::Launch(launch) => {
+            Op::Schedule(Schedule::Launch(launch)) => {
                 for (&result, destination) in results.iter().zip(&launch.destinations) {
                     match *destination {
                         Destination::Over(old) | Destination::Into(old) if moved.contains(&operands[old]) => {
@@ -166,8 +164,8 @@ impl Ledger<'_> {
             name,
             bytes,
             span: *span,
-            is_placed: *op == Op::CopyAsync,
-            is_shelved: matches!(op, Op::Fetch { .. }),
+            is_placed: *op == Op::Schedule(Schedule::CopyAsync),
+            is_cached: matches!(op, Op::Schedule(Schedule::Fetch { .. })),
         };
         self.holders.insert(value, self.buffers.len());
         self.buffers.push(Buffer { tensor, device: ty.device(), holders: 1, made: self.now, freed: usize::MAX });

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tl_runtime::device::DeviceId;
 use tl_runtime::plan::{self, Action, Origin, Plan, Register, Step};
 
-use crate::ir::{Argument, Block, Instruction, Launch, Op, Program, Size, Type, Value, Values};
+use crate::ir::{
+    Argument, Block, Control, Instruction, Launch, Op, Program, Schedule, Size, Transfer, Type, Value, Values,
+};
 use crate::source::{Sources, Span};
 
 pub struct Lowered {
@@ -71,7 +73,7 @@ impl Lowerer<'_> {
         Step {
             action: self.action(instruction, origin),
             operands: registers(operands),
-            moved: registers(if *op == Op::Free { operands } else { moved }),
+            moved: registers(if *op == Op::Schedule(Schedule::Free) { operands } else { moved }),
             results: registers(results),
             origin,
         }
@@ -90,36 +92,40 @@ impl Lowerer<'_> {
                 Action::Host(op.clone(), types.collect())
             }
             Op::Evaluate(polynomial) => Action::Evaluate(size(polynomial)),
-            Op::Reshape => Action::Alias,
-            Op::Launch(launch) => Action::Launch(self.launch(launch, results, origin)),
-            Op::If => Action::If(self.block(&blocks[0]), self.block(&blocks[1])),
-            Op::For => Action::For(self.block(&blocks[0])),
-            Op::While => Action::While(self.block(&blocks[0])),
-            Op::Timed => Action::Timed(self.block(&blocks[0])),
+            Op::Schedule(Schedule::Alias) => Action::Alias,
+            Op::Schedule(Schedule::Launch(launch)) => Action::Launch(self.launch(launch, results, origin)),
+            Op::Control(Control::If) => Action::If(self.block(&blocks[0]), self.block(&blocks[1])),
+            Op::Control(Control::For) => Action::For(self.block(&blocks[0])),
+            Op::Control(Control::While) => Action::While(self.block(&blocks[0])),
+            Op::Control(Control::Timed) => Action::Timed(self.block(&blocks[0])),
             Op::Recall(position) => Action::Recall(*position),
             Op::Keep => Action::Keep,
-            Op::Part(start) => {
+            Op::Schedule(Schedule::Part(start)) => {
                 let part = self.values.tensor(results[0]);
                 let start = start * &Size::from(part.dtype.bytes() as i64);
                 Action::Part { start: size(&start), bytes: size(&part.bytes()) }
             }
-            Op::Allocate => {
+            Op::Schedule(Schedule::Allocate) => {
                 Action::Allocate(self.values.device(results[0]), size(&self.values.tensor(results[0]).bytes()))
             }
-            Op::Pin => Action::Pin,
-            Op::Shelf => {
-                let Type::Shelf(gpu) = self.values[results[0]].ty else { unreachable!("the IR is verified") };
-                Action::Shelf(gpu)
+            Op::Transfer(Transfer::Pin) => Action::Pin,
+            Op::Schedule(Schedule::CacheSlot) => {
+                let Type::CacheSlot(gpu) = self.values[results[0]].ty else { unreachable!("the IR is verified") };
+                Action::CacheSlot(gpu)
             }
-            Op::Fetch { again_in } => Action::Fetch { upload: self.block(&blocks[0]), again_in: *again_in },
-            Op::SendAhead => Action::SendAhead(self.block(&blocks[0])),
-            Op::CopyAsync => Action::CopyAsync(self.transfer(operands[0], results[0], origin)),
-            Op::Record(device, stream) => Action::Record(*device, *stream),
-            Op::Wait(device, stream) => Action::Wait(*device, *stream),
-            Op::Sync(cause) => {
+            Op::Schedule(Schedule::Fetch { reuse_distance }) => {
+                Action::Fetch { upload: self.block(&blocks[0]), reuse_distance: *reuse_distance }
+            }
+            Op::Schedule(Schedule::Prefetch) => Action::Prefetch(self.block(&blocks[0])),
+            Op::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync) => {
+                Action::CopyAsync(self.transfer(operands[0], results[0], origin))
+            }
+            Op::Schedule(Schedule::Record(device, stream)) => Action::Record(*device, *stream),
+            Op::Schedule(Schedule::Wait(device, stream)) => Action::Wait(*device, *stream),
+            Op::Schedule(Schedule::Sync(cause)) => {
                 Action::Sync(add(&mut self.plan.syncs, plan::Sync { cause, line: self.sources.line(*span), origin }))
             }
-            Op::Free => Action::Free,
+            Op::Schedule(Schedule::Free) => Action::Free,
             _ => unreachable!("the passes leave no {op:?}"),
         }
     }

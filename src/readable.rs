@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tl_kernels::{Form, Kernel, Node, Routine};
+use tl_kernels::{Form, Kernel, Node};
 
 const MAX_OPERATIONS: usize = 6;
 
@@ -37,10 +37,7 @@ pub fn operations(kernel: &Kernel) -> String {
         Form::Map | Form::Rows { .. } => None,
         Form::Contraction(_) => Some("matmul"),
         Form::Attention(_) => Some("attention"),
-        Form::Routine(Routine::RandomBits) => Some("random bits"),
-        Form::Routine(Routine::Scan(_)) => Some("scan"),
-        Form::Routine(Routine::Sort { .. }) => Some("sort"),
-        Form::Routine(Routine::Scatter { .. }) => Some("scatter"),
+        Form::Routine(routine) => Some(routine.name()),
     };
     let of_body = kernel.body.iter().zip(is_indexing(kernel)).filter_map(|(node, is_indexing)| match node {
         _ if is_indexing => None,

@@ -14,7 +14,7 @@ pub mod samples;
 
 pub use dtype::{DType, Scalar, ScalarType};
 pub use kernel::{
-    Affine, Attention, Check, Contraction, Dim, Fault, Form, Kernel, Load, Node, NodeId, Operand, Routine, Store,
-    Varies,
+    Affine, Attention, Check, Contraction, Dim, Fault, Form, Kernel, Load, Node, NodeId, Operand, RandomBits, Routine,
+    Scan, Scatter, Sort, Store, Varies,
 };
 pub use ops::{BinaryOp, ReduceOp, UnaryOp};

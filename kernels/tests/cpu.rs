@@ -6,7 +6,7 @@ use tl_kernels::cpu::{Compiled, Level, Threads};
 use tl_kernels::samples::convolutions::Convolution;
 use tl_kernels::samples::products::{self, Heads, Layout};
 use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
-use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Routine, Scalar, UnaryOp};
+use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Routine, Scalar, Scatter, UnaryOp};
 
 /// Inputs start at odd addresses, as mapped weights may. So do outputs, unless the launch is in place.
 fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
@@ -453,7 +453,7 @@ fn a_long_sum_stays_accurate() {
 fn a_scatter_reaches_past_two_to_the_32() {
     const FAR: usize = (1 << 32) + 5;
     let axes = [FAR as i64 + 1, 3, 1].map(Dim::Const).to_vec();
-    let kernel = Routine::Scatter { adds: true }.kernel(U8, axes, Vec::new());
+    let kernel = Routine::Scatter(Scatter { adds: true }).kernel(U8, axes, Vec::new());
     let (positions, values, mut target) = ([FAR, 5, FAR], [7_u8, 1, 2], vec![0_u8; FAR + 1]);
     let (inputs, no_work_space) = ([positions.as_ptr().cast(), values.as_ptr()], std::ptr::dangling_mut());
     let outputs = [target.as_mut_ptr(), no_work_space, no_work_space, no_work_space];

@@ -68,12 +68,12 @@ pub enum Action {
     /// With its size in bytes.
     Allocate(DeviceId, Size),
     Pin,
-    Shelf(DeviceId),
+    CacheSlot(DeviceId),
     Fetch {
         upload: Block,
-        again_in: Option<u64>,
+        reuse_distance: Option<u64>,
     },
-    SendAhead(Block),
+    Prefetch(Block),
     /// A position in [`Plan::transfers`].
     CopyAsync(usize),
     Record(DeviceId, Stream),

@@ -8,14 +8,13 @@ use std::collections::{HashMap, HashSet};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{Constant, Kind};
 
-use super::rules::differentiable_operands;
-use crate::ir::{Block, Builder, Instruction, Op, Placement, Type, Value, Values, Window};
+use super::vjp::differentiable_operands;
+use crate::ir::{Block, Builder, Control, Instruction, Op, Placement, Type, Value, Values, Views};
 use crate::source::Span;
 
 pub struct Activity {
     active: HashSet<Value>,
-    /// The source and the window of each view.
-    views: HashMap<Value, (Value, Window)>,
+    pub views: Views,
     constants: HashMap<Value, Constant>,
 }
 
@@ -32,7 +31,7 @@ impl Activity {
         block.walk(&mut |instruction| {
             edges.extend(flows(instruction).into_iter().filter(|(from, to)| is_float(from) && is_float(to)));
             self.constants.extend(as_constant(instruction));
-            if let Op::View(window) = &instruction.op {
+            if let Some(window) = instruction.op.view_window() {
                 self.views.insert(instruction.results[0], (instruction.operands[0], window.clone()));
             }
         });
@@ -49,16 +48,6 @@ impl Activity {
 
     pub fn runs_at_least_once(&self, looping: &Instruction) -> bool {
         matches!(self.constants.get(&looping.operands[0]), Some(Constant::Int(1..)))
-    }
-
-    /// Whether `tensor` is known to be the same all along this axis.
-    pub fn is_broadcast_along(&self, tensor: Value, axis: usize) -> bool {
-        self.views.get(&tensor).is_some_and(|(_, window)| !window.follows(axis))
-    }
-
-    /// The source and the window of `tensor`, if it is a view.
-    pub fn as_view(&self, tensor: Value) -> Option<&(Value, Window)> {
-        self.views.get(&tensor)
     }
 
     /// The active values from outside that an instruction's blocks use, each with the placement of its first use.
@@ -123,8 +112,8 @@ fn flows(instruction: &Instruction) -> Vec<(Value, Value)> {
     let Instruction { op, operands, results, blocks, .. } = instruction;
     let pairs = |from: &[Value], to: &[Value]| from.iter().copied().zip(to.iter().copied()).collect::<Vec<_>>();
     match op {
-        Op::If => blocks.iter().flat_map(|branch| pairs(branch.yielded(), results)).collect(),
-        Op::For | Op::While => {
+        Op::Control(Control::If) => blocks.iter().flat_map(|branch| pairs(branch.yielded(), results)).collect(),
+        Op::Control(Control::For | Control::While) => {
             let carried = instruction.carried();
             [pairs(&operands[1..], carried), pairs(&blocks[0].yielded()[1..], carried), pairs(carried, results)]
                 .concat()

@@ -3,7 +3,7 @@
 
 use super::remat::{HostState, Remat};
 use super::{Differentiator, Obstacle};
-use crate::ir::{Block, Instruction, Op, Type, Value};
+use crate::ir::{Block, Control, Instruction, Op, Type, Value};
 
 impl Differentiator<'_> {
     pub(super) fn forward_branch(&mut self, branch: &Instruction) -> HostState {
@@ -37,7 +37,7 @@ impl Differentiator<'_> {
                 .zip(&totals)
                 .for_each(|(is_unconditional, &total)| *is_unconditional &= self.is_unconditional(total));
             let yielded = self.with_predicates(&totals, span);
-            self.builder.push(Instruction::new(Op::Yield, yielded, Vec::new(), span));
+            self.builder.push(Instruction::new(Op::Control(Control::Yield), yielded, Vec::new(), span));
             blocks.push(self.builder.close());
             self.cotangents = outer;
         }
@@ -46,7 +46,10 @@ impl Differentiator<'_> {
         results.extend(captured.iter().map(|_| self.builder.values.add(Type::BOOL)));
         let totals = self.take_predicates(&results, &are_unconditional);
         self.cotangents.extend(sources.into_iter().zip(totals));
-        self.builder.push(Instruction { blocks, ..Instruction::new(Op::If, branch.operands.clone(), results, span) });
+        self.builder.push(Instruction {
+            blocks,
+            ..Instruction::new(Op::Control(Control::If), branch.operands.clone(), results, span)
+        });
         state_now.restore(self.builder, span);
         Ok(())
     }

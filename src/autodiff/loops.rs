@@ -9,11 +9,13 @@ use tl_kernels::DType;
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Kind;
 
-use super::emit::{Operand, close_loop, open_loop};
 use super::predicates::unconditional_slots;
 use super::remat::{HostState, Remat};
 use super::{Differentiator, Obstacle, ObstacleKind};
-use crate::ir::{Block, Coordinate, Instruction, Op, Placement, Size, TensorType, Type, Value, Values, Window};
+use crate::ir::{
+    Block, Coordinate, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value, Values, View,
+    Window, close_loop, open_loop,
+};
 use crate::source::Span;
 
 pub struct Tapes {
@@ -235,19 +237,18 @@ fn taped_values(values: &Values, looping: &Instruction) -> Vec<Value> {
     let mut local: HashSet<Value> = body.parameters.iter().copied().collect();
     for Instruction { op, operands, results, .. } in &body.instructions {
         local.extend(results);
-        if !op.is_primitive() || !operands.first().is_some_and(|source| versions.contains(source)) {
-            continue;
-        }
+        let reads_version = operands.first().is_some_and(|source| versions.contains(source));
+        let Some(primitive) = op.as_primitive().filter(|_| reads_version) else { continue };
         let (source, result) = (values.tensor(operands[0]), values.tensor(results[0]));
         let saving = (&source.element_count() - &result.element_count()).as_constant();
-        let is_part = match op {
-            Op::View(window) => saving.map_or(!window.may_repeat(&result.shape), |saving| saving > 0),
-            Op::Gather { .. } => saving.is_none_or(|saving| saving > 0),
+        let is_part = match primitive {
+            Primitive::View(View(window)) => saving.map_or(!window.may_repeat(&result.shape), |saving| saving > 0),
+            Primitive::Gather(_) => saving.is_none_or(|saving| saving > 0),
             _ => false,
         };
         if is_part && !values[results[0]].ty.symbols().any(|symbol| local.contains(&symbol)) {
             taped.push(results[0]);
-        } else if matches!(op, Op::Update(_) | Op::Scatter { .. } | Op::Reshape | Op::View(_)) {
+        } else if primitive.properties().updates_target || op.is_view() {
             versions.insert(results[0]);
         }
     }

@@ -2,7 +2,7 @@
 //! like any other code.
 //!
 //! The *primal* is the code that is differentiated. A value's *cotangent* is the gradient of the output with respect to
-//! it. Each primitive has a *VJP* (vector-Jacobian product) in `rules`, which turns its result's cotangent into those
+//! it. Each primitive has a *VJP* (vector-Jacobian product) in its module under `ir::primitive`, which turns its result's cotangent into those
 //! of its operands.
 //!
 //! Before, for the gradient of `%2` with respect to `%0`:
@@ -20,20 +20,18 @@
 
 mod activity;
 mod branches;
-mod emit;
 mod loops;
 mod predicates;
 mod remat;
-mod rules;
+mod vjp;
 
 use std::collections::HashMap;
 
 use self::activity::Activity;
 pub use self::activity::implicit_stop_gradient;
-use self::emit::Emitter;
 use self::loops::Tapes;
 use self::remat::HostState;
-use crate::ir::{Block, Builder, Instruction, MAX_VALUES, Op, Placement, Value};
+use crate::ir::{Block, Builder, Control, Emitter, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Vjp};
 use crate::source::Span;
 
 /// Why a block cannot be differentiated. Usually it has a loop whose iterations cannot be taped.
@@ -79,7 +77,7 @@ fn drop_surrogates(block: &mut Block) {
     for instruction in &mut block.instructions {
         instruction.blocks.iter_mut().for_each(drop_surrogates);
         if instruction.op == Op::Surrogate {
-            instruction.op = Op::Copy;
+            instruction.op = Op::Transfer(Transfer::Place);
             instruction.operands.truncate(1);
         }
     }
@@ -118,9 +116,11 @@ impl Differentiator<'_> {
             }
             remat::log_reads(&mut self.builder.values, &mut instruction);
             let residuals = match instruction.op {
-                Op::While => return Err(Obstacle { span: instruction.span, kind: ObstacleKind::While }),
-                Op::If => Residuals::Branch(self.forward_branch(&instruction)),
-                Op::For => Residuals::Loop(self.forward_loop(&instruction)?),
+                Op::Control(Control::While) => {
+                    return Err(Obstacle { span: instruction.span, kind: ObstacleKind::While });
+                }
+                Op::Control(Control::If) => Residuals::Branch(self.forward_branch(&instruction)),
+                Op::Control(Control::For) => Residuals::Loop(self.forward_loop(&instruction)?),
                 _ => {
                     self.builder.push(instruction.clone());
                     Residuals::None
@@ -162,12 +162,14 @@ impl Differentiator<'_> {
         let Some(&cotangent) = self.cotangents.get(&result) else { return };
         let (site, predicate) =
             (self.builder.values.tensor(result).placement, self.predicates.get(&cotangent).copied());
-        for position in rules::differentiable_operands(instruction) {
+        for position in vjp::differentiable_operands(instruction) {
             let operand = instruction.operands[position];
             if self.activity.is_active(operand) {
                 let emitter = Emitter::new(self.builder, instruction.span, site).near(cotangent);
-                let (g, so_far) = (emitter.term(cotangent), self.cotangents.get(&operand).copied());
-                let total = rules::vjp(instruction, position, g, predicate, so_far, &self.activity).value;
+                let [x, y, g] = [operand, result, cotangent].map(|value| emitter.term(value));
+                let (so_far, views) = (self.cotangents.get(&operand).copied(), &self.activity.views);
+                let at = Vjp { operands: &instruction.operands, position, x, y, g, so_far, views };
+                let total = vjp::accumulate(&instruction.op, &at, predicate).value;
                 self.set_total(operand, total, cotangent, instruction.span);
             }
         }

@@ -11,8 +11,8 @@ use tl_runtime::value::Constant;
 
 use super::Differentiator;
 use super::activity::Activity;
-use super::rules::differentiable_operands;
-use crate::ir::{Block, Instruction, Op, Type, Value};
+use super::vjp::differentiable_operands;
+use crate::ir::{Block, Control, Instruction, Op, Type, Value};
 use crate::source::Span;
 
 impl Differentiator<'_> {
@@ -69,8 +69,8 @@ fn always_reached(activity: &Activity, block: &Block, mut reached: HashSet<Value
             |side: &Block| always_reached(activity, side, slots.iter().map(|&it| side.yielded()[it]).collect());
         match op {
             _ if slots.is_empty() => {}
-            Op::If => reached.extend(&through(&blocks[0]) & &through(&blocks[1])),
-            Op::For => {
+            Op::Control(Control::If) => reached.extend(&through(&blocks[0]) & &through(&blocks[1])),
+            Op::Control(Control::For) => {
                 reached.extend(unconditional_slots(activity, instruction, slots).iter().map(|slot| operands[slot + 1]))
             }
             _ => reached.extend(&operands[differentiable_operands(instruction)]),

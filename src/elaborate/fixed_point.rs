@@ -11,7 +11,7 @@ use super::flow::{Evaluated, Jump, Mark, Outcome};
 use super::loops::For;
 use super::scope::{Changes, Scope, Variable};
 use super::widen::Widened;
-use crate::ir::{self, Op, Type};
+use crate::ir::{self, Control, Op, Type};
 use crate::library::{Cause, Error, LoopCarriedSaves, Result, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Expr};
@@ -254,7 +254,11 @@ impl Evaluator<'_> {
             widened.pass_blank(&mut self.cx, None, &mut trial.operands)?;
             returned = Some(widened.receive(&mut self.cx, both, &mut results));
         }
-        let op = if let Header::For { .. } = looping.header { Op::For } else { Op::While };
+        let op = if let Header::For { .. } = looping.header {
+            Op::Control(Control::For)
+        } else {
+            Op::Control(Control::While)
+        };
         self.cx.push_nested(op, trial.operands, results, vec![body]);
 
         let Some(Value::List(returned)) = returned else { return Ok(Value::None) };

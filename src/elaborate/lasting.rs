@@ -12,7 +12,7 @@ use tl_runtime::value::Constant;
 use super::calls::Closure;
 use super::scope::{Scope, Variable};
 use super::stored::{Recipe, Stored};
-use crate::ir::{self, Builder, Instruction, Op, Program, Size};
+use crate::ir::{self, Builder, Instruction, Op, Program, Size, Transfer};
 use crate::library::{Tensor, TensorValue, Value};
 use crate::source::{Sources, Span};
 use crate::syntax::partial;
@@ -43,7 +43,12 @@ impl Lasting {
             let (mut recipe, mut holder) = Recipe::of(id, &makers, values);
             if *values.tensor(holder) != recipe.beneath {
                 let copy = values.twin(holder, recipe.beneath.placement);
-                copies.push(Instruction::new(Op::Copy, vec![holder], vec![copy], makers[&id].span));
+                copies.push(Instruction::new(
+                    Op::Transfer(Transfer::Place),
+                    vec![holder],
+                    vec![copy],
+                    makers[&id].span,
+                ));
                 holder = copy;
             }
             needed.extend(recipe.sizes().iter().flat_map(|size| size.symbols()).chain([holder]));

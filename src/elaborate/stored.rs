@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use tl_runtime::KeptTensor;
 
-use crate::ir::{self, Builder, Instruction, Op, Size, TensorType, Type, Values};
+use crate::ir::{self, Builder, Instruction, Op, Primitive, Size, TensorType, Type, Values, View};
 use crate::source::Span;
 
 /// How a tensor comes from the elements that are kept for it. All its types have one placement.
@@ -29,7 +29,7 @@ impl Recipe {
         let mut chain: Vec<&Instruction> = std::iter::successors(view(tensor), |last| view(last.operands[0])).collect();
         let ty = |value: ir::Value| values.tensor(value).placed(values.tensor(tensor).placement);
         let repeats =
-            |view: &Instruction| matches!(&view.op, Op::View(it) if it.may_repeat(&ty(view.results[0]).shape));
+            |view: &Instruction| view.op.view_window().is_some_and(|it| it.may_repeat(&ty(view.results[0]).shape));
         while chain.pop_if(|deepest| !repeats(deepest)).is_some() {}
         let source = chain.last().map_or(tensor, |deepest| deepest.operands[0]);
         let views = chain.iter().rev().map(|view| (view.op.clone(), ty(view.results[0]))).collect();
@@ -41,7 +41,7 @@ impl Recipe {
         let mut sizes: Vec<&mut Size> = self.beneath.shape.iter_mut().collect();
         for (op, ty) in &mut self.views {
             sizes.extend(&mut ty.shape);
-            let Op::View(window) = op else { continue };
+            let Op::Primitive(Primitive::View(View(window))) = op else { continue };
             for coordinate in &mut window.0 {
                 sizes.extend(coordinate.steps.iter_mut().map(|(_, step)| step).chain([&mut coordinate.offset]));
             }

@@ -7,9 +7,9 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::plan::PIECE_BYTES;
 use tl_runtime::{Pinning, readable_bytes};
 
-use super::rehearsal::Rehearsed;
+use super::dry_run::Prediction;
 use super::sites::{Certainty, Tally};
-use crate::ir::{Instruction, NoChunks, NoPrefetch, Op, Remark, Value};
+use crate::ir::{Instruction, NoChunks, NoPrefetch, Remark, Value};
 use crate::readable::shortened;
 use crate::source::{Sources, Span};
 
@@ -48,9 +48,9 @@ pub enum Hindrance {
     NeededAtOnce,
 }
 
-pub fn gather(rehearsed: &Rehearsed, names: &Names, sources: &Sources) -> Vec<Copies> {
+pub fn gather(prediction: &Prediction, names: &Names, sources: &Sources) -> Vec<Copies> {
     let mut alike = IndexMap::<_, Copies>::new();
-    for copy in of_each_tensor(rehearsed, names, sources) {
+    for copy in of_each_tensor(prediction, names, sources) {
         let Copies { span, from, to, chunks, pinning, hindrance, tally: Tally { is_streamed, returns, .. }, .. } = copy;
         let route = (from, to, chunks, pinning, hindrance, is_streamed, returns.is_some());
         match alike.entry((span.file, sources.line(span), copy.how_often.clone(), route)) {
@@ -67,12 +67,12 @@ pub fn name_of(copy: &Instruction, names: &Names) -> String {
 
 /// Several sites may copy one tensor: one for a loop's first iteration, say, and one that sends ahead.
 fn of_each_tensor(
-    rehearsed @ Rehearsed { program, sites, .. }: &Rehearsed,
+    prediction @ Prediction { program, sites, .. }: &Prediction,
     names: &Names,
     sources: &Sources,
 ) -> Vec<Copies> {
     let mut tensors = IndexMap::<_, Vec<usize>>::new();
-    for (at, site) in sites.reached().filter(|(_, site)| site.instruction.op == Op::CopyAsync) {
+    for (at, site) in sites.reached().filter(|(_, site)| site.instruction.op.is_async_copy()) {
         let Instruction { operands, results, span, .. } = site.instruction;
         let route = [operands[0], results[0]].map(|tensor| program.values.device(tensor));
         let name = name_of(site.instruction, names);
@@ -91,14 +91,14 @@ fn of_each_tensor(
         }
         let pinning = match (from, to) {
             (DeviceId::Cuda(_), DeviceId::Cuda(_)) => "peer to peer if they can",
-            _ if rehearsed.transfers.pinning == Pinning::None => "not pinned",
+            _ if prediction.transfers.pinning == Pinning::None => "not pinned",
             _ if tally.is_direct => "from pinned memory",
             _ => "pinned staging",
         };
         Copies {
             span: sites[last].span(),
             how_often: sites.how_often(place, times, tally.certainty, sources),
-            hindrance: hindrance(&tally, remark, to, rehearsed, sources),
+            hindrance: hindrance(&tally, remark, to, prediction, sources),
             chunks: remark.chunks,
             names: vec![name],
             sites: members,
@@ -116,17 +116,17 @@ fn hindrance(
     tally: &Tally,
     remark: Remark,
     to: DeviceId,
-    rehearsed: &Rehearsed,
+    prediction: &Prediction,
     sources: &Sources,
 ) -> Option<Hindrance> {
     Some(match (remark, tally.wait) {
         _ if 2.0 * tally.sums.overlapped >= tally.sums.count => return None,
-        _ if !rehearsed.transfers.overlaps => Hindrance::Flag("--overlap off"),
-        _ if rehearsed.transfers.pinning == Pinning::None => Hindrance::Flag("--pin none"),
+        _ if !prediction.transfers.overlaps => Hindrance::Flag("--overlap off"),
+        _ if prediction.transfers.pinning == Pinning::None => Hindrance::Flag("--pin none"),
         _ if to == DeviceId::Cpu => Hindrance::NeededAtOnce,
         (Remark { no_prefetch: Some(why), .. }, _) => Hindrance::NoPrefetch(why),
         (Remark { no_chunks: Some(why), .. }, _) => Hindrance::NoChunks(why),
-        (_, Some(wait)) => Hindrance::AfterWait(sources.line(rehearsed.sites[wait].span())),
+        (_, Some(wait)) => Hindrance::AfterWait(sources.line(prediction.sites[wait].span())),
         _ => Hindrance::FirstOfAll,
     })
 }

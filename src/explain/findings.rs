@@ -6,11 +6,11 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::readable_bytes;
 
 use super::copies::{Copies, Hindrance};
+use super::dry_run::Prediction;
 use super::notes::purpose;
 use super::rates;
-use super::rehearsal::Rehearsed;
 use super::sites::{Site, Sums, Tally};
-use crate::ir::{NoChunks, NoPrefetch, Op};
+use crate::ir::{NoChunks, NoPrefetch, Op, Schedule};
 use crate::readable::duration;
 use crate::source::{Sources, Span};
 
@@ -32,8 +32,8 @@ pub struct Finding {
     seconds: f64,
 }
 
-pub fn costliest(rehearsed: &Rehearsed, copies: &[Copies], sources: &Sources) -> Vec<Finding> {
-    let mut search = Search { rehearsed, sources, findings: Vec::new(), told: HashSet::new() };
+pub fn costliest(prediction: &Prediction, copies: &[Copies], sources: &Sources) -> Vec<Finding> {
+    let mut search = Search { prediction, sources, findings: Vec::new(), told: HashSet::new() };
     // In this order, since a round trip accounts for its wait and its copies.
     copies.iter().for_each(|upload| search.round_trip(upload, copies));
     search.streaming(copies);
@@ -46,7 +46,7 @@ pub fn costliest(rehearsed: &Rehearsed, copies: &[Copies], sources: &Sources) ->
 }
 
 struct Search<'a> {
-    rehearsed: &'a Rehearsed<'a>,
+    prediction: &'a Prediction<'a>,
     sources: &'a Sources,
     findings: Vec<Finding>,
     /// The sites that a finding accounts for.
@@ -64,14 +64,14 @@ impl Search<'_> {
     }
 
     fn share(&self, seconds: f64) -> f64 {
-        (seconds / self.rehearsed.seconds).min(1.0)
+        (seconds / self.prediction.seconds).min(1.0)
     }
 
     fn round_trip(&mut self, upload: &Copies, copies: &[Copies]) {
         let Some(site) = upload.tally.returns else { return };
         let Some(download) = copies.iter().find(|copies| copies.sites.contains(&site)) else { return };
         let wait = download.tally.wait.filter(|wait| !self.told.contains(wait));
-        let idle = wait.map_or(0.0, |wait| self.rehearsed.sites[wait].tally.sums.seconds);
+        let idle = wait.map_or(0.0, |wait| self.prediction.sites[wait].tally.sums.seconds);
         self.told.extend(upload.sites.iter().chain(&download.sites).chain(&wait));
         let (gone, back, line) = (download.names(), upload.names(), self.sources.line(upload.span));
         let what = format!("a round trip, {}: {gone} to the CPU, and back as {back} on line {line}", upload.how_often);
@@ -98,10 +98,10 @@ impl Search<'_> {
     }
 
     fn waits_in_loops(&mut self) {
-        let (sites, sources) = (&self.rehearsed.sites, self.sources);
+        let (sites, sources) = (&self.prediction.sites, self.sources);
         let mut lines = BTreeMap::<_, (usize, usize, Tally)>::new();
         for (at, site) in sites.reached().filter(|(at, _)| !self.told.contains(at)) {
-            if let (&Op::Sync(cause), Some(around)) = (&site.instruction.op, site.around) {
+            if let (&Op::Schedule(Schedule::Sync(cause)), Some(around)) = (&site.instruction.op, site.around) {
                 let line = (site.span().file, sources.line(site.span()), cause);
                 lines.entry(line).or_insert((at, around, Tally::default())).2.merge(&site.tally);
             }
@@ -147,8 +147,12 @@ impl Search<'_> {
     }
 
     fn kernels(&self) -> impl Iterator<Item = (DeviceId, &Site<'_>)> {
-        let launches = self.rehearsed.sites.reached().filter(|(_, site)| matches!(site.instruction.op, Op::Launch(_)));
-        launches.map(|(_, site)| (self.rehearsed.program.values.device(site.instruction.results[0]), site))
+        let launches = self
+            .prediction
+            .sites
+            .reached()
+            .filter(|(_, site)| matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_))));
+        launches.map(|(_, site)| (self.prediction.program.values.device(site.instruction.results[0]), site))
     }
 
     /// On the GPU at either end of a copy.
@@ -168,7 +172,7 @@ impl Search<'_> {
         for ((device, ..), (span, Sums { seconds, count, .. })) in lines {
             let (what, fix) = match device {
                 _ if self.share(seconds) < MIN_SHARE_OF_KERNELS => continue,
-                DeviceId::Cpu if self.rehearsed.uses_gpu => {
+                DeviceId::Cpu if self.prediction.uses_gpu => {
                     ("this line's work runs on the CPU", "write `@cuda` to run it on the GPU")
                 }
                 DeviceId::Cuda(_) if seconds < 1.5 * count * rates::LAUNCH && count > 1.0 => (

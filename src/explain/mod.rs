@@ -1,28 +1,28 @@
 //! What a planned program will do, told by source line without running it.
 //!
-//! A [`rehearsal`] follows the program's numbers to count its jobs, and a [`schedule`] estimates when they run. Jobs
+//! A [`dry_run`] follows the program's numbers to count its jobs, and a [`timeline`] estimates when they run. Jobs
 //! become [`notes`] on lines, and the costly ones [`findings`], which are then set as [`text`] or as a web [`page`].
 
 mod copies;
+mod dry_run;
 mod findings;
 mod notes;
 mod page;
 mod rates;
-mod rehearsal;
-mod schedule;
 mod sites;
 mod text;
+mod timeline;
 
 use std::collections::BTreeSet;
 
 use tl_runtime::{Transfers, readable_bytes};
 
 use self::copies::Names;
+use self::dry_run::{Extent, Prediction, predict};
 use self::findings::Finding;
 use self::notes::{Note, Notes};
-use self::rehearsal::{Extent, Rehearsed, rehearse};
 use crate::footprint::{Peak, likely_peaks};
-use crate::ir::{Op, Program};
+use crate::ir::{Op, Program, Schedule};
 use crate::readable::duration;
 use crate::source::{FileId, Sources};
 
@@ -48,13 +48,13 @@ struct Line<'a> {
 
 impl<'a> Explanation<'a> {
     pub fn new(program: &'a Program, transfers: Transfers, main: FileId, sources: &'a Sources) -> Self {
-        let rehearsed = rehearse(program, transfers, Extent::Whole);
+        let prediction = predict(program, transfers, Extent::Whole);
         let names = program.names_of_copies(sources);
-        let copies = copies::gather(&rehearsed, &names, sources);
-        let notes = notes::by_line(&rehearsed, &copies, sources);
-        let findings = findings::costliest(&rehearsed, &copies, sources);
+        let copies = copies::gather(&prediction, &names, sources);
+        let notes = notes::by_line(&prediction, &copies, sources);
+        let findings = findings::costliest(&prediction, &copies, sources);
         let files = notes.keys().map(|(file, _)| *file).chain([main]).collect();
-        Self { program, transfers, sources, names, files, findings, notes, summary: summary(&rehearsed) }
+        Self { program, transfers, sources, names, files, findings, notes, summary: summary(&prediction) }
     }
 
     fn lines(&self, file: FileId) -> impl Iterator<Item = Line<'_>> {
@@ -66,32 +66,34 @@ impl<'a> Explanation<'a> {
     }
 }
 
-fn summary(rehearsed: &Rehearsed) -> Vec<String> {
+fn summary(prediction: &Prediction) -> Vec<String> {
     let peak = |peak @ &Peak { device, bytes, .. }: &Peak| {
-        let shelved = rehearsed.most_shelved.get(&device).copied().unwrap_or(0);
-        let most = peak.unshelved_bytes().saturating_add(shelved);
-        let [least, with_shelved] = [bytes, most].map(readable_bytes);
-        match most > bytes && least != with_shelved {
-            true => format!("{device} {with_shelved}, or {least} if the CPU's tensors are streamed"),
+        let cached = prediction.max_cached.get(&device).copied().unwrap_or(0);
+        let most = peak.uncached_bytes().saturating_add(cached);
+        let [least, with_cached] = [bytes, most].map(readable_bytes);
+        match most > bytes && least != with_cached {
+            true => format!("{device} {with_cached}, or {least} if the CPU's tensors are streamed"),
             false => format!("{device} {least}"),
         }
     };
-    let peaks = likely_peaks(rehearsed.program, &rehearsed.largest);
-    if !rehearsed.sites.reached().any(|(_, site)| matches!(site.instruction.op, Op::Launch(_) | Op::CopyAsync)) {
+    let peaks = likely_peaks(prediction.program, &prediction.largest);
+    if !prediction.sites.reached().any(|(_, site)| {
+        matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_) | Schedule::CopyAsync | Schedule::CopyIntoAsync))
+    }) {
         return vec!["No tensor is computed or copied. Work whose result is never used is dropped.".to_owned()];
     }
     let mut summary = Vec::new();
     if !peaks.is_empty() {
-        let bound = if rehearsed.sites.has_unknown_size() { ", at least" } else { "" };
+        let bound = if prediction.sites.has_unknown_size() { ", at least" } else { "" };
         summary.push(format!("Peak memory{bound}: {}.", peaks.iter().map(peak).collect::<Vec<_>>().join("; ")));
     }
-    let uses_gpu = rehearsed.uses_gpu;
+    let uses_gpu = prediction.uses_gpu;
     if !uses_gpu {
         summary
             .push("All of it runs on the CPU. `--device cuda` puts the work that has no annotation on a GPU.".into());
     }
-    let time = duration(rehearsed.seconds);
+    let time = duration(prediction.seconds);
     summary.push(format!("Estimated time: {time}. Nothing was measured: this assumes {}.", rates::assumed(uses_gpu)));
-    summary.extend(rehearsed.sites.doubts());
+    summary.extend(prediction.sites.doubts());
     summary
 }

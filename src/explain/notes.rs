@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexMap;
 
 use super::copies::Copies;
-use super::rehearsal::Rehearsed;
+use super::dry_run::Prediction;
 use super::sites::Tally;
-use crate::ir::{Instruction, Op};
+use crate::ir::{Instruction, Op, Schedule};
 use crate::readable::{line_ranges, operations};
 use crate::source::{FileId, Sources};
 
@@ -36,11 +36,11 @@ impl Kind {
     }
 }
 
-pub fn by_line(rehearsed @ Rehearsed { sites, .. }: &Rehearsed, copies: &[Copies], sources: &Sources) -> Notes {
+pub fn by_line(prediction @ Prediction { sites, .. }: &Prediction, copies: &[Copies], sources: &Sources) -> Notes {
     // A function that is called for twelve layers has its kernels twelve times.
     let mut alike = IndexMap::<_, (Vec<usize>, Tally)>::new();
     for (at, site) in sites.reached() {
-        let Some((kind, text)) = describe(site.instruction, rehearsed, sources) else { continue };
+        let Some((kind, text)) = describe(site.instruction, prediction, sources) else { continue };
         let key = (site.span().file, sources.line(site.span()), kind, text);
         let (members, tally) = alike.entry(key).or_default();
         members.push(at);
@@ -62,16 +62,16 @@ pub fn by_line(rehearsed @ Rehearsed { sites, .. }: &Rehearsed, copies: &[Copies
 }
 
 /// A kernel or a wait.
-pub fn describe(instruction: &Instruction, rehearsed: &Rehearsed, sources: &Sources) -> Option<(Kind, String)> {
+pub fn describe(instruction: &Instruction, prediction: &Prediction, sources: &Sources) -> Option<(Kind, String)> {
     let Instruction { op, results, span, .. } = instruction;
     match op {
-        Op::Sync(cause) => Some((Kind::Wait, format!("for the GPU, {}", purpose(cause)))),
-        Op::Launch(launch) => {
+        Op::Schedule(Schedule::Sync(cause)) => Some((Kind::Wait, format!("for the GPU, {}", purpose(cause)))),
+        Op::Schedule(Schedule::Launch(launch)) => {
             let fused = launch.spans.iter().filter(|fused| fused.file == span.file);
             let lines: BTreeSet<usize> = fused.map(|&fused| sources.line(fused)).collect();
             let fused = if lines.len() > 1 { format!(", fusing lines {}", line_ranges(&lines)) } else { String::new() };
             let (kernel, device) =
-                (&rehearsed.program.kernels[launch.kernel], rehearsed.program.values.device(results[0]));
+                (&prediction.program.kernels[launch.kernel], prediction.program.values.device(results[0]));
             Some((Kind::Kernel, format!("[{}] on {device}{fused}", operations(kernel))))
         }
         _ => None,

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use tl_runtime::device::{DeviceId, Stream};
 
 use super::copies::name_of;
+use super::dry_run::{Extent, Prediction, predict};
 use super::notes::{Kind, describe};
-use super::rehearsal::{Extent, Rehearsed, rehearse};
-use super::schedule::{Bar, HOST, Lane};
+use super::timeline::{Bar, HOST, Lane};
 use super::{Explanation, Line};
 use crate::readable::{count, duration, printable};
 use crate::source::{FileId, Span};
@@ -66,8 +66,8 @@ impl Explanation<'_> {
     }
 
     fn picture(&self) -> String {
-        let rehearsed = rehearse(self.program, self.transfers, Extent::Beginnings);
-        let bars = &rehearsed.picture.bars;
+        let prediction = predict(self.program, self.transfers, Extent::Beginnings);
+        let bars = &prediction.picture.bars;
         let Some(end) = bars.iter().map(|bar| bar.seconds.end).reduce(f64::max) else { return String::new() };
         let gpus: BTreeSet<DeviceId> = bars.iter().map(|bar| bar.lane.0).filter(|&id| id != DeviceId::Cpu).collect();
         let streams = |gpu| [Stream::Upload, Stream::Compute, Stream::Download].map(|stream| (gpu, stream));
@@ -77,18 +77,18 @@ impl Explanation<'_> {
             gpu => format!("<div>{gpu} {stream}</div>"),
         };
         let lane = |lane: &Lane| {
-            let bars = bars.iter().filter(|bar| bar.lane == *lane).map(|bar| self.bar(bar, end, &rehearsed));
+            let bars = bars.iter().filter(|bar| bar.lane == *lane).map(|bar| self.bar(bar, end, &prediction));
             format!("<div class=\"lane\">\n{}</div>\n", bars.collect::<String>())
         };
-        let cuts = rehearsed.picture.cuts.iter().map(|&(time, site, iterations)| {
-            let (iterations, span) = (iterations.map_or(String::new(), |iterations| count(iterations) + " "), rehearsed.sites[site].span());
+        let cuts = prediction.picture.cuts.iter().map(|&(time, site, iterations)| {
+            let (iterations, span) = (iterations.map_or(String::new(), |iterations| count(iterations) + " "), prediction.sites[site].span());
             let (link, left, line) = (self.link(span), percent(time, end), self.sources.line(span));
             format!("<a class=\"cut\" {link} style=\"left:{left}\" title=\"line {line}: {iterations}more iterations\">⋯</a>\n")
         });
         let ticks = (0..TICKS).map(|tick| format!("<span>{}</span>", duration(end * tick as f64 / TICKS as f64)));
         let (names, lanes): (String, String) = (lanes.iter().map(name).collect(), lanes.iter().map(lane).collect());
         let (cuts, ticks): (String, String) = (cuts.collect(), ticks.collect());
-        let rest = if rehearsed.picture.is_full() { " Only the start of the program fits in it." } else { "" };
+        let rest = if prediction.picture.is_full() { " Only the start of the program fits in it." } else { "" };
         format!(
             r#"<h2>Estimated schedule</h2>
 <p>Loops show their first iterations, and ⋯ marks where the others are left out.{rest} Point at a bar to read it, or click for its line.</p>
@@ -104,9 +104,9 @@ Zoom: <label><input type="radio" name="zoom" value="1" checked>1×</label>
         )
     }
 
-    fn bar(&self, Bar { site, lane, seconds }: &Bar, end: f64, rehearsed: &Rehearsed) -> String {
-        let instruction = rehearsed.sites[*site].instruction;
-        let (kind, label) = describe(instruction, rehearsed, self.sources)
+    fn bar(&self, Bar { site, lane, seconds }: &Bar, end: f64, prediction: &Prediction) -> String {
+        let instruction = prediction.sites[*site].instruction;
+        let (kind, label) = describe(instruction, prediction, self.sources)
             .unwrap_or_else(|| (Kind::Copy, name_of(instruction, &self.names)));
         let is_for_gpu =
             instruction.results.first().is_some_and(|&made| self.program.values.device(made) != DeviceId::Cpu);

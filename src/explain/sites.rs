@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::rates;
-use crate::ir::{Block, Instruction, Op};
+use crate::ir::{Block, Control, Instruction, Op};
 use crate::readable::count;
 use crate::source::{Sources, Span};
 
@@ -102,7 +102,11 @@ impl<'a> Sites<'a> {
         for instruction in &block.instructions {
             let at = self.0.len();
             self.0.push(Site { instruction, blocks: Vec::new(), around, tally: Tally::default() });
-            let around = if instruction.op.is_loop() || instruction.op == Op::Timed { Some(at) } else { around };
+            let around = if instruction.op.is_loop() || instruction.op == Op::Control(Control::Timed) {
+                Some(at)
+            } else {
+                around
+            };
             self.0[at].blocks = instruction.blocks.iter().map(|inner| self.add(inner, around)).collect();
         }
         start..self.0.len()

@@ -1,13 +1,16 @@
 //! The intermediate representation: typed SSA with structured control flow.
 //!
 //! Every value is defined once, as a block's parameter or an instruction's result, and never changes. A block may use
-//! the values of the blocks around it; values leave it only through its closing [`Op::Yield`].
+//! the values of the blocks around it; values leave it only through its closing [`Control::Yield`].
 
 mod builder;
 mod names;
 mod op;
+mod primitive;
 mod remark;
+mod schedule;
 mod size;
+mod term;
 mod text;
 mod types;
 mod verify;
@@ -22,9 +25,15 @@ use tl_kernels::Kernel;
 use tl_runtime::device::DeviceId;
 
 pub use builder::{Builder, Checkpoint};
-pub use op::{Argument, Elementwise, Launch, Op, Pick};
+pub use op::{Control, Op, Transfer};
+pub use primitive::{
+    Attention, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall, Update, View, Views,
+    Vjp, routine_rules,
+};
 pub use remark::{NoChunks, NoPrefetch, Remark};
+pub use schedule::{Argument, Launch, Schedule};
 pub use size::Size;
+pub use term::{Emitter, Operand, Term, close_loop, open_loop};
 pub use tl_runtime::plan::Destination;
 pub use types::{Placement, TensorType, Type};
 pub use verify::{Stage, verify};
@@ -48,7 +57,7 @@ impl Value {
 #[derive(Clone, Debug)]
 pub struct Program {
     pub values: Values,
-    /// The kernels that [`Op::Launch`] refers to. No two are equal.
+    /// The kernels that [`Launch`] refers to. No two are equal.
     pub kernels: Vec<Arc<Kernel>>,
     pub body: Block,
 }
@@ -69,7 +78,7 @@ pub struct ValueInfo {
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     pub parameters: Vec<Value>,
-    /// In a nested block, the last is an [`Op::Yield`].
+    /// In a nested block, the last is an [`Control::Yield`].
     pub instructions: Vec<Instruction>,
 }
 
@@ -162,7 +171,7 @@ impl Block {
 
     /// A nested block without parameters, which runs `instructions` and yields `values`.
     pub fn yielding(mut instructions: Vec<Instruction>, values: Vec<Value>, span: Span) -> Self {
-        instructions.push(Instruction::new(Op::Yield, values, Vec::new(), span));
+        instructions.push(Instruction::new(Op::Control(Control::Yield), values, Vec::new(), span));
         Self { parameters: Vec::new(), instructions }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Op, Program, Value};
+use super::{Op, Program, Schedule, Transfer, Value};
 use crate::source::Sources;
 
 impl Program {
@@ -12,12 +12,13 @@ impl Program {
         self.body.walk(&mut |instruction| {
             let source = instruction.operands.first().and_then(|operand| made_at.get(operand).copied());
             let span = match instruction.op {
-                Op::Reshape | Op::Part(_) | Op::Pin | Op::CopyAsync => source.unwrap_or(instruction.span),
-                Op::Launch(_) | Op::Host(_) => instruction.span,
+                Op::Schedule(Schedule::Alias | Schedule::Part(_) | Schedule::CopyAsync | Schedule::CopyIntoAsync)
+                | Op::Transfer(Transfer::Pin) => source.unwrap_or(instruction.span),
+                Op::Schedule(Schedule::Launch(_)) | Op::Host(_) => instruction.span,
                 _ => return,
             };
             made_at.extend(instruction.results.iter().map(|&result| (result, span)));
-            if instruction.op == Op::CopyAsync {
+            if instruction.op.is_async_copy() {
                 let copy = instruction.results[0];
                 names.insert(copy, self.values[copy].name.as_deref().unwrap_or_else(|| sources.text(span)));
             }

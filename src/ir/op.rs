@@ -1,71 +1,37 @@
-//! The operations: a few tensor primitives, host work, control flow, and what the passes turn them into.
+//! The operations, in families: tensor primitives, control flow, host work, transfers, and what the passes schedule.
+//!
+//! Each operation's comment starts with `operands -> results`.
 
-use tl_kernels::{BinaryOp, Dim, ReduceOp, ScalarType, UnaryOp};
-use tl_runtime::device::{DeviceId, Stream};
 use tl_runtime::host::{Effect, HostOp};
-use tl_runtime::plan::{CheckKind, Destination};
 
-use super::{Size, Value, Window};
-use crate::source::Span;
+use super::{Primitive, Schedule, Size, Value, Window};
 
-/// Each variant's comment starts with `operands -> results`. A tensor operation takes the shape, dtype and device of
-/// what it makes from its result's type. It neither broadcasts nor promotes: views and casts say that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
+    /// Work on tensors, which fusion turns into kernels.
+    Primitive(Primitive),
+    Control(Control),
     /// Numbers, strings, files and output. Tensors among its results are on the CPU.
     Host(HostOp),
-    /// `-> int`
+    /// `-> int`: the value of a size.
     Evaluate(Size),
-
-    /// `number -> tensor`, with that number, converted to the dtype, in every element.
-    Fill,
-    /// `-> i64 tensor`, where each element is its own position along this axis.
-    Iota(usize),
-    /// `tensors of the result's shape, or numbers -> tensor`. A number is converted to the type that the tensors beside
-    /// it are computed in, without rounding to their dtype. The result is always rounded to its own.
-    Map(Elementwise),
-    /// `tensor -> tensor` without these dimensions, which are in ascending order.
-    Reduce(ReduceOp, Vec<usize>),
-    /// `[batch..., m, k], [batch..., k, n] -> [batch..., m, n]`
-    Contract,
-    /// `[batch..., q, d], [batch..., k, d], [batch..., k, f], scale: float -> [batch..., q, f]`, and optionally a fifth
-    /// operand, a bool or float mask `[batch..., q, k]`. See [`tl_kernels::Attention`].
-    Attention { diagonal: Option<Size> },
-    /// `tensor -> tensor`, seen through a window.
-    View(Window),
-    /// `tensor -> tensor` with the same elements in the same order.
-    Reshape,
-    /// `source, integer tensors of the result's shape... -> tensor`, with a pick for each dimension of the source.
-    /// An index out of range is a run-time error; a negative one counts from the end if it `wraps`.
-    Gather { picks: Vec<Pick>, wraps: bool },
-    /// `target, value -> target` with `value` in place of what the window shows. The window shows no element twice.
-    Update(Window),
-    /// `seed: int, call: int -> i32 tensor` of random bits. See [`tl_kernels::Routine::RandomBits`].
-    RandomBits,
-    /// `tensor -> tensor`: the inclusive sums or products along this dimension. Not for bools.
-    Scan(ReduceOp, usize),
-    /// `tensor -> i64 tensor`: the positions that put the last dimension in order. NaN is the greatest value, -0.0
-    /// equals 0.0, and equal elements keep their order.
-    Sort { descending: bool },
-    /// `target [t, w], positions i64[n], values [n, w] -> target` with row `positions[i]` set to `values[i]`, or
-    /// increased by it. The last write wins, adding bools is `or`, and a position outside `0..t` is skipped.
-    Scatter { adds: bool },
-    /// `tensor -> tensor` with another placement. A chunk's download is `chunk, whole, offset: int -> whole`, which
-    /// fills a tensor that nothing else holds, from that byte on.
-    Copy,
-    /// `CPU tensor -> GPU tensor`: a copy that the program did not ask to keep there. It may be made again for each
-    /// use.
-    Borrow,
-    /// `CPU tensor -> CPU tensor` in page-locked memory. It costs nothing if the operand is there already.
-    Pin,
-    /// `value, surrogate -> value`, whose gradient passes to the surrogate, or with none stops. It exists only inside
-    /// `grad`, and no pass sees one.
+    Transfer(Transfer),
+    /// `value, surrogate -> value`, whose gradient passes to the surrogate, or stops if there is none. It exists only
+    /// inside `grad`, and no pass sees one.
     Surrogate,
+    /// Launches, buffers, streams and events, which exist only after fusion.
+    Schedule(Schedule),
+    Recall(usize),
+    Keep,
+}
 
+/// Structured control flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Control {
     /// `bool -> results`, with two blocks that have no parameters and yield the results.
     If,
-    /// `iterations: int, carried... -> carried...`. Its block takes the iteration's number and the carried values, and
-    /// yields whether to go on, a bool, and their next values.
+    /// `iterations: int, carried... -> carried...`. Its block takes the iteration's number and the carried values. It
+    /// yields whether to go on, and their next values.
     For,
     /// `bool, carried... -> carried...`. While the bool holds, its block takes the carried values, and yields the bool
     /// and their next values.
@@ -73,180 +39,107 @@ pub enum Op {
     /// `repeat: int -> float`: the median seconds that its block takes, after one warm-up. The block computes all that
     /// it yields each time, and shares no work with the code around it.
     Timed,
-    /// `values... ->`, the end of a nested block.
+    /// `values... ->`, the end of a block.
     Yield,
-
-    /// `-> tensor` that an earlier program kept, at this position among those that the run is given. If it is
-    /// unplaced, it is on the default device. Only the REPL's programs have these, at their start.
-    Recall(usize),
-    /// `values... ->`: hands them to later programs. A tensor stays where it is, and an unplaced one must be on the
-    /// default device. Only the REPL's programs have this, at their end.
-    Keep,
-
-    /// `inputs..., other targets of updates... -> outputs...`
-    Launch(Box<Launch>),
-
-    /// `CPU tensor -> CPU tensor` of its elements from this position on, read where they are.
-    Part(Size),
-    /// `-> tensor` whose elements are yet to be written.
-    Allocate,
-
-    /// `-> shelf`, empty at first.
-    Shelf,
-    /// `shelf, keys: numbers... -> tensor`: what is on the shelf if it was put there with these keys, or else the
-    /// upload that its block yields. Later kernels wait for either. It is left on the shelf if it is wanted again,
-    /// which is expected after so many fetches.
-    Fetch { again_in: Option<u64> },
-    /// `shelf ->`: its block yields an upload and keys, which are put on the shelf. If the block fails, nothing is.
-    SendAhead,
-
-    /// `tensor -> tensor`: queues a copy on the upload stream of the GPU that it goes to, or else on the download
-    /// stream of the one that it comes from. On the host it passes through pinned staging, a piece at a time.
-    CopyAsync,
-    /// `-> event` that happens when the work now on this stream has run.
-    Record(DeviceId, Stream),
-    /// `event ->`: later work on this stream waits for it.
-    Wait(DeviceId, Stream),
-    /// `events... ->`: the host waits for them, for this reason.
-    Sync(&'static str),
-    /// `tensors or shelves... ->`: nothing uses them any more.
-    Free,
 }
 
+/// A change of where a tensor is, before it is given a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Elementwise {
-    Unary(UnaryOp),
-    /// An integer `FloorDiv` or `Mod` by zero is a run-time error.
-    Binary(BinaryOp),
-    /// `bool tensor, if true, if false`
-    Select,
-    /// To the result's dtype.
-    Cast,
-    /// `bool tensor, tensor`: the second, and a run-time error of this kind where the first is false.
-    Checked(CheckKind),
-}
-
-/// Where a gather finds its position along one dimension of the source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pick {
-    /// The element's own position along this axis of the result.
-    Axis(usize),
-    /// The element of the operand at this position, which is at least 1.
-    Operand(usize),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Launch {
-    /// A position in [`super::Program::kernels`].
-    pub kernel: usize,
-    pub numbers: Vec<Argument>,
-    /// One for each output.
-    pub destinations: Vec<Destination>,
-    /// What each of the kernel's checks is about.
-    pub checks: Vec<(CheckKind, Span)>,
-    /// Of all that was fused.
-    pub spans: Vec<Span>,
-}
-
-/// A number that a kernel takes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Argument {
-    Size(Size),
-    Number(Value, ScalarType),
+pub enum Transfer {
+    /// `tensor -> tensor` with the result's placement. The `copies` pass makes it a copy, or drops it if the tensor is
+    /// there already.
+    Place,
+    /// `tensor -> tensor` on another device.
+    Copy,
+    /// `CPU tensor -> GPU tensor`: a copy that the program did not ask to keep there. It may be made again for each use.
+    Borrow,
+    /// `GPU chunk, CPU tensor, offset: int -> CPU tensor`: downloads the chunk to that byte offset of a tensor that
+    /// nothing else holds.
+    CopyInto,
+    /// `CPU tensor -> CPU tensor` in page-locked memory. It costs nothing if the operand is there already.
+    Pin,
 }
 
 impl Op {
     /// What the compiler may do with it. What its blocks do is not counted.
     pub fn effect(&self) -> Effect {
         match self {
+            Self::Primitive(primitive) if primitive.properties().may_fail => Effect::MayFail,
+            Self::Primitive(_) | Self::Transfer(_) | Self::Surrogate => Effect::Pure,
+            Self::Control(Control::If | Control::For | Control::Timed) => Effect::Reads,
+            // A `while` may never end, which the program can see.
+            Self::Control(Control::While | Control::Yield) => Effect::Writes,
             Self::Host(op) => op.effect(),
-            Self::Fill | Self::Iota(_) | Self::View(_) | Self::Reshape | Self::Update(_) => Effect::Pure,
-            Self::Reduce(..) | Self::Contract | Self::Attention { .. } => Effect::Pure,
-            Self::Copy | Self::Borrow | Self::Pin => Effect::Pure,
-            Self::Map(Elementwise::Binary(BinaryOp::FloorDiv | BinaryOp::Mod)) => Effect::MayFail,
-            Self::Map(Elementwise::Checked(_)) => Effect::MayFail,
-            Self::Map(_) | Self::Surrogate => Effect::Pure,
-            Self::RandomBits | Self::Scan(..) | Self::Sort { .. } | Self::Scatter { .. } => Effect::Pure,
-            Self::Evaluate(_) | Self::Gather { .. } | Self::Launch(_) | Self::Part(_) => Effect::MayFail,
-            Self::If | Self::For | Self::Timed | Self::Allocate | Self::Shelf | Self::Fetch { .. } => Effect::Reads,
+            Self::Evaluate(_) => Effect::MayFail,
+            Self::Schedule(op) => op.effect(),
             Self::Recall(_) => Effect::Reads,
             Self::Keep => Effect::Writes,
-            // A `while` may never end, which the program can see.
-            Self::While | Self::Yield | Self::Free | Self::SendAhead => Effect::Writes,
-            Self::CopyAsync | Self::Record(..) | Self::Wait(..) | Self::Sync(_) => Effect::Writes,
         }
     }
 
-    pub fn is_view(&self) -> bool {
-        matches!(self, Self::View(_) | Self::Reshape)
+    pub fn as_primitive(&self) -> Option<&Primitive> {
+        if let Self::Primitive(primitive) = self { Some(primitive) } else { None }
     }
 
+    pub fn is_primitive(&self) -> bool {
+        self.as_primitive().is_some()
+    }
+
+    /// Whether it only shows its operand's elements in another arrangement.
+    pub fn is_view(&self) -> bool {
+        matches!(self, Self::Primitive(Primitive::View(_) | Primitive::Reshape))
+    }
+
+    /// The window of a view that has one.
+    pub fn view_window(&self) -> Option<&Window> {
+        if let Self::Primitive(Primitive::View(view)) = self { Some(&view.0) } else { None }
+    }
+
+    /// Whether it moves data between devices, and has no stream yet.
     pub fn is_copy(&self) -> bool {
-        matches!(self, Self::Copy | Self::Borrow)
+        matches!(self, Self::Transfer(Transfer::Copy | Transfer::Borrow | Transfer::CopyInto))
+    }
+
+    pub fn is_async_copy(&self) -> bool {
+        matches!(self, Self::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync))
     }
 
     pub fn is_loop(&self) -> bool {
-        matches!(self, Self::For | Self::While)
+        matches!(self, Self::Control(Control::For | Control::While))
     }
 
-    /// Whether it is a primitive that is never fused, but is a kernel by itself.
-    pub fn is_routine(&self) -> bool {
-        matches!(self, Self::RandomBits | Self::Scan(..) | Self::Sort { .. } | Self::Scatter { .. })
+    pub fn is_if(&self) -> bool {
+        *self == Self::Control(Control::If)
     }
 
-    /// Whether it is a tensor primitive, which fusion turns into a kernel or a part of one.
-    pub fn is_primitive(&self) -> bool {
-        self.is_view()
-            || self.is_routine()
-            || matches!(self, Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Gather { .. } | Self::Update(_))
-            || matches!(self, Self::Reduce(..) | Self::Contract | Self::Attention { .. })
+    pub fn is_yield(&self) -> bool {
+        *self == Self::Control(Control::Yield)
     }
 
     /// The run-time numbers that it mentions, other than as operands.
     pub fn numbers(&self) -> Vec<Value> {
         match self {
-            Self::Evaluate(size) | Self::Part(size) | Self::Attention { diagonal: Some(size) } => {
-                size.symbols().collect()
-            }
-            Self::View(window) | Self::Update(window) => window.symbols().collect(),
-            Self::Launch(launch) => launch.numbers.iter().flat_map(Argument::values).collect(),
-            _ => Vec::new(),
+            Self::Primitive(primitive) => primitive.numbers(),
+            Self::Evaluate(size) => size.symbols().collect(),
+            Self::Schedule(op) => op.numbers(),
+            Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Surrogate => Vec::new(),
+            Self::Recall(_) | Self::Keep => Vec::new(),
         }
     }
 
     pub fn replace_numbers(&mut self, replacement: &impl Fn(Value) -> Value) {
         match self {
-            Self::Evaluate(size) | Self::Part(size) | Self::Attention { diagonal: Some(size) } => {
-                size.replace_symbols(replacement)
-            }
-            Self::View(window) | Self::Update(window) => window.replace_symbols(replacement),
-            Self::Launch(launch) => launch.numbers.iter_mut().for_each(|argument| match argument {
-                Argument::Size(size) => size.replace_symbols(replacement),
-                Argument::Number(value, _) => *value = replacement(*value),
-            }),
-            _ => {}
+            Self::Primitive(primitive) => primitive.replace_numbers(replacement),
+            Self::Evaluate(size) => size.replace_symbols(replacement),
+            Self::Schedule(op) => op.replace_numbers(replacement),
+            Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Surrogate => {}
+            Self::Recall(_) | Self::Keep => {}
         }
     }
 }
 
-impl Launch {
-    /// An extent, stride or offset of its kernel.
-    pub fn size_of(&self, dim: Dim) -> Size {
-        match dim {
-            Dim::Const(value) => value.into(),
-            Dim::Number(position) => match &self.numbers[position] {
-                Argument::Size(size) => size.clone(),
-                Argument::Number(value, _) => (*value).into(),
-            },
-        }
-    }
-}
-
-impl Argument {
-    fn values(&self) -> Vec<Value> {
-        match self {
-            Self::Size(size) => size.symbols().collect(),
-            Self::Number(value, _) => vec![*value],
-        }
+impl<P: Into<Primitive>> From<P> for Op {
+    fn from(primitive: P) -> Self {
+        Self::Primitive(primitive.into())
     }
 }

@@ -12,8 +12,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Argument, Block, Coordinate, Destination, Elementwise, Instruction, Launch, Op, Pick, Placement, Program, Remark,
-    Size, Type, Value, Window,
+    Argument, Block, Control, Destination, Instruction, Launch, Op, Placement, Program, Remark, Schedule, Size,
+    Transfer, Type, Value,
 };
 use crate::source::Sources;
 
@@ -70,7 +70,7 @@ impl Printer<'_> {
         }
         text = format!("{:indent$}{text}{}", "", if blocks.is_empty() { "" } else { " {" });
         let line = self.sources.line(instruction.span);
-        if instruction.op != Op::Yield && std::mem::replace(&mut self.line, line) != line {
+        if !instruction.op.is_yield() && std::mem::replace(&mut self.line, line) != line {
             text = format!("{text:COMMENTS$}  # line {line}");
         }
         self.text += &(text + "\n");
@@ -91,57 +91,41 @@ impl Printer<'_> {
         match &instruction.op {
             Op::Host(op) => format!("{op} {all}"),
             Op::Evaluate(size) => format!("size {}", self.size(size)),
-            Op::Fill => format!("fill {all}"),
-            Op::Iota(axis) => format!("iota i{axis}"),
-            Op::Map(Elementwise::Unary(op)) => format!("{} {all}", op.name()),
-            Op::Map(Elementwise::Binary(op)) => format!("{} {all}", op.name()),
-            Op::Map(Elementwise::Select) => format!("select {all}"),
-            Op::Map(Elementwise::Cast) => format!("cast {all}"),
-            Op::Map(Elementwise::Checked(_)) => format!("checked {all}"),
-            Op::Reduce(op, dimensions) => format!("reduce {} {all} over {dimensions:?}", op.name()),
-            Op::Contract => format!("contract {all}"),
-            Op::Attention { diagonal: None } => format!("attention {all}"),
-            Op::Attention { diagonal: Some(size) } => format!("attention {all} up to diagonal {}", self.size(size)),
-            Op::View(window) => format!("view {all}[{}]", self.window(window)),
-            Op::Reshape => format!("reshape {all}"),
-            Op::Gather { picks, wraps } => {
-                let picks = list(picks, |pick| match *pick {
-                    Pick::Axis(axis) => format!("i{axis}"),
-                    Pick::Operand(position) => operands[position].clone(),
-                });
-                format!("gather {}[{picks}]{}", operands[0], if *wraps { " wrapping" } else { "" })
-            }
-            Op::Update(window) => format!("update {}[{}] with {}", operands[0], self.window(window), operands[1]),
-            Op::RandomBits => format!("random_bits {all}"),
-            Op::Scan(op, dimension) => format!("scan {} {all} along {dimension}", op.name()),
-            Op::Sort { descending } => format!("sort {all}{}", if *descending { " descending" } else { "" }),
-            Op::Scatter { adds } => {
-                let how = if *adds { "adding" } else { "with" };
-                format!("scatter {}[{}] {how} {}", operands[0], operands[1], operands[2])
-            }
-            Op::Copy => format!("copy {all}{}", self.remark(instruction)),
-            Op::Borrow => format!("borrow {all}{}", self.remark(instruction)),
-            Op::Pin => format!("pin {all}"),
+            Op::Primitive(primitive) => primitive.rules().text(&operands, &|size| self.size(size)),
+            Op::Control(Control::If) => format!("if {all}"),
+            Op::Control(Control::For) => format!("for {} iterations{}", operands[0], carrying()),
+            Op::Control(Control::While) => format!("while {}{}", operands[0], carrying()),
+            Op::Control(Control::Timed) => format!("timed {all} times"),
+            Op::Control(Control::Yield) => format!("yield {all}"),
+            Op::Transfer(Transfer::Place) => format!("place {all}"),
+            Op::Transfer(Transfer::Copy) => format!("copy {all}{}", self.remark(instruction)),
+            Op::Transfer(Transfer::Borrow) => format!("borrow {all}{}", self.remark(instruction)),
+            Op::Transfer(Transfer::CopyInto) => format!("copy_into {all}{}", self.remark(instruction)),
+            Op::Transfer(Transfer::Pin) => format!("pin {all}"),
             Op::Surrogate => format!("surrogate {all}"),
-            Op::If => format!("if {all}"),
-            Op::For => format!("for {} iterations{}", operands[0], carrying()),
-            Op::While => format!("while {}{}", operands[0], carrying()),
-            Op::Timed => format!("timed {all} times"),
-            Op::Yield => format!("yield {all}"),
+            Op::Schedule(op) => self.scheduled(op, instruction, &operands),
             Op::Recall(position) => format!("recall {position}"),
             Op::Keep => format!("keep {all}"),
-            Op::Launch(launch) => self.launch(launch, instruction, &operands),
-            Op::Part(start) => format!("part {all} from {}", self.size(start)),
-            Op::Allocate => "allocate".to_owned(),
-            Op::Shelf => "shelf".to_owned(),
-            Op::Fetch { again_in: None } => format!("fetch {all}"),
-            Op::Fetch { again_in: Some(fetches) } => format!("fetch {all}, again in {fetches}"),
-            Op::SendAhead => format!("send_ahead {all}"),
-            Op::CopyAsync => format!("copy_async {all}{}", self.remark(instruction)),
-            Op::Record(device, stream) => format!("record {device}.{stream}"),
-            Op::Wait(device, stream) => format!("wait {device}.{stream} for {all}"),
-            Op::Sync(cause) => format!("wait host for {all}, because of {cause}"),
-            Op::Free => format!("free {all}"),
+        }
+    }
+
+    fn scheduled(&self, op: &Schedule, instruction: &Instruction, operands: &[String]) -> String {
+        let all = operands.join(", ");
+        match op {
+            Schedule::Launch(launch) => self.launch(launch, instruction, operands),
+            Schedule::Alias => format!("alias {all}"),
+            Schedule::Part(start) => format!("part {all} from {}", self.size(start)),
+            Schedule::Allocate => "allocate".to_owned(),
+            Schedule::Free => format!("free {all}"),
+            Schedule::CacheSlot => "cache_slot".to_owned(),
+            Schedule::Fetch { reuse_distance: None } => format!("fetch {all}"),
+            Schedule::Fetch { reuse_distance: Some(fetches) } => format!("fetch {all}, reuse distance {fetches}"),
+            Schedule::Prefetch => format!("prefetch {all}"),
+            Schedule::CopyAsync => format!("copy_async {all}{}", self.remark(instruction)),
+            Schedule::CopyIntoAsync => format!("copy_into_async {all}{}", self.remark(instruction)),
+            Schedule::Record(device, stream) => format!("record {device}.{stream}"),
+            Schedule::Wait(device, stream) => format!("wait {device}.{stream} for {all}"),
+            Schedule::Sync(cause) => format!("wait host for {all}, because of {cause}"),
         }
     }
 
@@ -150,7 +134,7 @@ impl Printer<'_> {
         let remarks = [
             chunks.map(|chunks| format!(" (one of {chunks} chunks)")),
             no_chunks.map(|why| format!(" (whole: {why})")),
-            no_prefetch.map(|why| format!(" (not sent ahead: {why})")),
+            no_prefetch.map(|why| format!(" (not prefetched: {why})")),
         ];
         remarks.into_iter().flatten().collect()
     }
@@ -182,7 +166,7 @@ impl Printer<'_> {
     fn ty(&self, value: Value) -> String {
         match &self.program.values[value].ty {
             Type::Host(kind) => kind.to_string(),
-            Type::Shelf(gpu) => format!("shelf @{gpu}"),
+            Type::CacheSlot(gpu) => format!("cache_slot @{gpu}"),
             Type::Event(_) => "event".to_owned(),
             Type::Tensor(tensor) => {
                 let text = format!("{}[{}]", tensor.dtype, list(&tensor.shape, |size| self.size(size)));
@@ -196,18 +180,6 @@ impl Printer<'_> {
 
     fn size(&self, size: &Size) -> String {
         size.text(|symbol| self.value(symbol))
-    }
-
-    fn window(&self, window: &Window) -> String {
-        list(&window.0, |Coordinate { offset, steps }| {
-            let step = |(axis, step): &(usize, Size)| match step.terms().count() {
-                _ if step.is(1) => format!("i{axis}"),
-                0 | 1 => format!("{}*i{axis}", self.size(step)),
-                _ => format!("({})*i{axis}", self.size(step)),
-            };
-            let offset = (steps.is_empty() || !offset.is(0)).then(|| self.size(offset));
-            steps.iter().map(step).chain(offset).collect::<Vec<_>>().join(" + ")
-        })
     }
 }
 

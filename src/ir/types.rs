@@ -11,8 +11,8 @@ pub enum Type {
     /// A number or a string. It lives on the host.
     Host(Kind),
     Tensor(TensorType),
-    /// A place on a GPU for one upload, which is cleared when memory runs short.
-    Shelf(DeviceId),
+    /// A place in a GPU's residency cache for one upload, which is evicted when memory runs short.
+    CacheSlot(DeviceId),
     /// A point in one of a GPU's streams.
     Event(DeviceId),
 }
@@ -67,6 +67,21 @@ impl TensorType {
 
     pub fn bytes(&self) -> Size {
         &self.element_count() * &Size::from(self.dtype.bytes() as i64)
+    }
+
+    /// Whether the two have one dtype and shape, wherever they are.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.dtype == other.dtype && self.shape == other.shape
+    }
+
+    /// Whether the two have one dtype, and as many elements as far as constants can tell.
+    pub fn may_reshape_to(&self, other: &Self) -> bool {
+        let counts = self.element_count().as_constant().zip(other.element_count().as_constant());
+        self.dtype == other.dtype && counts.is_none_or(|(before, after)| before == after)
+    }
+
+    pub fn is_batch_of(&self, batch: &[Size], matrix: [&Size; 2]) -> bool {
+        self.shape.iter().eq(batch.iter().chain(matrix))
     }
 
     pub fn placed(&self, placement: Placement) -> Self {

@@ -1,6 +1,6 @@
 //! Windows: the index maps behind slices, transposes, broadcasts, flips, diagonals and `unfold`.
 
-use super::{Size, Value};
+use super::{Size, TensorType, Value};
 
 /// For each dimension of a source tensor, which position a view's element comes from.
 ///
@@ -52,6 +52,38 @@ impl Window {
             coordinate.offset.replace_symbols(replacement);
             coordinate.steps.iter_mut().for_each(|(_, step)| step.replace_symbols(replacement));
         }
+    }
+
+    /// Whether it leads from `view`'s axes to `source`'s dimensions, and stays inside where constants can tell.
+    pub fn maps(&self, view: &TensorType, source: &TensorType) -> bool {
+        let steps = || self.0.iter().flat_map(|coordinate| &coordinate.steps);
+        if self.0.len() != source.rank() || steps().any(|(axis, _)| *axis >= view.rank()) {
+            return false;
+        }
+        let surely_has_elements = view.element_count().as_constant().is_some_and(|count| count > 0);
+        let leaves = |(coordinate, size): (&Coordinate, &Size)| {
+            let (mut lowest, mut highest) = (coordinate.offset.as_constant()?, coordinate.offset.as_constant()?);
+            for (axis, step) in &coordinate.steps {
+                let reach = step.as_constant()?.checked_mul(view.shape[*axis].as_constant()? - 1)?;
+                (lowest, highest) = (lowest.checked_add(reach.min(0))?, highest.checked_add(reach.max(0))?);
+            }
+            Some(lowest < 0 || highest >= size.as_constant()?)
+        };
+        !surely_has_elements || self.0.iter().zip(&source.shape).all(|dimension| leaves(dimension) != Some(true))
+    }
+
+    /// As in `i1 + 2, 5`.
+    pub fn text(&self, size: &dyn Fn(&Size) -> String) -> String {
+        let step = |(axis, step): &(usize, Size)| match step.terms().count() {
+            _ if step.is(1) => format!("i{axis}"),
+            0 | 1 => format!("{}*i{axis}", size(step)),
+            _ => format!("({})*i{axis}", size(step)),
+        };
+        let coordinate = |Coordinate { offset, steps }: &Coordinate| {
+            let offset = (steps.is_empty() || !offset.is(0)).then(|| size(offset));
+            Vec::from_iter(steps.iter().map(step).chain(offset)).join(" + ")
+        };
+        Vec::from_iter(self.0.iter().map(coordinate)).join(", ")
     }
 
     /// Whether moving along this axis of the view moves in the source.

@@ -13,7 +13,7 @@ use super::sizes::WidenedOne;
 use super::value::TensorValue;
 use super::{CommandLine, Error, Home, Result, Tensor, Value};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{self, Block, Builder, Instruction, Op, Placement, Size, TensorType, Type};
+use crate::ir::{self, Block, Builder, Control, Instruction, Op, Placement, Size, TensorType, Type};
 use crate::source::Span;
 
 pub struct Context {
@@ -129,7 +129,7 @@ impl Context {
 
     /// Ends the open block, and gives it.
     pub fn close_yielding(&mut self, yielded: Vec<ir::Value>) -> Block {
-        self.push(Op::Yield, yielded, Vec::new());
+        self.push(Op::Control(Control::Yield), yielded, Vec::new());
         self.builder.close()
     }
 
@@ -141,13 +141,19 @@ impl Context {
     }
 
     /// Emits a tensor operation, which runs where the placement rules say.
-    pub(super) fn emit(&mut self, op: Op, operands: &[Value], dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
+    pub(super) fn emit(
+        &mut self,
+        op: impl Into<Op>,
+        operands: &[Value],
+        dtype: DType,
+        shape: Vec<Size>,
+    ) -> Result<Tensor> {
         self.check_shape(&shape)?;
         self.check_value_count()?;
         let home = self.home_of(operands)?;
         let operands = self.operands(operands);
         let result = self.new_tensor(dtype, shape, home);
-        self.push(op, operands, vec![result.id]);
+        self.push(op.into(), operands, vec![result.id]);
         Ok(result)
     }
 

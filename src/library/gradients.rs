@@ -6,7 +6,7 @@ use super::builtins::{Intrinsic, intrinsics};
 use super::{Caller, Context, Error, Result, Tensor, Value};
 use crate::autodiff::{self, Obstacle, ObstacleKind};
 use crate::diagnostic::Diagnostic;
-use crate::ir::{self, Block, Op};
+use crate::ir::{self, Block, Op, Primitive, Transfer};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling call, differentiate, differentiate_as];
 
@@ -39,7 +39,10 @@ fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3
     let gradients = inputs.iter().zip(found).map(|(input, found)| {
         let home = input.home.or(output.as_ref().and_then(|output| output.home));
         let gradient = cx.new_tensor(input.dtype, input.shape.clone(), home);
-        let (op, operand) = found.map_or_else(|| (Op::Fill, cx.operand(&Value::Int(0))), |found| (Op::Copy, found));
+        let (op, operand) = found.map_or_else(
+            || (Op::Primitive(Primitive::Fill), cx.operand(&Value::Int(0))),
+            |found| (Op::Transfer(Transfer::Place), found),
+        );
         cx.push(op, vec![operand], vec![gradient.id]);
         gradient
     });
@@ -64,7 +67,7 @@ impl Context {
         match leaf {
             Value::Tensor(tensor) => {
                 let tracked = self.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
-                self.push(Op::Copy, vec![tensor.id], vec![tracked.id]);
+                self.push(Op::Transfer(Transfer::Place), vec![tensor.id], vec![tracked.id]);
                 Ok(tracked)
             }
             _ if leaf.is_number() => self.annotated(None, |cx| cx.filled(leaf, DType::F64, Vec::new())),

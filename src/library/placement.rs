@@ -4,7 +4,7 @@ use tl_runtime::device::DeviceId;
 
 use super::builtins::{Intrinsic, intrinsics};
 use super::{Context, Error, Result, Tensor, Value};
-use crate::ir::Op;
+use crate::ir::{Op, Transfer};
 use crate::source::Span;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![devices];
@@ -64,7 +64,7 @@ impl Context {
             return tensor.clone();
         }
         let copy = self.new_tensor(tensor.dtype, tensor.shape.clone(), home);
-        self.push(Op::Copy, vec![tensor.id], vec![copy.id]);
+        self.push(Op::Transfer(Transfer::Place), vec![tensor.id], vec![copy.id]);
         copy
     }
 
@@ -85,7 +85,7 @@ impl Context {
         value.map_leaves(&mut |leaf| match leaf {
             Value::Tensor(tensor) => {
                 let staged = self.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
-                self.push(Op::Pin, vec![tensor.id], vec![staged.id]);
+                self.push(Op::Transfer(Transfer::Pin), vec![tensor.id], vec![staged.id]);
                 Value::Tensor(staged)
             }
             other => other.clone(),

@@ -4,7 +4,7 @@ use tl_runtime::value::Kind;
 
 use super::builtins::{Intrinsic, intrinsics};
 use super::{Caller, Result, Value};
-use crate::ir::{Block, Op, Type};
+use crate::ir::{Block, Control, Op, Type};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling timed];
 
@@ -15,6 +15,6 @@ fn timed(caller: &mut dyn Caller, [function, repeat]: &[Value; 2]) -> Result<Val
     let cx = caller.context();
     let block = cx.close_yielding(result.leaves().filter_map(Value::id).collect());
     let seconds = cx.builder.values.add(Type::Host(Kind::Float));
-    cx.push_nested(Op::Timed, vec![repeat], vec![seconds], vec![block]);
+    cx.push_nested(Op::Control(Control::Timed), vec![repeat], vec![seconds], vec![block]);
     Ok(Value::run_time(seconds, Kind::Float))
 }

@@ -20,7 +20,7 @@ use std::collections::HashMap;
 use tl_runtime::device::DeviceId;
 
 use super::{Pass, Settings, unused};
-use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Type, Value, Values};
+use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Transfer, Type, Value, Values};
 use crate::source::Span;
 
 pub const PASS: Pass = Pass { name: "copies", run, produces: Stage::Local };
@@ -62,26 +62,27 @@ impl Copier<'_> {
 
     fn instruction(&mut self, mut instruction: Instruction) {
         let site = match instruction.op {
-            Op::Copy | Op::Borrow => return self.explicit_copy(&instruction),
-            Op::View(_) | Op::Reshape => return self.view(instruction),
-            Op::Host(_) | Op::Pin => Some(DeviceId::Cpu),
-            ref op if op.is_primitive() => Some(self.values.device(instruction.results[0])),
+            Op::Transfer(Transfer::Place) => return self.explicit_copy(&instruction, Transfer::Copy),
+            Op::Transfer(Transfer::Borrow) => return self.explicit_copy(&instruction, Transfer::Borrow),
+            ref op if op.is_view() => return self.view(instruction),
+            Op::Host(_) | Op::Transfer(Transfer::Pin) => Some(DeviceId::Cpu),
+            Op::Primitive(_) => Some(self.values.device(instruction.results[0])),
             _ => None,
         };
         for operand in &mut instruction.operands {
             if self.values.is_tensor(*operand) {
                 let (data, declared) = self.home(*operand);
-                *operand = self.fetch(data, site.unwrap_or(declared), &Op::Borrow, instruction.span);
+                *operand = self.fetch(data, site.unwrap_or(declared), Transfer::Borrow, instruction.span);
             }
         }
         instruction.blocks.iter_mut().for_each(|block| self.block(block));
         self.emitted.push(instruction);
     }
 
-    fn explicit_copy(&mut self, Instruction { op, operands, results, span, .. }: &Instruction) {
+    fn explicit_copy(&mut self, Instruction { operands, results, span, .. }: &Instruction, upload: Transfer) {
         let (data, device) = (self.home(operands[0]).0, self.values.device(results[0]));
         self.values.share_name(results[0], data);
-        let copy = self.fetch(data, device, op, *span);
+        let copy = self.fetch(data, device, upload, *span);
         self.homes.insert(results[0], (copy, device));
     }
 
@@ -99,7 +100,7 @@ impl Copier<'_> {
     }
 
     /// A value on `device` with the data of `tensor`, by way of this kind of `upload` if it takes one.
-    fn fetch(&mut self, tensor: Value, device: DeviceId, upload: &Op, span: Span) -> Value {
+    fn fetch(&mut self, tensor: Value, device: DeviceId, upload: Transfer, span: Span) -> Value {
         if self.values.device(tensor) == device {
             return tensor;
         }
@@ -111,8 +112,8 @@ impl Copier<'_> {
                 self.values.share_name(tensor, source);
                 (op, self.fetch(source, device, upload, span))
             }
-            _ if self.values.device(tensor) == DeviceId::Cpu => (upload.clone(), tensor),
-            _ => (Op::Copy, tensor),
+            _ if self.values.device(tensor) == DeviceId::Cpu => (Op::Transfer(upload), tensor),
+            _ => (Op::Transfer(Transfer::Copy), tensor),
         };
         let twin = self.values.twin(tensor, Placement::On(device));
         if op.is_copy() {
@@ -142,7 +143,7 @@ impl Copier<'_> {
         let (mut above, mut may_have_grown) = (view, false);
         self.beneath(view).all(|source| {
             let shape = &self.values.tensor(above).shape;
-            may_have_grown |= matches!(&self.views[&above].0, Op::View(window) if window.may_repeat(shape));
+            may_have_grown |= self.views[&above].0.view_window().is_some_and(|window| window.may_repeat(shape));
             above = source;
             let saving = &count(source) - &count(view);
             !self.twins.contains_key(&(source, device))

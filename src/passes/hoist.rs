@@ -20,7 +20,7 @@ use std::collections::HashSet;
 use tl_runtime::host::Effect;
 
 use super::{Pass, Settings, simplify};
-use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Value, Values};
+use crate::ir::{Block, Cost, Instruction, Op, Placement, Program, Stage, Transfer, Value, Values};
 
 pub const PASS: Pass = Pass { name: "hoist", run, produces: Stage::Local };
 
@@ -54,7 +54,7 @@ struct Hoister<'a> {
 }
 
 fn branches(instruction: &Instruction) -> &[Block] {
-    if instruction.op == Op::If { &instruction.blocks } else { &[] }
+    if instruction.op.is_if() { &instruction.blocks } else { &[] }
 }
 
 impl Hoister<'_> {
@@ -81,9 +81,11 @@ impl Hoister<'_> {
             branches(instruction).iter().for_each(|branch| self.choose(branch, false));
             let &[result] = &instruction.results[..] else { continue };
             let gains = match instruction.op {
-                Op::Copy | Op::Borrow => runs_every_iteration || self.values.tensor(result).placement != Placement::CPU,
-                Op::Host(_) | Op::Reduce(..) | Op::Contract | Op::Attention { .. } => runs_every_iteration,
-                Op::Scan(..) | Op::Sort { .. } => runs_every_iteration,
+                Op::Transfer(Transfer::Copy | Transfer::Borrow) => {
+                    runs_every_iteration || self.values.tensor(result).placement != Placement::CPU
+                }
+                Op::Host(_) => runs_every_iteration,
+                Op::Primitive(ref op) => runs_every_iteration && op.properties().cost == Cost::Heavy,
                 _ => false,
             };
             if !self.varying.contains(&result) && (gains || self.leaving.contains(&result)) {
@@ -94,13 +96,13 @@ impl Hoister<'_> {
 
     fn extract(&self, block: &mut Block, before_loop: &mut Vec<Instruction>) {
         for mut instruction in std::mem::take(&mut block.instructions) {
-            if instruction.op == Op::If {
+            if instruction.op.is_if() {
                 instruction.blocks.iter_mut().for_each(|branch| self.extract(branch, before_loop));
             }
             let leaves = instruction.results.iter().any(|result| self.leaving.contains(result));
             // The program placed it there for one iteration, and there may be no room for it during all of them.
             if leaves && instruction.is_upload(self.values) {
-                instruction.op = Op::Borrow;
+                instruction.op = Op::Transfer(Transfer::Borrow);
             }
             if leaves { &mut *before_loop } else { &mut block.instructions }.push(instruction);
         }

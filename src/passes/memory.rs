@@ -17,7 +17,7 @@ use std::sync::Arc;
 use tl_kernels::Kernel;
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Destination, Instruction, Op, Program, Stage, Type, Value, Values};
+use crate::ir::{Block, Destination, Instruction, Op, Program, Schedule, Stage, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "memory", run, produces: Stage::Scheduled };
 
@@ -36,7 +36,7 @@ impl Planner<'_> {
         let at_entry = [inherited, &block.parameters].concat();
         let defined = block.instructions.iter().flat_map(|instruction| &instruction.results);
         // Going backwards, these are the tensors that are the block's to release, and whose last use is still ahead.
-        let holds_memory = |value: &Value| matches!(self.values[*value].ty, Type::Tensor(_) | Type::Shelf(_));
+        let holds_memory = |value: &Value| matches!(self.values[*value].ty, Type::Tensor(_) | Type::CacheSlot(_));
         let mut unreleased: HashSet<Value> = at_entry.iter().chain(defined).copied().filter(holds_memory).collect();
         let mut release = |values: &[Value]| -> Vec<Value> {
             BTreeSet::from_iter(values.iter().copied().filter(|value| unreleased.remove(value))).into_iter().collect()
@@ -46,9 +46,9 @@ impl Planner<'_> {
             let mut freed = release(&instruction.results);
             let last_used_inside = release(&instruction.inner_operands());
             // A branch runs once at most, so it can release things itself. A loop's body cannot.
-            let inherited = if instruction.op == Op::If { &last_used_inside[..] } else { &[] };
+            let inherited = if instruction.op.is_if() { &last_used_inside[..] } else { &[] };
             instruction.blocks.iter_mut().for_each(|inner| self.block(inner, inherited));
-            if instruction.op != Op::If {
+            if !instruction.op.is_if() {
                 freed.extend(last_used_inside);
             }
             instruction.moved = release(&instruction.operands);
@@ -61,7 +61,7 @@ impl Planner<'_> {
     }
 
     fn write_over_moved(&self, Instruction { op, operands, results, moved, .. }: &mut Instruction) {
-        let Op::Launch(launch) = op else { return };
+        let Op::Schedule(Schedule::Launch(launch)) = op else { return };
         let kernel = &self.kernels[launch.kernel];
         let count = |tensor: Value| self.values.tensor(tensor).element_count();
         for (output, &result) in results.iter().enumerate() {
@@ -82,5 +82,5 @@ impl Planner<'_> {
 }
 
 fn free(tensors: Vec<Value>, beside: &Instruction) -> Option<Instruction> {
-    (!tensors.is_empty()).then(|| Instruction::new(Op::Free, tensors, Vec::new(), beside.span))
+    (!tensors.is_empty()).then(|| Instruction::new(Op::Schedule(Schedule::Free), tensors, Vec::new(), beside.span))
 }

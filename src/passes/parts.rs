@@ -18,7 +18,7 @@ use std::sync::Arc;
 use tl_kernels::{Dim, Form, Kernel, Load, Node};
 
 use super::{Pass, Settings, unused};
-use crate::ir::{Block, Destination, Instruction, Launch, Op, Program, Size, Stage, Value};
+use crate::ir::{Block, Destination, Instruction, Launch, Op, Program, Schedule, Size, Stage, Value};
 
 pub const PASS: Pass = Pass { name: "parts", run, produces: Stage::Fused };
 
@@ -26,10 +26,12 @@ fn run(program: &mut Program, _: &Settings) {
     let (mut use_counts, mut updated) = (program.body.use_counts(), HashSet::new());
     let mut uploaded = HashMap::new();
     program.body.walk(&mut |instruction| match &instruction.op {
-        Op::Launch(launch) => updated.extend(launch.destinations.iter().filter_map(|destination| match destination {
-            Destination::Into(operand) => Some(instruction.operands[*operand]),
-            _ => None,
-        })),
+        Op::Schedule(Schedule::Launch(launch)) => {
+            updated.extend(launch.destinations.iter().filter_map(|destination| match destination {
+                Destination::Into(operand) => Some(instruction.operands[*operand]),
+                _ => None,
+            }))
+        }
         _ if instruction.is_upload(&program.values) => *uploaded.entry(instruction.operands[0]).or_insert(0) += 1,
         _ => {}
     });
@@ -50,12 +52,12 @@ impl Cutter<'_> {
     fn block(&self, block: &mut Block, is_in_loop: bool) {
         for Instruction { op, operands, results, blocks, .. } in &mut block.instructions {
             blocks.iter_mut().for_each(|inner| self.block(inner, is_in_loop || op.is_loop()));
-            let Op::Launch(launch) = op else { continue };
+            let Op::Schedule(Schedule::Launch(launch)) = op else { continue };
             if self.only_uploaded.contains(&results[0])
                 && let Some(start) = self.start_of_dense_part(launch)
                 && !self.updated.contains(&operands[0])
             {
-                *op = Op::Part(start);
+                *op = Op::Schedule(Schedule::Part(start));
             } else if is_in_loop {
                 for (destination, result) in launch.destinations.iter_mut().zip(results) {
                     if *destination == Destination::Fresh && self.only_uploaded.contains(result) {

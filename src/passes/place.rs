@@ -19,7 +19,7 @@ use std::collections::{HashMap, HashSet};
 use tl_runtime::device::DeviceId;
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Type, Value, Values};
+use crate::ir::{Block, Cost, Instruction, Op, Placement, Primitive, Program, Stage, Transfer, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "place", run, produces: Stage::Placed };
 
@@ -27,8 +27,11 @@ fn run(program: &mut Program, settings: &Settings) {
     let portable = portable_tensors(program);
     // Nobody asked for an unplaced file to stay on a GPU.
     program.body.rewrite(&mut |block| {
-        let copies = block.instructions.iter_mut().filter(|instruction| instruction.op == Op::Copy);
-        copies.filter(|copy| portable.contains(&copy.results[0])).for_each(|copy| copy.op = Op::Borrow);
+        let copies =
+            block.instructions.iter_mut().filter(|instruction| instruction.op == Op::Transfer(Transfer::Place));
+        copies
+            .filter(|copy| portable.contains(&copy.results[0]))
+            .for_each(|copy| copy.op = Op::Transfer(Transfer::Borrow));
     });
     let default = settings.default_device;
     Placer { values: &mut program.values, portable, wanted: HashMap::new(), default }.block(&program.body);
@@ -41,10 +44,12 @@ fn is_unplaced(values: &Values, value: Value) -> bool {
 fn portable_tensors(Program { values, body, .. }: &Program) -> HashSet<Value> {
     let mut portable = HashSet::new();
     body.walk(&mut |Instruction { op, operands, results, .. }| {
+        let follows_operands = |op: &Primitive| op.properties().cost == Cost::Free || matches!(op, Primitive::Map(_));
         let is_portable = match op {
-            Op::Fill | Op::Iota(_) | Op::RandomBits | Op::Copy => true,
-            Op::Map(_) | Op::View(_) | Op::Reshape => {
-                operands.iter().all(|operand| !values.is_tensor(*operand) || portable.contains(operand))
+            Op::Transfer(Transfer::Place) => true,
+            Op::Primitive(op) => {
+                let mut tensors = operands.iter().filter(|&&operand| values.is_tensor(operand));
+                tensors.all(|operand| follows_operands(op) && portable.contains(operand))
             }
             _ => false,
         };
@@ -72,8 +77,7 @@ impl Placer<'_> {
             let site = match instruction.op {
                 // The host reads a tensor wherever it is.
                 Op::Host(_) => continue,
-                Op::Copy | Op::Borrow | Op::Pin => self.values.tensor(instruction.results[0]).device(),
-                ref op if op.is_primitive() => self.values.tensor(instruction.results[0]).device(),
+                Op::Transfer(_) | Op::Primitive(_) => self.values.device(instruction.results[0]),
                 // What a loop or a branch passes on unplaced is not portable.
                 _ => self.default,
             };

@@ -21,14 +21,19 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Instruction, Op, Program, Stage, Type, Value, Values};
+use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Stage, Transfer, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "residency", run, produces: Stage::Fused };
 
 fn run(program: &mut Program, _: &Settings) {
     let mut survey = Survey::default();
     survey.block(&program.body, None);
-    let mut fetcher = Fetcher { values: &mut program.values, gaps: survey.gaps(), survey, shelves: HashMap::new() };
+    let mut fetcher = Fetcher {
+        values: &mut program.values,
+        reuse_distances: survey.reuse_distances(),
+        survey,
+        slots: HashMap::new(),
+    };
     fetcher.block(&mut program.body);
 }
 
@@ -59,10 +64,12 @@ impl Uses {
 impl Survey {
     fn block(&mut self, block: &Block, inside: Option<usize>) {
         for instruction @ Instruction { op, operands, results, blocks, .. } in &block.instructions {
-            if *op == Op::Borrow {
+            if *op == Op::Transfer(Transfer::Borrow) {
                 self.borrows.insert(results[0], Uses { defined_in: inside, places: Vec::new() });
             }
-            if *op == Op::Borrow || *op == Op::Reshape && self.definitions.contains_key(&operands[0]) {
+            if *op == Op::Transfer(Transfer::Borrow)
+                || *op == Op::Schedule(Schedule::Alias) && self.definitions.contains_key(&operands[0])
+            {
                 self.definitions.insert(results[0], instruction.clone());
                 continue;
             }
@@ -70,8 +77,8 @@ impl Survey {
                 self.borrows.entry(borrow).and_modify(|uses| uses.places.push((self.order.len(), inside)));
                 self.order.push(Some(borrow));
             }
-            self.order.extend(matches!(op, Op::Fetch { .. }).then_some(None));
-            if op.is_loop() || *op == Op::Timed {
+            self.order.extend(matches!(op, Op::Schedule(Schedule::Fetch { .. })).then_some(None));
+            if op.is_loop() || *op == Op::Control(Control::Timed) {
                 let this = self.loops.len();
                 self.loops.push(self.order.len()..0);
                 self.block(&blocks[0], Some(this));
@@ -95,11 +102,11 @@ impl Survey {
     }
 
     /// For each use of a borrow that needs a shelf, the number of fetches until its next use, if there is one.
-    fn gaps(&self) -> HashMap<Value, VecDeque<Option<u64>>> {
+    fn reuse_distances(&self) -> HashMap<Value, VecDeque<Option<u64>>> {
         let is_fetch = |user: &Option<Value>| user.is_none_or(|borrow| self.borrows[&borrow].is_repeated());
         let mut time = vec![0];
         self.order.iter().for_each(|user| time.push(time[time.len() - 1] + u64::from(is_fetch(user))));
-        let gap = |Uses { defined_in, places }: &Uses, this: usize| {
+        let distance = |Uses { defined_in, places }: &Uses, this: usize| {
             let ((now, inside), next) = (places[this], places.get(this + 1).map(|(next, _)| *next));
             match inside.filter(|_| inside != *defined_in).map(|inside| &self.loops[inside]) {
                 Some(iteration) if next.is_none_or(|next| next >= iteration.end) => {
@@ -110,26 +117,33 @@ impl Survey {
             }
         };
         let repeated = self.borrows.iter().filter(|(_, uses)| uses.is_repeated());
-        repeated.map(|(&borrow, uses)| (borrow, (0..uses.places.len()).map(|this| gap(uses, this)).collect())).collect()
+        repeated
+            .map(|(&borrow, uses)| (borrow, (0..uses.places.len()).map(|this| distance(uses, this)).collect()))
+            .collect()
     }
 }
 
 struct Fetcher<'a> {
     values: &'a mut Values,
     survey: Survey,
-    gaps: HashMap<Value, VecDeque<Option<u64>>>,
-    shelves: HashMap<Value, Value>,
+    reuse_distances: HashMap<Value, VecDeque<Option<u64>>>,
+    slots: HashMap<Value, Value>,
 }
 
 impl Fetcher<'_> {
     fn block(&mut self, block: &mut Block) {
         for mut instruction in std::mem::take(&mut block.instructions) {
             if let Some(&defined) = instruction.results.first().filter(|r| self.survey.definitions.contains_key(r)) {
-                if self.gaps.contains_key(&defined) {
-                    let shelf = self.values.add(Type::Shelf(self.values.device(defined)));
-                    self.values.share_name(defined, shelf);
-                    self.shelves.insert(defined, shelf);
-                    block.instructions.push(Instruction::new(Op::Shelf, Vec::new(), vec![shelf], instruction.span));
+                if self.reuse_distances.contains_key(&defined) {
+                    let slot = self.values.add(Type::CacheSlot(self.values.device(defined)));
+                    self.values.share_name(defined, slot);
+                    self.slots.insert(defined, slot);
+                    block.instructions.push(Instruction::new(
+                        Op::Schedule(Schedule::CacheSlot),
+                        Vec::new(),
+                        vec![slot],
+                        instruction.span,
+                    ));
                 }
                 continue;
             }
@@ -147,11 +161,21 @@ impl Fetcher<'_> {
 
     /// What gives `borrow` for its next use.
     fn upload(&mut self, borrow: Value, made: &mut HashMap<Value, Value>) -> Instruction {
-        let copy = Instruction { op: Op::Copy, ..self.survey.definitions[&borrow].repeat(self.values, made) };
-        let Some(again_in) = self.gaps.get_mut(&borrow).and_then(VecDeque::pop_front) else { return copy };
+        let copy = Instruction {
+            op: Op::Transfer(Transfer::Copy),
+            ..self.survey.definitions[&borrow].repeat(self.values, made)
+        };
+        let Some(reuse_distance) = self.reuse_distances.get_mut(&borrow).and_then(VecDeque::pop_front) else {
+            return copy;
+        };
         let (fetched, uploaded, span) = (self.values.add_like(borrow), copy.results.clone(), copy.span);
         made.insert(borrow, fetched);
-        let fetch = Instruction::new(Op::Fetch { again_in }, vec![self.shelves[&borrow]], vec![fetched], span);
+        let fetch = Instruction::new(
+            Op::Schedule(Schedule::Fetch { reuse_distance }),
+            vec![self.slots[&borrow]],
+            vec![fetched],
+            span,
+        );
         Instruction { blocks: vec![Block::yielding(vec![copy], uploaded, span)], ..fetch }
     }
 

@@ -19,7 +19,9 @@ use std::collections::HashMap;
 use tl_runtime::host::Effect;
 
 use super::{Pass, Settings, unused};
-use crate::ir::{Block, Elementwise, Instruction, Op, Program, Stage, Type, Value, Values, Window};
+use crate::ir::{
+    Block, Control, Elementwise, Instruction, Op, Primitive, Program, Stage, Type, Update, Value, Values, View, Window,
+};
 
 pub const PASS: Pass = Pass { name: "simplify", run, produces: Stage::Local };
 
@@ -72,7 +74,7 @@ impl Simplifier<'_> {
             self.stop_carrying_constants(instruction);
         }
         // Timed work must not borrow results from outside.
-        let hidden = (instruction.op == Op::Timed).then(|| std::mem::take(&mut self.computed));
+        let hidden = (instruction.op == Op::Control(Control::Timed)).then(|| std::mem::take(&mut self.computed));
         instruction.blocks.iter_mut().for_each(|block| self.block(block));
         if let Some(computed) = hidden {
             self.computed = computed;
@@ -93,7 +95,7 @@ impl Simplifier<'_> {
     }
 
     fn merge_reshapes(&mut self, Instruction { op, operands, results, .. }: &mut Instruction) {
-        if *op == Op::Reshape {
+        if *op == Op::Primitive(Primitive::Reshape) {
             operands[0] = self.reshaped.get(&operands[0]).copied().unwrap_or(operands[0]);
             self.reshaped.insert(results[0], operands[0]);
         }
@@ -101,7 +103,7 @@ impl Simplifier<'_> {
 
     /// Widening a float is exact, so a cast back to its dtype gives the original.
     fn merge_casts(&mut self, Instruction { op, operands, results, .. }: &mut Instruction) {
-        if *op != Op::Map(Elementwise::Cast) || !self.values.is_tensor(operands[0]) {
+        if *op != Elementwise::Cast.into() || !self.values.is_tensor(operands[0]) {
             return;
         }
         let [from, to] = [operands[0], results[0]].map(|tensor| self.values.tensor(tensor));
@@ -117,10 +119,11 @@ impl Simplifier<'_> {
     /// The operand that the result is sure to equal.
     fn unchanged(&self, Instruction { op, operands, results, .. }: &Instruction) -> Option<Value> {
         let result = self.values[*results.first()?].ty.as_tensor()?;
-        let operand = match op {
-            Op::Reshape | Op::Map(Elementwise::Cast) => operands[0],
-            Op::View(window) if *window == Window::identity(result.rank()) => operands[0],
-            Op::Update(window) if *window == Window::identity(result.rank()) => operands[1],
+        let is_whole = |window: &Window| *window == Window::identity(result.rank());
+        let operand = match op.as_primitive()? {
+            Primitive::Reshape | Primitive::Map(Elementwise::Cast) => operands[0],
+            Primitive::View(View(window)) if is_whole(window) => operands[0],
+            Primitive::Update(Update(window)) if is_whole(window) => operands[1],
             _ => return None,
         };
         (self.values.tensor(operand) == result).then_some(operand)
@@ -130,7 +133,7 @@ impl Simplifier<'_> {
     fn share(&mut self, instruction: &Instruction, added: &mut Vec<Key>) -> Option<Value> {
         let &[result] = &instruction.results[..] else { return None };
         // Two tensors of zeros are usually about to be updated apart, and filling one costs no more than copying it.
-        if instruction.op.effect() > Effect::MayFail || instruction.op == Op::Fill {
+        if instruction.op.effect() > Effect::MayFail || instruction.op == Op::Primitive(Primitive::Fill) {
             return None;
         }
         let key = (instruction.op.clone(), instruction.operands.clone(), self.values[result].ty.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tl_runtime::host::Effect;
 
-use crate::ir::{Block, Instruction, Op, Program, Value, Values};
+use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Value, Values};
 
 pub fn remove(program: &mut Program) {
     let mut liveness = Liveness { values: &program.values, live: vec![false; program.values.len()], has_grown: true };
@@ -19,7 +19,7 @@ pub fn remove(program: &mut Program) {
 pub fn remove_kernels(program: &mut Program) {
     let mut launched = BTreeSet::new();
     program.body.walk(&mut |instruction| {
-        if let Op::Launch(launch) = &instruction.op {
+        if let Op::Schedule(Schedule::Launch(launch)) = &instruction.op {
             launched.insert(launch.kernel);
         }
     });
@@ -27,7 +27,7 @@ pub fn remove_kernels(program: &mut Program) {
     program.kernels = launched.iter().map(|&kernel| program.kernels[kernel].clone()).collect();
     program.body.rewrite(&mut |block| {
         for instruction in &mut block.instructions {
-            if let Op::Launch(launch) = &mut instruction.op {
+            if let Op::Schedule(Schedule::Launch(launch)) = &mut instruction.op {
                 launch.kernel = launched.partition_point(|&kernel| kernel < launch.kernel);
             }
         }
@@ -55,7 +55,7 @@ impl Liveness<'_> {
     /// Says whether the block has an effect.
     fn mark_block(&mut self, block: &Block) -> bool {
         let mut block_has_effect = false;
-        for instruction in block.instructions.iter().rev().filter(|instruction| instruction.op != Op::Yield) {
+        for instruction in block.instructions.iter().rev().filter(|instruction| !instruction.op.is_yield()) {
             let is_used = instruction.results.iter().any(|result| self.is_live(result));
             self.mark_passed_on(instruction);
             let mut has_effect = instruction.op.effect() == Effect::Writes;
@@ -75,8 +75,10 @@ impl Liveness<'_> {
         for (position, result) in instruction.results.iter().enumerate() {
             let mut together = vec![*result];
             match (&instruction.op, &instruction.blocks[..]) {
-                (Op::If, branches) => together.extend(branches.iter().map(|branch| branch.yielded()[position])),
-                (Op::For | Op::While, [body]) => {
+                (Op::Control(Control::If), branches) => {
+                    together.extend(branches.iter().map(|branch| branch.yielded()[position]))
+                }
+                (Op::Control(Control::For | Control::While), [body]) => {
                     let carried = instruction.carried()[position];
                     if self.is_live(&carried) {
                         self.mark(*result);
@@ -94,9 +96,11 @@ impl Liveness<'_> {
     /// Marks what an instruction needs in order to run at all.
     fn mark_needs(&mut self, Instruction { op, operands, results, blocks, .. }: &Instruction) {
         let needs = match op {
-            Op::If => vec![operands[0]],
-            Op::For | Op::While => vec![operands[0], blocks[0].yielded()[0]],
-            Op::Timed | Op::Fetch { .. } | Op::SendAhead => [operands, blocks[0].yielded()].concat(),
+            Op::Control(Control::If) => vec![operands[0]],
+            Op::Control(Control::For | Control::While) => vec![operands[0], blocks[0].yielded()[0]],
+            Op::Control(Control::Timed) | Op::Schedule(Schedule::Fetch { .. } | Schedule::Prefetch) => {
+                [operands, blocks[0].yielded()].concat()
+            }
             _ => [&operands[..], &op.numbers(), results].concat(),
         };
         needs.into_iter().for_each(|value| self.mark(value));
@@ -110,11 +114,11 @@ impl Liveness<'_> {
             for inner in &mut instruction.blocks {
                 has_effect |= self.sweep(inner);
             }
-            if matches!(instruction.op, Op::If | Op::For | Op::While) {
+            if matches!(instruction.op, Op::Control(Control::If | Control::For | Control::While)) {
                 let kept: Vec<bool> = instruction.results.iter().map(|result| self.is_live(result)).collect();
                 instruction.retain_results(&kept);
             }
-            block_has_effect |= has_effect && instruction.op != Op::Yield;
+            block_has_effect |= has_effect && !instruction.op.is_yield();
             has_effect || instruction.results.iter().any(|result| self.is_live(result))
         });
         block_has_effect

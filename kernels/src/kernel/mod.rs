@@ -20,7 +20,7 @@ mod promises;
 mod routine;
 mod text;
 
-pub use routine::Routine;
+pub use routine::{RandomBits, Routine, Scan, Scatter, Sort};
 
 use crate::{BinaryOp, DType, ReduceOp, Scalar, ScalarType, UnaryOp};
 

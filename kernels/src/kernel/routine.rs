@@ -2,30 +2,56 @@
 
 use crate::{DType, Dim, Form, Kernel, ReduceOp, ScalarType};
 
-/// Each variant's comment starts with `[axes]: inputs -> output`. Any later outputs are [`Routine::work_space`].
+/// A routine's comment starts with `[axes]: inputs -> output`. Any later outputs are its [`Routine::work_space`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
-    /// `[n]: -> i32[n]`. Element `i` is word `i % 4` of Philox-4x32-10 at the counter `(i / 4, call)`. The launch's
-    /// first number is the key, and its second is `call`.
-    RandomBits,
-    /// `[outer, length, inner]: x -> x`: the inclusive sums or products along `length`. Never bool.
-    Scan(ReduceOp),
-    /// `[rows, length]: x -> i64`: the positions that put each row in order. NaN is the greatest value, -0.0 equals
-    /// 0.0, and equal elements keep their order.
-    Sort { descending: bool },
-    /// `[targets, n, width]: i64[n], x[n, width] -> x[targets, width]`: sets the output's row at each position to the
-    /// row of values, or adds that to it. Positions outside the output are skipped, and the last write wins.
-    Scatter { adds: bool },
+    RandomBits(RandomBits),
+    Scan(Scan),
+    Sort(Sort),
+    Scatter(Scatter),
+}
+
+/// `[n]: -> i32[n]`. Element `i` is word `i % 4` of Philox-4x32-10 at the counter `(i / 4, call)`. The launch's first
+/// number is the key, and its second is `call`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RandomBits;
+
+/// `[outer, length, inner]: x -> x`: the inclusive sums or products along `length`. Never bool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scan(pub ReduceOp);
+
+/// `[rows, length]: x -> i64`: the positions that put each row in order. NaN is the greatest value, -0.0 equals 0.0,
+/// and equal elements keep their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sort {
+    pub descending: bool,
+}
+
+/// `[targets, n, width]: i64[n], x[n, width] -> x[targets, width]`: sets the output's row at each position to the row
+/// of values, or adds that to it. Positions outside the output are skipped, and the last write wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scatter {
+    pub adds: bool,
 }
 
 impl Routine {
+    /// What messages and profiles call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RandomBits(_) => "random bits",
+            Self::Scan(_) => "scan",
+            Self::Sort(_) => "sort",
+            Self::Scatter(_) => "scatter",
+        }
+    }
+
     /// The kernel that works on elements of `dtype`.
     pub fn kernel(self, dtype: DType, axes: Vec<Dim>, numbers: Vec<ScalarType>) -> Kernel {
         let (inputs, result) = match self {
-            Self::RandomBits => (vec![], DType::I32),
+            Self::RandomBits(_) => (vec![], DType::I32),
             Self::Scan(_) => (vec![dtype], dtype),
-            Self::Sort { .. } => (vec![dtype], DType::I64),
-            Self::Scatter { .. } => (vec![DType::I64, dtype], dtype),
+            Self::Sort(_) => (vec![dtype], DType::I64),
+            Self::Scatter(_) => (vec![DType::I64, dtype], dtype),
         };
         let outputs = [result].into_iter().chain(self.work_space(dtype).into_iter().map(|(dtype, _)| dtype)).collect();
         let (body, stores, checks) = Default::default();
@@ -37,19 +63,19 @@ impl Routine {
     /// A scatter sorts its positions, so both kernels end in the order, room for a second one, and two sets of keys.
     pub fn work_space(self, dtype: DType) -> Vec<(DType, i64)> {
         match self {
-            Self::RandomBits | Self::Scan(_) => vec![],
-            Self::Sort { .. } => vec![(DType::I64, 1), (if dtype.bytes() > 4 { DType::I64 } else { DType::I32 }, 2)],
-            Self::Scatter { .. } => vec![(DType::I64, 1), (DType::I64, 1), (DType::I64, 2)],
+            Self::RandomBits(_) | Self::Scan(_) => vec![],
+            Self::Sort(_) => vec![(DType::I64, 1), (if dtype.bytes() > 4 { DType::I64 } else { DType::I32 }, 2)],
+            Self::Scatter(_) => vec![(DType::I64, 1), (DType::I64, 1), (DType::I64, 2)],
         }
     }
 
     /// Where this is false, a launch on the CPU may have an empty work space.
     pub fn sorts_on_cpu(self, dtype: DType) -> bool {
         match self {
-            Self::RandomBits | Self::Scan(_) => false,
-            Self::Sort { .. } => true,
+            Self::RandomBits(_) | Self::Scan(_) => false,
+            Self::Sort(_) => true,
             // A half would be rounded after each addition, unless a row's values are brought together first.
-            Self::Scatter { adds } => adds && dtype.is_float() && dtype.is_narrow(),
+            Self::Scatter(Scatter { adds }) => adds && dtype.is_float() && dtype.is_narrow(),
         }
     }
 }

@@ -10,7 +10,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Affine, Attention, Contraction, Dim, Form, Kernel, Load, Node, NodeId, Operand, Routine};
+use super::{
+    Affine, Attention, Contraction, Dim, Form, Kernel, Load, Node, NodeId, Operand, Routine, Scan, Scatter, Sort,
+};
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -74,10 +76,10 @@ fn axes(extents: &[Dim], first: usize) -> String {
 impl Display for Routine {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::RandomBits => f.write_str("random_bits"),
-            Self::Scan(op) => write!(f, "scan {}", op.name()),
-            Self::Sort { descending } => f.write_str(if *descending { "sort_descending" } else { "sort" }),
-            Self::Scatter { adds } => f.write_str(if *adds { "scatter_add" } else { "scatter" }),
+            Self::RandomBits(_) => f.write_str("random_bits"),
+            Self::Scan(Scan(op)) => write!(f, "scan {}", op.name()),
+            Self::Sort(Sort { descending }) => f.write_str(if *descending { "sort_descending" } else { "sort" }),
+            Self::Scatter(Scatter { adds }) => f.write_str(if *adds { "scatter_add" } else { "scatter" }),
         }
     }
 }

@@ -4,19 +4,19 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::{ILL_TYPED, Launch, float, running_totals, widened};
-use crate::{BinaryOp, DType, ReduceOp, Routine, Scalar};
+use crate::{BinaryOp, DType, ReduceOp, Routine, Scalar, Scan, Scatter, Sort};
 
 impl Launch<'_> {
     pub(super) fn run_routine(&self, routine: Routine, output: &mut [u8]) {
         let dtype = self.kernel.outputs[0];
         let extents: Vec<i64> = self.kernel.axes.iter().map(|axis| axis.resolve(self.numbers)).collect();
         let results = match (routine, &extents[..]) {
-            (Routine::RandomBits, &[count]) => (0..count).map(|place| (place, self.random_word(place))).collect(),
-            (Routine::Scan(op), &[outer, length, inner]) => self.scan(op, outer, length, inner),
-            (Routine::Sort { descending }, &[rows, length]) => {
+            (Routine::RandomBits(_), &[count]) => (0..count).map(|place| (place, self.random_word(place))).collect(),
+            (Routine::Scan(Scan(op)), &[outer, length, inner]) => self.scan(op, outer, length, inner),
+            (Routine::Sort(Sort { descending }), &[rows, length]) => {
                 (0..).zip((0..rows).flat_map(|row| self.order(row * length, length, descending))).collect()
             }
-            (Routine::Scatter { adds }, &[targets, count, width]) => {
+            (Routine::Scatter(Scatter { adds }), &[targets, count, width]) => {
                 self.scatter(adds.then_some((dtype, output)), targets, count, width)
             }
             _ => panic!("{ILL_TYPED}"),

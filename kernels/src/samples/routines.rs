@@ -4,7 +4,7 @@ use super::rows::extreme_factor;
 use super::{Builder, Sample};
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
 use crate::ReduceOp::{Prod, Sum};
-use crate::{DType, Form, ReduceOp, Routine, Scalar};
+use crate::{DType, Form, RandomBits, ReduceOp, Routine, Scalar, Scan, Scatter, Sort};
 
 pub fn all() -> Vec<Sample> {
     let mut samples = vec![random_bits(1031, 0, 0), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];
@@ -58,14 +58,14 @@ fn jumbled(count: i64) -> impl Iterator<Item = u64> {
 }
 
 pub fn random_bits(count: i64, seed: i64, call: i64) -> Sample {
-    let mut b = builder(Routine::RandomBits, I32, &[count]);
+    let mut b = builder(Routine::RandomBits(RandomBits), I32, &[count]);
     b.number(Scalar::I64(seed));
     b.number(Scalar::I64(call));
-    with_outputs(b.finish(0.0), Routine::RandomBits, I32, blank(I32, count))
+    with_outputs(b.finish(0.0), Routine::RandomBits(RandomBits), I32, blank(I32, count))
 }
 
 pub fn scan(op: ReduceOp, dtype: DType, extents: [i64; 3]) -> Sample {
-    let (mut b, count) = (builder(Routine::Scan(op), dtype, &extents), extents.iter().product());
+    let (mut b, count) = (builder(Routine::Scan(Scan(op)), dtype, &extents), extents.iter().product());
     // These factors keep a long product from ending up as 0.
     let factor = |x: u64| match dtype.is_float() {
         true => Scalar::F64(1.0 + ((x % 101) as f64 - 50.0) / 1024.0),
@@ -74,20 +74,20 @@ pub fn scan(op: ReduceOp, dtype: DType, extents: [i64; 3]) -> Sample {
     _ = if op == Prod { b.input(dtype, jumbled(count).map(factor)) } else { b.random_input(dtype, count) };
     // Only f64 has no wider type to keep its totals in.
     let magnitude = if dtype == F64 { extents[1] as f64 } else { 1e-3 };
-    with_outputs(b.finish(magnitude), Routine::Scan(op), dtype, blank(dtype, count))
+    with_outputs(b.finish(magnitude), Routine::Scan(Scan(op)), dtype, blank(dtype, count))
 }
 
 /// Running products of lines of [`extreme_factor`]s.
 pub fn extreme_scan(dtype: DType, extents @ [_, length, inner]: [i64; 3]) -> Sample {
-    let (mut b, count) = (builder(Routine::Scan(Prod), dtype, &extents), extents.iter().product());
+    let (mut b, count) = (builder(Routine::Scan(Scan(Prod)), dtype, &extents), extents.iter().product());
     let factor = |place| extreme_factor(dtype, place / inner / length * inner + place % inner, place / inner % length);
     b.input(dtype, (0..count).map(factor));
-    with_outputs(b.finish_exact(), Routine::Scan(Prod), dtype, blank(dtype, count))
+    with_outputs(b.finish_exact(), Routine::Scan(Scan(Prod)), dtype, blank(dtype, count))
 }
 
 /// Half of the elements are extremes, zeros and NaNs, and so tie.
 pub fn sort(dtype: DType, descending: bool, extents: [i64; 2]) -> Sample {
-    let routine = Routine::Sort { descending };
+    let routine = Routine::Sort(Sort { descending });
     let (mut b, count) = (builder(routine, dtype, &extents), extents.iter().product());
     let special = [f64::NAN, -f64::NAN, 0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, 1.0, -1e-40];
     let value = |x: u64| special.get(x as usize % 16).copied().unwrap_or((x % 200_003) as f64 / 7.0 - 14_000.0);
@@ -97,7 +97,7 @@ pub fn sort(dtype: DType, descending: bool, extents: [i64; 2]) -> Sample {
 
 /// Positions repeat, and some are outside the target.
 pub fn scatter(dtype: DType, adds: bool, extents: [i64; 3]) -> Sample {
-    let (routine, [targets, count, width]) = (Routine::Scatter { adds }, extents);
+    let (routine, [targets, count, width]) = (Routine::Scatter(Scatter { adds }), extents);
     let mut b = builder(routine, dtype, &extents);
     let outside = [-1, targets, i64::MIN, i64::MAX, 1 << 32];
     let position = |x: u64| outside.get(x as usize % 37).copied().unwrap_or((x / 37) as i64 % targets.max(1));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use tl_kernels::{DType, Dim, Routine, Scalar, ScalarType};
+use tl_kernels::{DType, Dim, RandomBits, Routine, Scalar, ScalarType};
 
 use super::Gpu;
 use crate::device::{Address, Device, DeviceError, Launch, Memory, Stream};
@@ -63,7 +63,7 @@ impl Bench {
         self.pageable = vec![1; self.bytes];
         let pageable = self.pageable.as_mut_ptr() as Address;
         let (pinned, own) = (self.allocate(Memory::Pinned)?, self.allocate(Memory::Own)?);
-        let kernel = Routine::RandomBits.kernel(DType::I32, vec![Dim::Number(2)], vec![ScalarType::I64; 3]);
+        let kernel = Routine::RandomBits(RandomBits).kernel(DType::I32, vec![Dim::Number(2)], vec![ScalarType::I64; 3]);
         let work = Work { kernel: self.gpu.prepare(&[Arc::new(kernel)])?[0], output: self.allocate(Memory::Own)? };
         let routes = [
             ("pinned upload", Stream::Upload, pinned, own),

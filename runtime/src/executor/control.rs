@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::registers::{Slot, Slots};
+use super::registers::{Content, Contents};
 use super::{Executor, RunError};
 use crate::interrupt;
 use crate::plan::{Block, Step};
@@ -12,18 +12,18 @@ impl Executor<'_> {
     pub(super) fn branch(&mut self, then: &Block, otherwise: &Block, step: &Step) -> Result<(), RunError> {
         let chosen = if self.registers.is_true(step.operands[0]) { then } else { otherwise };
         self.steps(&chosen.steps)?;
-        let mut results = Slots::new();
+        let mut results = Contents::new();
         self.registers.pass_on(&chosen.yielded, &chosen.moved, &mut results);
         self.registers.set_all(&step.results, &mut results);
         Ok(())
     }
 
     pub(super) fn for_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
-        let mut carried = Slots::new();
+        let mut carried = Contents::new();
         self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
         let iterations = self.registers.int(step.operands[0]);
         for iteration in 0..iterations {
-            self.registers.set(body.parameters[0], Slot::Host(HostValue::Int(iteration)));
+            self.registers.set(body.parameters[0], Content::Host(HostValue::Int(iteration)));
             if !self.iteration(body, &mut carried)? {
                 break;
             }
@@ -40,7 +40,7 @@ impl Executor<'_> {
     }
 
     pub(super) fn while_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
-        let mut carried = Slots::new();
+        let mut carried = Contents::new();
         self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
         let mut goes_on = self.registers.is_true(step.operands[0]);
         while goes_on {
@@ -51,7 +51,7 @@ impl Executor<'_> {
     }
 
     /// Runs a loop's body on the carried values, and says whether the loop goes on.
-    fn iteration(&mut self, body: &Block, carried: &mut Slots) -> Result<bool, RunError> {
+    fn iteration(&mut self, body: &Block, carried: &mut Contents) -> Result<bool, RunError> {
         // A body may have no steps.
         interrupt::check()?;
         let parameters = &body.parameters[body.parameters.len() - carried.len()..];
@@ -79,7 +79,7 @@ impl Executor<'_> {
         let mut seconds = (0..repeat).map(|_| once()).collect::<Result<Vec<_>, _>>()?;
         seconds.sort_by(f64::total_cmp);
         let median = seconds[(seconds.len() - 1) / 2].midpoint(seconds[seconds.len() / 2]);
-        self.registers.set(step.results[0], Slot::Host(HostValue::Float(median)));
+        self.registers.set(step.results[0], Content::Host(HostValue::Float(median)));
         Ok(())
     }
 }

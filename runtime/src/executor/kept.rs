@@ -1,6 +1,6 @@
 //! Taking tensors from earlier plans, and handing values to later ones.
 
-use super::registers::Slot;
+use super::registers::Content;
 use super::{Executor, RunError};
 use crate::device::DeviceId;
 use crate::kept::{Handover, Kept, KeptTensor};
@@ -15,19 +15,19 @@ const MAX_BYTES_READ_IN: usize = 64 << 20;
 impl Executor<'_> {
     pub(super) fn recall(&mut self, position: usize, step: &Step) {
         let KeptTensor(buffer) = self.machine.handover.recalled[position].clone();
-        self.registers.set(step.results[0], Slot::Buffer(buffer));
+        self.registers.set(step.results[0], Content::Buffer(buffer));
     }
 
     pub(super) fn keep(&mut self, step: &Step) -> Result<(), RunError> {
         let mapped_bytes = step.operands.iter().map(|&operand| match self.registers.get(operand) {
-            Slot::Buffer(buffer) => buffer.mapped_file().map_or(0, |bytes| bytes.len()),
+            Content::Buffer(buffer) => buffer.mapped_file().map_or(0, |bytes| bytes.len()),
             _ => 0,
         });
         let reads_in = mapped_bytes.sum::<usize>() <= MAX_BYTES_READ_IN;
         let Machine { pools, devices, handover, .. } = &mut *self.machine;
         for &operand in &step.operands {
             handover.kept.push(match self.registers.get(operand) {
-                Slot::Buffer(buffer) => Kept::Tensor(KeptTensor(match buffer.mapped_file().filter(|_| reads_in) {
+                Content::Buffer(buffer) => Kept::Tensor(KeptTensor(match buffer.mapped_file().filter(|_| reads_in) {
                     Some(bytes) => match buffer.space {
                         Space::Device(gpu @ DeviceId::Cuda(_)) => {
                             pools.borrow_as_upload(devices, gpu, bytes.to_vec().into())?

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use tl_kernels::{Kernel, Scalar};
 
-use super::gaps::gaps;
-use super::registers::{Slot, too_large};
+use super::registers::{Content, too_large};
+use super::unwritten::unwritten_ranges;
 use super::{Executor, RunError};
 use crate::device::{self, Address, DeviceId, Stream};
 use crate::devices::Lane;
@@ -56,7 +56,7 @@ impl Executor<'_> {
                 self.copy_rest(site, output, &numbers, [&operands[target], &buffer], bytes)?;
             }
             outputs.push(buffer.address());
-            self.registers.set(result, Slot::Buffer(buffer));
+            self.registers.set(result, Content::Buffer(buffer));
         }
         operands[..kernel.inputs.len()].iter().for_each(|input| inputs.push(input.address()));
         debug_assert!(self.stays_in_bounds(kernel, &numbers, &operands, step), "a kernel leaves its buffers");
@@ -125,9 +125,10 @@ impl Executor<'_> {
         let (kernel, device) = (&self.plan.kernels[site.kernel], &mut self.machine.devices[site.device]);
         let element = kernel.outputs[output].bytes();
         // On a GPU one large copy is cheaper than many small ones.
-        let gaps = device.gpu_name().is_none().then(|| gaps(kernel, output, numbers, bytes / element)).flatten();
-        let whole = gaps.is_none().then_some(0..bytes / element);
-        for range in gaps.into_iter().flatten().chain(whole).filter(|range| !range.is_empty()) {
+        let unwritten =
+            device.gpu_name().is_none().then(|| unwritten_ranges(kernel, output, numbers, bytes / element)).flatten();
+        let whole = unwritten.is_none().then_some(0..bytes / element);
+        for range in unwritten.into_iter().flatten().chain(whole).filter(|range| !range.is_empty()) {
             let [from, to] = buffers.map(|buffer| buffer.address() + (range.start * element) as Address);
             // SAFETY: the target of an update has its result's size, and is ordered like the kernel's inputs.
             unsafe { device.copy(Stream::Compute, from, to, range.len() * element)? };

@@ -4,21 +4,21 @@
 //! put in the waits that order them.
 
 mod control;
-mod gaps;
 mod kept;
 mod launch;
 mod registers;
 mod repeat;
-mod shelves;
+mod residency;
 mod staging;
 mod stopwatch;
 mod transfer;
+mod unwritten;
 
 use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use registers::{Registers, Slot, too_large};
+use registers::{Content, Registers, too_large};
 use stopwatch::{HOST, Stopwatch};
 use transfer::Landings;
 
@@ -88,7 +88,7 @@ impl<'a> Executor<'a> {
             },
             Action::Evaluate(size) => {
                 let value = HostValue::Int(self.registers.evaluate(size)?);
-                self.registers.set(step.results[0], Slot::Host(value));
+                self.registers.set(step.results[0], Content::Host(value));
             }
             Action::Alias => self.registers.set(step.results[0], self.registers.get(step.operands[0]).clone()),
             // These empty their moved operands first, so that the buffers can be written in place.
@@ -102,19 +102,19 @@ impl<'a> Executor<'a> {
             Action::Part { start, bytes } => self.part(start, bytes, step)?,
             Action::Allocate(device, bytes) => {
                 let buffer = self.allocate(Purpose::Compute(*device), self.registers.count(bytes)?)?;
-                self.registers.set(step.results[0], Slot::Buffer(buffer));
+                self.registers.set(step.results[0], Content::Buffer(buffer));
             }
             Action::Pin => self.pin(step)?,
-            Action::Shelf(gpu) => {
-                self.registers.set(step.results[0], Slot::Shelf(self.machine.pools.shelves.add(*gpu)))
+            Action::CacheSlot(gpu) => {
+                self.registers.set(step.results[0], Content::CacheSlot(self.machine.pools.cache.add(*gpu)))
             }
-            Action::Fetch { upload, again_in } => self.fetch(upload, *again_in, step)?,
-            Action::SendAhead(upload) => self.send_ahead(upload, step),
+            Action::Fetch { upload, reuse_distance } => self.fetch(upload, *reuse_distance, step)?,
+            Action::Prefetch(upload) => self.prefetch(upload, step),
             &Action::CopyAsync(position) => {
                 self.clock(Job::Staging(position), HOST, |this| this.copy_async(position, step))?
             }
             Action::Record(device, stream) => {
-                self.registers.set(step.results[0], Slot::Event(self.machine.devices.mark(Lane(*device, *stream))?));
+                self.registers.set(step.results[0], Content::Event(self.machine.devices.mark(Lane(*device, *stream))?));
             }
             Action::Wait(device, stream) => {
                 self.machine
@@ -133,7 +133,7 @@ impl<'a> Executor<'a> {
         let mut operands = SmallVec::<[HostValue; 3]>::new();
         for &register in &step.operands {
             operands.push(match self.registers.get(register) {
-                Slot::Buffer(buffer) => {
+                Content::Buffer(buffer) => {
                     let TensorType { dtype, shape } = tensors.next().expect("each tensor operand has a type");
                     let shape = shape.iter().map(|size| self.registers.count(size)).collect::<Result<_, _>>()?;
                     HostValue::Tensor(HostTensor { dtype: *dtype, shape, bytes: buffer.contents() })
@@ -144,8 +144,8 @@ impl<'a> Executor<'a> {
         let Machine { host, pools, .. } = &mut *self.machine;
         for (&register, result) in step.results.iter().zip(host.run(op, &operands)?) {
             let slot = match result {
-                HostValue::Tensor(tensor) => Slot::Buffer(pools.borrow(tensor.bytes)),
-                other => Slot::Host(other),
+                HostValue::Tensor(tensor) => Content::Buffer(pools.borrow(tensor.bytes)),
+                other => Content::Host(other),
             };
             self.registers.set(register, slot);
         }
@@ -157,7 +157,7 @@ impl<'a> Executor<'a> {
         // An empty slice may start anywhere.
         let start = if bytes == 0 { 0 } else { self.registers.count(start)? };
         let part = self.registers.buffer(step.operands[0]).part(start..start + bytes).ok_or_else(too_large)?;
-        self.registers.set(step.results[0], Slot::Buffer(part));
+        self.registers.set(step.results[0], Content::Buffer(part));
         Ok(())
     }
 

@@ -5,55 +5,55 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use crate::devices::Mark;
-use crate::memory::{Buffer, Shelf};
+use crate::memory::{Buffer, CacheSlot};
 use crate::plan::{Register, Size};
 use crate::value::{HostError, HostValue};
 
 #[derive(Clone)]
-pub enum Slot {
+pub enum Content {
     Empty,
     Host(HostValue),
     Buffer(Rc<Buffer>),
-    Shelf(Rc<Shelf>),
+    CacheSlot(Rc<CacheSlot>),
     Event(Rc<Mark>),
 }
 
-pub type Slots = SmallVec<[Slot; 4]>;
+pub type Contents = SmallVec<[Content; 4]>;
 
-pub struct Registers(Vec<Slot>);
+pub struct Registers(Vec<Content>);
 
 const MISTYPED: &str = "a verified plan reads a register only as what was put there";
 
 impl Registers {
     pub fn new(count: usize) -> Self {
-        Self(vec![Slot::Empty; count])
+        Self(vec![Content::Empty; count])
     }
 
-    pub fn get(&self, register: Register) -> &Slot {
+    pub fn get(&self, register: Register) -> &Content {
         &self.0[register.0]
     }
 
-    pub fn set(&mut self, register: Register, slot: Slot) {
-        self.0[register.0] = slot;
+    pub fn set(&mut self, register: Register, content: Content) {
+        self.0[register.0] = content;
     }
 
-    /// Leaves `slots` empty.
-    pub fn set_all(&mut self, registers: &[Register], slots: &mut Slots) {
-        registers.iter().zip(slots.drain(..)).for_each(|(&register, slot)| self.set(register, slot));
+    /// Leaves `contents` empty.
+    pub fn set_all(&mut self, registers: &[Register], contents: &mut Contents) {
+        registers.iter().zip(contents.drain(..)).for_each(|(&register, content)| self.set(register, content));
     }
 
     pub fn empty(&mut self, registers: &[Register]) {
-        registers.iter().for_each(|&register| self.set(register, Slot::Empty));
+        registers.iter().for_each(|&register| self.set(register, Content::Empty));
     }
 
-    /// Adds to `slots` the contents of `registers`, of which the `moved` ones are left empty.
-    pub fn pass_on(&mut self, registers: &[Register], moved: &[Register], slots: &mut Slots) {
-        registers.iter().for_each(|&register| slots.push(self.get(register).clone()));
+    /// Adds to `contents` the contents of `registers`, of which the `moved` ones are left empty.
+    pub fn pass_on(&mut self, registers: &[Register], moved: &[Register], contents: &mut Contents) {
+        registers.iter().for_each(|&register| contents.push(self.get(register).clone()));
         self.empty(moved);
     }
 
     pub fn host(&self, register: Register) -> &HostValue {
-        let Slot::Host(value) = self.get(register) else { panic!("{MISTYPED}") };
+        let Content::Host(value) = self.get(register) else { panic!("{MISTYPED}") };
         value
     }
 
@@ -66,17 +66,17 @@ impl Registers {
     }
 
     pub fn buffer(&self, register: Register) -> &Rc<Buffer> {
-        let Slot::Buffer(buffer) = self.get(register) else { panic!("{MISTYPED}") };
+        let Content::Buffer(buffer) = self.get(register) else { panic!("{MISTYPED}") };
         buffer
     }
 
-    pub fn shelf(&self, register: Register) -> &Rc<Shelf> {
-        let Slot::Shelf(shelf) = self.get(register) else { panic!("{MISTYPED}") };
-        shelf
+    pub fn cache_slot(&self, register: Register) -> &Rc<CacheSlot> {
+        let Content::CacheSlot(slot) = self.get(register) else { panic!("{MISTYPED}") };
+        slot
     }
 
     pub fn event(&self, register: Register) -> &Mark {
-        let Slot::Event(mark) = self.get(register) else { panic!("{MISTYPED}") };
+        let Content::Event(mark) = self.get(register) else { panic!("{MISTYPED}") };
         mark
     }
 

@@ -1,7 +1,7 @@
 //! A loop whose iteration is one elementwise kernel, which works in place, hands many iterations to its device at a
 //! time.
 
-use super::registers::{Slot, Slots};
+use super::registers::{Content, Contents};
 use super::{Executor, RunError};
 use crate::interrupt;
 use crate::plan::{Action, Argument, Block, Destination, Register};
@@ -11,7 +11,7 @@ const MAX_ITERATIONS: i64 = 1 << 10;
 
 impl Executor<'_> {
     /// If each iteration of a `for` makes the same launch on the same buffers, its position in the plan.
-    pub(super) fn repeated_launch(&self, body: &Block, carried: &Slots) -> Option<usize> {
+    pub(super) fn repeated_launch(&self, body: &Block, carried: &Contents) -> Option<usize> {
         let ([step], [iteration, parameters @ ..]) = (&body.steps[..], &body.parameters[..]) else { return None };
         let Action::Launch(position) = step.action else { return None };
         let site = &self.plan.launches[position];
@@ -27,7 +27,7 @@ impl Executor<'_> {
         };
         let is_in_place = parameters.len() == step.results.len()
             && parameters.iter().zip(&body.yielded[1..]).all(is_overwritten)
-            && carried.iter().all(|slot| matches!(slot, Slot::Buffer(buffer) if buffer.is_writable()));
+            && carried.iter().all(|content| matches!(content, Content::Buffer(buffer) if buffer.is_writable()));
         (is_steady && is_in_place && self.plan.kernels[site.kernel].is_repeatable()).then_some(position)
     }
 
@@ -36,7 +36,7 @@ impl Executor<'_> {
         &mut self,
         body: &Block,
         position: usize,
-        carried: &mut Slots,
+        carried: &mut Contents,
         iterations: i64,
     ) -> Result<(), RunError> {
         let step = &body.steps[0];

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::registers::Slot;
+use super::registers::Content;
 use super::{Executor, RunError};
 use crate::bytes::readable_bytes;
 use crate::device::{Address, DeviceError, DeviceId, Stream};
@@ -27,7 +27,7 @@ impl Executor<'_> {
             unsafe { self.copy_on_host(buffer.address(), pinned.address(), buffer.bytes)? };
             buffer = pinned;
         }
-        self.registers.set(step.results[0], Slot::Buffer(buffer));
+        self.registers.set(step.results[0], Content::Buffer(buffer));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::registers::Slot;
+use super::registers::Content;
 use super::staging::pieces;
 use super::{Executor, RunError};
 use crate::device::{Address, DeviceId, Stream};
@@ -59,7 +59,7 @@ impl Executor<'_> {
         };
         self.finish_unless_overlapping([from, to])?;
         self.report.transfers[position].add(&tally);
-        self.registers.set(step.results[0], Slot::Buffer(copy));
+        self.registers.set(step.results[0], Content::Buffer(copy));
         Ok(())
     }
 

@@ -5,7 +5,7 @@
 
 mod buffer;
 mod pool;
-mod shelf;
+mod residency;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +15,7 @@ use buffer::{Block, DropBox, Storage};
 pub use buffer::{Buffer, Space};
 pub use pool::STAGING_BYTES;
 use pool::{Fit, Pool};
-pub use shelf::{Keys, Parcel, Shelf, Shelves};
+pub use residency::{CacheEntry, CacheSlot, Keys, ResidencyCache};
 
 use crate::device::{Address, DeviceError, DeviceId, Stream};
 use crate::devices::{Actor, CHECKPOINTS, Devices, Lane};
@@ -57,7 +57,7 @@ impl Purpose {
 #[derive(Default)]
 pub struct Pools {
     pools: Vec<Pool>,
-    pub shelves: Shelves,
+    pub cache: ResidencyCache,
     dropped: DropBox,
 }
 
@@ -186,7 +186,7 @@ impl Pools {
 
     fn evict(&mut self, space: Space, will_do: impl Fn(&Block) -> bool) -> Option<Address> {
         let Space::Device(gpu) = space else { return None };
-        self.shelves.evict(gpu, will_do).inspect(|_| self.collect_dropped())
+        self.cache.evict(gpu, will_do).inspect(|_| self.collect_dropped())
     }
 
     fn book(&mut self, space: Space, bytes: usize, storage: Storage) -> Rc<Buffer> {

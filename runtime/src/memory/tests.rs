@@ -63,15 +63,15 @@ fn uploads_take_turns_with_a_few_blocks_and_never_wait_for_the_latest_kernel() {
 fn in_a_cycle_that_does_not_fit_most_of_the_memory_keeps_its_tensors() {
     let (mut pools, mut devices) = with_gpu();
     pools.limit(GPU, 10 * MIB, usize::MAX);
-    let shelves: Vec<_> = (0..16).map(|_| pools.shelves.add(GPU)).collect();
+    let cache: Vec<_> = (0..16).map(|_| pools.cache.add(GPU)).collect();
     let mut uploads = 0;
-    for shelf in shelves.iter().cycle().take(16 * 10) {
-        let parcel = pools.shelves.take(shelf).unwrap_or_else(|| {
+    for slot in cache.iter().cycle().take(16 * 10) {
+        let entry = pools.cache.take(slot).unwrap_or_else(|| {
             uploads += 1;
             let buffer = upload_and_use(&mut pools, &mut devices).0;
-            Parcel { buffer, arrival: devices.mark(Lane(GPU, Stream::Upload)).unwrap(), keys: Keys::new() }
+            CacheEntry { buffer, arrival: devices.mark(Lane(GPU, Stream::Upload)).unwrap(), keys: Keys::new() }
         });
-        pools.shelves.put(shelf, parcel, 16);
+        pools.cache.put(slot, entry, 16);
     }
     assert!((16 + 9 * 6..=16 + 9 * 8).contains(&uploads), "{uploads}");
     assert_eq!(pools.pool(Space::Device(GPU)).most_reserved, 10 * MIB);

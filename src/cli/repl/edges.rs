@@ -4,7 +4,7 @@
 
 use tl_runtime::value::EDGE;
 
-use crate::ir::{Coordinate, Op, Size, Window};
+use crate::ir::{Coordinate, Size, View, Window};
 use crate::library::{Context, Tensor};
 
 /// A smaller tensor is downloaded sooner than a GPU's kernel is compiled.
@@ -27,7 +27,7 @@ pub fn cut_out(cx: &mut Context, tensor: &Tensor) -> Option<Tensor> {
         coordinates.push(coordinate);
     }
     let edges = cx.new_tensor(tensor.dtype, shape, tensor.home);
-    cx.push_nested(Op::View(Window(coordinates)), vec![tensor.id], vec![edges.id], Vec::new());
+    cx.push_nested(View(Window(coordinates)).into(), vec![tensor.id], vec![edges.id], Vec::new());
     Some(edges)
 }
 

@@ -13,7 +13,7 @@ use crate::cli::flags::Flags;
 use crate::cli::output::{last_panic, note, run_failure};
 use crate::diagnostic::Diagnostic;
 use crate::elaborate::{Elaborated, Ending, Session};
-use crate::ir::{Op, Program};
+use crate::ir::{Op, Program, Transfer};
 use crate::library::Value;
 use crate::lower::{Lowered, lower};
 use crate::passes::Settings;
@@ -111,7 +111,7 @@ impl Workspace {
         warnings.iter().for_each(|warning| warning.print(&self.sources));
         // Only an open GPU can pin memory, and the entry that uses one may come later.
         let mut pins = false;
-        program.body.walk(&mut |instruction| pins |= instruction.op == Op::Pin);
+        program.body.walk(&mut |instruction| pins |= instruction.op == Op::Transfer(Transfer::Pin));
         if pins {
             self.machine.best_device();
         }

@@ -16,7 +16,7 @@ use tl_runtime::host::{BinaryOp, HostOp};
 use super::Evaluator;
 use super::scope::{Changes, Moment, Time};
 use super::widen::Widened;
-use crate::ir::{self, Block, Op};
+use crate::ir::{self, Block, Control, Op};
 use crate::library::{Cause, Checkpoint, Error, Result, Site, Value};
 
 pub type Evaluated<T = Value> = std::result::Result<T, Stop>;
@@ -314,7 +314,7 @@ impl Evaluator<'_> {
         let mut results = Vec::new();
         let mut receive = |(widened, model): (Widened, Value)| widened.receive(&mut self.cx, &model, &mut results);
         let joined = plans.into_iter().map(|plan| plan.map(&mut receive)).collect();
-        self.cx.push_nested(Op::If, vec![fork.condition], results, closed);
+        self.cx.push_nested(Op::Control(Control::If), vec![fork.condition], results, closed);
         Ok(joined)
     }
 

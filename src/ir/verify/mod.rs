@@ -12,8 +12,9 @@ mod ordering;
 mod rules;
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
-use super::{Block, Instruction, Op, Placement, Program, Type, Value};
+use super::{Block, Instruction, Op, Placement, Program, Schedule, Transfer, Type, Value};
 
 /// How far a program has come. Each stage promises what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,10 +24,30 @@ pub enum Stage {
     Placed,
     /// Every operation's operands are where it runs.
     Local,
-    /// Primitives have become launches. A `reshape` may be left, and shares its operand's buffer.
+    /// Primitives have become launches and aliases.
     Fused,
     /// Copies have become asynchronous copies, events and waits.
     Scheduled,
+}
+
+/// The stages in which an operation may appear.
+fn stages(op: &Op) -> RangeInclusive<Stage> {
+    use Schedule::{
+        Alias, Allocate, CacheSlot, CopyAsync, CopyIntoAsync, Fetch, Free, Launch, Part, Prefetch, Record, Sync, Wait,
+    };
+    use Stage::{Elaborated, Fused, Local, Placed, Scheduled};
+    match op {
+        Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Transfer(Transfer::Pin) => Elaborated..=Scheduled,
+        Op::Recall(_) | Op::Keep => Elaborated..=Scheduled,
+        Op::Surrogate => Elaborated..=Elaborated,
+        Op::Transfer(Transfer::Place) => Elaborated..=Placed,
+        Op::Primitive(_) => Elaborated..=Local,
+        Op::Transfer(Transfer::Borrow) => Placed..=Fused,
+        Op::Transfer(Transfer::Copy) => Local..=Fused,
+        Op::Transfer(Transfer::CopyInto) => Fused..=Fused,
+        Op::Schedule(Launch(_) | Alias | Part(_) | Allocate | CacheSlot | Fetch { .. } | Prefetch) => Fused..=Scheduled,
+        Op::Schedule(CopyAsync | CopyIntoAsync | Record(..) | Wait(..) | Sync(_) | Free) => Scheduled..=Scheduled,
+    }
 }
 
 /// What is wrong.
@@ -78,7 +99,7 @@ impl Verifier<'_> {
 
     fn block(&mut self, block: &Block, is_nested: bool) -> Verdict {
         self.define(&block.parameters)?;
-        let end = block.instructions.iter().position(|instruction| instruction.op == Op::Yield);
+        let end = block.instructions.iter().position(|instruction| instruction.op.is_yield());
         let expected_end = is_nested.then(|| block.instructions.len().saturating_sub(1));
         require(end == expected_end, "a nested block, and nothing else, must end in a yield")?;
         for instruction in &block.instructions {
@@ -97,12 +118,12 @@ impl Verifier<'_> {
         require(operands.iter().chain(&op.numbers()).all(is_usable), "a value is out of scope, moved or freed")?;
         self.check_stage(instruction)?;
         rules::check(self.program, instruction)?;
-        for value in if *op == Op::Free { operands } else { moved } {
+        for value in if *op == Op::Schedule(Schedule::Free) { operands } else { moved } {
             require(operands.contains(value), "only an operand can be moved")?;
             require(self.usable.remove(value) == Some(self.loops), "a value would be moved more than once")?;
             self.released.push(*value);
         }
-        let repeats = usize::from(*op != Op::If);
+        let repeats = usize::from(!op.is_if());
         let mut released_inside = Vec::new();
         for block in blocks {
             let earlier = self.released.len();
@@ -118,15 +139,15 @@ impl Verifier<'_> {
     }
 
     fn check_stage(&self, Instruction { op, operands, results, .. }: &Instruction) -> Verdict {
-        let is_fused = !op.is_primitive() || *op == Op::Reshape;
-        require(self.stage < Stage::Fused || is_fused, "a primitive was not fused")?;
-        require(self.stage < Stage::Scheduled || !op.is_copy(), "a copy was not scheduled")?;
+        require(stages(op).contains(&self.stage), "the operation does not belong to this stage")?;
         let placements = |values: &[Value]| -> Vec<Placement> {
             values.iter().filter_map(|&value| Some(self.program.values[value].ty.as_tensor()?.placement)).collect()
         };
         let site = match op {
-            Op::Host(_) | Op::Pin | Op::Part(_) => Placement::CPU,
-            Op::Launch(_) => placements(results).first().copied().ok_or("a launch has no output")?,
+            Op::Host(_) | Op::Transfer(Transfer::Pin) | Op::Schedule(Schedule::Part(_)) => Placement::CPU,
+            Op::Schedule(Schedule::Launch(_) | Schedule::Alias) => {
+                placements(results).first().copied().ok_or("a launch has no output")?
+            }
             _ if op.is_primitive() => placements(results).first().copied().ok_or("a primitive has no result")?,
             _ => return Ok(()),
         };

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tl_runtime::device::{DeviceId, Stream};
 
 use super::{Verdict, require};
-use crate::ir::{Block, Instruction, Op, Program, Value, Values};
+use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Value, Values};
 
 type Lane = (DeviceId, Stream);
 /// For each lane, a time: its work up to then comes before some point. Each instruction takes one unit.
@@ -57,15 +57,17 @@ impl Prover<'_> {
         let Instruction { op, operands, results, blocks, .. } = instruction;
         self.now += 1;
         match *op {
-            Op::Record(gpu, stream) => {
+            Op::Schedule(Schedule::Record(gpu, stream)) => {
                 let mut clock = self.clocks.get(&Some((gpu, stream))).cloned().unwrap_or_default();
                 clock.insert((gpu, stream), self.now);
                 self.after.insert(results[0], clock);
             }
-            Op::Wait(gpu, stream) => self.wait(Some((gpu, stream)), operands),
-            Op::Sync(_) => self.wait(None, operands),
-            Op::Reshape => self.after.extend(self.after.get(&operands[0]).cloned().map(|clock| (results[0], clock))),
-            Op::CopyAsync => {
+            Op::Schedule(Schedule::Wait(gpu, stream)) => self.wait(Some((gpu, stream)), operands),
+            Op::Schedule(Schedule::Sync(_)) => self.wait(None, operands),
+            Op::Schedule(Schedule::Alias) => {
+                self.after.extend(self.after.get(&operands[0]).cloned().map(|clock| (results[0], clock)))
+            }
+            Op::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync) => {
                 let [from, to] = [operands[0], results[0]].map(|tensor| self.values.device(tensor));
                 let lane = if to == DeviceId::Cpu { (from, Stream::Download) } else { (to, Stream::Upload) };
                 // It is the host that fills staging.
@@ -73,9 +75,9 @@ impl Prover<'_> {
                 operands.iter().try_for_each(|&operand| self.read(reader, operand))?;
                 self.write(results[0], [lane]);
             }
-            Op::If => return self.branch(instruction),
-            Op::For | Op::While => return self.repeat(instruction),
-            Op::Fetch { .. } | Op::SendAhead => {
+            Op::Control(Control::If) => return self.branch(instruction),
+            Op::Control(Control::For | Control::While) => return self.repeat(instruction),
+            Op::Schedule(Schedule::Fetch { .. } | Schedule::Prefetch) => {
                 let before = self.clocks.clone();
                 self.block(&blocks[0])?;
                 let upload = blocks[0].yielded()[0];
@@ -83,11 +85,11 @@ impl Prover<'_> {
                 self.clocks = before;
                 results.iter().for_each(|&fetched| self.write(fetched, computer(self.values.device(fetched))));
             }
-            Op::Timed => {
+            Op::Control(Control::Timed) => {
                 self.block(&blocks[0])?;
                 self.read_in_place(blocks[0].yielded())?;
             }
-            Op::Yield | Op::Free => {}
+            Op::Control(Control::Yield) | Op::Schedule(Schedule::Free) => {}
             _ => {
                 self.read_in_place(operands)?;
                 let tensors = results.iter().filter(|&&result| self.values.is_tensor(result));

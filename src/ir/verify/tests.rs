@@ -7,7 +7,8 @@ use tl_runtime::value::Constant;
 
 use super::{Stage, verify};
 use crate::ir::{
-    Block, Builder, Coordinate, Elementwise, Instruction, Op, Placement, Size, TensorType, Type, Value, Window,
+    Block, Builder, Control, Coordinate, Elementwise, Instruction, Iota, Op, Placement, Primitive, Schedule, Size,
+    TensorType, Transfer, Type, Value, View, Window,
 };
 use crate::source::{Sources, Span};
 
@@ -24,13 +25,19 @@ impl Draft {
         self.builder.emit(Op::Host(HostOp::Constant(constant)), Vec::new(), ty, self.span)
     }
 
-    fn vector(&mut self, op: Op, operands: &[Value], length: impl Into<Size>, placement: Placement) -> Value {
+    fn vector(
+        &mut self,
+        op: impl Into<Op>,
+        operands: &[Value],
+        length: impl Into<Size>,
+        placement: Placement,
+    ) -> Value {
         let ty = TensorType { dtype: DType::I64, shape: vec![length.into()], placement };
-        self.builder.emit(op, operands.to_vec(), Type::Tensor(ty), self.span)
+        self.builder.emit(op.into(), operands.to_vec(), Type::Tensor(ty), self.span)
     }
 
     fn iota(&mut self, length: impl Into<Size>) -> Value {
-        self.vector(Op::Iota(0), &[], length, Placement::CPU)
+        self.vector(Iota(0), &[], length, Placement::CPU)
     }
 
     fn statement(&mut self, op: Op, operands: &[Value], blocks: Vec<Block>) {
@@ -40,7 +47,7 @@ impl Draft {
     fn block(&mut self, yielded: &[Value], fill: impl FnOnce(&mut Self)) -> Block {
         self.builder.open(Block::default());
         fill(self);
-        self.statement(Op::Yield, yielded, Vec::new());
+        self.statement(Op::Control(Control::Yield), yielded, Vec::new());
         self.builder.close()
     }
 }
@@ -61,7 +68,7 @@ fn refuses(complaint: &str, stage: Stage, build: impl Fn(&mut Draft, bool)) {
 fn shapes_must_match() {
     refuses("cannot give", Stage::Elaborated, |draft, mistake| {
         let operands = [draft.iota(4), draft.iota(if mistake { 5 } else { 4 })];
-        draft.vector(Op::Map(Elementwise::Binary(BinaryOp::Add)), &operands, 4, Placement::CPU);
+        draft.vector(Elementwise::Binary(BinaryOp::Add), &operands, 4, Placement::CPU);
     });
 }
 
@@ -69,7 +76,7 @@ fn shapes_must_match() {
 fn a_window_stays_inside_its_source() {
     refuses("cannot give", Stage::Elaborated, |draft, mistake| {
         let (source, start) = (draft.iota(8), Size::from(if mistake { 2 } else { 1 }));
-        draft.vector(Op::View(Window(vec![Coordinate::slice(0, start, 2.into())])), &[source], 4, Placement::CPU);
+        draft.vector(View(Window(vec![Coordinate::slice(0, start, 2.into())])), &[source], 4, Placement::CPU);
     });
 }
 
@@ -80,7 +87,7 @@ fn a_size_does_not_escape_its_block() {
         let mut inner = outer;
         let branches =
             vec![draft.block(&[], |draft| inner = draft.constant(Constant::Int(3))), draft.block(&[], |_| ())];
-        draft.statement(Op::If, &[condition], branches);
+        draft.statement(Op::Control(Control::If), &[condition], branches);
         draft.iota(if mistake { inner } else { outer });
     });
 }
@@ -89,8 +96,8 @@ fn a_size_does_not_escape_its_block() {
 fn operands_are_local_once_copies_are_in() {
     refuses("not where the operation runs", Stage::Local, |draft, mistake| {
         let on_host = draft.iota(4);
-        let operand = if mistake { on_host } else { draft.vector(Op::Copy, &[on_host], 4, GPU) };
-        draft.vector(Op::Map(Elementwise::Cast), &[operand], 4, GPU);
+        let operand = if mistake { on_host } else { draft.vector(Op::Transfer(Transfer::Copy), &[on_host], 4, GPU) };
+        draft.vector(Elementwise::Cast, &[operand], 4, GPU);
     });
 }
 
@@ -98,10 +105,11 @@ fn operands_are_local_once_copies_are_in() {
 fn what_both_branches_free_is_gone_afterwards() {
     refuses("moved or freed", Stage::Local, |draft, mistake| {
         let (condition, tensor) = (draft.constant(Constant::Bool(true)), draft.iota(4));
-        let branches = [(); 2].map(|()| draft.block(&[], |draft| draft.statement(Op::Free, &[tensor], Vec::new())));
-        draft.statement(Op::If, &[condition], branches.into());
+        let branches = [(); 2]
+            .map(|()| draft.block(&[], |draft| draft.statement(Op::Schedule(Schedule::Free), &[tensor], Vec::new())));
+        draft.statement(Op::Control(Control::If), &[condition], branches.into());
         if mistake {
-            draft.vector(Op::Reshape, &[tensor], 4, Placement::CPU);
+            draft.vector(Primitive::Reshape, &[tensor], 4, Placement::CPU);
         }
     });
 }
@@ -112,8 +120,8 @@ fn a_loop_frees_only_its_own_values() {
         let (condition, outer) = (draft.constant(Constant::Bool(true)), draft.iota(4));
         let body = draft.block(&[condition], |draft| {
             let inner = draft.iota(4);
-            draft.statement(Op::Free, &[if mistake { outer } else { inner }], Vec::new());
+            draft.statement(Op::Schedule(Schedule::Free), &[if mistake { outer } else { inner }], Vec::new());
         });
-        draft.statement(Op::While, &[condition], vec![body]);
+        draft.statement(Op::Control(Control::While), &[condition], vec![body]);
     });
 }

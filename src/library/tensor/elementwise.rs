@@ -5,7 +5,7 @@ use tl_runtime::host::{BinaryOp, HostOp, UnaryOp, evaluate};
 use tl_runtime::value::{HostValue, Kind, Literal};
 
 use super::promotion::{result_dtype, wrapped};
-use crate::ir::{Elementwise, Op, Size};
+use crate::ir::{Elementwise, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
@@ -16,7 +16,7 @@ impl Context {
         if tensor.dtype == dtype {
             return Ok(tensor.clone());
         }
-        self.emit(Op::Map(Elementwise::Cast), &[Value::Tensor(tensor.clone())], dtype, tensor.shape.clone())
+        self.emit(Elementwise::Cast, &[Value::Tensor(tensor.clone())], dtype, tensor.shape.clone())
     }
 
     pub fn unary(&mut self, op: UnaryOp, operand: &Value) -> Result<Value> {
@@ -96,7 +96,7 @@ impl Context {
                 number => Ok(number.clone()),
             });
             let ready = ready.collect::<Result<Vec<_>>>()?;
-            cx.emit(Op::Map(op), &ready, dtype, shape).map(Value::Tensor)
+            cx.emit(op, &ready, dtype, shape).map(Value::Tensor)
         })
     }
 

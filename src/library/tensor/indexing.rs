@@ -6,7 +6,7 @@ use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::BinaryOp;
 
-use crate::ir::{Coordinate, Elementwise, Op, Pick, Size, Window};
+use crate::ir::{Coordinate, Elementwise, Gather, Pick, Size, Update, Window};
 use crate::library::slices::Slice;
 use crate::library::{Context, Key, Result, Sequence, Tensor, Value};
 
@@ -201,7 +201,7 @@ impl Context {
             let padded = self.reshaped(index, padded)?;
             operands.push(Value::Tensor(self.stretched(&padded, shape.clone())?));
         }
-        self.emit(Op::Gather { picks, wraps: true }, &operands, source.dtype, shape)
+        self.emit(Gather { picks, wraps: true }, &operands, source.dtype, shape)
     }
 
     /// `target` with `target[keys] = value`. It runs where a placed target is, whatever the annotation.
@@ -220,7 +220,7 @@ impl Context {
                 _ => return cx.scatter_part(target, selection, value),
             };
             let operands = [target.clone(), part].map(Value::Tensor);
-            cx.emit(Op::Update(Window(selection.coordinates)), &operands, target.dtype, target.shape.clone())
+            cx.emit(Update(Window(selection.coordinates)), &operands, target.dtype, target.shape.clone())
         })
     }
 
@@ -247,7 +247,7 @@ impl Context {
         let mask = self.reshaped(mask, [mask.shape.clone(), ones(after.len())].concat())?;
         let operands =
             [self.stretched(&mask, old.shape.clone())?, self.stretched(&new, old.shape.clone())?, old.clone()];
-        self.emit(Op::Map(Elementwise::Select), &operands.map(Value::Tensor), old.dtype, old.shape.clone())
+        self.emit(Elementwise::Select, &operands.map(Value::Tensor), old.dtype, old.shape.clone())
     }
 
     fn scatter_part(&mut self, target: &Tensor, mut selection: Selection, value: &Value) -> Result<Tensor> {

@@ -7,7 +7,7 @@ use tl_runtime::plan::CheckKind;
 use tl_runtime::value::{Kind, Literal};
 
 use super::promotion::{default_dtype, promote, wrapped};
-use crate::ir::{self, Coordinate, Elementwise, Op, Size, Window};
+use crate::ir::{self, Coordinate, Elementwise, Iota, Op, Primitive, Size, Update, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Home, Result, Sequence, Tensor, Value};
 
@@ -25,7 +25,7 @@ impl Context {
     /// A tensor with `number` in every element.
     pub fn filled(&mut self, number: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
         self.check_fits(number, dtype)?;
-        self.emit(Op::Fill, &[as_element(number, dtype)], dtype, shape)
+        self.emit(Primitive::Fill, &[as_element(number, dtype)], dtype, shape)
     }
 
     /// As [`Self::filled`], for a number that the program gives as a fill value.
@@ -156,7 +156,7 @@ fn fill(cx: &mut Context, [shape, number, dtype]: &[Value; 3]) -> Result<Value> 
 /// `value`, and an error about a fill value where the bool tensor of the same shape is false. The host does not wait.
 fn if_in_range(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
     let value = cx.expect_tensor(value)?;
-    let op = Op::Map(Elementwise::Checked(CheckKind::FillValue(value.dtype)));
+    let op = Elementwise::Checked(CheckKind::FillValue(value.dtype));
     cx.emit(op, operands, value.dtype, value.shape.clone()).map(Value::Tensor)
 }
 
@@ -164,7 +164,7 @@ fn if_in_range(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<V
 fn iota(cx: &mut Context, [shape, axis]: &[Value; 2]) -> Result<Value> {
     let shape = cx.expect_shape(shape)?;
     let axis = cx.expect_dimension(axis, shape.len())?;
-    cx.emit(Op::Iota(axis), &[], DType::I64, shape).map(Value::Tensor)
+    cx.emit(Iota(axis), &[], DType::I64, shape).map(Value::Tensor)
 }
 
 fn tensor(cx: &mut Context, [data, dtype]: &[Value; 2]) -> Result<Value> {
@@ -193,7 +193,7 @@ fn cat(cx: &mut Context, [tensors, dimension]: &[Value; 2]) -> Result<Value> {
             let mut window = Window::identity(shape.len());
             window.0[axis] = Coordinate::slice(axis, start, Size::from(1));
             let operands = [joined, cx.cast(part, dtype)?].map(Value::Tensor);
-            joined = cx.emit(Op::Update(window), &operands, dtype, shape.clone())?;
+            joined = cx.emit(Update(window), &operands, dtype, shape.clone())?;
         }
         Ok(Value::Tensor(joined))
     })

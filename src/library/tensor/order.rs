@@ -1,24 +1,34 @@
 //! The primitives that depend on the order of elements along a dimension: scans and sorts.
 
-use tl_kernels::{DType, ReduceOp};
+use tl_kernels::{DType, ReduceOp, Routine, Scan, Sort};
 
-use crate::ir::Op;
 use crate::library::builtins::{Intrinsic, intrinsics};
-use crate::library::{Context, Result, Value};
+use crate::library::{Context, Result, Tensor, Value};
 
 pub const INTRINSICS: &[Intrinsic] = intrinsics![scan, sort];
 
+impl Context {
+    /// The running sums or products along a dimension.
+    pub(super) fn scanned(&mut self, tensor: &Tensor, op: ReduceOp, dimension: usize) -> Result<Tensor> {
+        let (outer, rest) = tensor.shape.split_at(dimension);
+        let shape = vec![outer.iter().product(), rest[0].clone(), rest[1..].iter().product()];
+        let lines = Value::Tensor(self.reshaped(tensor, shape.clone())?);
+        let scanned = self.emit(Routine::Scan(Scan(op)), &[lines], tensor.dtype, shape)?;
+        self.reshaped(&scanned, tensor.shape.clone())
+    }
+}
+
 /// The running `"sum"` or `"prod"` of a tensor that is not bool.
-fn scan(cx: &mut Context, all @ [name, tensor, dim]: &[Value; 3]) -> Result<Value> {
+fn scan(cx: &mut Context, [name, tensor, dim]: &[Value; 3]) -> Result<Value> {
     let is_sum = *cx.expect_constant_str(name, "an operation")? == *ReduceOp::Sum.name();
     let tensor = cx.expect_tensor(tensor)?;
-    let op = Op::Scan(if is_sum { ReduceOp::Sum } else { ReduceOp::Prod }, cx.expect_dimension(dim, tensor.rank())?);
-    cx.emit(op, &all[1..2], tensor.dtype, tensor.shape.clone()).map(Value::Tensor)
+    let dimension = cx.expect_dimension(dim, tensor.rank())?;
+    cx.scanned(&tensor, if is_sum { ReduceOp::Sum } else { ReduceOp::Prod }, dimension).map(Value::Tensor)
 }
 
 /// The positions that put the last dimension in order.
 fn sort(cx: &mut Context, all @ [tensor, descending]: &[Value; 2]) -> Result<Value> {
     let shape = cx.expect_tensor(tensor)?.shape.clone();
-    let op = Op::Sort { descending: matches!(descending, Value::Bool(true)) };
+    let op = Routine::Sort(Sort { descending: matches!(descending, Value::Bool(true)) });
     cx.emit(op, &all[..1], DType::I64, shape).map(Value::Tensor)
 }

@@ -1,9 +1,9 @@
 //! Reading and writing elements at positions that other tensors hold.
 
-use tl_kernels::{DType, ReduceOp};
+use tl_kernels::{DType, ReduceOp, Routine, Scatter};
 use tl_runtime::host::BinaryOp;
 
-use crate::ir::{Elementwise, Op, Pick, Size};
+use crate::ir::{Elementwise, Gather, Iota, Pick, Reduce, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
@@ -12,7 +12,7 @@ pub const INTRINSICS: &[Intrinsic] = intrinsics![gather, scatter, true_positions
 impl Context {
     /// An i64 tensor in which each element is its own row-major position.
     pub(super) fn numbered(&mut self, shape: Vec<Size>) -> Result<Tensor> {
-        let positions = self.emit(Op::Iota(0), &[], DType::I64, vec![shape.iter().product()])?;
+        let positions = self.emit(Iota(0), &[], DType::I64, vec![shape.iter().product()])?;
         self.reshaped(&positions, shape)
     }
 
@@ -34,7 +34,8 @@ impl Context {
             self.reshaped(positions, vec![count.clone()])?,
             self.reshaped(rows, vec![count, width])?,
         ];
-        let matrix = self.emit(Op::Scatter { adds }, &operands.map(Value::Tensor), target.dtype, shape)?;
+        let matrix =
+            self.emit(Routine::Scatter(Scatter { adds }), &operands.map(Value::Tensor), target.dtype, shape)?;
         self.reshaped(&matrix, target.shape.clone())
     }
 
@@ -42,16 +43,21 @@ impl Context {
     pub(super) fn true_positions(&mut self, mask: &Tensor) -> Result<Tensor> {
         let flat = vec![mask.element_count()];
         let mask = self.reshaped(mask, flat.clone())?;
-        let ones = [Value::Tensor(self.cast(&mask, DType::I64)?)];
-        let total = self.emit(Op::Reduce(ReduceOp::Sum, vec![0]), &ones, DType::I64, Vec::new())?;
+        let ones = self.cast(&mask, DType::I64)?;
+        let total = self.emit(
+            Reduce { op: ReduceOp::Sum, dimensions: vec![0] },
+            &[Value::Tensor(ones.clone())],
+            DType::I64,
+            Vec::new(),
+        )?;
         let count = self.item(&total)?.id().expect("an element is never a constant");
         self.mark_as_size(count, None);
 
-        let so_far = self.emit(Op::Scan(ReduceOp::Sum, 0), &ones, DType::I64, flat.clone())?;
+        let so_far = self.scanned(&ones, ReduceOp::Sum, 0)?;
         let before = self.binary(BinaryOp::Sub, &Value::Tensor(so_far), &Value::Int(1))?;
         let skipped = Value::Int(-1);
         let places =
-            self.emit(Op::Map(Elementwise::Select), &[Value::Tensor(mask), before, skipped], DType::I64, flat.clone())?;
+            self.emit(Elementwise::Select, &[Value::Tensor(mask), before, skipped], DType::I64, flat.clone())?;
         let (target, positions) = (self.filled(&Value::Int(0), DType::I64, vec![count.into()])?, self.numbered(flat)?);
         self.scattered(&target, 1, &places, &positions, false)
     }
@@ -66,7 +72,7 @@ impl Context {
             axis => self.expect_dimension(axis, shape.len()).map(Pick::Axis),
         });
         let picks = picks.collect::<Result<_>>()?;
-        self.emit(Op::Gather { picks, wraps: false }, &operands, source.dtype, shape)
+        self.emit(Gather { picks, wraps: false }, &operands, source.dtype, shape)
     }
 }
 

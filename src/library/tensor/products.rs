@@ -2,7 +2,7 @@
 
 use tl_kernels::DType;
 
-use crate::ir::{Op, Size};
+use crate::ir::{Attention, Primitive, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
@@ -67,7 +67,7 @@ impl Context {
     fn contract(&mut self, left: &Tensor, right: &Tensor, batch: &[Size], depth: &Size) -> Result<Tensor> {
         let (rows, columns) = (rows_of(left), columns_of(right));
         let operands = [self.batched(left, batch, [rows, depth])?, self.batched(right, batch, [depth, columns])?];
-        self.emit(Op::Contract, &operands, left.dtype, [batch, &[rows.clone(), columns.clone()]].concat())
+        self.emit(Primitive::Contract, &operands, left.dtype, [batch, &[rows.clone(), columns.clone()]].concat())
     }
 
     fn batched(&mut self, tensor: &Tensor, batch: &[Size], matrix: [&Size; 2]) -> Result<Value> {
@@ -100,6 +100,6 @@ fn attention(cx: &mut Context, all @ [query, key, value, mask, diagonal, scale]:
             operands.push(Value::Tensor(cx.expanded(mask, [&batch[..], &[queries.clone(), keys.clone()]].concat())?));
         }
         let shape = [&batch[..], &[queries.clone(), features.clone()]].concat();
-        cx.emit(Op::Attention { diagonal }, &operands, query.dtype, shape).map(Value::Tensor)
+        cx.emit(Attention { diagonal }, &operands, query.dtype, shape).map(Value::Tensor)
     })
 }

@@ -1,6 +1,6 @@
 //! The random generator.
 
-use tl_kernels::DType;
+use tl_kernels::{DType, RandomBits, Routine};
 use tl_runtime::host::HostOp;
 use tl_runtime::plan::CheckKind;
 use tl_runtime::value::Kind;
@@ -24,12 +24,13 @@ fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
     let shape = cx.expect_shape(shape)?;
     let draw = [Type::INT; 2].map(|int| cx.builder.values.add(int));
     cx.push(Op::Host(HostOp::AdvanceRng), Vec::new(), draw.to_vec());
-    cx.emit(Op::RandomBits, &draw.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape).map(Value::Tensor)
+    cx.emit(Routine::RandomBits(RandomBits), &draw.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape)
+        .map(Value::Tensor)
 }
 
 /// `value`, and an error about probabilities where the bool tensor of the same shape is false. The host does not wait.
 fn if_probabilities(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
     let value = cx.expect_tensor(value)?;
-    let op = Op::Map(Elementwise::Checked(CheckKind::Probabilities));
+    let op = Elementwise::Checked(CheckKind::Probabilities);
     cx.emit(op, operands, value.dtype, value.shape.clone()).map(Value::Tensor)
 }

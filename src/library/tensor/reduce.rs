@@ -2,7 +2,7 @@
 
 use tl_kernels::{DType, ReduceOp};
 
-use crate::ir::{Op, Size};
+use crate::ir::{Reduce, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Value};
 
@@ -51,7 +51,7 @@ fn reduce(cx: &mut Context, all @ [name, operand, dim, keepdim]: &[Value; 4]) ->
             (true, false) => cx.unchanged(&tensor),
             (false, gives_position) => {
                 let dtype = if gives_position { DType::I64 } else { tensor.dtype };
-                cx.emit(Op::Reduce(op, dimensions.clone()), &all[1..2], dtype, shape)?
+                cx.emit(Reduce { op, dimensions: dimensions.clone() }, &all[1..2], dtype, shape)?
             }
         };
         Ok(Value::Tensor(if keepdim { cx.reshaped(&reduced, with_ones)? } else { reduced }))

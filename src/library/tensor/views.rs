@@ -2,7 +2,7 @@
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
-use crate::ir::{Coordinate, Op, Size, Window};
+use crate::ir::{Coordinate, Primitive, Size, Update, View, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
@@ -16,7 +16,7 @@ impl Context {
         if shape == tensor.shape && window == Window::identity(shape.len()) {
             return Ok(tensor.clone());
         }
-        self.emit(Op::View(window), &[Value::Tensor(tensor.clone())], tensor.dtype, shape)
+        self.emit(View(window), &[Value::Tensor(tensor.clone())], tensor.dtype, shape)
     }
 
     /// `tensor`, where it is, with other names for sizes that have been checked to be equal.
@@ -59,7 +59,7 @@ impl Context {
         let keeps_sizes = dimensions.iter().map(|&at| &tensor.shape[at]).eq(axes.iter().map(|&at| &shape[at]));
         // One long dimension alone can only have been given another name.
         if !keeps_sizes && (dimensions.len(), axes.len()) != (1, 1) {
-            return self.emit(Op::Reshape, &[Value::Tensor(tensor.clone())], tensor.dtype, shape);
+            return self.emit(Primitive::Reshape, &[Value::Tensor(tensor.clone())], tensor.dtype, shape);
         }
         let mut window = Window(vec![Coordinate::fixed(Size::ZERO); tensor.rank()]);
         dimensions.iter().zip(axes).for_each(|(&dimension, axis)| window.0[dimension] = Coordinate::along(axis));
@@ -164,5 +164,5 @@ fn window(cx: &mut Context, [tensor, shape, coordinates]: &[Value; 3]) -> Result
 fn update(cx: &mut Context, [target, coordinates, part]: &[Value; 3]) -> Result<Value> {
     let (whole, rank) = (cx.expect_tensor(target)?, cx.expect_tensor(part)?.rank());
     let window = cx.expect_window(coordinates, rank)?;
-    cx.emit(Op::Update(window), &[target.clone(), part.clone()], whole.dtype, whole.shape.clone()).map(Value::Tensor)
+    cx.emit(Update(window), &[target.clone(), part.clone()], whole.dtype, whole.shape.clone()).map(Value::Tensor)
 }

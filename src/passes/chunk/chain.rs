@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Chunker;
 use super::rows::{self, Buffer};
-use crate::ir::{Destination, Instruction, NoChunks, Op, Value};
+use crate::ir::{Destination, Instruction, NoChunks, Op, Schedule, Value};
 
 pub struct Chain {
     /// Positions in the block, in order.
@@ -81,7 +81,7 @@ impl Chunker<'_> {
 
     /// How many rows an instruction has, if it is a launch that makes new tensors row by row.
     pub(super) fn rows(&self, instruction: &Instruction) -> Option<i64> {
-        let Op::Launch(launch) = &instruction.op else { return None };
+        let Op::Schedule(Schedule::Launch(launch)) = &instruction.op else { return None };
         let is_new = |(output, &result): (usize, &Value)| {
             launch.destinations[output] == Destination::Fresh
                 && self.is_row_wise(instruction, Buffer::Output(output), result)
@@ -95,12 +95,14 @@ impl Chunker<'_> {
     }
 
     fn is_row_wise(&self, user: &Instruction, buffer: Buffer, tensor: Value) -> bool {
-        let (Op::Launch(launch), Some(elements)) = (&user.op, self.elements(tensor)) else { return false };
+        let (Op::Schedule(Schedule::Launch(launch)), Some(elements)) = (&user.op, self.elements(tensor)) else {
+            return false;
+        };
         rows::is_row_wise(&self.kernels[launch.kernel], buffer, elements)
     }
 }
 
 /// Whether launches can be moved past it without looking into its blocks.
 fn is_straight(instruction: &Instruction) -> bool {
-    instruction.blocks.is_empty() || matches!(instruction.op, Op::Fetch { .. } | Op::SendAhead)
+    instruction.blocks.is_empty() || matches!(instruction.op, Op::Schedule(Schedule::Fetch { .. } | Schedule::Prefetch))
 }

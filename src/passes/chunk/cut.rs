@@ -10,7 +10,9 @@ use tl_runtime::value::Constant;
 use super::chain::Chain;
 use super::rows::{self, Buffer};
 use super::{CHUNK_BYTES, Chunker};
-use crate::ir::{Block, Destination, Instruction, Op, Remark, Size, TensorType, Type, Value};
+use crate::ir::{
+    Block, Control, Destination, Instruction, Op, Remark, Schedule, Size, TensorType, Transfer, Type, Value,
+};
 use crate::source::Span;
 
 pub(super) struct Cutter<'a, 'program> {
@@ -62,20 +64,29 @@ impl<'a, 'program> Cutter<'a, 'program> {
         let goes_on = self.emit(Op::Host(HostOp::Constant(Constant::Bool(true))), &[], Type::BOOL);
         let mut operands = vec![self.int(self.chunks.cast_signed().into())];
         let (results, carried): (Vec<Value>, Vec<Value>) = self.wholes.iter().copied().unzip();
-        operands
-            .extend(results.iter().map(|&whole| self.emit(Op::Allocate, &[], self.chunker.values[whole].ty.clone())));
+        operands.extend(
+            results
+                .iter()
+                .map(|&whole| self.emit(Op::Schedule(Schedule::Allocate), &[], self.chunker.values[whole].ty.clone())),
+        );
         let yielded = [goes_on].into_iter().chain(results.iter().map(|whole| self.renamed[whole])).collect();
         let body =
             Block { parameters: [vec![self.iteration], carried].concat(), ..Block::yielding(body, yielded, self.span) };
-        self.emitted
-            .push(Instruction { blocks: vec![body], ..Instruction::new(Op::For, operands, results, self.span) });
+        self.emitted.push(Instruction {
+            blocks: vec![body],
+            ..Instruction::new(Op::Control(Control::For), operands, results, self.span)
+        });
         self.emitted
     }
 
     fn upload(&mut self, whole: &Instruction) {
         let source = whole.operands[0];
-        let part = self.emit(Op::Part(&self.first * &self.group_size(source)), &[source], self.cut_type(source));
-        let chunk = self.copy(whole, vec![part]);
+        let part = self.emit(
+            Op::Schedule(Schedule::Part(&self.first * &self.group_size(source))),
+            &[source],
+            self.cut_type(source),
+        );
+        let chunk = self.copy(Transfer::Copy, whole, vec![part]);
         self.chunker.values[chunk].ty = self.cut_type(whole.results[0]);
     }
 
@@ -86,21 +97,21 @@ impl<'a, 'program> Cutter<'a, 'program> {
 
     fn download(&mut self, whole: &Instruction, offset: Value) {
         let operands = vec![self.renamed[&whole.operands[0]], self.carry(whole.results[0]), offset];
-        self.copy(whole, operands);
+        self.copy(Transfer::CopyInto, whole, operands);
     }
 
-    fn copy(&mut self, whole: &Instruction, operands: Vec<Value>) -> Value {
+    fn copy(&mut self, op: Transfer, whole: &Instruction, operands: Vec<Value>) -> Value {
         let chunk = self.chunker.values.add_like(whole.results[0]);
         self.chunker.values[chunk].remark = Remark { chunks: Some(self.chunks), ..Remark::default() };
         self.renamed.insert(whole.results[0], chunk);
-        self.emitted.push(Instruction::new(Op::Copy, operands, vec![chunk], whole.span));
+        self.emitted.push(Instruction::new(Op::Transfer(op), operands, vec![chunk], whole.span));
         chunk
     }
 
     fn launch(&mut self, whole: &Instruction) {
         let rows_a_group = Size::from(self.chunker.rows(whole).expect("a chain has rows") / self.chain.groups);
         let mut cut = whole.repeat(self.chunker.values, &mut self.renamed);
-        let Op::Launch(launch) = &mut cut.op else { unreachable!("a chain is made of launches") };
+        let Op::Schedule(Schedule::Launch(launch)) = &mut cut.op else { unreachable!("a chain is made of launches") };
         let is_cut = |buffer| {
             let tensor = match buffer {
                 Buffer::Input(input) => whole.operands[input],

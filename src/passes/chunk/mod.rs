@@ -29,7 +29,7 @@ use tl_runtime::plan::PIECE_BYTES;
 
 use self::cut::Cutter;
 use super::{Pass, Settings, unused};
-use crate::ir::{Instruction, Op, Program, Stage, Value, Values};
+use crate::ir::{Instruction, Op, Program, Stage, Transfer, Value, Values};
 
 pub const PASS: Pass = Pass { name: "chunk", run, produces: Stage::Fused };
 
@@ -41,7 +41,9 @@ fn run(program: &mut Program, settings: &Settings) {
     // With nothing to overlap, the only reason is to fit.
     let large = if settings.overlaps { (4 * CHUNK_BYTES).min(budget / 4) } else { budget / 2 };
     let mut borrowed = HashSet::new();
-    body.walk(&mut |upload| borrowed.extend(upload.results.iter().filter(|_| upload.op == Op::Borrow)));
+    body.walk(&mut |upload| {
+        borrowed.extend(upload.results.iter().filter(|_| upload.op == Op::Transfer(Transfer::Borrow)))
+    });
     let mut chunker = Chunker { values, kernels, use_counts: body.use_counts(), borrowed, budget, large };
     body.rewrite(&mut |block| chunker.block(&mut block.instructions));
     unused::remove_kernels(program);

@@ -10,7 +10,7 @@ use super::body::Body;
 use super::group::{Form, Group, Input, Source};
 use super::layout::{Layout, visited_roles};
 use super::space::{Atom, Computed, Index, ReadId, Role};
-use crate::ir::{Argument, Destination, Elementwise, Instruction, Launch, Op, Size, Value, Values};
+use crate::ir::{Argument, Destination, Elementwise, Instruction, Launch, Op, Schedule, Size, Value, Values};
 use crate::source::Span;
 
 /// `register` gives the kernel its place in the program's list.
@@ -53,7 +53,7 @@ pub fn emit(
     });
     let (destinations, spans) = (destinations.collect(), group.spans.clone());
     let launch = Launch { kernel: register(kernel), numbers, destinations, checks: meanings, spans };
-    Instruction::new(Op::Launch(Box::new(launch)), operands, results, group.spans[0])
+    Instruction::new(Op::Schedule(Schedule::Launch(Box::new(launch))), operands, results, group.spans[0])
 }
 
 struct Emitter<'a> {

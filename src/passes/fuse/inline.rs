@@ -5,11 +5,22 @@ use tl_kernels::ReduceOp;
 use super::group::{Form, Input, Source, Usage};
 use super::partition::{Demand, Partition};
 use super::space::{AxisId, Computed, Index, Position, ReadId, Role};
-use crate::ir::{Elementwise, Instruction, Op, Pick, Size, Value, Window};
+use crate::ir::{
+    Attention, Elementwise, Gather, Instruction, Iota, Op, Pick, Primitive, Reduce, Size, Value, View, Window,
+};
 
 /// A row kernel gives each row to a few threads, so it suits long rows only if there are many.
 const LONG_ROW: i64 = 1 << 15;
 const MANY_ROWS: i64 = 64;
+
+/// Whether a kernel that reads the primitive's result could compute it instead. The others start kernels of their own.
+pub fn may_be_inlined(primitive: &Primitive) -> bool {
+    use Primitive::{Attention, Contract, Fill, Gather, Iota, Map, Reduce, Reshape, Routine, Update, View};
+    match primitive {
+        Fill | Iota(_) | Map(_) | Reduce(_) | Contract | View(_) | Reshape | Gather(_) => true,
+        Update(_) | Attention(_) | Routine(_) => false,
+    }
+}
 
 impl Partition<'_> {
     /// Makes the group compute the read from the instruction's operands, if it can.
@@ -26,27 +37,28 @@ impl Partition<'_> {
     fn source(&mut self, demand: Demand, instruction: &Instruction) -> Option<Source> {
         let Instruction { op, operands, results, span, .. } = instruction;
         let dtype = |tensor: Value| self.values.tensor(tensor).dtype;
-        match (op, self.get(demand).usage) {
-            (Op::Reshape, _) => Some(Source::Same(self.read_alike(demand, operands[0]))),
-            (Op::View(window), _) => self.view(demand, window, operands[0]),
-            (Op::Map(Elementwise::Cast), Usage::Operand(ty)) => {
+        let (op, usage) = (op.as_primitive()?, self.get(demand).usage);
+        match (op, usage) {
+            (Primitive::Reshape, _) => Some(Source::Same(self.read_alike(demand, operands[0]))),
+            (Primitive::View(View(window)), _) => self.view(demand, window, operands[0]),
+            (Primitive::Map(Elementwise::Cast), Usage::Operand(ty)) => {
                 let converts_alike = dtype(operands[0]).is_float() && dtype(results[0]) == ty.dtype();
                 converts_alike.then(|| Source::Same(self.read_alike(demand, operands[0])))
             }
             (_, Usage::Operand(_) | Usage::Stored) => None,
-            (Op::Fill, _) => Some(Source::Fill(operands[0])),
-            (Op::Iota(axis), _) => Some(Source::Iota(self.coordinates(demand).swap_remove(*axis))),
-            (Op::Map(op), _) => {
+            (Primitive::Fill, _) => Some(Source::Fill(operands[0])),
+            (Primitive::Iota(Iota(axis)), _) => Some(Source::Iota(self.coordinates(demand).swap_remove(*axis))),
+            (Primitive::Map(op), _) => {
                 let input = |&operand: &Value| match self.values.is_tensor(operand) {
                     true => Input::Read(self.read_alike(demand, operand)),
                     false => Input::Number(operand),
                 };
                 Some(Source::Map(*op, operands.iter().map(input).collect(), *span))
             }
-            (Op::Gather { picks, wraps }, _) => Some(self.gather(demand, picks, *wraps, instruction)),
-            (Op::Reduce(op, dimensions), _) => self.reduce(demand, *op, dimensions, operands[0]),
-            (Op::Contract, _) => self.contract(demand, [operands[0], operands[1]]),
-            _ => None,
+            (Primitive::Gather(Gather { picks, wraps }), _) => Some(self.gather(demand, picks, *wraps, instruction)),
+            (Primitive::Reduce(Reduce { op, dimensions }), _) => self.reduce(demand, *op, dimensions, operands[0]),
+            (Primitive::Contract, _) => self.contract(demand, [operands[0], operands[1]]),
+            (Primitive::Update(_) | Primitive::Attention(_) | Primitive::Routine(_), _) => None,
         }
     }
 
@@ -161,8 +173,11 @@ impl Partition<'_> {
     pub fn start_attention(&mut self, group: usize, instruction: &Instruction) -> Position {
         let Instruction { op, operands, results, .. } = instruction;
         let (shape, key_shape) = (self.shape(results[0]), self.shape(operands[1]));
-        let (Op::Attention { diagonal }, [batch @ .., queries, features], [.., keys, depth]) =
-            (op, &shape[..], &key_shape[..])
+        let (
+            Op::Primitive(Primitive::Attention(Attention { diagonal })),
+            [batch @ .., queries, features],
+            [.., keys, depth],
+        ) = (op, &shape[..], &key_shape[..])
         else {
             unreachable!("the verifier knows attention's shapes")
         };

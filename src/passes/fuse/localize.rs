@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use tl_kernels::DType;
 
-use crate::ir::{Block, Elementwise, Instruction, Op, Program, Value, Values};
+use crate::ir::{Block, Cost, Elementwise, Instruction, Primitive, Program, Value, Values};
 
 pub fn localize(program: &mut Program) {
     Localizer { values: &mut program.values, free: HashMap::new() }.block(&mut program.body);
@@ -38,11 +38,11 @@ impl Localizer<'_> {
 
     fn is_free(&self, Instruction { op, operands, results, .. }: &Instruction) -> bool {
         let dtype = |tensor: Value| self.values.tensor(tensor).dtype;
-        match op {
-            Op::Map(Elementwise::Cast) if self.values.is_tensor(operands[0]) => {
+        match op.as_primitive() {
+            Some(Primitive::Map(Elementwise::Cast)) => {
                 matches!([operands[0], results[0]].map(dtype), [DType::F16 | DType::BF16, DType::F32])
             }
-            _ => op.is_view() || matches!(op, Op::Fill | Op::Iota(_)),
+            primitive => primitive.is_some_and(|op| op.properties().cost == Cost::Free),
         }
     }
 

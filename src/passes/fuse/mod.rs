@@ -40,9 +40,8 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
 use self::partition::{Fate, partition};
-
 use super::{Pass, Settings, unused};
-use crate::ir::{Block, Instruction, Op, Program, Stage, Value, Values};
+use crate::ir::{Block, Instruction, Op, Program, Schedule, Stage, Value, Values};
 
 pub const PASS: Pass =
     Pass { name: "fuse", run: |program, settings| run(program, settings, true), produces: Stage::Fused };
@@ -97,10 +96,10 @@ impl Fuser<'_> {
         };
         let instructions = std::mem::take(&mut block.instructions).into_iter();
         let fused = instructions.zip(fates).filter_map(|(instruction, fate)| match fate {
-            Fate::Kept => Some(instruction),
-            Fate::Routine => Some(routine::emit(instruction, self.values, &mut register)),
+            Fate::Unchanged => Some(instruction),
+            Fate::Routine(routine) => Some(routine::emit(routine, instruction, self.values, &mut register)),
             Fate::Absorbed => None,
-            Fate::Alias => Some(Instruction { op: Op::Reshape, ..instruction }),
+            Fate::Alias => Some(Instruction { op: Op::Schedule(Schedule::Alias), ..instruction }),
             Fate::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, &mut register)),
         });
         block.instructions = fused.collect();

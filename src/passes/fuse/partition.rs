@@ -5,12 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tl_kernels::{BinaryOp, UnaryOp};
+use tl_kernels::Routine;
 
 use super::group::{Form, Group, Read, Source, Store, Usage};
+use super::inline::may_be_inlined;
 use super::space::{Position, ReadId, Role};
 use super::survey::Survey;
-use crate::ir::{Elementwise, Instruction, Op, Size, Value, Values};
+use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, Window};
 
 /// A group with this many reads takes no more work, which bounds a kernel's parameters and its compile time.
 const MAX_READS: usize = 256;
@@ -20,9 +21,9 @@ const MAX_COMPUTED: usize = 256;
 /// What becomes of one instruction.
 pub enum Fate {
     /// It is not a primitive.
-    Kept,
+    Unchanged,
     /// It is a kernel by itself, whose operands are in memory.
-    Routine,
+    Routine(Routine),
     /// It is computed inside other kernels, if at all.
     Absorbed,
     /// Its result shares its operand's buffer.
@@ -35,10 +36,15 @@ pub fn partition(values: &Values, instructions: &[Instruction], chain_ends: &Has
     let mut partition = Partition { values, survey: Survey::new(values, instructions), groups, demands, needed_at };
     let mut fates: Vec<Fate> = instructions.iter().map(|_| Fate::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
-        if !instruction.op.is_primitive() || instruction.op.is_routine() {
+        let unfused = match instruction.op {
+            Op::Primitive(Primitive::Routine(routine)) => Some(Fate::Routine(routine)),
+            Op::Primitive(_) => None,
+            _ => Some(Fate::Unchanged),
+        };
+        if let Some(fate) = unfused {
             let used = instruction.inner_operands().into_iter().chain(instruction.operands.iter().copied());
             used.filter(|&used| values.is_tensor(used)).for_each(|used| partition.need_in_memory(used, step));
-            fates[step] = if instruction.op.is_routine() { Fate::Routine } else { Fate::Kept };
+            fates[step] = fate;
         } else if fuses && !chain_ends.contains(&instruction.results[0]) && partition.absorb(instruction) {
             continue;
         } else if fuses && partition.survey.is_alias(instruction) {
@@ -110,10 +116,9 @@ impl Partition<'_> {
         let is_in_time = |partition: &Self, demand: Demand| {
             partition.groups[demand.group].step <= deadline && partition.get(demand).usage != Usage::Stored
         };
-        let is_free = match instruction.op {
-            Op::View(_) | Op::Reshape | Op::Fill | Op::Iota(_) => true,
-            Op::Map(Elementwise::Cast) => needed_at.is_none(),
-            _ => false,
+        let is_free = match instruction.op.as_primitive() {
+            Some(Primitive::Map(Elementwise::Cast)) => needed_at.is_none(),
+            primitive => primitive.is_some_and(|op| op.properties().cost == Cost::Free),
         };
         if is_free {
             let has_room = |partition: &Self, demand: Demand| {
@@ -168,9 +173,9 @@ impl Partition<'_> {
     /// Costly work must not be repeated for each time that a broadcast or a window comes back to its result.
     fn is_worth_inlining(&self, demand: Demand, instruction: &Instruction) -> bool {
         let (group, read) = (&self.groups[demand.group], self.get(demand));
-        match instruction.op {
-            Op::Update(_) | Op::Attention { .. } => return false,
-            Op::Map(op) if is_cheap(op) => return true,
+        match instruction.op.as_primitive() {
+            Some(op) if !may_be_inlined(op) => return false,
+            Some(op) if op.properties().cost == Cost::Cheap => return true,
             _ if read.overlaps => return false,
             _ => {}
         }
@@ -189,8 +194,8 @@ impl Partition<'_> {
         let space = &mut self.groups[group].space;
         let (position, source) = match &instruction.op {
             _ if ty.element_count().is(0) => (space.visit(&[Size::ZERO], Role::Outer), Source::Nothing),
-            Op::Update(_) => return self.start_update(group, instruction),
-            Op::Attention { .. } => (self.start_attention(group, instruction), Source::Product),
+            Op::Primitive(Primitive::Update(Update(window))) => return self.start_update(group, window, instruction),
+            Op::Primitive(Primitive::Attention(_)) => (self.start_attention(group, instruction), Source::Product),
             _ => (space.visit(&ty.shape, Role::Outer), Source::Memory),
         };
         let is_settled = !matches!(source, Source::Memory);
@@ -201,8 +206,8 @@ impl Partition<'_> {
         assert!(is_settled || self.inline(root, instruction), "an operation always fits a group of its own");
     }
 
-    fn start_update(&mut self, group: usize, instruction: &Instruction) {
-        let (Op::Update(window), &[target, value]) = (&instruction.op, &instruction.operands[..]) else { return };
+    fn start_update(&mut self, group: usize, window: &Window, instruction: &Instruction) {
+        let (target, value) = (instruction.operands[0], instruction.operands[1]);
         self.need_in_memory(target, self.groups[group].step);
         let in_value = self.groups[group].space.visit(&self.values.tensor(value).shape, Role::Outer);
         let position = Position::through(window, &in_value.coordinates, &self.values.tensor(target).shape);
@@ -214,14 +219,5 @@ impl Partition<'_> {
         let read = self.read(group, value, in_value, usage, false);
         let store = Store { result: instruction.results[0], position, read, per_row: false, into: Some(target) };
         self.groups[group].stores.push(store);
-    }
-}
-
-fn is_cheap(op: Elementwise) -> bool {
-    use BinaryOp::{Atan2, Div, FloorDiv, Mod, Pow};
-    match op {
-        Elementwise::Unary(op) => matches!(op, UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not),
-        Elementwise::Binary(op) => !matches!(op, Div | FloorDiv | Mod | Pow | Atan2),
-        Elementwise::Select | Elementwise::Cast | Elementwise::Checked(_) => true,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::ir::{Instruction, Op, Program, Value};
+use crate::ir::{Instruction, Op, Primitive, Program, Transfer, Value};
 use crate::passes::Settings;
 
 /// Beside an upload of this size, another pass over the GPU's memory costs next to nothing.
@@ -21,12 +21,12 @@ pub fn chain_ends(Program { values, body, .. }: &Program, settings: &Settings) -
     body.walk(&mut |Instruction { op, operands, results, .. }| {
         let shown = |operand: &Value| beneath.get(operand).copied().unwrap_or(*operand);
         match op {
-            Op::Borrow => {
+            Op::Transfer(Transfer::Borrow) => {
                 let bytes = values.tensor(results[0]).bytes().as_constant().filter(|&bytes| bytes > most_bytes / 64);
                 sources.extend(bytes.map(|bytes| (results[0], Sources::from([(results[0], bytes)]))));
             }
-            Op::View(_) | Op::Reshape => drop(beneath.insert(results[0], shown(&operands[0]))),
-            Op::Map(_) | Op::Reduce(..) | Op::Gather { .. } => {
+            _ if op.is_view() => drop(beneath.insert(results[0], shown(&operands[0]))),
+            Op::Primitive(Primitive::Map(_) | Primitive::Reduce(_) | Primitive::Gather(_)) => {
                 let mut fed: Vec<Value> = operands.iter().map(shown).filter(|fed| sources.contains_key(fed)).collect();
                 fed.sort_by_key(|fed| (sources[fed].contains_key(fed), *fed));
 

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::inline::may_be_inlined;
 use super::space::{Position, Role, Space};
-use crate::ir::{Instruction, Op, Size, Value, Values};
+use crate::ir::{Control, Instruction, Op, Primitive, Size, Update, Value, Values, View};
 
 pub struct Survey<'a> {
     values: &'a Values,
@@ -29,16 +30,18 @@ impl<'a> Survey<'a> {
             self.overwritten_at.remove(operand);
         }
         let overwritten = match op {
-            Op::Update(_) | Op::Scatter { .. } => &operands[..1],
-            Op::For | Op::While => &operands[1..],
+            Op::Primitive(op) if op.properties().updates_target => &operands[..1],
+            Op::Control(Control::For | Control::While) => &operands[1..],
             _ => &[],
         };
         self.overwritten_at.extend(overwritten.iter().map(|&tensor| (tensor, step)));
         let follows_statistic = || operands.iter().any(|operand| self.statistics.contains(operand));
-        let is_statistic = match op {
-            Op::Reduce(..) => true,
-            Op::Map(_) | Op::Reshape => follows_statistic(),
-            Op::View(window) => follows_statistic() && !window.may_repeat(&self.values.tensor(results[0]).shape),
+        let is_statistic = match op.as_primitive() {
+            Some(Primitive::Reduce(_)) => true,
+            Some(Primitive::Map(_) | Primitive::Reshape) => follows_statistic(),
+            Some(Primitive::View(View(window))) => {
+                follows_statistic() && !window.may_repeat(&self.values.tensor(results[0]).shape)
+            }
             _ => false,
         };
         if is_statistic {
@@ -55,8 +58,8 @@ impl<'a> Survey<'a> {
         let count = |tensor: Value| self.values.tensor(tensor).element_count();
         // A view that is no smaller than its source costs as much to keep as the source does to copy.
         let is_worth_keeping = |operand: Value| match &instruction.op {
-            Op::Reshape => false,
-            Op::View(window) => {
+            Op::Primitive(Primitive::Reshape) => false,
+            Op::Primitive(Primitive::View(View(window))) => {
                 let view = instruction.results[0];
                 !window.may_repeat(&self.values.tensor(view).shape) && count(view) != count(operand)
             }
@@ -68,7 +71,11 @@ impl<'a> Survey<'a> {
 
     /// Whether an update's value may read the target anywhere but at the element that it replaces.
     pub fn reads_its_target_elsewhere(&self, update: &Instruction) -> bool {
-        let (Op::Update(window), &[target, value]) = (&update.op, &update.operands[..]) else { return false };
+        let (Some(Primitive::Update(Update(window))), &[target, value]) =
+            (update.op.as_primitive(), &update.operands[..])
+        else {
+            return false;
+        };
         let earliest = self.defined_at.get(&target).copied().unwrap_or(0);
         // With each tensor goes whether only elementwise work lies between it and the update.
         let (mut pending, mut seen) = (vec![(value, true)], HashSet::new());
@@ -78,11 +85,14 @@ impl<'a> Survey<'a> {
             }
             let Some(&step) = self.defined_at.get(&tensor) else { continue };
             let Instruction { op, operands, .. } = &self.instructions[step];
-            let is_same_element = is_aligned && matches!(op, Op::View(view) if view == window && operands[0] == target);
-            let may_be_fused =
-                op.is_primitive() && !op.is_routine() && !matches!(op, Op::Update(_) | Op::Attention { .. });
+            let is_same_element = is_aligned && op.view_window() == Some(window) && operands[0] == target;
+            let may_be_fused = op.as_primitive().is_some_and(may_be_inlined);
             if step >= earliest && may_be_fused && !is_same_element && seen.insert((tensor, is_aligned)) {
-                pending.extend(operands.iter().map(|&operand| (operand, is_aligned && matches!(op, Op::Map(_)))));
+                pending.extend(
+                    operands
+                        .iter()
+                        .map(|&operand| (operand, is_aligned && matches!(op, Op::Primitive(Primitive::Map(_))))),
+                );
             }
         }
         false
@@ -101,7 +111,7 @@ impl<'a> Survey<'a> {
 
     /// Whether a view has exactly its source's elements in their order, so that it can share the buffer.
     pub fn is_alias(&self, view: &Instruction) -> bool {
-        let Op::View(window) = &view.op else { return view.op == Op::Reshape };
+        let Some(window) = view.op.view_window() else { return view.op == Op::Primitive(Primitive::Reshape) };
         let [source, result] = [view.operands[0], view.results[0]].map(|tensor| self.values.tensor(tensor));
         let mut space = Space::default();
         let position = space.visit(&result.shape, Role::Outer);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tl_runtime::host::{BinaryOp, HostOp, UnaryOp};
 
 use super::recipe::{Body, Origin};
-use crate::ir::{Block, Instruction, NoPrefetch, Op, Size, Type, Value, Values};
+use crate::ir::{Block, Instruction, NoPrefetch, Op, Size, Transfer, Type, Value, Values};
 use crate::source::Span;
 
 /// A bool that an iteration has checked, or branched on.
@@ -67,7 +67,7 @@ impl Guesser<'_> {
             let holds = if is { condition } else { self.emit(HostOp::Unary(UnaryOp::Not), vec![condition]) };
             self.require(holds);
         }
-        self.repeat(&Instruction { op: Op::Copy, ..upload.clone() }, Iteration::Next)?;
+        self.repeat(&Instruction { op: Op::Transfer(Transfer::Copy), ..upload.clone() }, Iteration::Next)?;
         let yielded =
             upload.results.iter().chain(keys).map(|value| self.known[Iteration::Next as usize][value]).collect();
         Some(Block::yielding(self.emitted, yielded, self.span))

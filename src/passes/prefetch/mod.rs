@@ -42,7 +42,7 @@ use tl_runtime::host::HostOp;
 use self::guess::Guard;
 use self::recipe::{Body, Recipe};
 use super::{Pass, Settings, unused};
-use crate::ir::{Block, Instruction, Op, Program, Stage, Type, Value, Values};
+use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Stage, Transfer, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "prefetch", run, produces: Stage::Fused };
 
@@ -54,7 +54,7 @@ fn run(program: &mut Program, settings: &Settings) {
             if instruction.op.is_loop() && contains(&instruction, &|inner| inner.is_upload(values)) {
                 let looks_ahead = settings.overlaps && contains(&instruction, &|inner| inner.is_download(values));
                 let (body, use_counts, steady) = (Body::new(&instruction), &use_counts, &mut steady);
-                let (shelves, guards, guards_before, draws) = Default::default();
+                let (cache, guards, guards_before, draws) = Default::default();
                 let mut sender = Sender {
                     values,
                     kernels,
@@ -62,13 +62,13 @@ fn run(program: &mut Program, settings: &Settings) {
                     steady,
                     body,
                     looks_ahead,
-                    shelves,
+                    cache,
                     guards,
                     guards_before,
                     draws,
                 };
                 sender.block(&mut instruction.blocks[0]);
-                block.instructions.append(&mut sender.shelves);
+                block.instructions.append(&mut sender.cache);
             }
             block.instructions.push(instruction);
         }
@@ -91,7 +91,7 @@ struct Sender<'a> {
     body: Body,
     looks_ahead: bool,
     /// What goes before the loop.
-    shelves: Vec<Instruction>,
+    cache: Vec<Instruction>,
     /// What has to hold for an iteration to get this far.
     guards: Vec<Guard>,
     /// How many of those come before each value.
@@ -105,7 +105,7 @@ impl Sender<'_> {
         let (outer_guards, mut to_send) = (self.guards.len(), Vec::new());
         for mut instruction in std::mem::take(&mut block.instructions) {
             let is_last_chance =
-                || instruction.op == Op::Yield || contains(&instruction, &|inner| inner.is_download(self.values));
+                || instruction.op.is_yield() || contains(&instruction, &|inner| inner.is_download(self.values));
             if !to_send.is_empty() && is_last_chance() {
                 block.instructions.extend(to_send.drain(..).map(|send| guess::after_draws(send, self.draws)));
             }
@@ -115,15 +115,15 @@ impl Sender<'_> {
                 Op::Host(HostOp::Require(_)) => {
                     self.guards.push(Guard { condition: instruction.operands[0], is: true })
                 }
-                Op::If => {
+                Op::Control(Control::If) => {
                     for (branch, is) in instruction.blocks.iter_mut().zip([true, false]) {
                         self.guards.push(Guard { condition: instruction.operands[0], is });
                         self.block(branch);
                         self.guards.pop();
                     }
                 }
-                Op::Shelf if self.stays_steady(instruction.results[0]) => {
-                    self.shelves.push(instruction);
+                Op::Schedule(Schedule::CacheSlot) if self.stays_steady(instruction.results[0]) => {
+                    self.cache.push(instruction);
                     continue;
                 }
                 _ if instruction.is_upload(self.values) => to_send.extend(self.shelve(&mut instruction)),
@@ -135,9 +135,9 @@ impl Sender<'_> {
     }
 
     /// Whether an inner loop's shelf holds the same on every iteration of this one.
-    fn stays_steady(&mut self, shelf: Value) -> bool {
-        let inputs = self.steady.remove(&shelf).and_then(|inputs| self.body.inputs(inputs, self.values));
-        inputs.map(|inputs| self.steady.insert(shelf, inputs)).is_some()
+    fn stays_steady(&mut self, slot: Value) -> bool {
+        let inputs = self.steady.remove(&slot).and_then(|inputs| self.body.inputs(inputs, self.values));
+        inputs.map(|inputs| self.steady.insert(slot, inputs)).is_some()
     }
 
     /// Turns an upload into a fetch if that gains anything, and gives what sends the next iteration's.
@@ -156,16 +156,19 @@ impl Sender<'_> {
                 return None;
             }
         };
-        let shelf = self.values.add(Type::Shelf(self.values.device(copy)));
-        self.shelves.push(Instruction::new(Op::Shelf, Vec::new(), vec![shelf], span));
-        self.steady.extend(self.body.inputs(upload.uses(self.values), self.values).map(|inputs| (shelf, inputs)));
+        let slot = self.values.add(Type::CacheSlot(self.values.device(copy)));
+        self.cache.push(Instruction::new(Op::Schedule(Schedule::CacheSlot), Vec::new(), vec![slot], span));
+        self.steady.extend(self.body.inputs(upload.uses(self.values), self.values).map(|inputs| (slot, inputs)));
 
         let mut renamed = HashMap::new();
-        let plain = Instruction { op: Op::Copy, ..upload.clone() };
+        let plain = Instruction { op: Op::Transfer(Transfer::Copy), ..upload.clone() };
         let steps = steps.iter().chain([&plain]).map(|step| step.repeat(self.values, &mut renamed)).collect();
-        upload.op = Op::Fetch { again_in: keys.is_empty().then_some(1) };
-        upload.operands = [vec![shelf], keys].concat();
+        upload.op = Op::Schedule(Schedule::Fetch { reuse_distance: keys.is_empty().then_some(1) });
+        upload.operands = [vec![slot], keys].concat();
         upload.blocks = vec![Block::yielding(steps, vec![renamed[&copy]], span)];
-        Some(Instruction { blocks: vec![ahead?], ..Instruction::new(Op::SendAhead, vec![shelf], Vec::new(), span) })
+        Some(Instruction {
+            blocks: vec![ahead?],
+            ..Instruction::new(Op::Schedule(Schedule::Prefetch), vec![slot], Vec::new(), span)
+        })
     }
 }

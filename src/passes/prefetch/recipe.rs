@@ -7,7 +7,7 @@ use tl_kernels::{Form, Kernel};
 use tl_runtime::host::{Effect, HostOp};
 use tl_runtime::value::Kind;
 
-use crate::ir::{Block, Instruction, NoPrefetch, Op, Type, Value, Values};
+use crate::ir::{Block, Control, Instruction, NoPrefetch, Op, Schedule, Type, Value, Values};
 
 /// Where the values of a loop's body, and of the branches in it, come from.
 pub struct Body {
@@ -33,7 +33,8 @@ pub enum Origin {
 impl Body {
     pub fn new(the_loop: &Instruction) -> Self {
         let block = &the_loop.blocks[0];
-        let iterations = (the_loop.op == Op::For).then(|| [block.parameters[0], the_loop.operands[0]]);
+        let iterations =
+            (the_loop.op == Op::Control(Control::For)).then(|| [block.parameters[0], the_loop.operands[0]]);
         let carried = the_loop.carried().iter().zip(&block.yielded()[1..]);
         let mut origins: HashMap<_, _> = carried.map(|(&carried, &next)| (carried, Origin::Carried(next))).collect();
         origins.extend(iterations.map(|[iteration, _]| (iteration, Origin::Iteration)));
@@ -44,7 +45,7 @@ impl Body {
 
     fn survey(&mut self, block: &Block) {
         for instruction in &block.instructions {
-            if instruction.op == Op::If {
+            if instruction.op.is_if() {
                 instruction.blocks.iter().for_each(|branch| self.survey(branch));
             }
             let origin = || match instruction.op {
@@ -101,7 +102,7 @@ impl Recipe {
         // What other work reads too is made twice.
         let own_uses = Block::yielding(recipe.steps.clone(), upload.operands.clone(), upload.span).use_counts();
         let is_shared = |result: &Value| use_counts.get(result) != own_uses.get(result);
-        let is_costly = |step: &&Instruction| matches!(&step.op, Op::Launch(l) if kernels[l.kernel].form != Form::Map);
+        let is_costly = |step: &&Instruction| matches!(&step.op, Op::Schedule(Schedule::Launch(l)) if kernels[l.kernel].form != Form::Map);
         match recipe.steps.iter().filter(is_costly).flat_map(|step| &step.results).any(is_shared) {
             true => Err(NoPrefetch::SharedWork),
             false => Ok(recipe),

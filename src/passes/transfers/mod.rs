@@ -30,7 +30,7 @@ use tl_runtime::device::{DeviceId, Stream};
 use tl_runtime::host::{Effect, HostOp};
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Instruction, Op, Program, Stage, Type, Value, Values};
+use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Stage, Transfer, Type, Value, Values};
 use crate::source::Span;
 
 pub const PASS: Pass = Pass { name: "transfers", run, produces: Stage::Scheduled };
@@ -43,8 +43,9 @@ fn run(program: &mut Program, _: &Settings) {
     Scheduler { values, arriving, emitted, flight, put_off, awaited, ready_since, now }.block(&mut program.body, &[]);
     // A later event may have served for an earlier one.
     let use_counts = program.body.use_counts();
-    let is_needed =
-        |step: &Instruction| !matches!(step.op, Op::Record(..)) || use_counts.contains_key(&step.results[0]);
+    let is_needed = |step: &Instruction| {
+        !matches!(step.op, Op::Schedule(Schedule::Record(..))) || use_counts.contains_key(&step.results[0])
+    };
     program.body.rewrite(&mut |block| block.instructions.retain(is_needed));
 }
 
@@ -88,7 +89,7 @@ impl Scheduler<'_> {
             self.define(&block.parameters, first.span);
         }
         for instruction in std::mem::take(&mut block.instructions) {
-            let targets = if instruction.op == Op::Yield { targets } else { &passing::targets(&instruction) };
+            let targets = if instruction.op.is_yield() { targets } else { &passing::targets(&instruction) };
             let needs = self.needs(&instruction, targets);
             self.instruction(instruction, needs);
         }
@@ -98,19 +99,19 @@ impl Scheduler<'_> {
     /// The values that have to be there before `instruction` starts.
     fn needs(&self, instruction: &Instruction, targets: &[Option<Value>]) -> Vec<Value> {
         // The chunks of a download are in order, since they are on one stream.
-        if instruction.op.is_copy() && instruction.operands.len() > 1 {
+        if instruction.op == Op::Transfer(Transfer::CopyInto) {
             return vec![instruction.operands[0]];
         }
         let stays_in_flight = |(position, used): &(usize, Value)| {
             let (Some(arrival), Some(Some(target))) = (self.flight.copies.get(used), targets.get(*position)) else {
-                return instruction.op == Op::Reshape && self.flight.copies.contains_key(used);
+                return instruction.op == Op::Schedule(Schedule::Alias) && self.flight.copies.contains_key(used);
             };
             self.arriving.get(target).is_some_and(|&gpu| arrival.lane == (gpu, Stream::Download))
         };
         let uses = instruction.uses(self.values).into_iter().enumerate();
         let mut needs: Vec<Value> = uses.filter(|used| !stays_in_flight(used)).map(|(_, used)| used).collect();
         // A branch waits for itself, and only if it is taken.
-        if instruction.op != Op::If && !self.flight.copies.is_empty() {
+        if !instruction.op.is_if() && !self.flight.copies.is_empty() {
             needs.extend(instruction.inner_operands());
         }
         needs
@@ -133,7 +134,7 @@ impl Scheduler<'_> {
             return self.copy(instruction);
         }
         self.inner_blocks(&mut instruction);
-        if instruction.op == Op::Reshape
+        if instruction.op == Op::Schedule(Schedule::Alias)
             && let Some(&arrival) = self.flight.copies.get(&instruction.operands[0])
         {
             self.flight.copies.insert(instruction.results[0], arrival);
@@ -147,17 +148,17 @@ impl Scheduler<'_> {
         let targets = passing::targets(instruction);
         let mut unfinished = HashSet::new();
         for block in &mut instruction.blocks {
-            if matches!(instruction.op, Op::Fetch { .. } | Op::SendAhead) {
+            if matches!(instruction.op, Op::Schedule(Schedule::Fetch { .. } | Schedule::Prefetch)) {
                 // The shelf keeps the event, and the fetch waits for it.
                 let uploads = block.instructions.iter_mut().filter(|upload| upload.op.is_copy());
-                uploads.for_each(|upload| upload.op = Op::CopyAsync);
+                uploads.for_each(|upload| upload.op = Op::Schedule(Schedule::CopyAsync));
                 return;
             }
             let before = self.flight.clone();
             self.block(block, &targets);
             unfinished.extend(std::mem::replace(&mut self.flight, before).copies.into_keys());
         }
-        if instruction.op == Op::If {
+        if instruction.op.is_if() {
             self.flight.copies.retain(|copy, _| unfinished.contains(copy));
         }
     }
@@ -181,10 +182,12 @@ impl Scheduler<'_> {
         let is_fenced = self.flight.fences.get(&(lane, from)) >= self.ready_since.get(&source);
         if from != DeviceId::Cpu && !is_fenced {
             let computed = self.record((from, Stream::Compute), span);
-            self.emit(Op::Wait(lane.0, lane.1), vec![computed.event], span);
+            self.emit(Op::Schedule(Schedule::Wait(lane.0, lane.1)), vec![computed.event], span);
             self.flight.fences.insert((lane, from), self.now);
         }
-        self.emitted.push(Instruction { op: Op::CopyAsync, ..copy });
+        let op =
+            if copy.op == Op::Transfer(Transfer::CopyInto) { Schedule::CopyIntoAsync } else { Schedule::CopyAsync };
+        self.emitted.push(Instruction { op: Op::Schedule(op), ..copy });
         let arrival = self.record(lane, span);
         self.flight.copies.insert(result, arrival);
     }
@@ -195,7 +198,7 @@ impl Scheduler<'_> {
 
     fn wait_for_uploads(&mut self, needs: &[Value], span: Span) {
         for Arrival { lane, event, .. } in self.land(needs, Stream::Upload) {
-            self.emit(Op::Wait(lane.0, Stream::Compute), vec![event], span);
+            self.emit(Op::Schedule(Schedule::Wait(lane.0, Stream::Compute)), vec![event], span);
         }
     }
 
@@ -207,7 +210,7 @@ impl Scheduler<'_> {
         let spans: HashSet<Span> = asked.chain([user.span]).collect();
         needs.extend(self.flight.copies.iter().filter(|(_, other)| spans.contains(&other.span)).map(|(copy, _)| copy));
         let events = self.land(&needs, Stream::Download).into_iter().map(|arrival| arrival.event).collect();
-        self.emit(Op::Sync(self.cause(user)), events, user.span);
+        self.emit(Op::Schedule(Schedule::Sync(self.cause(user))), events, user.span);
         self.emitted.append(&mut self.put_off);
         self.awaited.clear();
     }
@@ -234,17 +237,25 @@ impl Scheduler<'_> {
         match instruction.op {
             Op::Host(HostOp::Print) => "print",
             Op::Host(HostOp::Save(_)) => "save",
-            Op::If | Op::While | Op::Host(HostOp::Require(_) | HostOp::AssertClose(_)) => "condition",
-            Op::Yield if instruction.operands.first().is_some_and(is_awaited_bool) => "condition",
+            Op::Control(Control::If | Control::While) | Op::Host(HostOp::Require(_) | HostOp::AssertClose(_)) => {
+                "condition"
+            }
+            Op::Control(Control::Yield) if instruction.operands.first().is_some_and(is_awaited_bool) => "condition",
             _ if self.put_off.iter().any(|work| work.op == Op::Host(HostOp::Item)) => "item",
-            Op::Copy | Op::Borrow | Op::Fetch { .. } => "copy",
+            Op::Transfer(Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
+            | Op::Schedule(Schedule::Fetch { .. }) => "copy",
             _ => "cpu operation",
         }
     }
 
     fn record(&mut self, lane: Lane, span: Span) -> Arrival {
         let event = self.values.add(Type::Event(lane.0));
-        self.emitted.push(Instruction::new(Op::Record(lane.0, lane.1), Vec::new(), vec![event], span));
+        self.emitted.push(Instruction::new(
+            Op::Schedule(Schedule::Record(lane.0, lane.1)),
+            Vec::new(),
+            vec![event],
+            span,
+        ));
         Arrival { lane, event, span }
     }
 

@@ -5,13 +5,15 @@ use std::collections::{HashMap, HashSet};
 
 use tl_runtime::device::DeviceId;
 
-use crate::ir::{Instruction, Op, Program, Value};
+use crate::ir::{Control, Instruction, Op, Program, Transfer, Value};
 
 /// For each operand of a loop, or of the yield of one of an instruction's blocks: the value that it becomes, if any.
 pub fn targets(instruction: &Instruction) -> Vec<Option<Value>> {
     match instruction.op {
-        Op::If => instruction.results.iter().copied().map(Some).collect(),
-        Op::For | Op::While => [None].into_iter().chain(instruction.carried().iter().copied().map(Some)).collect(),
+        Op::Control(Control::If) => instruction.results.iter().copied().map(Some).collect(),
+        Op::Control(Control::For | Control::While) => {
+            [None].into_iter().chain(instruction.carried().iter().copied().map(Some)).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -31,9 +33,11 @@ pub fn arriving(Program { values, body, .. }: &Program) -> HashMap<Value, Device
             }
         }
         match op {
-            Op::For | Op::While => ends_as.extend(instruction.carried().iter().copied().zip(results.iter().copied())),
-            Op::Yield => {}
-            Op::Copy => read.extend(&operands[..1]),
+            Op::Control(Control::For | Control::While) => {
+                ends_as.extend(instruction.carried().iter().copied().zip(results.iter().copied()))
+            }
+            Op::Control(Control::Yield) => {}
+            Op::Transfer(Transfer::CopyInto) => read.extend(&operands[..1]),
             _ => read.extend(operands),
         }
     });

@@ -5,7 +5,7 @@ use std::path::Path;
 use tl_runtime::device::DeviceId;
 
 use crate::elaborate::{Options, elaborate};
-use crate::ir::{Op, Program, Stage, verify};
+use crate::ir::{Op, Program, Schedule, Stage, verify};
 use crate::passes::{PIPELINE, Settings};
 use crate::source::Sources;
 
@@ -24,13 +24,19 @@ fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Pro
 fn without_wait(program: &Program, position: usize) -> Option<Program> {
     let (mut program, mut seen) = (program.clone(), 0);
     program.body.rewrite(&mut |block| {
-        for wait in block.instructions.iter_mut().filter(|wait| matches!(wait.op, Op::Wait(..) | Op::Sync(_))) {
+        for wait in block
+            .instructions
+            .iter_mut()
+            .filter(|wait| matches!(wait.op, Op::Schedule(Schedule::Wait(..) | Schedule::Sync(_))))
+        {
             wait.operands.retain(|_| {
                 seen += 1;
                 seen != position + 1
             });
         }
-        block.instructions.retain(|wait| !matches!(wait.op, Op::Wait(..)) || !wait.operands.is_empty());
+        block
+            .instructions
+            .retain(|wait| !matches!(wait.op, Op::Schedule(Schedule::Wait(..))) || !wait.operands.is_empty());
     });
     (position < seen).then_some(program)
 }

@@ -8,7 +8,7 @@ mod sort;
 
 use super::element::{Element, Flag, Lane, Number, with_element};
 use super::{Launch, Threads};
-use crate::Routine;
+use crate::{Routine, Scan, Scatter, Sort};
 
 pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
     if launch.points(0..launch.kernel().axes.len()) == 0 {
@@ -16,14 +16,14 @@ pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
     }
     let dtype = launch.kernel().outputs[0];
     match routine {
-        Routine::RandomBits => random::run(launch, threads),
-        Routine::Scan(op) => with_element!(dtype, E => scan::run::<E>(launch, threads, op)),
-        Routine::Sort { descending } => drop(sort::run(launch, threads, launch.extent(0), descending)),
-        Routine::Scatter { .. } if routine.sorts_on_cpu(dtype) => {
+        Routine::RandomBits(_) => random::run(launch, threads),
+        Routine::Scan(Scan(op)) => with_element!(dtype, E => scan::run::<E>(launch, threads, op)),
+        Routine::Sort(Sort { descending }) => drop(sort::run(launch, threads, launch.extent(0), descending)),
+        Routine::Scatter(_) if routine.sorts_on_cpu(dtype) => {
             let order = sort::run(launch, threads, 1, false);
             with_element!(dtype, E => scatter::add_in_groups::<E>(launch, threads, order));
         }
-        Routine::Scatter { adds } => with_element!(dtype, E => scatter::in_turn::<E>(launch, threads, adds)),
+        Routine::Scatter(Scatter { adds }) => with_element!(dtype, E => scatter::in_turn::<E>(launch, threads, adds)),
     }
 }
 

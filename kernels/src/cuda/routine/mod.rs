@@ -9,7 +9,7 @@ use super::body::element_type;
 use super::code::{Code, emit};
 use super::indexing::{divisor, fit_32_bits};
 use super::strategy::{Entry, Generator, Split, Step};
-use crate::{DType, Dim, Kernel, Routine, Scalar};
+use crate::{DType, Dim, Kernel, Routine, Scalar, Scan, Scatter, Sort};
 
 const THREADS: u64 = 256;
 /// The most totals that parts leave in scratch memory. Each takes 8 bytes.
@@ -18,10 +18,10 @@ const PARTIAL_BYTES: usize = 8 * MAX_PARTIALS as usize;
 
 pub fn generator(kernel: &Kernel, routine: Routine) -> Box<dyn Generator + '_> {
     match routine {
-        Routine::RandomBits => Box::new(random::RandomForm { kernel }),
-        Routine::Scan(op) => Box::new(scan::ScanForm { kernel, op }),
-        Routine::Sort { descending } => Box::new(sort::SortForm { kernel, rows: kernel.axes[0], descending }),
-        Routine::Scatter { adds } => Box::new(scatter::ScatterForm::new(kernel, adds)),
+        Routine::RandomBits(_) => Box::new(random::RandomForm { kernel }),
+        Routine::Scan(Scan(op)) => Box::new(scan::ScanForm { kernel, op }),
+        Routine::Sort(Sort { descending }) => Box::new(sort::SortForm { kernel, rows: kernel.axes[0], descending }),
+        Routine::Scatter(Scatter { adds }) => Box::new(scatter::ScatterForm::new(kernel, adds)),
     }
 }
 

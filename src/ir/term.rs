@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Sub};
 
-use tl_kernels::{BinaryOp, DType, ReduceOp, UnaryOp};
+use tl_kernels::{BinaryOp, DType, ReduceOp, Routine, Scatter, UnaryOp};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
 use crate::ir::{
-    Block, Builder, Coordinate, Elementwise, Instruction, Op, Placement, Size, TensorType, Type, Value, Window,
+    Block, Builder, Control, Coordinate, Elementwise, Instruction, Iota, Op, Placement, Primitive, Reduce, Size,
+    TensorType, Transfer, Type, Update, Value, View, Window,
 };
 use crate::source::Span;
 
@@ -69,25 +70,29 @@ impl<'a> Emitter<'a> {
     /// `operand` itself if it is a tensor. A number fills a tensor of `beside`'s dtype and shape.
     pub fn as_tensor(&self, operand: Value, beside: &TensorType) -> Term<'_, 'a> {
         let is_tensor = self.builder.borrow().values.is_tensor(operand);
-        if is_tensor { self.term(operand) } else { self.tensor(Op::Fill, &[operand], beside.dtype, &beside.shape) }
+        if is_tensor {
+            self.term(operand)
+        } else {
+            self.tensor(Primitive::Fill, &[operand], beside.dtype, &beside.shape)
+        }
     }
 
     pub fn number(&self, op: Op, operands: Vec<Value>, ty: Type) -> Value {
         self.builder.borrow_mut().emit_number(op, operands, ty, self.span)
     }
 
-    pub fn tensor(&self, op: Op, operands: &[Value], dtype: DType, shape: &[Size]) -> Term<'_, 'a> {
+    pub fn tensor(&self, op: impl Into<Op>, operands: &[Value], dtype: DType, shape: &[Size]) -> Term<'_, 'a> {
         let ty = Type::Tensor(TensorType { dtype, shape: shape.to_vec(), placement: self.site });
-        self.term(self.builder.borrow_mut().emit(op, operands.to_vec(), ty, self.span))
+        self.term(self.builder.borrow_mut().emit(op.into(), operands.to_vec(), ty, self.span))
     }
 
     pub fn full(&self, number: f64, dtype: DType, shape: &[Size]) -> Term<'_, 'a> {
-        self.tensor(Op::Fill, &[number.emit(self)], dtype, shape)
+        self.tensor(Primitive::Fill, &[number.emit(self)], dtype, shape)
     }
 
     /// `0, 1, 2...` in row-major order.
     pub fn positions(&self, shape: &[Size]) -> Term<'_, 'a> {
-        self.tensor(Op::Iota(0), &[], DType::I64, &[shape.iter().product()]).reshape(shape)
+        self.tensor(Iota(0), &[], DType::I64, &[shape.iter().product()]).reshape(shape)
     }
 }
 
@@ -101,17 +106,21 @@ impl<'e, 'a> Term<'e, 'a> {
     }
 
     /// An operation with this tensor's dtype and shape.
-    pub fn alike(self, op: Op, operands: &[Value]) -> Self {
+    pub fn alike(self, op: impl Into<Op>, operands: &[Value]) -> Self {
         self.emitter.tensor(op, operands, self.ty().dtype, &self.shape())
     }
 
     pub fn zeros_like(self) -> Self {
-        self.alike(Op::Fill, &[0.0.emit(self.emitter)])
+        self.alike(Primitive::Fill, &[0.0.emit(self.emitter)])
     }
 
     /// This tensor with the emitter's placement, copied if it has another.
     pub fn here(self) -> Self {
-        if self.ty().placement == self.emitter.site { self } else { self.alike(Op::Copy, &[self.value]) }
+        if self.ty().placement == self.emitter.site {
+            self
+        } else {
+            self.alike(Op::Transfer(Transfer::Place), &[self.value])
+        }
     }
 
     pub fn added_to(self, so_far: Option<Value>) -> Self {
@@ -119,7 +128,7 @@ impl<'e, 'a> Term<'e, 'a> {
     }
 
     pub fn apply(self, op: UnaryOp) -> Self {
-        self.alike(Op::Map(Elementwise::Unary(op)), &[self.value])
+        self.alike(Elementwise::Unary(op), &[self.value])
     }
 
     pub fn binary(self, op: BinaryOp, other: impl Operand) -> Self {
@@ -128,7 +137,7 @@ impl<'e, 'a> Term<'e, 'a> {
 
     fn combine(self, op: BinaryOp, operands: [Value; 2]) -> Self {
         let dtype = if op.is_comparison() { DType::Bool } else { self.ty().dtype };
-        self.emitter.tensor(Op::Map(Elementwise::Binary(op)), &operands, dtype, &self.shape())
+        self.emitter.tensor(Elementwise::Binary(op), &operands, dtype, &self.shape())
     }
 
     pub fn equals(self, other: impl Operand) -> Self {
@@ -145,17 +154,17 @@ impl<'e, 'a> Term<'e, 'a> {
 
     /// This where `condition` holds, and `otherwise` elsewhere.
     pub fn only_if(self, condition: Self, otherwise: impl Operand) -> Self {
-        self.alike(Op::Map(Elementwise::Select), &[condition.value, self.value, otherwise.emit(self.emitter)])
+        self.alike(Elementwise::Select, &[condition.value, self.value, otherwise.emit(self.emitter)])
     }
 
     /// This if the number `condition` is true, and otherwise zeros.
     pub fn only_when(self, condition: Value) -> Self {
-        self.only_if(self.emitter.tensor(Op::Fill, &[condition], DType::Bool, &self.shape()), 0.0)
+        self.only_if(self.emitter.tensor(Primitive::Fill, &[condition], DType::Bool, &self.shape()), 0.0)
     }
 
     /// `instead` where `condition` holds, and this elsewhere.
     pub fn unless(self, condition: Self, instead: impl Operand) -> Self {
-        self.alike(Op::Map(Elementwise::Select), &[condition.value, instead.emit(self.emitter), self.value])
+        self.alike(Elementwise::Select, &[condition.value, instead.emit(self.emitter), self.value])
     }
 
     /// Halves as f32, and other floats as they are.
@@ -167,15 +176,15 @@ impl<'e, 'a> Term<'e, 'a> {
         if self.ty().dtype == dtype {
             return self;
         }
-        self.emitter.tensor(Op::Map(Elementwise::Cast), &[self.value], dtype, &self.shape())
+        self.emitter.tensor(Elementwise::Cast, &[self.value], dtype, &self.shape())
     }
 
     pub fn reshape(self, shape: &[Size]) -> Self {
-        self.emitter.tensor(Op::Reshape, &[self.value], self.ty().dtype, shape)
+        self.emitter.tensor(Primitive::Reshape, &[self.value], self.ty().dtype, shape)
     }
 
     pub fn view(self, window: Window, shape: &[Size]) -> Self {
-        self.emitter.tensor(Op::View(window), &[self.value], self.ty().dtype, shape)
+        self.emitter.tensor(View(window), &[self.value], self.ty().dtype, shape)
     }
 
     /// This tensor typed with `shape`, whose sizes equal its own at run time but may be written differently.
@@ -191,13 +200,18 @@ impl<'e, 'a> Term<'e, 'a> {
     }
 
     pub fn update(self, window: Window, value: Self) -> Self {
-        self.alike(Op::Update(window), &[self.value, value.value])
+        self.alike(Update(window), &[self.value, value.value])
+    }
+
+    /// This matrix with `rows` written or added at `positions`.
+    pub fn scatter(self, adds: bool, positions: Self, rows: Self) -> Self {
+        self.alike(Routine::Scatter(Scatter { adds }), &[self.value, positions.value, rows.value])
     }
 
     pub fn reduce(self, op: ReduceOp, dimensions: &[usize]) -> Self {
         let kept = self.shape().into_iter().enumerate().filter(|(dimension, _)| !dimensions.contains(dimension));
         let shape: Vec<Size> = kept.map(|(_, size)| size).collect();
-        self.emitter.tensor(Op::Reduce(op, dimensions.to_vec()), &[self.value], self.ty().dtype, &shape)
+        self.emitter.tensor(Reduce { op, dimensions: dimensions.to_vec() }, &[self.value], self.ty().dtype, &shape)
     }
 
     /// Broadcasts the result of a reduction over these dimensions back to `shape`.
@@ -227,10 +241,11 @@ pub fn open_loop(builder: &mut Builder, carried: &[Value]) -> Vec<Value> {
 /// Ends that body, adds the loop, and gives its results.
 pub fn close_loop(builder: &mut Builder, operands: Vec<Value>, next: &[Value], span: Span) -> Vec<Value> {
     let goes_on = builder.emit_constant(Constant::Bool(true), span);
-    builder.push(Instruction::new(Op::Yield, [&[goes_on], next].concat(), Vec::new(), span));
+    builder.push(Instruction::new(Op::Control(Control::Yield), [&[goes_on], next].concat(), Vec::new(), span));
     let blocks = vec![builder.close()];
     let results: Vec<Value> = next.iter().map(|&value| builder.values.add(builder.values[value].ty.clone())).collect();
-    builder.push(Instruction { blocks, ..Instruction::new(Op::For, operands, results.clone(), span) });
+    builder
+        .push(Instruction { blocks, ..Instruction::new(Op::Control(Control::For), operands, results.clone(), span) });
     results
 }
 

@@ -9,7 +9,7 @@ use tl_kernels::{Kernel, Scalar};
 const MIN_RUN: usize = 128;
 
 /// The ranges of elements, among `count`, between the runs that are stored to `output`. `None` if those are short.
-pub fn gaps(
+pub fn unwritten_ranges(
     kernel: &Kernel,
     output: usize,
     numbers: &[Scalar],

@@ -4,7 +4,7 @@
 
 mod control;
 mod jobs;
-mod shelves;
+mod residency;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
@@ -14,11 +14,11 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::host::{Effect, Host, HostOp};
 use tl_runtime::value::{HostValue, Kind};
 
-use self::shelves::{Parcel, Shelves};
-use super::schedule::{Picture, Point, Schedule};
+use self::residency::{CacheEntry, ResidencyCache};
 use super::sites::{Certainty, Sites};
+use super::timeline::{Picture, Point, Timeline};
 use crate::footprint::peaks;
-use crate::ir::{Instruction, Op, Program, Size, Type, Value};
+use crate::ir::{Control, Instruction, Op, Program, Schedule, Size, Transfer, Type, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
@@ -27,50 +27,50 @@ pub enum Extent {
     Beginnings,
 }
 
-pub struct Rehearsed<'a> {
+pub struct Prediction<'a> {
     pub program: &'a Program,
     pub transfers: Transfers,
     pub sites: Sites<'a>,
     /// The most bytes of each tensor whose size could be worked out.
     pub largest: HashMap<Value, usize>,
     /// The most bytes that each GPU keeps for later uses.
-    pub most_shelved: BTreeMap<DeviceId, usize>,
+    pub max_cached: BTreeMap<DeviceId, usize>,
     pub uses_gpu: bool,
     pub seconds: f64,
     pub picture: Picture,
 }
 
-pub fn rehearse(program: &Program, transfers: Transfers, extent: Extent) -> Rehearsed<'_> {
-    let mut rehearsal = Rehearsal {
+pub fn predict(program: &Program, transfers: Transfers, extent: Extent) -> Prediction<'_> {
+    let mut dry_run = DryRun {
         program,
         extent,
         host: Host::new(Box::new(std::io::sink())),
         sites: Sites::new(&program.body),
         known: vec![Known::Nothing; program.values.len()],
-        schedule: Schedule::new(transfers, (extent == Extent::Beginnings).then(Picture::default)),
+        timeline: Timeline::new(transfers, (extent == Extent::Beginnings).then(Picture::default)),
         certainty: Certainty::Exact,
         steps: 0,
         largest: HashMap::new(),
         gpus: BTreeMap::new(),
         budget: transfers.gpu_memory.unwrap_or(usize::MAX),
     };
-    peaks(program).iter().for_each(|peak| rehearsal.gpu(peak.device).shelves.others = peak.unshelved_bytes());
-    rehearsal.block(rehearsal.sites.all());
-    let Rehearsal { sites, largest, gpus, schedule, .. } = rehearsal;
-    let most_shelved = gpus.iter().map(|(&id, gpu)| (id, gpu.shelves.most_held)).collect();
+    peaks(program).iter().for_each(|peak| dry_run.gpu(peak.device).cache.others = peak.uncached_bytes());
+    dry_run.block(dry_run.sites.all());
+    let DryRun { sites, largest, gpus, timeline, .. } = dry_run;
+    let max_cached = gpus.iter().map(|(&id, gpu)| (id, gpu.cache.most_held)).collect();
     let uses_gpu = gpus.keys().any(|&id| id != DeviceId::Cpu);
-    let (seconds, picture) = (schedule.end(), schedule.picture.unwrap_or_default());
-    Rehearsed { program, transfers, sites, largest, most_shelved, uses_gpu, seconds, picture }
+    let (seconds, picture) = (timeline.end(), timeline.picture.unwrap_or_default());
+    Prediction { program, transfers, sites, largest, max_cached, uses_gpu, seconds, picture }
 }
 
-struct Rehearsal<'a> {
+struct DryRun<'a> {
     program: &'a Program,
     extent: Extent,
     host: Host,
     sites: Sites<'a>,
     /// By the index of each value.
     known: Vec<Known>,
-    schedule: Schedule,
+    timeline: Timeline,
     /// Whether the present instruction is sure to run.
     certainty: Certainty,
     steps: u64,
@@ -88,14 +88,14 @@ enum Known {
     /// A CPU tensor that was made from the download at this site.
     Downloaded(usize),
     Event(Point),
-    Shelved(Parcel),
+    Cached(CacheEntry),
     /// A shelf that was cleared to make room.
     Evicted,
 }
 
 #[derive(Default)]
 struct Gpu {
-    shelves: Shelves,
+    cache: ResidencyCache,
     /// The downloads that the host has not waited for.
     arriving: BTreeSet<usize>,
     /// Those of them that no kernel has been queued beside.
@@ -104,7 +104,7 @@ struct Gpu {
     idle_after: Option<usize>,
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     /// Says whether it got to the end, and not to a check that is sure to fail.
     fn block(&mut self, sites: Range<usize>) -> bool {
         let mut at = sites.start;
@@ -125,23 +125,27 @@ impl Rehearsal<'_> {
         match op {
             Op::Host(op) => self.host(op, instruction),
             Op::Evaluate(size) => self.set_int(results[0], self.size(size)),
-            Op::Reshape | Op::Part(_) => self.set(results[0], self.known[operands[0].index()].clone()),
-            Op::Pin => self.set(results[0], Known::Pinned),
-            Op::Shelf => self.set(results[0], Known::Nothing),
-            Op::If => self.branch(at),
-            Op::For | Op::While | Op::Timed => self.repeat(at),
-            Op::Launch(launch) => self.launch(at, launch),
-            Op::CopyAsync => self.copy(at),
-            &Op::Fetch { again_in } => self.fetch(at, again_in),
-            Op::SendAhead => self.send_ahead(at),
-            &Op::Record(gpu, stream) => self.set(results[0], Known::Event(self.schedule.end_of((gpu, stream)))),
-            &Op::Wait(gpu, stream) => {
+            Op::Schedule(Schedule::Alias | Schedule::Part(_)) => {
+                self.set(results[0], self.known[operands[0].index()].clone())
+            }
+            Op::Transfer(Transfer::Pin) => self.set(results[0], Known::Pinned),
+            Op::Schedule(Schedule::CacheSlot) => self.set(results[0], Known::Nothing),
+            Op::Control(Control::If) => self.branch(at),
+            Op::Control(Control::For | Control::While | Control::Timed) => self.repeat(at),
+            Op::Schedule(Schedule::Launch(launch)) => self.launch(at, launch),
+            Op::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync) => self.copy(at),
+            &Op::Schedule(Schedule::Fetch { reuse_distance }) => self.fetch(at, reuse_distance),
+            Op::Schedule(Schedule::Prefetch) => self.prefetch(at),
+            &Op::Schedule(Schedule::Record(gpu, stream)) => {
+                self.set(results[0], Known::Event(self.timeline.end_of((gpu, stream))))
+            }
+            &Op::Schedule(Schedule::Wait(gpu, stream)) => {
                 self.event(operands[0])
                     .into_iter()
-                    .for_each(|(of, point)| self.schedule.wait((gpu, stream), of, point));
+                    .for_each(|(of, point)| self.timeline.wait((gpu, stream), of, point));
             }
-            Op::Sync(_) => self.sync(at),
-            Op::Free => operands.iter().for_each(|&freed| _ = self.take_from_shelf(freed)),
+            Op::Schedule(Schedule::Sync(_)) => self.sync(at),
+            Op::Schedule(Schedule::Free) => operands.iter().for_each(|&freed| _ = self.take_entry(freed)),
             _ => {}
         }
         for &tensor in results.iter().filter(|&&result| self.program.values.is_tensor(result)) {

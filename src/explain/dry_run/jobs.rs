@@ -3,12 +3,12 @@
 use tl_kernels::{Dim, Form, Kernel};
 use tl_runtime::device::{DeviceId, Stream};
 
-use super::{Known, Rehearsal};
+use super::{DryRun, Known};
 use crate::explain::rates;
 use crate::explain::sites::Tally;
 use crate::ir::{Instruction, Launch, Value};
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     pub(super) fn tally(&mut self, at: usize) -> &mut Tally {
         let tally = &mut self.sites[at].tally;
         tally.certainty = tally.certainty.max(self.certainty);
@@ -21,7 +21,7 @@ impl Rehearsal<'_> {
         let work = self.work(self.sites[at].instruction, launch);
         let (bytes, operations) = work.unwrap_or_default();
         let seconds = rates::kernel_seconds(device, bytes, operations);
-        let idle = self.schedule.kernel(at, device, seconds);
+        let idle = self.timeline.kernel(at, device, seconds);
         let tally = self.tally(at);
         tally.has_unknown_size |= work.is_none();
         tally.sums.count += 1.0;
@@ -69,11 +69,11 @@ impl Rehearsal<'_> {
         let (gpu, stream) = if to == DeviceId::Cpu { (from, Stream::Download) } else { (to, Stream::Upload) };
         let mut this = Tally { has_unknown_size: bytes.is_none(), most_bytes: bytes.unwrap_or(0), ..Tally::default() };
         this.is_direct = source == Known::Pinned || from != DeviceId::Cpu && to != DeviceId::Cpu;
-        if self.schedule.has_kernels_to_run_under(gpu, stream) {
+        if self.timeline.has_kernels_to_run_under(gpu, stream) {
             this.sums.overlapped = 1.0;
         } else if stream == Stream::Upload {
             this.wait = self.gpu(gpu).idle_after;
-        } else if self.schedule.can_overlap() {
+        } else if self.timeline.can_overlap() {
             self.gpu(gpu).exposed.push(at);
         }
         if stream == Stream::Download {
@@ -82,7 +82,7 @@ impl Rehearsal<'_> {
         if let Known::Downloaded(download) = source {
             this.returns = Some(download);
         }
-        this.sums.seconds = self.schedule.copy(at, (gpu, stream), this.most_bytes, !this.is_direct);
+        this.sums.seconds = self.timeline.copy(at, (gpu, stream), this.most_bytes, !this.is_direct);
         (this.sums.count, this.sums.bytes) = (1.0, this.most_bytes as f64);
         self.tally(at).merge(&this);
         self.set(results[0], if to == DeviceId::Cpu { Known::Downloaded(at) } else { Known::Nothing });
@@ -92,7 +92,7 @@ impl Rehearsal<'_> {
         self.tally(at).sums.count += 1.0;
         for &event in &self.sites[at].instruction.operands {
             let Some((id, point)) = self.event(event) else { continue };
-            self.schedule.wait_on_host(at, id, point);
+            self.timeline.wait_on_host(at, id, point);
             let gpu = self.gpu(id);
             gpu.exposed.clear();
             gpu.idle_after = Some(at);

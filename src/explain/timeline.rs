@@ -38,7 +38,7 @@ pub struct Picture {
     pub cuts: Vec<(f64, usize, Option<u64>)>,
 }
 
-pub struct Schedule {
+pub struct Timeline {
     transfers: Transfers,
     ends: BTreeMap<Lane, Point>,
     /// How many of each GPU's kernels the host has waited for.
@@ -52,7 +52,7 @@ impl Picture {
     }
 }
 
-impl Schedule {
+impl Timeline {
     pub fn new(transfers: Transfers, picture: Option<Picture>) -> Self {
         Self { transfers, ends: BTreeMap::new(), awaited: BTreeMap::new(), picture }
     }

@@ -1,11 +1,55 @@
-//! The VJP of a view: each element of the source gets the sum of the cotangents of the view's elements that show it.
+//! Views, which show a tensor's elements in another arrangement and take no memory.
 
 use tl_kernels::{DType, ReduceOp};
 
-use crate::autodiff::emit::Term;
-use crate::ir::{Coordinate, Size, Value, Window};
+use super::{Cost, Cotangent, Properties, Rules, Vjp};
+use crate::ir::{Coordinate, Size, TensorType, Term, Type, Value, Window};
 
-pub fn view<'e, 'a>(window: &Window, x: Term<'e, 'a>, g: Term<'e, 'a>, so_far: Option<Value>) -> Term<'e, 'a> {
+/// `tensor -> tensor` with the same elements in the same order.
+pub struct Reshape;
+
+impl Rules for Reshape {
+    fn text(&self, operands: &[String], _: &dyn Fn(&Size) -> String) -> String {
+        format!("reshape {}", operands[0])
+    }
+
+    fn is_well_typed(&self, operands: &[&Type], result: &TensorType) -> bool {
+        matches!(operands, [Type::Tensor(source)] if source.may_reshape_to(result))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::of(Cost::Free)
+    }
+
+    fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
+        Cotangent::Moved(at.g.reshape(&at.x.shape()))
+    }
+}
+
+/// `tensor -> tensor`, seen through a window.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View(pub Window);
+
+impl Rules for View {
+    fn text(&self, operands: &[String], size: &dyn Fn(&Size) -> String) -> String {
+        format!("view {}[{}]", operands[0], self.0.text(size))
+    }
+
+    fn is_well_typed(&self, operands: &[&Type], result: &TensorType) -> bool {
+        matches!(operands, [Type::Tensor(source)] if source.dtype == result.dtype && self.0.maps(result, source))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::of(Cost::Free)
+    }
+
+    fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
+        Cotangent::Accumulated(sum_over_places(&self.0, at.x, at.g, at.so_far))
+    }
+}
+
+/// Each element of the source gets the sum of `g` over the places that show it.
+fn sum_over_places<'e, 'a>(window: &Window, x: Term<'e, 'a>, g: Term<'e, 'a>, so_far: Option<Value>) -> Term<'e, 'a> {
     let mut shape = g.shape();
     let broadcast: Vec<usize> = (0..shape.len()).filter(|&axis| !window.follows(axis) && !shape[axis].is(1)).collect();
     broadcast.iter().for_each(|&axis| shape[axis] = Size::from(1));

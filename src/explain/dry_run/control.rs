@@ -1,9 +1,9 @@
 //! Branches and loops. The later iterations of a long loop are taken to be like those that were rehearsed.
 
-use super::{Extent, Known, Rehearsal};
+use super::{DryRun, Extent, Known};
 use crate::explain::rates;
 use crate::explain::sites::{Certainty, Sums};
-use crate::ir::{Instruction, Op, Value};
+use crate::ir::{Control, Instruction, Op, Value};
 
 /// After so many steps in one loop, or in all, a loop is cut short.
 const STEPS_A_LOOP: u64 = 200_000;
@@ -18,7 +18,7 @@ struct Snapshot {
     time: f64,
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     pub(super) fn branch(&mut self, at: usize) {
         let Instruction { operands, results, .. } = self.sites[at].instruction;
         let outcome = match self.holds(operands[0]) {
@@ -38,8 +38,8 @@ impl Rehearsal<'_> {
         let instruction @ Instruction { op, operands, results, blocks, .. } = self.sites[at].instruction;
         let count = self.plain(operands[0]).and_then(|count| Some(count.as_int()?.max(0).cast_unsigned()));
         let (iterations, mut goes_on) = match op {
-            Op::While => (None, self.holds(operands[0])),
-            Op::Timed => (count.map(|repeat| repeat + 1), count.map(|_| true)),
+            Op::Control(Control::While) => (None, self.holds(operands[0])),
+            Op::Control(Control::Timed) => (count.map(|repeat| repeat + 1), count.map(|_| true)),
             _ => (count, count.map(|_| true)),
         };
         let (outer, first_step) = (self.certainty, self.steps);
@@ -60,10 +60,10 @@ impl Rehearsal<'_> {
                 self.certainty = self.certainty.max(if is_open { Certainty::Open } else { Certainty::AtMost });
             }
             self.tally(at).sums.count += 1.0;
-            if *op == Op::For {
+            if *op == Op::Control(Control::For) {
                 self.set_int(blocks[0].parameters[0], Some(done.cast_signed()));
             }
-            if *op == Op::Timed {
+            if *op == Op::Control(Control::Timed) {
                 self.enter(at, 0);
             } else {
                 self.set_all(instruction.carried(), carried);
@@ -80,7 +80,7 @@ impl Rehearsal<'_> {
     }
 
     fn has_seen_enough(&self, iterations: u64, first_step: u64, is_open: bool) -> bool {
-        let is_full = self.schedule.picture.as_ref().is_some_and(|picture| picture.is_full());
+        let is_full = self.timeline.picture.as_ref().is_some_and(|picture| picture.is_full());
         iterations >= 1 && (self.steps > MAX_STEPS || is_full)
             || iterations >= 2 && self.steps - first_step > STEPS_A_LOOP
             || iterations >= ITERATIONS_SHOWN && (is_open || self.extent == Extent::Beginnings)
@@ -88,17 +88,17 @@ impl Rehearsal<'_> {
 
     fn snapshot(&self, at: usize, iterations: u64) -> Snapshot {
         let sums = (at..self.sites.after(at)).map(|site| self.sites[site].tally.sums).collect();
-        Snapshot { iterations, sums, time: self.schedule.end() }
+        Snapshot { iterations, sums, time: self.timeline.end() }
     }
 
     /// Adds the iterations after the first `done`, each like the mean of those since `typical`.
     fn extrapolate(&mut self, at: usize, typical: &Snapshot, done: u64, iterations: Option<u64>) {
         if self.extent == Extent::Beginnings {
-            return self.schedule.cut(at, iterations.map(|iterations| iterations - done));
+            return self.timeline.cut(at, iterations.map(|iterations| iterations - done));
         }
         let factor =
             iterations.unwrap_or(rates::ITERATIONS).saturating_sub(done) as f64 / (done - typical.iterations) as f64;
-        self.schedule.delay(factor * (self.schedule.end() - typical.time));
+        self.timeline.delay(factor * (self.timeline.end() - typical.time));
         for (site, &before) in (at..).zip(&typical.sums) {
             let tally = &mut self.sites[site].tally;
             let since = tally.sums.plus(-1.0, before);

@@ -1,0 +1,33 @@
+//! The vector-Jacobian product of an instruction without blocks. Loops and branches have rules of their own.
+
+use std::ops::Range;
+
+use crate::ir::{Cotangent, Instruction, Op, Term, Value, Vjp};
+
+/// The operands that a cotangent passes to, if they are float tensors.
+pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -> Range<usize> {
+    match op {
+        Op::Primitive(_) | Op::Transfer(_) => 0..operands.len(),
+        Op::Surrogate => 1..operands.len(),
+        Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Schedule(_) => 0..0,
+        Op::Recall(_) | Op::Keep => 0..0,
+    }
+}
+
+/// The operand's cotangent so far, plus this use's contribution. `predicate` is the bool that says whether `at.g` has
+/// come at all, if that depends on the path.
+pub fn accumulate<'e, 'a>(op: &Op, at: &Vjp<'_, 'e, 'a>, predicate: Option<Value>) -> Term<'e, 'a> {
+    let contribution = match op {
+        Op::Primitive(primitive) => primitive.rules().vjp(at),
+        Op::Transfer(_) => Cotangent::Moved(at.g),
+        Op::Surrogate => Cotangent::Moved(at.g.resized(&at.x.shape())),
+        Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Schedule(_) => Cotangent::Zero,
+        Op::Recall(_) | Op::Keep => Cotangent::Zero,
+    };
+    match (contribution, predicate) {
+        (Cotangent::Zero, _) => at.x.zeros_like().added_to(at.so_far),
+        (Cotangent::Scaled(term), Some(predicate)) => term.only_when(predicate).added_to(at.so_far),
+        (Cotangent::Scaled(term) | Cotangent::Moved(term), _) => term.added_to(at.so_far),
+        (Cotangent::Accumulated(total), _) => total,
+    }
+}
