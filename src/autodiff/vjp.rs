@@ -10,7 +10,6 @@ pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -
         Op::Primitive(_) | Op::Transfer(_) => 0..operands.len(),
         Op::Surrogate => 1..operands.len(),
         Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Schedule(_) => 0..0,
-        Op::Recall(_) | Op::Keep => 0..0,
     }
 }
 
@@ -22,7 +21,6 @@ pub fn accumulate<'e, 'a>(op: &Op, at: &Vjp<'_, 'e, 'a>, predicate: Option<Value
         Op::Transfer(_) => Cotangent::Moved(at.g),
         Op::Surrogate => Cotangent::Moved(at.g.resized(&at.x.shape())),
         Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Schedule(_) => Cotangent::Zero,
-        Op::Recall(_) | Op::Keep => Cotangent::Zero,
     };
     match (contribution, predicate) {
         (Cotangent::Zero, _) => at.x.zeros_like().added_to(at.so_far),

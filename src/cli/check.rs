@@ -4,6 +4,7 @@ use clap::Args;
 
 use super::compile::Program;
 use crate::elaborate::Failure;
+use crate::passes::schedule;
 use crate::source::Sources;
 
 /// Compile a program without running it
@@ -19,6 +20,8 @@ pub struct Check {
 
 impl Check {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
-        self.program.compile(sources, None).map(drop)
+        let file = self.program.read(sources)?;
+        let (function, settings, _) = self.program.elaborate(sources, file)?;
+        Ok(schedule(function, &settings).map(drop)?)
     }
 }

@@ -12,10 +12,8 @@ use tl_runtime::plan::Plan;
 use super::compile::Program;
 use super::output::{cannot_write, note, write};
 use super::output_files::OutputFiles;
-use crate::diagnostic::Diagnostic;
 use crate::elaborate::Failure;
-use crate::lower::lower;
-use crate::source::Sources;
+use crate::source::{Diagnostic, Sources};
 
 /// Write one file for each GPU kernel of a program; needs no GPU
 #[derive(Args)]
@@ -58,8 +56,8 @@ impl Emit {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
         let outputs = OutputFiles::reserve(self.old_kernel_files().map(|path| ("--out", path)));
-        let (program, _) = outputs.compile(&self.program, file, sources)?;
-        Ok(self.write_kernels(&lower(&program, sources).plan)?)
+        let (function, _) = outputs.compile(&self.program, file, sources)?;
+        Ok(self.write_kernels(&function.lower(sources)?.plan)?)
     }
 
     /// The files in the folder that are named as kernels are, and so may be overwritten.
@@ -90,7 +88,7 @@ impl Emit {
     }
 }
 
-/// The positions in [`Plan::kernels`] of the kernels that run on a GPU.
+/// The positions in the plan's kernels of the kernels that run on a GPU.
 pub fn gpu_kernels(plan: &Plan) -> BTreeSet<usize> {
     plan.launches.iter().filter(|launch| launch.device != DeviceId::Cpu).map(|launch| launch.kernel).collect()
 }

@@ -8,10 +8,9 @@ use clap::Args;
 use super::compile::Program;
 use super::output::{print, write};
 use super::output_files::OutputFiles;
-use crate::diagnostic::colours_are_wanted;
 use crate::elaborate::Failure;
 use crate::explain::Explanation;
-use crate::source::Sources;
+use crate::source::{Sources, colours_are_wanted};
 
 /// Show each copy, wait and kernel of a program by its line, and what costs most, without running it
 #[derive(Args)]
@@ -32,8 +31,8 @@ impl Explain {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
         let outputs = OutputFiles::reserve(self.html.clone().map(|path| ("--html", path)));
-        let (program, machine) = outputs.compile(&self.program, file, sources)?;
-        let explanation = Explanation::new(&program, machine.transfers, file, sources);
+        let (function, machine) = outputs.compile(&self.program, file, sources)?;
+        let explanation = Explanation::new(&function, machine.transfers, file, sources);
         if let Some(path) = &self.html {
             write(path, explanation.page().as_bytes())?;
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::num::NonZeroU16;
-use std::thread;
+use std::{env, thread};
 
 use clap::{Args, ValueEnum};
 use tl_runtime::device::DeviceId;
@@ -65,7 +65,9 @@ impl Flags {
             DefaultDevice::Auto => machine.best_device(),
             DefaultDevice::Fixed(device) => device,
         };
-        Settings { default_device, overlaps: self.overlap == Overlap::On, gpu_memory: self.gpu_memory }
+        // The variable is for the random tests, and is promised to nobody.
+        let optimizes = env::var_os("TL_INTERNAL_UNOPTIMIZED").is_none();
+        Settings { optimizes, ..Settings::new(default_device, machine.transfers) }
     }
 }
 

@@ -3,10 +3,10 @@
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
-use super::compile::{ELABORATE, Program};
+use super::compile::Program;
 use super::output::print;
 use crate::elaborate::Failure;
-use crate::passes::PIPELINE;
+use crate::passes::{ELABORATE, PIPELINE, run_until, schedule};
 use crate::source::Sources;
 
 /// Print a program's intermediate representation
@@ -25,8 +25,13 @@ pub struct Ir {
 
 impl Ir {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
-        let (program, _) = self.program.compile(sources, self.after.as_deref())?;
-        Ok(print(&program.text(sources))?)
+        let file = self.program.read(sources)?;
+        let (mut function, settings, _) = self.program.elaborate(sources, file)?;
+        let text = match &self.after {
+            Some(last) => run_until(&mut function, &settings, last).map(|()| function.text(sources)),
+            None => schedule(function, &settings).map(|function| function.text(sources)),
+        };
+        Ok(print(&text?)?)
     }
 }
 

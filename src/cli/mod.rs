@@ -16,17 +16,12 @@ mod run;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::{env, thread};
+use std::{env, panic};
 
 use clap::Parser;
 
-use crate::diagnostic::Diagnostic;
-use crate::elaborate::Failure;
-use crate::source::Sources;
-
-/// Every stage recurses over the program's nesting, which the parser and the elaborator limit to fit in this.
-/// Unoptimised code has larger frames.
-const STACK_BYTES: usize = if cfg!(debug_assertions) { 640 << 20 } else { 256 << 20 };
+use crate::elaborate::{Failure, with_stack};
+use crate::source::{Diagnostic, Sources};
 
 /// A small language for tensor programs that plans its own copies between CPU and GPU
 #[derive(Parser)]
@@ -66,19 +61,15 @@ impl Command {
     }
 }
 
+/// Runs the command that the process was started with. It installs handlers for signals and panics.
 pub fn main() -> ExitCode {
     let command = Command::try_parse_from(arguments()).unwrap_or_else(|error| mistakes::with_tip(error).exit());
     tl_runtime::handle_signals();
     output::hold_back_panics();
-    let problem = match thread::Builder::new().stack_size(STACK_BYTES).spawn(move || exit_code(&command)) {
-        Ok(thread) => match thread.join() {
-            Ok(code) => return code,
-            Err(_) => output::last_panic(),
-        },
-        Err(cause) => Diagnostic::error(format!("cannot start the compiler's thread: {cause}")),
-    };
-    problem.print(&Sources::default());
-    ExitCode::FAILURE
+    panic::catch_unwind(|| with_stack(|| exit_code(&command))).unwrap_or_else(|_| {
+        output::last_panic().print(&Sources::default());
+        ExitCode::FAILURE
+    })
 }
 
 /// `tl` alone, or with only flags, is `tl repl`.
@@ -100,10 +91,4 @@ fn exit_code(command: &Command) -> ExitCode {
     };
     problem.print(&sources);
     ExitCode::from(code)
-}
-
-impl From<Diagnostic> for Failure {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self::Program(diagnostic)
-    }
 }

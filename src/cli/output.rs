@@ -5,10 +5,8 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::{fs, panic};
 
-use tl_runtime::RunError;
-
-use crate::diagnostic::Diagnostic;
-use crate::source::Span;
+use crate::driver::Notice;
+use crate::source::Diagnostic;
 
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
@@ -33,10 +31,11 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "note: {text}");
 }
 
-/// Turns a run-time error into a diagnostic. `spans` are the source locations that were lowered with the plan.
-pub fn run_failure(RunError { error, origin }: RunError, spans: &[Span]) -> Diagnostic {
-    let placed = origin.iter().fold(Diagnostic::error(error.message), |problem, at| problem.at(spans[at.0], ""));
-    error.help.into_iter().fold(placed, Diagnostic::help)
+pub fn notify(notice: Notice) {
+    match notice {
+        Notice::Warning(warning, sources) => warning.print(sources),
+        Notice::Note(text) => note(text),
+    }
 }
 
 /// Records panics instead of printing them, because some are caught and become ordinary errors, as a tokenizer's do.
@@ -45,10 +44,5 @@ pub fn hold_back_panics() {
 }
 
 pub fn last_panic() -> Diagnostic {
-    bug(&LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default())
-}
-
-pub fn bug(what: &str) -> Diagnostic {
-    Diagnostic::error(format!("internal error: {what}"))
-        .note("this is a bug in tl, not in your program; please report it with the program")
+    Diagnostic::bug(&LAST_PANIC.lock().map(|last| last.clone()).unwrap_or_default())
 }

@@ -10,10 +10,11 @@ use tl_runtime::files::{self, Access, Format, Reservation, TableOptions, check_u
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
-use super::compile::{Program, run_passes};
+use super::compile::Program;
 use super::output::cannot_write;
 use crate::elaborate::Failure;
 use crate::ir::{self, Op};
+use crate::passes::{Scheduled, schedule};
 use crate::source::{FileId, Sources};
 
 /// While it lives, the program can neither load nor save these files.
@@ -35,18 +36,17 @@ impl OutputFiles {
         program: &Program,
         file: FileId,
         sources: &mut Sources,
-    ) -> Result<(ir::Program, Machine), Failure> {
+    ) -> Result<(Scheduled, Machine), Failure> {
         self.refuse(program.path(), "the program itself")?;
-        let (mut compiled, settings, machine) = self.unless_used(program.elaborate(sources, file))?;
+        let (function, settings, machine) = self.unless_used(program.elaborate(sources, file))?;
         if !self.outputs.is_empty() {
             let mut imports = sources.user_files().filter(|import| *import != file);
             imports
                 .try_for_each(|import| self.refuse(sources.name(import).as_ref(), "a file that the program imports"))?;
             // This comes before the passes, which remove the loads whose results are unused.
-            probe_constant_paths(&compiled);
+            probe_constant_paths(&function);
         }
-        self.unless_used(run_passes(&mut compiled, &settings, None))?;
-        Ok((compiled, machine))
+        Ok((self.unless_used(schedule(function, &settings))?, machine))
     }
 
     /// Passes on the outcome of compiling or running, unless that tried to use one of the outputs.
@@ -86,9 +86,9 @@ impl OutputFiles {
 /// Checks the constant path of each `load` and `save` against the reservation, which records any conflict.
 ///
 /// The compiler has not opened the file of a `load` with `like=`, and the run may never reach it.
-fn probe_constant_paths(program: &ir::Program) {
+fn probe_constant_paths(function: &ir::Function) {
     let (mut strings, mut uses) = (HashMap::new(), HashMap::new());
-    program.body.walk(&mut |instruction| {
+    function.body.walk(&mut |instruction| {
         let access = match &instruction.op {
             Op::Host(HostOp::Constant(Constant::Str(text))) => {
                 strings.insert(instruction.results[0], &**text);

@@ -4,8 +4,7 @@ use std::rc::Rc;
 
 use super::Evaluator;
 use super::flow::Evaluated;
-use super::scope::{Scope, Variable};
-use crate::library::{Error, Key, Result, Value};
+use crate::library::{Error, Key, Result, Scope, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{BinaryOp, Name, Pattern, Place, StepKind, Target};
 
@@ -27,7 +26,7 @@ impl Evaluator<'_> {
     /// Gives the user's name to what is in `value`.
     pub(super) fn name(&mut self, value: &Value, name: &str) {
         if !self.frame.is_library {
-            self.cx.name(value, &|| name.to_owned());
+            value.give_name(&mut self.cx.builder.values, &|| name.to_owned());
         }
     }
 

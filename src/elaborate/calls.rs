@@ -1,4 +1,4 @@
-//! Closures and calls. Every call is inlined.
+//! Calls. Every call is inlined.
 
 use std::rc::Rc;
 
@@ -6,9 +6,8 @@ use tl_runtime::device::DeviceId;
 
 use super::flow::{Evaluated, Stop};
 use super::names::keyword_habit;
-use super::scope::{Scope, Time};
 use super::{Evaluator, Frame};
-use crate::library::{Caller, Context, Error, Function, Home, Result, Site, Value};
+use crate::library::{Caller, Closure, Context, Error, Function, Home, Result, Scope, Site, Time, Value};
 use crate::source::Span;
 use crate::syntax::tree::{self, Expr, Name, Parameter, WILDCARD};
 
@@ -17,39 +16,7 @@ const POSITIONAL: [&str; 10] = ["range", "len", "list", "str", "int", "float", "
 /// Functions whose first argument is the upper bound if it stands alone. Its name is still that of the lower one.
 const BOUNDED: [[&str; 3]; 2] = [["arange", "start", "end"], ["randint", "low", "high"]];
 
-pub struct Closure {
-    pub function: Rc<tree::Function>,
-    pub name: Option<Rc<str>>,
-    /// `None` for a function at the top of a library file, which sees only the built-ins.
-    pub scope: Option<Rc<Scope>>,
-    /// Its annotation.
-    pub home: Option<Home>,
-    /// For a function of the library, what errors inside it call it.
-    pub operation: Option<&'static str>,
-    pub born: Time,
-}
-
 impl Closure {
-    pub fn of(value: &Value) -> Option<&Self> {
-        match value {
-            Value::Function(Function::Closure(closure)) => closure.downcast_ref(),
-            _ => None,
-        }
-    }
-
-    pub fn into_value(self) -> Value {
-        Value::Function(Function::Closure(Rc::new(self)))
-    }
-
-    pub fn is_library_function(&self) -> bool {
-        self.scope.is_none()
-    }
-
-    /// As the subject of an error.
-    pub fn title(&self) -> String {
-        self.name.as_ref().map_or("this function".to_owned(), |name| format!("`{name}`"))
-    }
-
     /// Whether `parameter` takes all further positional arguments.
     fn gathers(&self, parameter: &Parameter) -> bool {
         self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| matches!(&*ty.name.text, "rest" | "sizes"))
@@ -65,12 +32,6 @@ impl Closure {
     /// Whether `parameter` takes all keyword arguments.
     fn gathers_keywords(&self, parameter: &Parameter) -> bool {
         self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "keywords")
-    }
-}
-
-impl Drop for Closure {
-    fn drop(&mut self) {
-        self.scope.take().into_iter().for_each(Scope::release);
     }
 }
 
@@ -301,7 +262,7 @@ impl Evaluator<'_> {
             Err(self.leave_function(value))
         });
         let returned = self.settle(start.open_branches, Time::MAX, result)?.returned.unwrap_or(Value::None);
-        self.variables.keep(start.moment);
+        self.variables.commit(start.moment);
         let Some(ty) = &function.result else { return Ok(returned) };
         if let Value::Conflict(conflict) = &returned {
             return Err(self.conflict_error(conflict, "the result", ty.span));

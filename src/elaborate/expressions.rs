@@ -4,8 +4,7 @@ use std::rc::Rc;
 
 use super::Evaluator;
 use super::flow::Evaluated;
-use super::scope::Scope;
-use crate::library::{Conflict, Error, Key, Value};
+use crate::library::{Conflict, Error, Key, Scope, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, Subscript, UnaryOp};
 
@@ -34,10 +33,7 @@ impl Evaluator<'_> {
 
     pub(super) fn nested(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
         self.step(expr.span)?;
-        self.meter.depth += 1;
-        let result = self.dispatch(expr, is_used, scope);
-        self.meter.depth -= 1;
-        result
+        self.deeper(|this| this.dispatch(expr, is_used, scope))
     }
 
     fn dispatch(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {

@@ -9,10 +9,10 @@ use tl_runtime::value::Kind;
 use super::Evaluator;
 use super::flow::{Evaluated, Jump, Mark, Outcome};
 use super::loops::For;
-use super::scope::{Changes, Scope, Variable};
+use super::variables::Changes;
 use super::widen::Widened;
 use crate::ir::{self, Control, Op, Type};
-use crate::library::{Cause, Error, LoopCarriedSaves, Result, Value};
+use crate::library::{Cause, Error, LoopCarriedSaves, Result, Scope, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Expr};
 

@@ -6,9 +6,8 @@ use std::rc::Rc;
 
 use super::flow::Evaluated;
 use super::lost_updates::Reads;
-use super::scope::{Scope, Time};
 use super::{Evaluator, Frame};
-use crate::library::{Builtin, Builtins, Cause, Error, MODULES, Result, Value};
+use crate::library::{Builtin, Builtins, Cause, Error, MODULES, Result, Scope, Time, Value};
 use crate::source::{FileId, Span};
 use crate::syntax::{self, tree::Block, tree::Name};
 
@@ -81,7 +80,7 @@ impl Evaluator<'_> {
         }
         let (start, effects) = (self.mark(), self.cx.effects);
         let scope = self.run_file(file).map_err(|error| error.came_through(span, "in this import"))?;
-        self.variables.keep(start.moment);
+        self.variables.commit(start.moment);
         let variables = scope.own_variables().into_iter().map(|variable| (variable.name.clone(), variable.value()));
         let module = Value::record(variables.filter(|(_, value)| !matches!(value, Value::Conflict(_))).collect());
         let module = self.here(span).within_limits(module)?;

@@ -1,10 +1,9 @@
-//! What keeps the evaluator within its stack and memory, and makes a program that unrolls without end fail soon.
+//! What keeps the evaluator within its memory, and makes a program that unrolls without end fail soon.
 
 use tl_runtime::interrupt;
 
-use super::Evaluator;
-use crate::heap::{self, Tally};
-use crate::library::{Cause, Error, Result};
+use super::{Evaluator, with_stack};
+use crate::library::{Cause, Error, Result, Usage, release_strings, usage};
 use crate::source::Span;
 
 const MAX_EVALUATION_DEPTH: usize = 20_000;
@@ -14,40 +13,54 @@ const MAX_BLOCK_DEPTH: usize = 1000;
 const MAX_LOOP_DEPTH: usize = 64;
 const MAX_STEPS: i64 = 30_000_000;
 /// Copying this much of a list or string takes about as long as a step.
-const BYTES_A_STEP: i64 = 512;
-const MAX_BYTES_HELD: i64 = 3 << 29;
+const BYTES_PER_STEP: i64 = 512;
+const MAX_LIVE_BYTES: i64 = 3 << 29;
 
 const RECURSION: &str = "every call is inlined, so recursion must end on constants";
 
 /// What the evaluator has used.
 pub struct Meter {
     /// How many expressions and loops are under way.
-    pub depth: usize,
+    depth: usize,
     steps: i64,
-    at_start: Tally,
+    at_start: Usage,
 }
 
 impl Default for Meter {
     fn default() -> Self {
-        Self { depth: 0, steps: 0, at_start: heap::tally() }
+        Self { depth: 0, steps: 0, at_start: usage() }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        release_strings();
     }
 }
 
 impl Evaluator<'_> {
+    /// Does `work` one level of nesting deeper.
+    pub(super) fn deeper<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.meter.depth += 1;
+        let result = with_stack(|| work(self));
+        self.meter.depth -= 1;
+        result
+    }
+
     /// Counts one step of evaluation.
     pub(super) fn step(&mut self, span: Span) -> Result<()> {
         self.meter.steps += 1;
-        let (Meter { depth, steps, at_start }, now) = (&self.meter, heap::tally());
+        let (Meter { depth, steps, at_start }, now) = (&self.meter, usage());
         let error = if *depth > MAX_EVALUATION_DEPTH {
             self.too_deep("expressions and calls", MAX_EVALUATION_DEPTH, span)
         } else if self.cx.builder.depth() > MAX_BLOCK_DEPTH {
             self.too_deep("branches and loops on run-time values", MAX_BLOCK_DEPTH, span)
         } else if self.loop_memory.depth > MAX_LOOP_DEPTH {
             self.too_deep("loops", MAX_LOOP_DEPTH, span)
-        } else if steps + (now.taken - at_start.taken) / BYTES_A_STEP > MAX_STEPS {
+        } else if steps + (now.copied - at_start.copied) / BYTES_PER_STEP > MAX_STEPS {
             self.here(span).too_large(&format!("takes more than {MAX_STEPS} steps to compile"))
-        } else if now.held - at_start.held > MAX_BYTES_HELD {
-            self.here(span).too_large(&format!("takes more than {} MiB to compile", MAX_BYTES_HELD >> 20))
+        } else if now.live - at_start.live + self.cx.ir_bytes as i64 > MAX_LIVE_BYTES {
+            self.here(span).too_large(&format!("takes more than {} MiB to compile", MAX_LIVE_BYTES >> 20))
         } else if let Err(stop) = interrupt::check() {
             self.here(span).error(stop.message)
         } else {

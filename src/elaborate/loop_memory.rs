@@ -10,10 +10,9 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
-use super::scope::{Scope, Variable};
 use super::widen::Widened;
 use crate::ir::Size;
-use crate::library::Value;
+use crate::library::{Scope, Value, Variable};
 use crate::source::Span;
 
 /// After this many in a row, a loop tries other guesses only if something new has widened.

@@ -7,9 +7,8 @@ use tl_runtime::host::Progress;
 use super::Evaluator;
 use super::fixed_point::{Header, Loop};
 use super::flow::{Evaluated, Jump, Stop};
-use super::scope::Scope;
 use crate::ir::Size;
-use crate::library::{Cause, Error, Home, Result, Sequence, Value};
+use crate::library::{Cause, Error, Home, Result, Scope, Sequence, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Comprehension, Expr, ExprKind, Pattern};
 
@@ -110,9 +109,7 @@ impl Evaluator<'_> {
     /// `span` is the part of the loop that is repeated.
     fn in_loop(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         self.frame.loops.push((span, self.variables.now().time));
-        self.meter.depth += 1;
-        let result = work(self);
-        self.meter.depth -= 1;
+        let result = self.deeper(work);
         self.frame.loops.pop();
         result
     }

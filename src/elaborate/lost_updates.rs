@@ -7,8 +7,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::Evaluator;
-use super::scope::Variable;
-use crate::library::{Error, Result};
+use crate::library::{Error, Result, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{
     Annotation, AnnotationKind, Arguments, Block, Expr, ExprKind, FormatPart, Function, Place, Size, StatementKind,

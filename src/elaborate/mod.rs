@@ -2,7 +2,7 @@
 //!
 //! The evaluator runs the program as far as it can be run now. It computes constants, inlines calls, and dissolves
 //! lists, records and closures; what depends on a tensor or another run-time value becomes IR. `library` holds the
-//! values and the operations on them. Here are variables (`scope`), calls, types, and control flow: `flow` for
+//! values and the operations on them. Here are assignments (`variables`), calls, types, and control flow: `flow` for
 //! branches and jumps, `loops` and `fixed_point` for loops, and `widen` for what a value becomes where paths meet.
 
 mod assign;
@@ -11,27 +11,26 @@ mod expressions;
 mod fixed_point;
 mod flow;
 mod imports;
-mod lasting;
 mod limits;
 mod loop_memory;
 mod loops;
 mod lost_updates;
 mod names;
-mod scope;
 mod session;
+mod stack;
 mod statements;
-mod stored;
 mod types;
+mod variables;
 mod widen;
 
 use tl_runtime::device::DeviceId;
 
-pub use calls::Closure;
-pub use session::{Ending, Session};
+pub use session::{Ending, Extent, Layout, Parameter, SessionState, TensorParameter};
+pub use stack::with_stack;
 
-use crate::diagnostic::Diagnostic;
 use crate::ir;
-use crate::library::{Cause, CommandLine, Context, Error, Home, Site};
+use crate::library::{Cause, CommandLine, Context, Error, Home, Site, Time};
+use crate::source::Diagnostic;
 use crate::source::{FileId, Sources, Span};
 
 pub struct Options {
@@ -42,7 +41,7 @@ pub struct Options {
 }
 
 pub struct Elaborated {
-    pub program: ir::Program,
+    pub function: ir::Function,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -52,17 +51,23 @@ pub enum Failure {
     CommandLine(String),
 }
 
-/// Parses and elaborates `file` and what it imports. It needs a stack of hundreds of MB.
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Program(diagnostic)
+    }
+}
+
+/// Parses and elaborates `file` and what it imports.
 pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<Elaborated, Failure> {
     let command_line = CommandLine::new(options.arguments.clone());
-    let mut evaluator =
-        Evaluator::new(sources, Context::new(Span::new(file, 0..0), options.default_device, command_line));
-    match evaluator.run_file(file) {
+    let start = Span::new(file, 0..0);
+    let mut evaluator = Evaluator::new(sources, Context::new(start, options.default_device, command_line));
+    match with_stack(|| evaluator.run_file(file)) {
         Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
         Err(error) => Err(Failure::Program(error.diagnostic)),
         Ok(_) => match evaluator.cx.command_line.unused() {
             Some(message) => Err(Failure::CommandLine(message)),
-            None => Ok(Elaborated { program: evaluator.cx.builder.finish(), warnings: evaluator.cx.warnings }),
+            None => Ok(Elaborated { function: evaluator.cx.builder.finish(start), warnings: evaluator.cx.warnings }),
         },
     }
 }
@@ -71,7 +76,7 @@ struct Evaluator<'a> {
     cx: Context,
     sources: &'a mut Sources,
     frame: Frame,
-    variables: scope::Variables,
+    variables: variables::Variables,
     /// The branches that are still open because their other sides have jumped away, outermost first.
     open_branches: Vec<flow::OpenBranch>,
     loop_memory: loop_memory::Memory,
@@ -89,7 +94,7 @@ struct Frame {
     /// Where an annotated function's result ends up.
     result_home: Option<Home>,
     /// The loops under way, outermost first, each with the time at which it started.
-    loops: Vec<(Span, scope::Time)>,
+    loops: Vec<(Span, Time)>,
     /// How many of those loops show a progress bar.
     bars: usize,
     /// Present while a real loop's body is being tried with types that may yet widen: the first error in it.
@@ -102,7 +107,7 @@ impl<'a> Evaluator<'a> {
             cx,
             sources,
             frame: Frame::default(),
-            variables: scope::Variables::default(),
+            variables: variables::Variables::default(),
             open_branches: Vec::new(),
             loop_memory: loop_memory::Memory::default(),
             files: imports::Files::default(),

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::Evaluator;
-use super::calls::Closure;
-use super::scope::Scope;
-use crate::library::{Builtin, Builtins, Error, LibraryFile, Result, Value};
+use crate::library::{Builtin, Builtins, Closure, Error, LibraryFile, Result, Scope, Value};
 use crate::source::Span;
 use crate::syntax::{self, tree::Name, tree::StatementKind, tree::WILDCARD};
 

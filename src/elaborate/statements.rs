@@ -8,8 +8,7 @@ use tl_runtime::host::Progress;
 use super::Evaluator;
 use super::flow::{Evaluated, Jump};
 use super::loops::For;
-use super::scope::Scope;
-use crate::library::{Home, Value};
+use crate::library::{Home, Scope, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Name, Statement, StatementKind};
 

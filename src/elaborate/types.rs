@@ -7,9 +7,8 @@ use tl_runtime::value::Kind;
 
 use super::Evaluator;
 use super::flow::{Evaluated, Stop};
-use super::scope::Scope;
 use crate::ir::Size;
-use crate::library::{Error, Result, Tensor, Value};
+use crate::library::{Error, Result, Scope, Tensor, Value};
 use crate::syntax::tree::{self, Pattern, Type};
 
 const KINDS: [(&str, Kind); 4] = [("int", Kind::Int), ("float", Kind::Float), ("bool", Kind::Bool), ("str", Kind::Str)];

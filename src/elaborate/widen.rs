@@ -9,10 +9,9 @@ use tl_kernels::DType;
 use tl_runtime::host::{HostOp, UnaryOp};
 use tl_runtime::value::Kind;
 
-use super::calls::Closure;
 use super::flow::Mark;
 use crate::ir::{self, Size, Type};
-use crate::library::{Cause, Conflict, Context, Home, Result, Tensor, Value, kind_of_elements};
+use crate::library::{Cause, Closure, Conflict, Context, Home, Result, Tensor, Value, kind_of_elements};
 
 /// How a value differs from path to path.
 #[derive(Clone, Default, PartialEq)]

@@ -9,8 +9,8 @@ use tl_runtime::{Pinning, readable_bytes};
 
 use super::dry_run::Prediction;
 use super::sites::{Certainty, Tally};
+use crate::explain::readable::shortened;
 use crate::ir::{Instruction, NoChunks, NoPrefetch, Remark, Value};
-use crate::readable::shortened;
 use crate::source::{Sources, Span};
 
 const MAX_NAMES: usize = 3;
@@ -67,14 +67,14 @@ pub fn name_of(copy: &Instruction, names: &Names) -> String {
 
 /// Several sites may copy one tensor: one for a loop's first iteration, say, and one that sends ahead.
 fn of_each_tensor(
-    prediction @ Prediction { program, sites, .. }: &Prediction,
+    prediction @ Prediction { function, sites, .. }: &Prediction,
     names: &Names,
     sources: &Sources,
 ) -> Vec<Copies> {
     let mut tensors = IndexMap::<_, Vec<usize>>::new();
     for (at, site) in sites.reached().filter(|(_, site)| site.instruction.op.is_async_copy()) {
         let Instruction { operands, results, span, .. } = site.instruction;
-        let route = [operands[0], results[0]].map(|tensor| program.values.device(tensor));
+        let route = [operands[0], results[0]].map(|tensor| function.values.device(tensor));
         let name = name_of(site.instruction, names);
         tensors.entry((span.file, sources.line(*span), site.around, name, route)).or_default().push(at);
     }
@@ -82,7 +82,7 @@ fn of_each_tensor(
         let mut tally = Tally::default();
         members.iter().for_each(|&at| tally.merge(&sites[at].tally));
         let last = members[members.len() - 1];
-        let remark = program.values[sites[last].instruction.results[0]].remark;
+        let remark = function.values[sites[last].instruction.results[0]].remark;
         let times = tally.sums.count / remark.chunks.unwrap_or(1) as f64;
         // The loop over chunks is not the user's.
         let place = sites[last].around.filter(|_| remark.chunks.is_some()).unwrap_or(last);

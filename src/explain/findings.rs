@@ -10,8 +10,8 @@ use super::dry_run::Prediction;
 use super::notes::purpose;
 use super::rates;
 use super::sites::{Site, Sums, Tally};
+use crate::explain::readable::duration;
 use crate::ir::{NoChunks, NoPrefetch, Op, Schedule};
-use crate::readable::duration;
 use crate::source::{Sources, Span};
 
 const MAX_FINDINGS: usize = 5;
@@ -152,7 +152,7 @@ impl Search<'_> {
             .sites
             .reached()
             .filter(|(_, site)| matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_))));
-        launches.map(|(_, site)| (self.prediction.program.values.device(site.instruction.results[0]), site))
+        launches.map(|(_, site)| (self.prediction.function.values.device(site.instruction.results[0]), site))
     }
 
     /// On the GPU at either end of a copy.

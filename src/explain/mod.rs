@@ -9,6 +9,7 @@ mod findings;
 mod notes;
 mod page;
 mod rates;
+pub mod readable;
 mod sites;
 mod text;
 mod timeline;
@@ -21,13 +22,13 @@ use self::copies::Names;
 use self::dry_run::{Extent, Prediction, predict};
 use self::findings::Finding;
 use self::notes::{Note, Notes};
-use crate::footprint::{Peak, likely_peaks};
-use crate::ir::{Op, Program, Schedule};
-use crate::readable::duration;
+use crate::explain::readable::duration;
+use crate::ir::{Function, Op, Schedule};
+use crate::passes::footprint::{Peak, likely_peaks};
 use crate::source::{FileId, Sources};
 
 pub struct Explanation<'a> {
-    program: &'a Program,
+    function: &'a Function,
     transfers: Transfers,
     sources: &'a Sources,
     names: Names<'a>,
@@ -47,14 +48,14 @@ struct Line<'a> {
 }
 
 impl<'a> Explanation<'a> {
-    pub fn new(program: &'a Program, transfers: Transfers, main: FileId, sources: &'a Sources) -> Self {
-        let prediction = predict(program, transfers, Extent::Whole);
-        let names = program.names_of_copies(sources);
+    pub fn new(function: &'a Function, transfers: Transfers, main: FileId, sources: &'a Sources) -> Self {
+        let prediction = predict(function, transfers, Extent::Whole);
+        let names = function.names_of_copies(sources);
         let copies = copies::gather(&prediction, &names, sources);
         let notes = notes::by_line(&prediction, &copies, sources);
         let findings = findings::costliest(&prediction, &copies, sources);
         let files = notes.keys().map(|(file, _)| *file).chain([main]).collect();
-        Self { program, transfers, sources, names, files, findings, notes, summary: summary(&prediction) }
+        Self { function, transfers, sources, names, files, findings, notes, summary: summary(&prediction) }
     }
 
     fn lines(&self, file: FileId) -> impl Iterator<Item = Line<'_>> {
@@ -76,7 +77,7 @@ fn summary(prediction: &Prediction) -> Vec<String> {
             false => format!("{device} {least}"),
         }
     };
-    let peaks = likely_peaks(prediction.program, &prediction.largest);
+    let peaks = likely_peaks(prediction.function, &prediction.largest);
     if !prediction.sites.reached().any(|(_, site)| {
         matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_) | Schedule::CopyAsync | Schedule::CopyIntoAsync))
     }) {

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use super::copies::Copies;
 use super::dry_run::Prediction;
 use super::sites::Tally;
+use crate::explain::readable::{line_ranges, operations};
 use crate::ir::{Instruction, Op, Schedule};
-use crate::readable::{line_ranges, operations};
 use crate::source::{FileId, Sources};
 
 /// By file and line.
@@ -71,7 +71,7 @@ pub fn describe(instruction: &Instruction, prediction: &Prediction, sources: &So
             let lines: BTreeSet<usize> = fused.map(|&fused| sources.line(fused)).collect();
             let fused = if lines.len() > 1 { format!(", fusing lines {}", line_ranges(&lines)) } else { String::new() };
             let (kernel, device) =
-                (&prediction.program.kernels[launch.kernel], prediction.program.values.device(results[0]));
+                (&prediction.function.kernels[launch.kernel], prediction.function.values.device(results[0]));
             Some((Kind::Kernel, format!("[{}] on {device}{fused}", operations(kernel))))
         }
         _ => None,

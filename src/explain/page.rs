@@ -9,7 +9,7 @@ use super::dry_run::{Extent, Prediction, predict};
 use super::notes::{Kind, describe};
 use super::timeline::{Bar, HOST, Lane};
 use super::{Explanation, Line};
-use crate::readable::{count, duration, printable};
+use crate::explain::readable::{count, duration, printable};
 use crate::source::{FileId, Span};
 
 const STYLE: &str = include_str!("page.css");
@@ -66,7 +66,7 @@ impl Explanation<'_> {
     }
 
     fn picture(&self) -> String {
-        let prediction = predict(self.program, self.transfers, Extent::Beginnings);
+        let prediction = predict(self.function, self.transfers, Extent::Beginnings);
         let bars = &prediction.picture.bars;
         let Some(end) = bars.iter().map(|bar| bar.seconds.end).reduce(f64::max) else { return String::new() };
         let gpus: BTreeSet<DeviceId> = bars.iter().map(|bar| bar.lane.0).filter(|&id| id != DeviceId::Cpu).collect();
@@ -109,7 +109,7 @@ Zoom: <label><input type="radio" name="zoom" value="1" checked>1×</label>
         let (kind, label) = describe(instruction, prediction, self.sources)
             .unwrap_or_else(|| (Kind::Copy, name_of(instruction, &self.names)));
         let is_for_gpu =
-            instruction.results.first().is_some_and(|&made| self.program.values.device(made) != DeviceId::Cpu);
+            instruction.results.first().is_some_and(|&made| self.function.values.device(made) != DeviceId::Cpu);
         let class = if *lane == HOST && (kind == Kind::Copy || is_for_gpu) { "issue" } else { kind.name() };
         let (left, width) = (percent(seconds.start, end), percent(seconds.end - seconds.start, end));
         let (link, label, time) = (self.link(instruction.span), escaped(&label), duration(seconds.end - seconds.start));

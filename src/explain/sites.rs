@@ -3,8 +3,8 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::rates;
+use crate::explain::readable::count;
 use crate::ir::{Block, Control, Instruction, Op};
-use crate::readable::count;
 use crate::source::{Sources, Span};
 
 /// An instruction comes just before those in its blocks.

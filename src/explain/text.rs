@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::notes::Kind;
 use super::{Explanation, Line};
-use crate::readable::printable;
+use crate::explain::readable::printable;
 
 /// However wide the terminal is.
 const MAX_WIDTH: usize = 120;

@@ -1,11 +1,11 @@
-//! Builds a program an instruction at a time, and can take back what it built.
+//! Builds a function an instruction at a time, and can take back what it built.
 
 use std::collections::{HashMap, HashSet};
 
 use tl_runtime::host::{Effect, HostOp};
 use tl_runtime::value::Constant;
 
-use super::{Block, Instruction, Op, Program, Type, Value, Values};
+use super::{Block, Control, Function, Instruction, Op, Type, Value, Values};
 use crate::source::Span;
 
 /// What makes two instructions interchangeable.
@@ -35,6 +35,16 @@ pub struct Checkpoint {
 }
 
 impl Builder {
+    /// A builder whose instructions may also use these values.
+    pub fn with_values(values: Values) -> Self {
+        Self { values, ..Self::default() }
+    }
+
+    /// Makes `value` the next parameter of the open block.
+    pub fn add_parameter(&mut self, value: Value) {
+        self.current.block.parameters.push(value);
+    }
+
     pub fn push(&mut self, instruction: Instruction) {
         self.current.block.instructions.push(instruction);
     }
@@ -113,7 +123,7 @@ impl Builder {
                 self.current.shared.remove(&key);
             }
         }
-        self.values.0.truncate(checkpoint.values);
+        self.values.truncate(checkpoint.values);
     }
 
     /// The instructions of the open block that compute those of the `wanted` ints that depend on nothing else since
@@ -151,7 +161,14 @@ impl Builder {
         }
     }
 
-    pub fn finish(self) -> Program {
-        Program { values: self.values, kernels: Vec::new(), body: self.current.block }
+    /// The values, and the outermost block, which yields nothing yet.
+    pub fn into_parts(self) -> (Values, Block) {
+        (self.values, self.current.block)
+    }
+
+    /// A function without results.
+    pub fn finish(mut self, span: Span) -> Function {
+        self.push(Instruction::new(Op::Control(Control::Yield), Vec::new(), Vec::new(), span));
+        Function { values: self.values, kernels: Vec::new(), body: self.current.block }
     }
 }

@@ -8,6 +8,7 @@ mod names;
 mod op;
 mod primitive;
 mod remark;
+mod renumber;
 mod schedule;
 mod size;
 mod term;
@@ -48,14 +49,16 @@ pub const MAX_VALUES: usize = 2_000_000;
 pub struct Value(u32);
 
 impl Value {
-    /// A small number that no other value of the program has.
+    /// A small number that no other value of its function has.
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
+/// The unit of compilation. Its parameters are its body's, and its results are what that yields. A tensor parameter's
+/// sizes may name the int parameters before it. A whole program is a function without either.
 #[derive(Clone, Debug)]
-pub struct Program {
+pub struct Function {
     pub values: Values,
     /// The kernels that [`Launch`] refers to. No two are equal.
     pub kernels: Vec<Arc<Kernel>>,
@@ -78,7 +81,7 @@ pub struct ValueInfo {
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     pub parameters: Vec<Value>,
-    /// In a nested block, the last is an [`Control::Yield`].
+    /// The last is a [`Control::Yield`].
     pub instructions: Vec<Instruction>,
 }
 
@@ -129,6 +132,11 @@ impl Values {
         self.0.len()
     }
 
+    /// Forgets all but the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.0.truncate(count);
+    }
+
     pub fn is_tensor(&self, value: Value) -> bool {
         self[value].ty.as_tensor().is_some()
     }
@@ -159,17 +167,17 @@ impl IndexMut<Value> for Values {
 }
 
 impl Block {
-    /// A nested block's instructions before its yield.
+    /// Its instructions before its yield.
     pub fn body(&self) -> &[Instruction] {
         self.instructions.split_last().map_or(&[], |(_, body)| body)
     }
 
-    /// What a nested block yields.
+    /// What it yields.
     pub fn yielded(&self) -> &[Value] {
         self.instructions.last().map_or(&[], |last| &last.operands)
     }
 
-    /// A nested block without parameters, which runs `instructions` and yields `values`.
+    /// A block without parameters, which runs `instructions` and yields `values`.
     pub fn yielding(mut instructions: Vec<Instruction>, values: Vec<Value>, span: Span) -> Self {
         instructions.push(Instruction::new(Op::Control(Control::Yield), values, Vec::new(), span));
         Self { parameters: Vec::new(), instructions }

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::{Op, Program, Schedule, Transfer, Value};
+use super::{Function, Op, Schedule, Transfer, Value};
 use crate::source::Sources;
 
-impl Program {
+impl Function {
     /// By the result of each copy. A tensor with no name goes by the expression that makes it.
     pub fn names_of_copies<'a>(&'a self, sources: &'a Sources) -> HashMap<Value, &'a str> {
         let (mut made_at, mut names) = (HashMap::new(), HashMap::new());

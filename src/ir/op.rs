@@ -21,8 +21,6 @@ pub enum Op {
     Surrogate,
     /// Launches, buffers, streams and events, which exist only after fusion.
     Schedule(Schedule),
-    Recall(usize),
-    Keep,
 }
 
 /// Structured control flow.
@@ -72,8 +70,6 @@ impl Op {
             Self::Host(op) => op.effect(),
             Self::Evaluate(_) => Effect::MayFail,
             Self::Schedule(op) => op.effect(),
-            Self::Recall(_) => Effect::Reads,
-            Self::Keep => Effect::Writes,
         }
     }
 
@@ -123,7 +119,6 @@ impl Op {
             Self::Evaluate(size) => size.symbols().collect(),
             Self::Schedule(op) => op.numbers(),
             Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Surrogate => Vec::new(),
-            Self::Recall(_) | Self::Keep => Vec::new(),
         }
     }
 
@@ -133,7 +128,6 @@ impl Op {
             Self::Evaluate(size) => size.replace_symbols(replacement),
             Self::Schedule(op) => op.replace_numbers(replacement),
             Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Surrogate => {}
-            Self::Recall(_) | Self::Keep => {}
         }
     }
 }

@@ -47,7 +47,7 @@ pub enum Schedule {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Launch {
-    /// A position in [`super::Program::kernels`].
+    /// A position in [`super::Function::kernels`].
     pub kernel: usize,
     pub numbers: Vec<Argument>,
     /// One for each output.

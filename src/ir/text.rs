@@ -12,7 +12,7 @@
 use std::collections::HashMap;
 
 use super::{
-    Argument, Block, Control, Destination, Instruction, Launch, Op, Placement, Program, Remark, Schedule, Size,
+    Argument, Block, Control, Destination, Function, Instruction, Launch, Op, Placement, Remark, Schedule, Size,
     Transfer, Type, Value,
 };
 use crate::source::Sources;
@@ -20,19 +20,22 @@ use crate::source::Sources;
 /// The column at which comments start.
 const COMMENTS: usize = 100;
 
-impl Program {
+impl Function {
     pub fn text(&self, sources: &Sources) -> String {
-        let mut printer = Printer { program: self, sources, numbers: HashMap::new(), line: 0, text: String::new() };
+        let mut printer = Printer { function: self, sources, numbers: HashMap::new(), line: 0, text: String::new() };
         for (position, kernel) in self.kernels.iter().enumerate() {
             printer.text += &format!("kernel k{position}{kernel}\n\n");
         }
-        printer.block(&self.body, 0);
+        printer.parameters(&self.body, 0);
+        // A whole program has no results, and its text does not say so.
+        let body = if self.body.yielded().is_empty() { self.body.body() } else { &self.body.instructions };
+        body.iter().for_each(|instruction| printer.instruction(instruction, 0));
         printer.text
     }
 }
 
 struct Printer<'a> {
-    program: &'a Program,
+    function: &'a Function,
     sources: &'a Sources,
     numbers: HashMap<Value, usize>,
     /// The source line that was mentioned last.
@@ -51,12 +54,16 @@ impl Printer<'_> {
         }
     }
 
-    fn block(&mut self, block: &Block, indent: usize) {
+    fn parameters(&mut self, block: &Block, indent: usize) {
         self.define(&block.parameters);
         if !block.parameters.is_empty() {
             let parameters = list(&block.parameters, |&value| format!("{} : {}", self.value(value), self.ty(value)));
-            self.text += &format!("{:1$}given {parameters}\n", "", indent - 2);
+            self.text += &format!("{:1$}given {parameters}\n", "", indent);
         }
+    }
+
+    fn block(&mut self, block: &Block, indent: usize) {
+        self.parameters(block, indent - 2);
         block.instructions.iter().for_each(|instruction| self.instruction(instruction, indent));
     }
 
@@ -104,8 +111,6 @@ impl Printer<'_> {
             Op::Transfer(Transfer::Pin) => format!("pin {all}"),
             Op::Surrogate => format!("surrogate {all}"),
             Op::Schedule(op) => self.scheduled(op, instruction, &operands),
-            Op::Recall(position) => format!("recall {position}"),
-            Op::Keep => format!("keep {all}"),
         }
     }
 
@@ -130,7 +135,7 @@ impl Printer<'_> {
     }
 
     fn remark(&self, copy: &Instruction) -> String {
-        let Remark { chunks, no_chunks, no_prefetch } = self.program.values[copy.results[0]].remark;
+        let Remark { chunks, no_chunks, no_prefetch } = self.function.values[copy.results[0]].remark;
         let remarks = [
             chunks.map(|chunks| format!(" (one of {chunks} chunks)")),
             no_chunks.map(|why| format!(" (whole: {why})")),
@@ -140,7 +145,7 @@ impl Printer<'_> {
     }
 
     fn launch(&self, launch: &Launch, instruction: &Instruction, operands: &[String]) -> String {
-        let input_count = self.program.kernels[launch.kernel].inputs.len();
+        let input_count = self.function.kernels[launch.kernel].inputs.len();
         let numbers = launch.numbers.iter().map(|number| match number {
             Argument::Size(size) => self.size(size),
             Argument::Number(value, _) => self.value(*value),
@@ -157,14 +162,14 @@ impl Printer<'_> {
 
     fn value(&self, value: Value) -> String {
         let number = self.numbers.get(&value).map_or("?".to_owned(), usize::to_string);
-        match &self.program.values[value].name {
+        match &self.function.values[value].name {
             Some(name) => format!("%{name}.{number}"),
             None => format!("%{number}"),
         }
     }
 
     fn ty(&self, value: Value) -> String {
-        match &self.program.values[value].ty {
+        match &self.function.values[value].ty {
             Type::Host(kind) => kind.to_string(),
             Type::CacheSlot(gpu) => format!("cache_slot @{gpu}"),
             Type::Event(_) => "event".to_owned(),

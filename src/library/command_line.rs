@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::builtins::{Intrinsic, intrinsics};
 use super::text::listed;
 use super::{Cause, Context, Result, Value};
-use crate::diagnostic::did_you_mean;
+use crate::source::did_you_mean;
 use crate::syntax::without_groups;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![arg];

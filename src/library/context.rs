@@ -6,15 +6,19 @@ use std::rc::Rc;
 
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
+use tl_runtime::host::HostOp;
 use tl_runtime::value::HostError;
 
 use super::files::FileHistory;
 use super::sizes::WidenedOne;
+use super::usage::count_copy;
 use super::value::TensorValue;
 use super::{CommandLine, Error, Home, Result, Tensor, Value};
-use crate::diagnostic::Diagnostic;
-use crate::ir::{self, Block, Builder, Control, Instruction, Op, Placement, Size, TensorType, Type};
-use crate::source::Span;
+use crate::ir::{self, Block, Builder, Control, Instruction, Op, Placement, Size, TensorType, Type, Values};
+use crate::source::{Diagnostic, Span};
+
+/// What one term of a size takes, in a tensor's type and in the operation that makes it.
+const BYTES_PER_TERM: usize = 128;
 
 pub struct Context {
     pub builder: Builder,
@@ -31,6 +35,8 @@ pub struct Context {
     /// The places inside them where a float tensor has served as a number without `item` being written.
     pub(super) tensors_as_numbers: HashSet<Span>,
     pub saves: FileHistory,
+    /// About how much the IR takes beyond a fixed size for each value: shapes, operand lists and literals.
+    pub ir_bytes: usize,
     /// The run-time ints that are never negative.
     pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
 }
@@ -51,6 +57,7 @@ pub struct Checkpoint {
     pub values: usize,
     saves: usize,
     warnings: usize,
+    ir_bytes: usize,
 }
 
 impl Checkpoint {
@@ -76,19 +83,21 @@ impl Context {
             open_gradients: 0,
             tensors_as_numbers: HashSet::new(),
             saves: FileHistory::default(),
+            ir_bytes: 0,
             naturals: BTreeMap::new(),
         }
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
-        let (saves, warnings) = (self.saves.count(), self.warnings.len());
-        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len(), saves, warnings }
+        let (saves, warnings, ir_bytes) = (self.saves.count(), self.warnings.len(), self.ir_bytes);
+        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len(), saves, warnings, ir_bytes }
     }
 
     pub fn roll_back(&mut self, checkpoint: Checkpoint) {
         self.builder.roll_back(checkpoint.builder);
         self.saves.keep_first(checkpoint.saves);
         self.warnings.truncate(checkpoint.warnings);
+        self.ir_bytes = checkpoint.ir_bytes;
         while let Some(newest) = self.naturals.last_entry().filter(|newest| !checkpoint.knew(*newest.key())) {
             newest.remove();
         }
@@ -124,7 +133,14 @@ impl Context {
     }
 
     pub fn push_nested(&mut self, op: Op, operands: Vec<ir::Value>, results: Vec<ir::Value>, blocks: Vec<Block>) {
+        let literal_bytes = if let Op::Host(HostOp::Literal(literal)) = &op { literal.bytes.len() } else { 0 };
+        self.count_ir_bytes(size_of_val(&operands[..]) + literal_bytes);
         self.builder.push(Instruction { blocks, ..Instruction::new(op, operands, results, self.site.span) });
+    }
+
+    fn count_ir_bytes(&mut self, bytes: usize) {
+        count_copy(bytes);
+        self.ir_bytes += bytes;
     }
 
     /// Ends the open block, and gives it.
@@ -135,6 +151,7 @@ impl Context {
 
     /// A new tensor, which the caller makes a result or a parameter.
     pub fn new_tensor(&mut self, dtype: DType, shape: Vec<Size>, home: Option<Home>) -> Tensor {
+        self.count_ir_bytes(BYTES_PER_TERM * shape.iter().flat_map(Size::terms).count());
         let placement = home.map_or(Placement::Unplaced, |home| Placement::On(home.device));
         let id = self.builder.values.add(Type::Tensor(TensorType { dtype, shape: shape.clone(), placement }));
         Rc::new(TensorValue { id, dtype, shape, home })
@@ -156,20 +173,22 @@ impl Context {
         self.push(op.into(), operands, vec![result.id]);
         Ok(result)
     }
+}
 
-    /// Gives the user's name to the tensors and run-time numbers in `value` that have none yet.
-    pub fn name(&mut self, value: &Value, name: &dyn Fn() -> String) {
-        match value {
-            _ if value.mark_as_named() => {}
-            Value::List(items) => {
-                items.iter().enumerate().for_each(|(at, item)| self.name(item, &|| format!("{}[{at}]", name())));
+impl Value {
+    /// Gives the user's name to the tensors and run-time numbers in it that have none yet.
+    pub fn give_name(&self, values: &mut Values, name: &dyn Fn() -> String) {
+        match self {
+            _ if self.mark_as_named() => {}
+            Self::List(items) => {
+                items.iter().enumerate().for_each(|(at, item)| item.give_name(values, &|| format!("{}[{at}]", name())));
             }
-            Value::Record(fields) => {
-                fields.iter().for_each(|(key, field)| self.name(field, &|| format!("{}.{key}", name())));
+            Self::Record(fields) => {
+                fields.iter().for_each(|(key, field)| field.give_name(values, &|| format!("{}.{key}", name())));
             }
             _ => {
-                if let Some(id) = value.id() {
-                    self.builder.values[id].name.get_or_insert_with(|| name().into());
+                if let Some(id) = self.id() {
+                    values[id].name.get_or_insert_with(|| name().into());
                 }
             }
         }

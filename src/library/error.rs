@@ -1,7 +1,6 @@
 //! A compile error on its way out of the evaluator.
 
-use crate::diagnostic::{Diagnostic, did_you_mean};
-use crate::source::Span;
+use crate::source::{Diagnostic, Span, did_you_mean};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

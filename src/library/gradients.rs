@@ -5,8 +5,8 @@ use tl_kernels::DType;
 use super::builtins::{Intrinsic, intrinsics};
 use super::{Caller, Context, Error, Result, Tensor, Value};
 use crate::autodiff::{self, Obstacle, ObstacleKind};
-use crate::diagnostic::Diagnostic;
 use crate::ir::{self, Block, Op, Primitive, Transfer};
+use crate::source::Diagnostic;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling call, differentiate, differentiate_as];
 

@@ -56,7 +56,7 @@ impl Context {
         check_text_length(bytes).map_err(|error| self.host_error(error).because(Cause::Limit))
     }
 
-    pub(super) fn check_shape(&self, shape: &[Size]) -> Result<()> {
+    pub fn check_shape(&self, shape: &[Size]) -> Result<()> {
         if shape.len() > MAX_DIMENSIONS {
             return Err(self.error(format!("a tensor has at most {MAX_DIMENSIONS} dimensions, not {}", shape.len())));
         }

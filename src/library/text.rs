@@ -60,7 +60,7 @@ impl Context {
     /// One string for each piece.
     fn strings(&mut self, pieces: Vec<Piece>) -> Result<Vec<Value>> {
         let string = |piece| match piece {
-            Piece::Text(text) => self.check_text_length(text.len()).map(|()| Value::Str(text.into())),
+            Piece::Text(text) => self.check_text_length(text.len()).map(|()| Value::str(&text)),
             Piece::Value(value) if value.kind() == Some(Kind::Str) => Ok(value),
             Piece::Value(value) => Ok(self.emit_host(HostOp::Show, &[value], Kind::Str)),
         };

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::builtins::{Intrinsic, intrinsics};
+use super::usage::count_copy;
 use super::value::List;
 use super::{Caller, Context, Result, Tensor, Value};
 
@@ -11,11 +12,13 @@ pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![leaves, keys, with_indic
 impl Value {
     /// A list's items or a record's fields. `None` for a leaf.
     pub fn parts(&self) -> Option<Vec<&Value>> {
-        match self {
-            Self::List(items) => Some(items.iter().collect()),
-            Self::Record(fields) => Some(fields.values().collect()),
-            _ => None,
-        }
+        let parts: Vec<&Value> = match self {
+            Self::List(items) => items.iter().collect(),
+            Self::Record(fields) => fields.values().collect(),
+            _ => return None,
+        };
+        count_copy(size_of_val(&parts[..]));
+        Some(parts)
     }
 
     /// This list or record with other parts, as many as it has.

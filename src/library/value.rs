@@ -1,6 +1,5 @@
 //! The values of the staged evaluator: known now, or standing for something that the program computes when it runs.
 
-use std::any::Any;
 use std::cell::Cell;
 use std::ops::Deref;
 use std::rc::Rc;
@@ -14,7 +13,8 @@ use tl_runtime::value::{Constant, HostValue, Kind};
 
 use super::builtins::Intrinsic;
 use super::limits::Bulk;
-use super::{Cause, Home, Sequence};
+use super::usage::{Charge, charge_string};
+use super::{Cause, Closure, Home, Sequence};
 use crate::ir::{self, Size};
 use crate::source::Span;
 
@@ -64,19 +64,20 @@ pub struct List {
     is_named: Cell<bool>,
     /// Whether its two items are also `.values` and `.indices`.
     pub has_indices: bool,
+    _charge: Charge,
 }
 
 pub struct Record {
     fields: IndexMap<Rc<str>, Value>,
     bulk: Bulk,
     is_named: Cell<bool>,
+    _charge: Charge,
 }
 
 #[derive(Clone)]
 pub enum Function {
     Intrinsic(&'static Intrinsic),
-    /// Written in tl. Only the evaluator knows what is inside.
-    Closure(Rc<dyn Any>),
+    Closure(Rc<Closure>),
 }
 
 pub struct Conflict {
@@ -94,11 +95,18 @@ impl Value {
     }
 
     pub fn record(fields: IndexMap<Rc<str>, Value>) -> Self {
-        Self::Record(Rc::new(Record { bulk: Bulk::around(fields.values()), is_named: Cell::new(false), fields }))
+        // A field also has a hash, and a place in the index.
+        let _charge = Charge::of_objects::<(Rc<str>, Value, [usize; 2])>(fields.len());
+        Self::Record(Rc::new(Record {
+            bulk: Bulk::around(fields.values()),
+            is_named: Cell::new(false),
+            fields,
+            _charge,
+        }))
     }
 
     pub fn str(text: &str) -> Self {
-        Self::Str(text.into())
+        Self::from_constant(Constant::Str(text.into()))
     }
 
     pub fn count(count: usize) -> Self {
@@ -115,7 +123,10 @@ impl Value {
             Constant::Bool(value) => Self::Bool(value),
             Constant::Int(value) => Self::Int(value),
             Constant::Float(value) => Self::Float(value),
-            Constant::Str(text) => Self::Str(text),
+            Constant::Str(text) => {
+                charge_string(&text);
+                Self::Str(text)
+            }
         }
     }
 
@@ -239,7 +250,8 @@ impl TensorValue {
 
 impl List {
     pub(super) fn new(items: Vec<Value>, has_indices: bool) -> Self {
-        Self { bulk: Bulk::around(&items), is_named: Cell::new(false), items, has_indices }
+        let _charge = Charge::of_objects::<Value>(items.capacity());
+        Self { bulk: Bulk::around(&items), is_named: Cell::new(false), items, has_indices, _charge }
     }
 }
 

@@ -19,23 +19,23 @@ use std::collections::HashMap;
 
 use tl_runtime::device::DeviceId;
 
-use super::{Pass, Settings, unused};
-use crate::ir::{Block, Instruction, Op, Placement, Program, Stage, Transfer, Type, Value, Values};
+use super::{Pass, Settings, dce};
+use crate::ir::{Block, Function, Instruction, Op, Placement, Stage, Transfer, Type, Value, Values};
 use crate::source::Span;
 
 pub const PASS: Pass = Pass { name: "copies", run, produces: Stage::Local };
 
-fn run(program: &mut Program, _: &Settings) {
+fn run(function: &mut Function, _: &Settings) {
     let mut copier = Copier {
-        values: &mut program.values,
+        values: &mut function.values,
         views: HashMap::new(),
         homes: HashMap::new(),
         twins: HashMap::new(),
         twins_in_order: Vec::new(),
         emitted: Vec::new(),
     };
-    copier.block(&mut program.body);
-    unused::remove(program);
+    copier.block(&mut function.body);
+    dce::remove(function);
 }
 
 struct Copier<'a> {

@@ -20,14 +20,14 @@ use std::collections::HashSet;
 use tl_runtime::host::Effect;
 
 use super::{Pass, Settings, simplify};
-use crate::ir::{Block, Cost, Instruction, Op, Placement, Program, Stage, Transfer, Value, Values};
+use crate::ir::{Block, Cost, Function, Instruction, Op, Placement, Stage, Transfer, Value, Values};
 
 pub const PASS: Pass = Pass { name: "hoist", run, produces: Stage::Local };
 
-fn run(program: &mut Program, settings: &Settings) {
-    hoist_from_loops(&program.values, &mut program.body);
+fn run(function: &mut Function, settings: &Settings) {
+    hoist_from_loops(&function.values, &mut function.body);
     // What came out of different loops may be equal.
-    simplify::run(program, settings);
+    simplify::run(function, settings);
 }
 
 fn hoist_from_loops(values: &Values, block: &mut Block) {

@@ -17,12 +17,12 @@ use std::sync::Arc;
 use tl_kernels::Kernel;
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Destination, Instruction, Op, Program, Schedule, Stage, Type, Value, Values};
+use crate::ir::{Block, Destination, Function, Instruction, Op, Schedule, Stage, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "memory", run, produces: Stage::Scheduled };
 
-fn run(program: &mut Program, _: &Settings) {
-    Planner { values: &program.values, kernels: &program.kernels }.block(&mut program.body, &[]);
+fn run(function: &mut Function, _: &Settings) {
+    Planner { values: &function.values, kernels: &function.kernels }.block(&mut function.body, &[]);
 }
 
 struct Planner<'a> {

@@ -4,8 +4,12 @@
 
 mod chunk;
 mod copies;
+mod dce;
+mod driver;
+pub mod footprint;
 mod fuse;
 mod hoist;
+mod lower;
 mod memory;
 mod parts;
 mod place;
@@ -13,15 +17,17 @@ mod prefetch;
 mod residency;
 mod simplify;
 mod transfers;
-mod unused;
 
+use tl_runtime::Transfers;
 use tl_runtime::device::DeviceId;
 
-use crate::ir::{Program, Stage};
+pub use self::driver::{ELABORATE, Scheduled, run_until, schedule};
+pub use self::lower::Lowered;
+use crate::ir::{Function, Stage};
 
 pub struct Pass {
     pub name: &'static str,
-    pub run: fn(&mut Program, &Settings),
+    pub run: fn(&mut Function, &Settings),
     /// What the verifier may demand afterwards.
     pub produces: Stage,
 }
@@ -33,6 +39,14 @@ pub struct Settings {
     pub overlaps: bool,
     /// The budget of each GPU, if one is given.
     pub gpu_memory: Option<usize>,
+    /// If not, each operation gets a kernel of its own. The random tests use that as their reference.
+    pub optimizes: bool,
+}
+
+impl Settings {
+    pub fn new(default_device: DeviceId, transfers: Transfers) -> Self {
+        Self { default_device, overlaps: transfers.overlaps, gpu_memory: transfers.gpu_memory, optimizes: true }
+    }
 }
 
 pub const PIPELINE: &[Pass] = &[
@@ -56,8 +70,3 @@ pub const PIPELINE: &[Pass] = &[
 
 /// The least that makes a plan: a kernel for each operation, and nothing shared, moved or written in place.
 const UNOPTIMIZED: &[Pass] = &[place::PASS, copies::PASS, fuse::UNFUSED, transfers::PASS];
-
-/// The passes to run. The variable is for the random tests in `tests/random/`, and is promised to nobody.
-pub fn pipeline() -> &'static [Pass] {
-    if std::env::var_os("TL_INTERNAL_UNOPTIMIZED").is_some() { UNOPTIMIZED } else { PIPELINE }
-}

@@ -17,28 +17,28 @@ use std::sync::Arc;
 
 use tl_kernels::{Dim, Form, Kernel, Load, Node};
 
-use super::{Pass, Settings, unused};
-use crate::ir::{Block, Destination, Instruction, Launch, Op, Program, Schedule, Size, Stage, Value};
+use super::{Pass, Settings, dce};
+use crate::ir::{Block, Destination, Function, Instruction, Launch, Op, Schedule, Size, Stage, Value};
 
 pub const PASS: Pass = Pass { name: "parts", run, produces: Stage::Fused };
 
-fn run(program: &mut Program, _: &Settings) {
-    let (mut use_counts, mut updated) = (program.body.use_counts(), HashSet::new());
+fn run(function: &mut Function, _: &Settings) {
+    let (mut use_counts, mut updated) = (function.body.use_counts(), HashSet::new());
     let mut uploaded = HashMap::new();
-    program.body.walk(&mut |instruction| match &instruction.op {
+    function.body.walk(&mut |instruction| match &instruction.op {
         Op::Schedule(Schedule::Launch(launch)) => {
             updated.extend(launch.destinations.iter().filter_map(|destination| match destination {
                 Destination::Into(operand) => Some(instruction.operands[*operand]),
                 _ => None,
             }))
         }
-        _ if instruction.is_upload(&program.values) => *uploaded.entry(instruction.operands[0]).or_insert(0) += 1,
+        _ if instruction.is_upload(&function.values) => *uploaded.entry(instruction.operands[0]).or_insert(0) += 1,
         _ => {}
     });
     use_counts.retain(|tensor, uses| uploaded.get(tensor) == Some(uses));
     let only_uploaded = use_counts.into_keys().collect();
-    Cutter { kernels: &program.kernels, only_uploaded, updated }.block(&mut program.body, false);
-    unused::remove_kernels(program);
+    Cutter { kernels: &function.kernels, only_uploaded, updated }.block(&mut function.body, false);
+    dce::remove_kernels(function);
 }
 
 struct Cutter<'a> {

@@ -19,14 +19,14 @@ use std::collections::{HashMap, HashSet};
 use tl_runtime::device::DeviceId;
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Cost, Instruction, Op, Placement, Primitive, Program, Stage, Transfer, Type, Value, Values};
+use crate::ir::{Block, Cost, Function, Instruction, Op, Placement, Primitive, Stage, Transfer, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "place", run, produces: Stage::Placed };
 
-fn run(program: &mut Program, settings: &Settings) {
-    let portable = portable_tensors(program);
+fn run(function: &mut Function, settings: &Settings) {
+    let portable = portable_tensors(function);
     // Nobody asked for an unplaced file to stay on a GPU.
-    program.body.rewrite(&mut |block| {
+    function.body.rewrite(&mut |block| {
         let copies =
             block.instructions.iter_mut().filter(|instruction| instruction.op == Op::Transfer(Transfer::Place));
         copies
@@ -34,14 +34,14 @@ fn run(program: &mut Program, settings: &Settings) {
             .for_each(|copy| copy.op = Op::Transfer(Transfer::Borrow));
     });
     let default = settings.default_device;
-    Placer { values: &mut program.values, portable, wanted: HashMap::new(), default }.block(&program.body);
+    Placer { values: &mut function.values, portable, wanted: HashMap::new(), default }.block(&function.body);
 }
 
 fn is_unplaced(values: &Values, value: Value) -> bool {
     values[value].ty.as_tensor().is_some_and(|tensor| tensor.placement == Placement::Unplaced)
 }
 
-fn portable_tensors(Program { values, body, .. }: &Program) -> HashSet<Value> {
+fn portable_tensors(Function { values, body, .. }: &Function) -> HashSet<Value> {
     let mut portable = HashSet::new();
     body.walk(&mut |Instruction { op, operands, results, .. }| {
         let follows_operands = |op: &Primitive| op.properties().cost == Cost::Free || matches!(op, Primitive::Map(_));

@@ -21,20 +21,20 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Stage, Transfer, Type, Value, Values};
+use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Transfer, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "residency", run, produces: Stage::Fused };
 
-fn run(program: &mut Program, _: &Settings) {
+fn run(function: &mut Function, _: &Settings) {
     let mut survey = Survey::default();
-    survey.block(&program.body, None);
+    survey.block(&function.body, None);
     let mut fetcher = Fetcher {
-        values: &mut program.values,
+        values: &mut function.values,
         reuse_distances: survey.reuse_distances(),
         survey,
         slots: HashMap::new(),
     };
-    fetcher.block(&mut program.body);
+    fetcher.block(&mut function.body);
 }
 
 #[derive(Default)]

@@ -18,17 +18,17 @@ use std::collections::HashMap;
 
 use tl_runtime::host::Effect;
 
-use super::{Pass, Settings, unused};
+use super::{Pass, Settings, dce};
 use crate::ir::{
-    Block, Control, Elementwise, Instruction, Op, Primitive, Program, Stage, Type, Update, Value, Values, View, Window,
+    Block, Control, Elementwise, Function, Instruction, Op, Primitive, Stage, Type, Update, Value, Values, View, Window,
 };
 
 pub const PASS: Pass = Pass { name: "simplify", run, produces: Stage::Local };
 
-pub fn run(program: &mut Program, _: &Settings) {
+pub fn run(function: &mut Function, _: &Settings) {
     let (replacements, reshaped, widened, computed) = Default::default();
-    Simplifier { values: &mut program.values, replacements, reshaped, widened, computed }.block(&mut program.body);
-    unused::remove(program);
+    Simplifier { values: &mut function.values, replacements, reshaped, widened, computed }.block(&mut function.body);
+    dce::remove(function);
 }
 
 type Key = (Op, Vec<Value>, Type);

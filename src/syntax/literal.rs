@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::diagnostic::Diagnostic;
-use crate::source::Span;
+use crate::source::{Diagnostic, Span};
 
 pub enum Number {
     /// Unsigned, because the smallest int is the negation of a number one past the largest.

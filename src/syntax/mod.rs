@@ -19,8 +19,7 @@ lalrpop_util::lalrpop_mod!(grammar, "/tl.rs");
 
 use lalrpop_util::ParseError;
 
-use crate::diagnostic::Diagnostic;
-use crate::source::{FileId, Sources};
+use crate::source::{Diagnostic, FileId, Sources};
 use build::{Builder, Built};
 pub use literal::without_groups;
 pub use read::MAX_FILE_BYTES;

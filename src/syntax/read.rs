@@ -5,8 +5,7 @@ use std::path::Path;
 
 use tl_runtime::files::decode_text;
 
-use crate::diagnostic::Diagnostic;
-use crate::source::{FileId, Sources};
+use crate::source::{Diagnostic, FileId, Sources};
 
 /// Far above any real program. It keeps offsets within 32 bits, and ends the reading of an endless file.
 pub const MAX_FILE_BYTES: usize = 16 << 20;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use tl_kernels::{DType, Dim, RandomBits, Routine, Scalar, ScalarType};
 
 use super::Gpu;
-use crate::device::{Address, Device, DeviceError, Launch, Memory, Stream};
+use crate::device::{Address, Device, DeviceError, Dispatch, KernelHandle, Memory, Stream};
 
 const MAX_BYTES: usize = 64 << 20;
 /// A copy takes at most the GPU's free memory divided by this.
@@ -50,8 +50,8 @@ struct Bench {
 
 /// A kernel that makes random words, and the buffer that it fills.
 #[derive(Clone, Copy)]
-struct Work {
-    kernel: usize,
+struct Work<'a> {
+    kernel: &'a KernelHandle,
     output: Address,
 }
 
@@ -64,7 +64,8 @@ impl Bench {
         let pageable = self.pageable.as_mut_ptr() as Address;
         let (pinned, own) = (self.allocate(Memory::Pinned)?, self.allocate(Memory::Own)?);
         let kernel = Routine::RandomBits(RandomBits).kernel(DType::I32, vec![Dim::Number(2)], vec![ScalarType::I64; 3]);
-        let work = Work { kernel: self.gpu.prepare(&[Arc::new(kernel)])?[0], output: self.allocate(Memory::Own)? };
+        let kernel = &self.gpu.prepare(&[Arc::new(kernel)])?[0];
+        let work = Work { kernel, output: self.allocate(Memory::Own)? };
         let routes = [
             ("pinned upload", Stream::Upload, pinned, own),
             ("pinned download", Stream::Download, own, pinned),
@@ -103,9 +104,9 @@ impl Bench {
     fn queue(&mut self, Work { kernel, output }: Work, words: usize) -> Result<(), DeviceError> {
         let at_once = words.min(self.bytes / DType::I32.bytes());
         let numbers = [0, 0, at_once as i64].map(Scalar::I64);
-        let launch = Launch { kernel, inputs: &[], outputs: &[output], numbers: &numbers, first_check: 0 };
+        let dispatch = Dispatch { kernel, inputs: &[], outputs: &[output], numbers: &numbers, first_check: 0 };
         // SAFETY: the output has room for that many words, and only kernels use it.
-        (0..words / at_once).try_for_each(|_| unsafe { self.gpu.launch(&launch) })
+        (0..words / at_once).try_for_each(|_| unsafe { self.gpu.launch(&dispatch) })
     }
 
     /// The least time from queueing some work to its end.

@@ -17,7 +17,7 @@ use super::driver::{self, call, check};
 use super::modules::Modules;
 use super::products::Products;
 use super::target::Target;
-use crate::device::{Address, Device, DeviceError, Event, Launch, Memory, Peer, Stream};
+use crate::device::{Address, Device, DeviceError, Dispatch, Event, KernelHandle, Memory, Peer, Stream};
 
 /// Each method makes the GPU's context current for its own calls, and then restores the caller's.
 pub struct Gpu {
@@ -124,11 +124,11 @@ impl Device for Gpu {
         Some(&self.name)
     }
 
-    fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<usize>, DeviceError> {
+    fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<KernelHandle>, DeviceError> {
         let _current = self.context.enter()?;
-        let handles = self.modules.prepare(kernels)?;
+        let positions = self.modules.prepare(kernels)?;
         self.reserve_scratch(self.modules.scratch_bytes)?;
-        Ok(handles)
+        Ok(positions.into_iter().map(|position| KernelHandle(Rc::new(position))).collect())
     }
 
     fn free_memory(&mut self) -> Result<Option<usize>, DeviceError> {
@@ -158,10 +158,11 @@ impl Device for Gpu {
         }
     }
 
-    unsafe fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
-        let &Launch { kernel, inputs, outputs, numbers, first_check } = launch;
+    unsafe fn launch(&mut self, dispatch: &Dispatch<'_>) -> Result<(), DeviceError> {
+        let &Dispatch { kernel, inputs, outputs, numbers, first_check } = dispatch;
+        let position = *kernel.0.downcast_ref().expect("a device launches only the kernels that it prepared");
         let (_current, stream) = self.enter_stream(Stream::Compute)?;
-        let (kernel, module) = self.modules.for_run(kernel, numbers)?;
+        let (kernel, module) = self.modules.for_run(position, numbers)?;
         let bindings =
             Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
         let launches = cuda::launches(kernel, &bindings).map_err(|TooLarge| {

@@ -1,4 +1,4 @@
-//! The kernels that are loaded on one GPU.
+//! The kernels that are loaded on one GPU. Each is loaded once and stays, since compiling it again would be slow.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{CString, c_void};
@@ -21,7 +21,7 @@ pub struct Modules {
     compiler: Compiler,
     prepared: Vec<Prepared>,
     /// Positions in `prepared`.
-    handles: HashMap<Arc<Kernel>, usize>,
+    positions: HashMap<Arc<Kernel>, usize>,
 }
 
 struct Prepared {
@@ -39,28 +39,28 @@ pub struct Module {
 
 impl Modules {
     pub fn new(compiler: Compiler) -> Self {
-        Self { scratch_bytes: 0, compiler, prepared: Vec::new(), handles: HashMap::new() }
+        Self { scratch_bytes: 0, compiler, prepared: Vec::new(), positions: HashMap::new() }
     }
 
-    /// Compiles and loads those that are new, and gives a handle for each.
+    /// Compiles and loads those that are new, and gives the position of each.
     pub fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<usize>, DeviceError> {
         let mut seen = HashSet::new();
         let new: Vec<_> =
-            kernels.iter().filter(|&kernel| !self.handles.contains_key(kernel) && seen.insert(kernel)).collect();
+            kernels.iter().filter(|&kernel| !self.positions.contains_key(kernel) && seen.insert(kernel)).collect();
         let sources: Vec<Source> = new.iter().map(|kernel| cuda::source(kernel)).collect();
         let cubins = compile(&self.compiler, &sources)?;
         for ((kernel, source), cubin) in new.into_iter().zip(&sources).zip(&cubins) {
             let module = Module::load(source, cubin)?;
             self.scratch_bytes = self.scratch_bytes.max(source.scratch_bytes);
-            self.handles.insert(Arc::clone(kernel), self.prepared.len());
+            self.positions.insert(Arc::clone(kernel), self.prepared.len());
             self.prepared.push(Prepared { kernel: Arc::clone(kernel), module, wide: None });
         }
-        Ok(kernels.iter().map(|kernel| self.handles[kernel]).collect())
+        Ok(kernels.iter().map(|kernel| self.positions[kernel]).collect())
     }
 
     /// A kernel, and its code for a run with these numbers.
-    pub fn for_run(&mut self, handle: usize, numbers: &[Scalar]) -> Result<(&Kernel, &Module), DeviceError> {
-        let Prepared { kernel, module, wide } = &mut self.prepared[handle];
+    pub fn for_run(&mut self, position: usize, numbers: &[Scalar]) -> Result<(&Kernel, &Module), DeviceError> {
+        let Prepared { kernel, module, wide } = &mut self.prepared[position];
         let is_wide = cuda::needs_wide_source(kernel, numbers);
         if is_wide && wide.is_none() {
             let source = [cuda::wide_source(kernel)];

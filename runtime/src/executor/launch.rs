@@ -1,37 +1,20 @@
-//! Preparing and launching kernels, in place where a buffer has no other holder.
+//! Launching kernels, in place where a buffer has no other holder.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
-use tl_kernels::{Kernel, Scalar};
+use tl_kernels::Scalar;
 
 use super::registers::{Content, too_large};
 use super::unwritten::unwritten_ranges;
 use super::{Executor, RunError};
-use crate::device::{self, Address, DeviceId, Stream};
-use crate::devices::Lane;
+use crate::device::{Address, DeviceId, Dispatch, Lane, Stream};
 use crate::memory::{Buffer, Purpose};
-use crate::plan::{Argument, Destination, Launch, Step};
-use crate::timing::Job;
+use crate::plan::{Argument, Bounds, Destination, LaunchSite, Step};
+use crate::report::Job;
 use crate::value::HostValue;
 
 impl Executor<'_> {
-    pub(super) fn prepare_kernels(&mut self) -> Result<(), RunError> {
-        let launches = &self.plan.launches;
-        self.handles = vec![0; launches.len()];
-        for device in launches.iter().map(|launch| launch.device).collect::<BTreeSet<_>>() {
-            let on_device = || launches.iter().enumerate().filter(|(_, launch)| launch.device == device);
-            let needed = Vec::from_iter(on_device().map(|(_, launch)| launch.kernel).collect::<BTreeSet<_>>());
-            let kernels: Vec<_> = needed.iter().map(|&kernel| self.plan.kernels[kernel].clone()).collect();
-            let handles = self.machine.devices[device].prepare(&kernels)?;
-            for (position, launch) in on_device() {
-                self.handles[position] = handles[needed.partition_point(|&kernel| kernel < launch.kernel)];
-            }
-        }
-        Ok(())
-    }
-
     /// More `times` than one are for a kernel that works in place, and can be repeated.
     pub(super) fn launch(&mut self, position: usize, step: &Step, times: usize) -> Result<(), RunError> {
         let site = &self.plan.launches[position];
@@ -50,19 +33,24 @@ impl Executor<'_> {
             let bytes =
                 self.registers.count(count)?.checked_mul(kernel.outputs[output].bytes()).ok_or_else(too_large)?;
             let buffer = self.output_buffer(site.device, *destination, &operands, bytes)?;
-            if let Destination::Into(target) = *destination
-                && !Rc::ptr_eq(&buffer, &operands[target])
-            {
-                self.copy_rest(site, output, &numbers, [&operands[target], &buffer], bytes)?;
-            }
             outputs.push(buffer.address());
             self.registers.set(result, Content::Buffer(buffer));
         }
         operands[..kernel.inputs.len()].iter().for_each(|input| inputs.push(input.address()));
-        debug_assert!(self.stays_in_bounds(kernel, &numbers, &operands, step), "a kernel leaves its buffers");
+        if !self.stays_in_bounds(position, &numbers, &operands[..inputs.len()], step) {
+            return Err(RunError::out_of_bounds());
+        }
+        for (output, (_, destination)) in site.outputs.iter().enumerate() {
+            if let Destination::Into(target) = *destination
+                && outputs[output] != operands[target].address()
+            {
+                let buffer = self.registers.buffer(step.results[output]).clone();
+                self.copy_rest(site, output, &numbers, [&operands[target], &buffer], buffer.bytes)?;
+            }
+        }
 
-        let launch = device::Launch {
-            kernel: self.handles[position],
+        let dispatch = Dispatch {
+            kernel: &self.kernels[position],
             inputs: &inputs,
             outputs: &outputs,
             numbers: &numbers,
@@ -71,9 +59,9 @@ impl Executor<'_> {
         let lane = Lane(site.device, Stream::Compute);
         self.clock(Job::Kernel(position), lane, |this| {
             let device = &mut this.machine.devices[site.device];
-            // SAFETY: the plan sizes the buffers for the kernel and waits for their uploads. The pools hand them out
-            // again only to work that comes after this kernel.
-            Ok(unsafe { if times == 1 { device.launch(&launch) } else { device.repeat(&launch, times) } }?)
+            // SAFETY: the kernel stays within its buffers, as just checked, and the plan waits for their uploads. The
+            // pools hand them out again only to work that comes after this kernel.
+            Ok(unsafe { if times == 1 { device.launch(&dispatch) } else { device.repeat(&dispatch, times) } }?)
         })?;
         self.report.launches[position] += times as u64;
         // A GPU's checks are looked at when the host next waits for it, also if it is emulated.
@@ -86,12 +74,18 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn stays_in_bounds(&self, kernel: &Kernel, numbers: &[Scalar], operands: &[Rc<Buffer>], step: &Step) -> bool {
-        let inputs: Vec<_> = operands.iter().map(|operand| operand.bytes).collect();
-        let outputs: Vec<_> = step.results.iter().map(|&result| self.registers.buffer(result).bytes).collect();
-        kernel.stays_in_bounds(numbers, &inputs, &outputs)
+    fn stays_in_bounds(&self, position: usize, numbers: &[Scalar], inputs: &[Rc<Buffer>], step: &Step) -> bool {
+        if let Bounds::Checked(bytes) = &self.plan.bounds[position] {
+            return inputs.iter().zip(bytes).all(|(input, &bytes)| input.bytes >= bytes);
+        }
+        let site = &self.plan.launches[position];
+        let (mut input_bytes, mut output_bytes) = (SmallVec::<[usize; 8]>::new(), SmallVec::<[usize; 4]>::new());
+        inputs.iter().for_each(|input| input_bytes.push(input.bytes));
+        step.results.iter().for_each(|&result| output_bytes.push(self.registers.buffer(result).bytes));
+        self.plan.kernels[site.kernel].stays_in_bounds(numbers, &input_bytes, &output_bytes)
     }
 
+    /// A buffer of exactly this size.
     fn output_buffer(
         &mut self,
         device: DeviceId,
@@ -101,6 +95,7 @@ impl Executor<'_> {
     ) -> Result<Rc<Buffer>, RunError> {
         if let Destination::Over(operand) | Destination::Into(operand) = destination
             && operands[operand].is_writable()
+            && operands[operand].bytes == bytes
         {
             operands[operand].prepare_to_overwrite(&mut self.machine.devices, Purpose::Compute(device).writer())?;
             return Ok(operands[operand].clone());
@@ -116,7 +111,7 @@ impl Executor<'_> {
     /// Gives an update's new buffer those elements of its target that the kernel is not about to store.
     fn copy_rest(
         &mut self,
-        site: &Launch,
+        site: &LaunchSite,
         output: usize,
         numbers: &[Scalar],
         buffers: [&Buffer; 2],
@@ -129,8 +124,11 @@ impl Executor<'_> {
             device.gpu_name().is_none().then(|| unwritten_ranges(kernel, output, numbers, bytes / element)).flatten();
         let whole = unwritten.is_none().then_some(0..bytes / element);
         for range in unwritten.into_iter().flatten().chain(whole).filter(|range| !range.is_empty()) {
+            if buffers.iter().any(|buffer| range.end > buffer.bytes / element) {
+                return Err(RunError::out_of_bounds());
+            }
             let [from, to] = buffers.map(|buffer| buffer.address() + (range.start * element) as Address);
-            // SAFETY: the target of an update has its result's size, and is ordered like the kernel's inputs.
+            // SAFETY: the range lies within both buffers, and the target is ordered like the kernel's inputs.
             unsafe { device.copy(Stream::Compute, from, to, range.len() * element)? };
         }
         Ok(())

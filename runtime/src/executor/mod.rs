@@ -1,10 +1,11 @@
 //! Runs a plan, a step at a time, on the host's thread. Work for a GPU is only queued.
 //!
-//! The executor trusts its plan: the compiler has checked every kernel's accesses against its buffers' sizes, and has
-//! put in the waits that order them.
+//! No access leaves its buffer: each kernel's is checked when the plan is verified or else at its launch, and each
+//! copy's before it is queued. For the order of accesses, the executor relies on the plan's waits.
 
+mod boundary;
 mod control;
-mod kept;
+mod error;
 mod launch;
 mod registers;
 mod repeat;
@@ -18,61 +19,70 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+pub use error::RunError;
 use registers::{Content, Registers, too_large};
 use stopwatch::{HOST, Stopwatch};
 use transfer::Landings;
 
-use crate::device::DeviceId;
-use crate::devices::{Actor, Lane};
-use crate::error::RunError;
+use crate::device::{Actor, Lane};
+use crate::device::{DeviceId, KernelHandle};
 use crate::host::HostOp;
 use crate::interrupt;
-use crate::machine::{Machine, Pinning};
+use crate::machine::{Function, Machine, Pinning, Value};
 use crate::memory::{Buffer, Purpose};
 use crate::plan::{Action, Plan, Size, Step, TensorType};
 use crate::report::Report;
-use crate::timing::{Job, Timing};
+use crate::report::{Job, Timing};
 use crate::value::{HostError, HostTensor, HostValue};
+
+/// The stack that kernels and host operations need, and that each level of nested blocks adds to that.
+const STACK_BYTES: usize = 1 << 20;
+const STACK_BYTES_PER_BLOCK: usize = if cfg!(debug_assertions) { 32 << 10 } else { 8 << 10 };
 
 struct Executor<'a> {
     machine: &'a mut Machine,
     plan: &'a Plan,
     registers: Registers,
-    /// For each of the plan's launches, its device's handle for the kernel.
-    handles: Vec<usize>,
+    /// One for each launch site.
+    kernels: &'a [KernelHandle],
     landings: Landings,
     has_failed_to_pin: bool,
     stopwatch: Stopwatch,
     report: Report,
 }
 
-impl Machine {
-    /// Runs a plan whose GPUs are open.
-    pub fn run(&mut self, plan: &Plan, timing: Timing) -> Result<Report, RunError> {
-        let outcome = Executor::new(self, plan, timing).run();
-        let mut report = self.host.end_run(outcome)?;
-        report.gpus = self.devices.iter_mut().filter_map(|device| device.gpu_name().map(str::to_owned)).collect();
-        report.peaks = self.pools.peaks().collect();
-        Ok(report)
-    }
+/// Runs one call of a function that `machine` has loaded.
+pub fn run(
+    machine: &mut Machine,
+    function: &Function,
+    arguments: &[Value],
+    timing: Timing,
+) -> Result<(Vec<Value>, Report), RunError> {
+    let plan = function.plan();
+    let mut report = Report::new(plan);
+    let executor = Executor {
+        stopwatch: Stopwatch::start(timing, function.load_time.take(), &mut report.timings),
+        registers: Registers::new(plan.registers),
+        kernels: &function.kernels,
+        landings: Landings::default(),
+        has_failed_to_pin: false,
+        machine,
+        plan,
+        report,
+    };
+    // The caller's thread may have a small stack.
+    let stack = STACK_BYTES + plan.depth * STACK_BYTES_PER_BLOCK;
+    stacker::maybe_grow(stack, 2 * stack, || executor.run(arguments))
 }
 
-impl<'a> Executor<'a> {
-    fn new(machine: &'a mut Machine, plan: &'a Plan, timing: Timing) -> Self {
-        let (registers, stopwatch) = (Registers::new(plan.registers), Stopwatch::start(timing));
-        let (handles, landings, has_failed_to_pin) = Default::default();
-        Self { machine, plan, registers, handles, landings, has_failed_to_pin, stopwatch, report: Report::new(plan) }
-    }
-
-    fn run(mut self) -> Result<Report, RunError> {
-        self.clock(Job::Compiling, HOST, Self::prepare_kernels)?;
-        // Only now, since kernels take memory too.
-        self.machine.limit_pools()?;
-        let outcome = self.steps(&self.plan.steps);
+impl Executor<'_> {
+    fn run(mut self, arguments: &[Value]) -> Result<(Vec<Value>, Report), RunError> {
+        self.take_arguments(arguments)?;
+        let outcome = self.steps(&self.plan.body.steps);
         // Also after an error: buffers must outlive the work on them, and a check that failed on a GPU came first.
         self.clock(Job::Finishing, HOST, Self::finish).and(outcome)?;
         self.stop_the_clock()?;
-        Ok(self.report)
+        Ok((self.results()?, self.report))
     }
 
     fn steps(&mut self, steps: &[Step]) -> Result<(), RunError> {
@@ -97,8 +107,6 @@ impl<'a> Executor<'a> {
             Action::While(body) => return self.while_loop(body, step),
             Action::If(then, otherwise) => self.branch(then, otherwise, step)?,
             Action::Timed(body) => self.timed(body, step)?,
-            Action::Recall(position) => self.recall(*position, step),
-            Action::Keep => self.keep(step)?,
             Action::Part { start, bytes } => self.part(start, bytes, step)?,
             Action::Allocate(device, bytes) => {
                 let buffer = self.allocate(Purpose::Compute(*device), self.registers.count(bytes)?)?;
@@ -111,7 +119,11 @@ impl<'a> Executor<'a> {
             Action::Fetch { upload, reuse_distance } => self.fetch(upload, *reuse_distance, step)?,
             Action::Prefetch(upload) => self.prefetch(upload, step),
             &Action::CopyAsync(position) => {
-                self.clock(Job::Staging(position), HOST, |this| this.copy_async(position, step))?
+                self.clock(Job::Staging(position), HOST, |this| this.copy_async(position, step, None))?
+            }
+            &Action::CopyIntoAsync(position) => {
+                let target = (self.registers.buffer(step.operands[1]).clone(), self.registers.int(step.operands[2]));
+                self.clock(Job::Staging(position), HOST, |this| this.copy_async(position, step, Some(target)))?
             }
             Action::Record(device, stream) => {
                 self.registers.set(step.results[0], Content::Event(self.machine.devices.mark(Lane(*device, *stream))?));

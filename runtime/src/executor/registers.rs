@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::devices::Mark;
+use crate::device::Mark;
 use crate::memory::{Buffer, CacheSlot};
 use crate::plan::{Register, Size};
 use crate::value::{HostError, HostValue};
@@ -81,11 +81,7 @@ impl Registers {
     }
 
     pub fn evaluate(&self, size: &Size) -> Result<i64, HostError> {
-        let total = size.0.iter().try_fold(0_i128, |total, (coefficient, factors)| {
-            let times = |product: i128, &factor: &Register| product.checked_mul(self.int(factor).into());
-            total.checked_add(factors.iter().try_fold(*coefficient, times)?)
-        });
-        total.and_then(|total| total.try_into().ok()).ok_or_else(too_large)
+        size.evaluate(|register| Some(self.int(register))).ok_or_else(too_large)
     }
 
     /// A size that cannot be negative.

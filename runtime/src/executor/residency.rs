@@ -2,8 +2,7 @@
 
 use super::registers::Content;
 use super::{Executor, RunError};
-use crate::device::{DeviceId, Stream};
-use crate::devices::{Actor, Lane};
+use crate::device::{Actor, DeviceId, Lane, Stream};
 use crate::memory::{CacheEntry, Keys};
 use crate::plan::{Block, Register, Step};
 use crate::value::HostValue;

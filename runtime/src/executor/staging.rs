@@ -6,10 +6,9 @@ use std::rc::Rc;
 
 use super::registers::Content;
 use super::{Executor, RunError};
-use crate::bytes::readable_bytes;
 use crate::device::{Address, DeviceError, DeviceId, Stream};
 use crate::machine::{Machine, Pinning};
-use crate::memory::{Buffer, Purpose, STAGING_BYTES, Space};
+use crate::memory::{Buffer, Purpose, STAGING_BYTES, Space, readable_bytes};
 use crate::plan::{PIECE_BYTES, Step};
 
 /// The host fills one piece while the bus carries the last.

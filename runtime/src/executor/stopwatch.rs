@@ -1,13 +1,11 @@
 //! Times each job between two stamps on the clock of the device that runs it, without making the host wait for each.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::Executor;
-use crate::device::{DeviceId, Event, Stream};
-use crate::devices::Lane;
-use crate::error::RunError;
-use crate::timing::{Interval, Job, Timing};
+use super::{Executor, RunError};
+use crate::device::{DeviceId, Event, Lane, Stream};
+use crate::report::{Interval, Job, Timing, Timings};
 
 pub const HOST: Lane = Lane(DeviceId::Cpu, Stream::Compute);
 
@@ -21,8 +19,13 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub fn start(timing: Timing) -> Self {
-        Self { timing, start: Instant::now(), unread: VecDeque::new() }
+    /// The time that loading the function took counts as the start of this call.
+    pub fn start(timing: Timing, load_time: Duration, timings: &mut Timings) -> Self {
+        if timing != Timing::Off {
+            let seconds = 0.0..load_time.as_secs_f64();
+            timings.add(Interval { job: Job::Compiling, device: HOST.0, stream: HOST.1, seconds }, timing);
+        }
+        Self { timing, start: Instant::now() - load_time, unread: VecDeque::new() }
     }
 }
 

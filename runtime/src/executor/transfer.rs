@@ -9,13 +9,11 @@ use std::rc::Rc;
 use super::registers::Content;
 use super::staging::pieces;
 use super::{Executor, RunError};
-use crate::device::{Address, DeviceId, Stream};
-use crate::devices::{Actor, Lane, Mark};
+use crate::device::{Actor, Address, DeviceId, Lane, Mark, Stream};
 use crate::machine::Machine;
 use crate::memory::{Buffer, Purpose, STAGING_BYTES, Space};
-use crate::plan::{Step, Transfer};
-use crate::report::Tally;
-use crate::timing::Job;
+use crate::plan::{Step, TransferSite};
+use crate::report::{Job, Tally};
 
 /// The host waits for the oldest download when it is this far ahead.
 const MAX_LANDINGS: usize = 256;
@@ -40,17 +38,27 @@ fn address((buffer, offset): At) -> Address {
 }
 
 impl Executor<'_> {
-    pub(super) fn copy_async(&mut self, position: usize, step: &Step) -> Result<(), RunError> {
-        let &Transfer { from, to, .. } = &self.plan.transfers[position];
+    /// A download may go `into` an existing buffer, at an offset in bytes.
+    pub(super) fn copy_async(
+        &mut self,
+        position: usize,
+        step: &Step,
+        into: Option<(Rc<Buffer>, i64)>,
+    ) -> Result<(), RunError> {
+        let &TransferSite { from, to, .. } = &self.plan.transfers[position];
         let source = self.registers.buffer(step.operands[0]).clone();
         let mut tally = Tally::new(position, source.bytes);
         self.finish_unless_overlapping([from, to])?;
         let copy = match (from, to) {
             (DeviceId::Cpu, gpu) => self.upload(&source, gpu, &mut tally)?,
             (gpu, DeviceId::Cpu) => {
-                let (target, offset) = match step.operands[1..] {
-                    [whole, start] => (self.registers.buffer(whole).clone(), self.registers.int(start) as usize),
-                    _ => (self.allocate(Purpose::Compute(DeviceId::Cpu), source.bytes)?, 0),
+                let (target, offset) = match into {
+                    Some((whole, offset)) => {
+                        let fits = |offset: &usize| offset + source.bytes <= whole.bytes;
+                        let offset = usize::try_from(offset).ok().filter(fits).ok_or_else(RunError::out_of_bounds)?;
+                        (whole, offset)
+                    }
+                    None => (self.allocate(Purpose::Compute(DeviceId::Cpu), source.bytes)?, 0),
                 };
                 self.download(&source, gpu, &target, offset, &mut tally)?;
                 target

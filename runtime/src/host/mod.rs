@@ -22,7 +22,7 @@ pub use op::{Effect, HostOp, LogOp, Progress};
 
 use self::progress::Bars;
 use self::read_log::ReadLog;
-use crate::error::RunError;
+use crate::executor::RunError;
 use crate::files::{self, Loader, Tokenizer};
 use crate::value::{HostError, HostResults, HostTensor, HostValue, show};
 

@@ -1,11 +1,12 @@
 //! Buffers: the memory of one tensor, which goes back to its pool when the last holder drops it.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::device::{Address, DeviceError, DeviceId};
-use crate::devices::{Actor, Devices, Mark};
+use super::returns::{Returned, Returns};
+use crate::device::{Actor, Address, DeviceError, DeviceId, Devices, Mark, Memory};
 use crate::value::SharedBytes;
 
 /// A kind of memory. Each has a pool.
@@ -22,7 +23,8 @@ pub struct Buffer {
     pub(super) storage: Storage,
     pub space: Space,
     pub bytes: usize,
-    pub(super) dropped: DropBox,
+    /// Where it goes when it is dropped. `None` if it is not a machine's.
+    pub(super) returns: Option<Rc<Returns>>,
 }
 
 pub(super) enum Storage {
@@ -30,6 +32,11 @@ pub(super) enum Storage {
     /// Read-only bytes of the host's: a mapped file or a constant. An emulated GPU reads a mapped file where it
     /// is, but holds the block that the GPU would have filled, and never touches it.
     Borrowed(SharedBytes, Option<Block>),
+    /// Read-only memory of a GPU's at this address, which its owner keeps allocated.
+    External {
+        address: Address,
+        _owner: Rc<dyn Any>,
+    },
     /// The bytes of another buffer from this offset on.
     Part(Rc<Buffer>, usize),
     Empty,
@@ -46,14 +53,34 @@ pub(super) struct Block {
     pub guards: RefCell<Vec<Rc<Mark>>>,
 }
 
-/// Where dropped buffers wait for the pools, since dropping one cannot reach them.
-pub(super) type DropBox = Rc<RefCell<Vec<(Space, usize, Option<Block>)>>>;
-
 impl Buffer {
+    /// A caller's bytes. They are never written to, and count towards no pool.
+    pub fn of_host_bytes(bytes: SharedBytes) -> Rc<Self> {
+        let space = Space::Device(DeviceId::Cpu);
+        Rc::new(Self { space, bytes: bytes.len(), storage: Storage::Borrowed(bytes, None), returns: None })
+    }
+
+    /// As [`Self::of_host_bytes`], on a GPU.
+    ///
+    /// # Safety
+    /// So many bytes at `address` are that GPU's memory, and stay allocated and unchanged while `owner` lives.
+    pub unsafe fn of_gpu_memory(gpu: DeviceId, address: Address, bytes: usize, owner: Rc<dyn Any>) -> Rc<Self> {
+        let storage = if bytes == 0 { Storage::Empty } else { Storage::External { address, _owner: owner } };
+        Rc::new(Self { storage, space: Space::Device(gpu), bytes, returns: None })
+    }
+
+    pub fn device(&self) -> DeviceId {
+        match self.space {
+            Space::Device(device) => device,
+            Space::Pinned | Space::Staging => DeviceId::Cpu,
+        }
+    }
+
     pub fn address(&self) -> Address {
         match &self.storage {
             Storage::Pooled(block) => block.address,
             Storage::Borrowed(bytes, _) => bytes.as_ptr().expose_provenance() as Address,
+            Storage::External { address, .. } => *address,
             Storage::Part(whole, offset) => whole.address() + *offset as Address,
             // Never read, but a pointer must not be null.
             Storage::Empty => 64,
@@ -83,7 +110,7 @@ impl Buffer {
             0 => Storage::Empty,
             _ => (range.end <= self.bytes).then(|| Storage::Part(self.clone(), range.start))?,
         };
-        Some(Rc::new(Self { storage, space: self.space, bytes: range.len(), dropped: self.dropped.clone() }))
+        Some(Rc::new(Self { storage, space: self.space, bytes: range.len(), returns: self.returns.clone() }))
     }
 
     pub(super) fn block(&self) -> Option<&Block> {
@@ -91,7 +118,7 @@ impl Buffer {
             Storage::Pooled(block) => Some(block),
             Storage::Borrowed(_, block) => block.as_ref(),
             Storage::Part(whole, _) => whole.block(),
-            Storage::Empty => None,
+            Storage::External { .. } | Storage::Empty => None,
         }
     }
 
@@ -119,12 +146,22 @@ impl Buffer {
 
     /// The contents of a buffer in the host's memory, whose copies the host has waited for.
     pub fn contents(self: &Rc<Self>) -> SharedBytes {
-        assert!(!matches!(self.space, Space::Device(DeviceId::Cuda(_))), "the host cannot read a GPU");
+        assert!(self.device() == DeviceId::Cpu, "the host cannot read a GPU");
         SharedBytes::new(Rc::new(OnHost(self.clone())))
     }
 }
 
 impl Block {
+    /// Gives it back to the device that allocated it.
+    ///
+    /// # Safety
+    /// It is from this space of these devices, and the host has waited for all the work that uses it.
+    pub unsafe fn release(self, devices: &mut Devices, space: Space) {
+        let memory = if matches!(space, Space::Device(_)) { Memory::Own } else { Memory::Pinned };
+        // SAFETY: as the caller promises, and no buffer holds a block that is passed by value.
+        unsafe { devices[self.allocator].release(memory, self.address, self.capacity) };
+    }
+
     /// Whether `writer` would wait for no copy.
     pub fn is_unguarded(&self, devices: &Devices, writer: Actor) -> bool {
         self.guards.borrow().iter().all(|mark| devices.is_past(writer, mark))
@@ -147,9 +184,11 @@ impl Drop for Buffer {
         let block = match std::mem::replace(&mut self.storage, Storage::Empty) {
             Storage::Pooled(block) => Some(block),
             Storage::Borrowed(_, block) => block,
-            Storage::Part(..) | Storage::Empty => return,
+            Storage::External { .. } | Storage::Part(..) | Storage::Empty => return,
         };
-        self.dropped.borrow_mut().push((self.space, self.bytes, block));
+        if let Some(returns) = &self.returns {
+            returns.push(Returned { space: self.space, bytes: self.bytes, block });
+        }
     }
 }
 

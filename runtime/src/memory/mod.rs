@@ -4,21 +4,25 @@
 //! and its copies, and whoever writes to it next waits for those.
 
 mod buffer;
+mod bytes;
 mod pool;
 mod residency;
+mod returns;
 #[cfg(test)]
 mod tests;
 
 use std::rc::Rc;
 
-use buffer::{Block, DropBox, Storage};
+use buffer::{Block, Storage};
 pub use buffer::{Buffer, Space};
+pub use bytes::readable_bytes;
 pub use pool::STAGING_BYTES;
 use pool::{Fit, Pool};
 pub use residency::{CacheEntry, CacheSlot, Keys, ResidencyCache};
+use returns::{Returned, Returns};
 
+use crate::device::{Actor, CHECKPOINTS, Devices, Lane};
 use crate::device::{Address, DeviceError, DeviceId, Stream};
-use crate::devices::{Actor, CHECKPOINTS, Devices, Lane};
 use crate::value::SharedBytes;
 
 /// Uploads up to this size take turns with several blocks, and larger ones with two.
@@ -58,7 +62,7 @@ impl Purpose {
 pub struct Pools {
     pools: Vec<Pool>,
     pub cache: ResidencyCache,
-    dropped: DropBox,
+    returns: Rc<Returns>,
 }
 
 impl Pools {
@@ -113,6 +117,18 @@ impl Pools {
     pub fn release_idle(&mut self, devices: &mut Devices) -> Result<(), DeviceError> {
         self.collect_dropped();
         self.pools.iter_mut().try_for_each(|pool| pool.release(devices, |_| true))
+    }
+
+    /// Ends the pools with their machine. The buffers that outlive them keep the devices open.
+    pub fn close(&mut self, mut devices: Devices) {
+        // A GPU that has failed cannot take its memory back, and the call has already reported the failure.
+        let _ = self.release_idle(&mut devices);
+        self.returns.adopt(devices);
+    }
+
+    /// Whether `buffer` came from another machine's pools.
+    pub fn is_foreign(&self, buffer: &Buffer) -> bool {
+        buffer.returns.as_ref().is_some_and(|returns| !Rc::ptr_eq(returns, &self.returns))
     }
 
     fn block(&mut self, devices: &mut Devices, purpose: Purpose, bytes: usize) -> Result<Option<Block>, DeviceError> {
@@ -193,12 +209,11 @@ impl Pools {
         let pool = self.pool(space);
         pool.live += bytes;
         pool.peak = pool.peak.max(pool.live);
-        Rc::new(Buffer { storage, space, bytes, dropped: self.dropped.clone() })
+        Rc::new(Buffer { storage, space, bytes, returns: Some(self.returns.clone()) })
     }
 
     fn collect_dropped(&mut self) {
-        loop {
-            let Some((space, bytes, block)) = self.dropped.borrow_mut().pop() else { return };
+        while let Some(Returned { space, bytes, block }) = self.returns.pop() {
             let pool = self.pool(space);
             pool.live -= bytes;
             block.into_iter().for_each(|block| pool.put_back(block));

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::buffer::{Block, Space};
-use crate::device::{DeviceError, DeviceId, Memory};
-use crate::devices::{Actor, Devices};
+use crate::device::{Actor, DeviceError, DeviceId, Devices, Memory};
 
 /// The most page-locked memory that staging takes.
 pub const STAGING_BYTES: usize = 64 << 20;
@@ -138,7 +137,6 @@ impl Pool {
 
     /// Gives the chosen idle blocks back to the system.
     pub fn release(&mut self, devices: &mut Devices, is_chosen: impl Fn(&Block) -> bool) -> Result<(), DeviceError> {
-        let memory = if matches!(self.space, Space::Device(_)) { Memory::Own } else { Memory::Pinned };
         for block in self.idle.values().flatten().filter(|block| is_chosen(block)) {
             block.wait_for_users(devices, Actor::Host)?;
         }
@@ -146,9 +144,8 @@ impl Pool {
             self.idle_bytes -= block.capacity;
             if is_chosen(&block) {
                 self.reserved -= block.capacity;
-                // SAFETY: this device allocated the block so, no buffer holds it, and the host has waited for its
-                // users.
-                unsafe { devices[block.allocator].release(memory, block.address, block.capacity) };
+                // SAFETY: the block is this pool's, and the host has just waited for its users.
+                unsafe { block.release(devices, self.space) };
             } else {
                 self.put_back(block);
             }

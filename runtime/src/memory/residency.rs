@@ -9,8 +9,7 @@ use std::rc::{Rc, Weak};
 use smallvec::SmallVec;
 
 use super::buffer::{Block, Buffer};
-use crate::device::{Address, DeviceId};
-use crate::devices::Mark;
+use crate::device::{Address, DeviceId, Mark};
 
 pub struct CacheSlot {
     pub gpu: DeviceId,

@@ -10,7 +10,7 @@ use tl_kernels::cuda::{self, Bindings, TooLarge};
 use tl_kernels::samples::Sample;
 use tl_kernels::{Kernel, Scalar};
 use tl_runtime::cuda::Gpu;
-use tl_runtime::device::{Address, Device, Launch, Memory, Stream};
+use tl_runtime::device::{Address, Device, Dispatch, Memory, Stream};
 
 /// Set in a test's second process, which the first one started.
 const SECOND_PROCESS: &str = "TL_TEST_SECOND_PROCESS";
@@ -150,7 +150,7 @@ impl Queued {
             (Buffer::upload(gpu, &[&vec![0; skip(buffer)], contents].concat()), skip(buffer))
         };
         let address = |(buffer, skipped): &(Buffer, usize)| buffer.address + *skipped as Address;
-        let kernel = gpu.prepare(&kernels_of(slice::from_ref(sample))).unwrap()[0];
+        let kernel = &gpu.prepare(&kernels_of(slice::from_ref(sample))).unwrap()[0];
         let mut buffers: Vec<_> =
             sample.inputs.iter().enumerate().map(|(input, bytes)| upload(gpu, input, bytes)).collect();
         let inputs: Vec<_> = buffers.iter().map(address).collect();
@@ -161,9 +161,9 @@ impl Queued {
             buffers.extend(shared.is_none().then(|| upload(gpu, inputs.len() + output, contents)));
         }
         let outputs: Vec<_> = places.iter().map(|place| address(&buffers[*place])).collect();
-        let launch = Launch { kernel, inputs: &inputs, outputs: &outputs, numbers: &sample.numbers, first_check };
+        let dispatch = Dispatch { kernel, inputs: &inputs, outputs: &outputs, numbers: &sample.numbers, first_check };
         // SAFETY: a sample's buffers hold all that its kernel reaches, and they are released only after a wait.
-        unsafe { gpu.launch(&launch) }.unwrap_or_else(|error| panic!("{}: {error:?}", sample.name));
+        unsafe { gpu.launch(&dispatch) }.unwrap_or_else(|error| panic!("{}: {error:?}", sample.name));
         Self { buffers, outputs: places }
     }
 

@@ -3,15 +3,12 @@
 use std::io;
 
 use tl_runtime::device::DeviceId;
-use tl_runtime::timing::Timing;
 use tl_runtime::{GpuPolicy, Machine, Pinning, Transfers};
 
 use super::sheet::Sheet;
-use crate::cli::compile::run_passes;
 use crate::cli::flags::core_count;
 use crate::elaborate::{Failure, Options, elaborate};
-use crate::lower::lower;
-use crate::passes::Settings;
+use crate::passes::{Settings, schedule};
 use crate::source::Sources;
 
 const DEFAULT: Transfers = Transfers { pinning: Pinning::Auto, overlaps: true, gpu_memory: None };
@@ -73,16 +70,15 @@ struct Tester<'a> {
 
 impl Tester<'_> {
     fn run(&mut self, call: &str, transfers: Transfers) -> Verdict {
-        let (default_device, Transfers { overlaps, gpu_memory, .. }) = (DeviceId::Cpu, transfers);
+        let default_device = DeviceId::Cpu;
         let file = self.sources.add("<self-test>", [include_str!("self_test.tl"), call].concat());
-        let mut program = elaborate(self.sources, file, &Options { default_device, arguments: Vec::new() })?.program;
-        run_passes(&mut program, &Settings { default_device, overlaps, gpu_memory }, None)?;
-        let plan = lower(&program, self.sources).plan;
+        let function = elaborate(self.sources, file, &Options { default_device, arguments: Vec::new() })?.function;
+        let plan = schedule(function, &Settings::new(default_device, transfers))?.lower(self.sources)?.plan;
 
         let fresh = || Machine::new(GpuPolicy::Require, core_count(), Box::new(io::sink()));
         let mut machine = self.machine.take().unwrap_or_else(fresh);
         machine.transfers = transfers;
-        let outcome = machine.open_gpus(&plan).and_then(|_| machine.run(&plan, Timing::Off));
+        let outcome = machine.load(plan).and_then(|function| machine.call(&function, &[]));
         // Some failures last as long as the GPU's context does, so the next check starts anew.
         self.machine = outcome.is_ok().then_some(machine);
         Ok(outcome.map(drop).map_err(|failure| failure.error.message))

@@ -6,14 +6,13 @@ use tl_runtime::device::DeviceId;
 
 use super::help;
 use super::workspace::Workspace;
-use crate::cli::compile::run_passes;
 use crate::cli::emit::gpu_kernels;
 use crate::cli::output::note;
-use crate::diagnostic::{Diagnostic, did_you_mean};
 use crate::elaborate::Ending;
 use crate::explain::Explanation;
-use crate::lower::lower;
-use crate::readable::duration;
+use crate::explain::readable::duration;
+use crate::passes::schedule;
+use crate::source::{Diagnostic, did_you_mean};
 
 type Done = Result<(), Diagnostic>;
 
@@ -86,34 +85,33 @@ impl Command {
 fn help(workspace: &mut Workspace, name: &str) -> Done {
     let text = match help::topic(name) {
         Some(text) => text,
-        None => help::about(&workspace.elaborate(name)?.0, &workspace.style, &workspace.sources),
+        None => help::about(&workspace.preview(name)?.0, &workspace.style, &workspace.session.sources),
     };
     workspace.screen.say(&text);
     Ok(())
 }
 
 fn type_of(workspace: &mut Workspace, code: &str) -> Done {
-    let (value, _) = workspace.elaborate(code)?;
-    workspace.screen.say(&workspace.style.whole_type(&value, &workspace.sources));
+    let (value, _) = workspace.preview(code)?;
+    workspace.screen.say(&workspace.style.whole_type(&value, &workspace.session.sources));
     Ok(())
 }
 
 fn ir(workspace: &mut Workspace, code: &str) -> Done {
-    let (_, mut program) = workspace.elaborate(code)?;
-    run_passes(&mut program, &workspace.settings, None)?;
-    workspace.screen.say(&program.text(&workspace.sources));
+    let (_, function) = workspace.preview(code)?;
+    let function = schedule(function, &workspace.session.settings)?;
+    workspace.screen.say(&function.text(&workspace.session.sources));
     Ok(())
 }
 
 /// Whoever asks wants to see a kernel, so unplaced work counts as being on a GPU.
 fn cuda(workspace: &mut Workspace, code: &str) -> Done {
-    let (_, mut program) = workspace.elaborate(code)?;
-    let mut settings = workspace.settings.clone();
+    let (_, function) = workspace.preview(code)?;
+    let mut settings = workspace.session.settings.clone();
     if settings.default_device == DeviceId::Cpu {
         settings.default_device = DeviceId::Cuda(0);
     }
-    run_passes(&mut program, &settings, None)?;
-    let plan = lower(&program, &workspace.sources).plan;
+    let plan = schedule(function, &settings)?.lower(&workspace.session.sources)?.plan;
     let kernels = gpu_kernels(&plan);
     if kernels.is_empty() {
         note("this has no GPU kernels: it computes no tensor, or only on the CPU");
@@ -130,9 +128,10 @@ fn cuda(workspace: &mut Workspace, code: &str) -> Done {
 
 fn explain(workspace: &mut Workspace, code: &str) -> Done {
     let file = workspace.source(code)?;
-    let (_, mut program) = workspace.elaborate_file(file)?;
-    run_passes(&mut program, &workspace.settings, None)?;
-    let explanation = Explanation::new(&program, workspace.transfers(), file, &workspace.sources);
+    let (_, function) = workspace.session.preview(file)?;
+    let function = schedule(function, &workspace.session.settings)?;
+    let explanation =
+        Explanation::new(&function, workspace.session.machine.transfers, file, &workspace.session.sources);
     workspace.screen.say(explanation.text(workspace.style.is_coloured, Some(workspace.style.width)).trim_end());
     Ok(())
 }
@@ -147,15 +146,15 @@ fn time(workspace: &mut Workspace, code: &str) -> Done {
 fn vars(workspace: &mut Workspace, _: &str) -> Done {
     match &workspace.session.variables()[..] {
         [] => note("there are no variables yet"),
-        variables => workspace.screen.say(&workspace.style.table(variables, &workspace.sources)),
+        variables => workspace.screen.say(&workspace.style.table(variables, &workspace.session.sources)),
     }
     Ok(())
 }
 
 fn load(workspace: &mut Workspace, path: &str) -> Done {
     let unquoted = ['"', '\''].into_iter().find_map(|quote| path.strip_prefix(quote)?.strip_suffix(quote));
-    let file = workspace.sources.read(Path::new(unquoted.unwrap_or(path)))?;
-    workspace.run(file, Ending::Unused).map(drop)
+    let file = workspace.session.sources.read(Path::new(unquoted.unwrap_or(path)))?;
+    workspace.session.enter(file, Ending::Unused).map(drop)
 }
 
 fn reset(workspace: &mut Workspace, _: &str) -> Done {

@@ -7,8 +7,7 @@ use tl_runtime::device::DeviceId;
 use super::commands::COMMANDS;
 use super::outline::signature;
 use super::show::Style;
-use crate::elaborate::Closure;
-use crate::library::Value;
+use crate::library::{Closure, Value};
 use crate::source::Sources;
 use crate::syntax::partial::goes_on_above;
 

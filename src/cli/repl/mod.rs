@@ -22,7 +22,7 @@ use self::pipe::Pipe;
 use self::terminal::Terminal;
 use self::workspace::Workspace;
 use super::flags::Flags;
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 
 /// Try things out, an entry at a time; `tl` alone does the same
 #[derive(Args)]
@@ -43,7 +43,7 @@ impl Repl {
         let mut workspace = Workspace::new(&self.flags, is_interactive);
         let all_succeeded = if is_interactive {
             let mut terminal = Terminal::open()?;
-            workspace.screen.say(&help::greeting(workspace.settings.default_device));
+            workspace.screen.say(&help::greeting(workspace.session.settings.default_device));
             workspace.serve(|workspace| Ok(terminal.read(workspace)?.map(String::into_bytes)))?
         } else {
             let mut pipe = Pipe::open();

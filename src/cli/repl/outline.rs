@@ -4,8 +4,7 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::value::HostValue;
 
 use super::grid::Filler;
-use crate::elaborate::Closure;
-use crate::library::{Tensor, Value};
+use crate::library::{Closure, Tensor, Value};
 use crate::source::Sources;
 use crate::syntax::tree::Parameter;
 

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::commands::code_in;
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 use crate::syntax::MAX_FILE_BYTES;
 use crate::syntax::partial::{Draft, goes_on_above};
 

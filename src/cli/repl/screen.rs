@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::io::{self, ErrorKind, Write};
 use std::rc::Rc;
 
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 
 #[derive(Clone, Default)]
 pub struct Screen(Rc<State>);

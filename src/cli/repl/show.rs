@@ -32,8 +32,8 @@ pub fn with_texts(cx: &mut Context, value: Value) -> Result<Value> {
     let is_shown = |tensor: &Tensor| {
         is_alone || are_few && tensor.element_count().as_constant().is_none_or(|count| count <= MAX_ELEMENTS)
     };
-    let texts = value.map_held(&mut |held| match held {
-        Value::Tensor(tensor) if is_shown(tensor) => cx.joined(slice::from_ref(held)).unwrap_or(Value::None),
+    let texts = value.deep_map(&mut |leaf| match leaf {
+        Value::Tensor(tensor) if is_shown(tensor) => cx.joined(slice::from_ref(leaf)).unwrap_or(Value::None),
         other => other.clone(),
     });
     Ok(Value::list(vec![value, texts]))
@@ -42,9 +42,9 @@ pub fn with_texts(cx: &mut Context, value: Value) -> Result<Value> {
 /// Each once.
 fn tensors_in(value: &Value) -> Vec<Tensor> {
     let mut tensors = BTreeMap::new();
-    value.map_held(&mut |held| {
-        tensors.extend(held.as_tensor().map(|tensor| (tensor.id, tensor.clone())));
-        held.clone()
+    value.deep_map(&mut |leaf| {
+        tensors.extend(leaf.as_tensor().map(|tensor| (tensor.id, tensor.clone())));
+        leaf.clone()
     });
     tensors.into_values().collect()
 }

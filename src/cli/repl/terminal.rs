@@ -15,7 +15,7 @@ use rustyline::{Cmd, ColorMode, CompletionType, Config, Context, Editor, KeyCode
 use super::commands::code_in;
 use super::complete::Completer;
 use super::workspace::Workspace;
-use crate::diagnostic::{Diagnostic, colours_are_wanted};
+use crate::source::{Diagnostic, colours_are_wanted};
 use crate::syntax::partial::{self, Category, Draft};
 
 const PROMPT: (&str, &str) = ("tl> ", "\x1b[1;32mtl>\x1b[0m ");

@@ -8,17 +8,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use tl_runtime::timing::Timing;
-use tl_runtime::{Machine, Report, RunError};
+use tl_runtime::RunError;
+use tl_runtime::report::{Report, Timing};
 
 use super::compile::Program;
-use super::output::{cannot_write, note, run_failure, write};
+use super::output::{cannot_write, note, notify, write};
 use super::output_files::OutputFiles;
-use crate::diagnostic::Diagnostic;
+use crate::driver::Executable;
 use crate::elaborate::Failure;
-use crate::footprint::{Peak, peaks};
-use crate::lower::{Lowered, lower};
-use crate::source::Sources;
+use crate::source::{Diagnostic, Sources};
 
 /// Compile a program and run it
 #[derive(Args)]
@@ -48,11 +46,17 @@ impl Run {
         let file = self.program.read(sources)?;
         let flags = [("--trace", &self.trace), ("--report", &self.report)];
         let outputs = OutputFiles::reserve(flags.into_iter().filter_map(|(flag, path)| Some((flag, path.clone()?))));
-        let (program, mut machine) = outputs.compile(&self.program, file, sources)?;
+        let (function, mut machine) = outputs.compile(&self.program, file, sources)?;
         outputs.check_writable()?;
-        let lowered = lower(&program, sources);
-        if let Some(report) = outputs.unless_used(run(&mut machine, &lowered, &peaks(&program), self.timing()))? {
-            self.show(&report, &lowered, sources)?;
+        let executable = Executable::load(&function, sources, &mut machine, &notify)?;
+        drop(function);
+        let report = match machine.call_reporting(&executable.function, &[], self.timing()) {
+            // Readers such as `head` close standard output on purpose.
+            Err(RunError { error, .. }) if error.output_closed => Ok(None),
+            outcome => outcome.map(|(_, report)| Some(report)).map_err(|error| executable.diagnose(error)),
+        };
+        if let Some(report) = outputs.unless_used(report)? {
+            self.show(&report, &executable, sources)?;
         }
         Ok(())
     }
@@ -65,31 +69,18 @@ impl Run {
         }
     }
 
-    fn show(&self, report: &Report, lowered: &Lowered, sources: &Sources) -> Result<(), Diagnostic> {
+    fn show(&self, report: &Report, executable: &Executable, sources: &Sources) -> Result<(), Diagnostic> {
         if self.profile {
             // If standard error is closed, there is nowhere to report that either.
-            let _ = io::stderr().write_all(profile::table(report, lowered, sources).as_bytes());
+            let _ = io::stderr().write_all(profile::table(report, executable, sources).as_bytes());
         }
         if let Some(path) = &self.trace {
-            let written = fs::File::create(path).and_then(|file| trace::write(file, report, lowered, sources));
+            let written = fs::File::create(path).and_then(|file| trace::write(file, report, executable, sources));
             written.map_err(|cause| cannot_write(path, &cause))?;
             if report.timings.left_out > 0 {
                 note(&format!("the trace holds only the run's first {} jobs", report.timings.timeline.len()));
             }
         }
-        self.report.as_ref().map_or(Ok(()), |path| write(path, report.to_json(&lowered.plan).as_bytes()))
-    }
-}
-
-/// Returns `None` if standard output was closed before the end, as `head` does.
-fn run(machine: &mut Machine, lowered: &Lowered, peaks: &[Peak], timing: Timing) -> Result<Option<Report>, Diagnostic> {
-    let failure = |error| run_failure(error, &lowered.spans);
-    machine.open_gpus(&lowered.plan).map_err(failure)?.inspect(|notice| note(notice));
-    for peak in peaks {
-        peak.check_fit(machine.capacity(peak.device).map_err(failure)?.unwrap_or(usize::MAX))?;
-    }
-    match machine.run(&lowered.plan, timing) {
-        Err(RunError { error, .. }) if error.output_closed => Ok(None),
-        outcome => outcome.map(Some).map_err(failure),
+        self.report.as_ref().map_or(Ok(()), |path| write(path, report.to_json(executable.function.plan()).as_bytes()))
     }
 }

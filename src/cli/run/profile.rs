@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use tl_runtime::timing::Job;
-use tl_runtime::{Cost, Report, readable_bytes};
+use tl_runtime::readable_bytes;
+use tl_runtime::report::{Cost, Job, Report};
 
-use crate::lower::Lowered;
-use crate::readable::{count, duration, shortened};
+use crate::driver::Executable;
+use crate::explain::readable::{count, duration, shortened};
 use crate::source::{Sources, Span};
 
 const HEADINGS: [&str; 8] = ["line", "kernels", "launches", "copies", "bytes", "waiting", "waits", "host"];
@@ -47,7 +47,8 @@ impl Row {
     }
 }
 
-pub fn table(report: &Report, Lowered { plan, spans }: &Lowered, sources: &Sources) -> String {
+pub fn table(report: &Report, Executable { function, spans }: &Executable, sources: &Sources) -> String {
+    let plan = function.plan();
     let mut lines = BTreeMap::<_, (Span, Row)>::new();
     for cost in report.costs(plan) {
         let span = spans[cost.origin.0];
@@ -84,7 +85,7 @@ fn summary(Report { timings, gpus, .. }: &Report, gpus_wanted: usize) -> String 
         summary += &format!(" and {finishing} into waiting for the GPU at the end");
     }
     if gpus.len() < gpus_wanted {
-        summary += ".\nThe CPU stood in for a GPU, so these times say nothing about one";
+        summary += ".\nThe CPU emulated a GPU, so these times say nothing about one";
     }
     summary + ".\n"
 }

@@ -4,15 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
-use tl_runtime::Report;
 use tl_runtime::device::DeviceId;
-use tl_runtime::timing::{Interval, Job};
+use tl_runtime::report::{Interval, Job, Report};
 
-use crate::lower::Lowered;
-use crate::readable::operations;
+use crate::driver::Executable;
+use crate::explain::readable::operations;
 use crate::source::Sources;
 
-pub fn write(file: impl Write, report: &Report, lowered: &Lowered, sources: &Sources) -> io::Result<()> {
+pub fn write(file: impl Write, report: &Report, executable: &Executable, sources: &Sources) -> io::Result<()> {
     let timeline = &report.timings.timeline;
     let lanes = Vec::from_iter(timeline.iter().map(|job| (job.device, job.stream)).collect::<BTreeSet<_>>());
     let mut file = BufWriter::new(file);
@@ -31,7 +30,7 @@ pub fn write(file: impl Write, report: &Report, lowered: &Lowered, sources: &Sou
     }
     let mut events = HashMap::new();
     for Interval { job, device, stream, seconds } in timeline {
-        let event = events.entry(*job).or_insert_with(|| event(*job, lowered, sources));
+        let event = events.entry(*job).or_insert_with(|| event(*job, executable, sources));
         event["tid"] = json!(1 + lanes.partition_point(|lane| *lane < (*device, *stream)));
         event["ts"] = microseconds(seconds.start);
         event["dur"] = microseconds(seconds.end - seconds.start);
@@ -46,7 +45,8 @@ fn microseconds(seconds: f64) -> Value {
 }
 
 /// The trace event for a job, without its track and its times.
-fn event(job: Job, Lowered { plan, spans }: &Lowered, sources: &Sources) -> Value {
+fn event(job: Job, Executable { function, spans }: &Executable, sources: &Sources) -> Value {
+    let plan = function.plan();
     let (category, name) = match job {
         Job::Kernel(position) => ("kernel", operations(&plan.kernels[plan.launches[position].kernel])),
         Job::Copy(position) => ("copy", plan.transfers[position].name.clone()),

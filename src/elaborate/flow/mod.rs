@@ -14,10 +14,10 @@ mod series;
 use tl_runtime::host::{BinaryOp, HostOp};
 
 use super::Evaluator;
-use super::scope::{Changes, Moment, Time};
+use super::variables::{Changes, Moment};
 use super::widen::Widened;
 use crate::ir::{self, Block, Control, Op};
-use crate::library::{Cause, Checkpoint, Error, Result, Site, Value};
+use crate::library::{Cause, Checkpoint, Error, Result, Site, Time, Value};
 
 pub type Evaluated<T = Value> = std::result::Result<T, Stop>;
 

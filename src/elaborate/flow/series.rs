@@ -12,9 +12,9 @@ use std::collections::HashSet;
 
 use super::{Mark, OpenBranch, Outcome, Side, Stop};
 use crate::elaborate::Evaluator;
-use crate::elaborate::scope::{Changes, Moment, Scope, Time};
+use crate::elaborate::variables::{Changes, Moment};
 use crate::elaborate::widen::Widened;
-use crate::library::{Result, Value};
+use crate::library::{Result, Scope, Time, Value};
 
 const MAX_OPEN_BRANCHES: usize = 16;
 

@@ -17,7 +17,7 @@ impl DryRun<'_> {
 
     pub(super) fn launch(&mut self, at: usize, launch: &Launch) {
         let Instruction { operands, results, .. } = self.sites[at].instruction;
-        let device = self.program.values.device(results[0]);
+        let device = self.function.values.device(results[0]);
         let work = self.work(self.sites[at].instruction, launch);
         let (bytes, operations) = work.unwrap_or_default();
         let seconds = rates::kernel_seconds(device, bytes, operations);
@@ -44,7 +44,7 @@ impl DryRun<'_> {
 
     /// The bytes that a kernel reads and writes, and its arithmetic operations.
     fn work(&self, Instruction { operands, results, .. }: &Instruction, launch: &Launch) -> Option<(f64, f64)> {
-        let Kernel { axes, form, body, inputs, .. } = &*self.program.kernels[launch.kernel];
+        let Kernel { axes, form, body, inputs, .. } = &*self.function.kernels[launch.kernel];
         let extent = |&dim: &Dim| Some(self.size(&launch.size_of(dim))?.max(0) as f64);
         let product = |dims: &[Dim]| dims.iter().map(extent).product::<Option<f64>>();
         let depth = match form {
@@ -55,7 +55,9 @@ impl DryRun<'_> {
         let points = product(axes)?;
         // Of a larger tensor, a kernel touches only a slice.
         let touched = |tensor: &Value, elements: f64| {
-            Some((self.bytes(*tensor)? as f64).min(elements * self.program.values.tensor(*tensor).dtype.bytes() as f64))
+            Some(
+                (self.bytes(*tensor)? as f64).min(elements * self.function.values.tensor(*tensor).dtype.bytes() as f64),
+            )
         };
         let read = operands[..inputs.len()].iter().map(|input| touched(input, points * depth.max(1.0)));
         let bytes = read.chain(results.iter().map(|output| touched(output, points))).sum::<Option<f64>>()?;
@@ -65,7 +67,7 @@ impl DryRun<'_> {
     pub(super) fn copy(&mut self, at: usize) {
         let Instruction { operands, results, .. } = self.sites[at].instruction;
         let (source, bytes) = (self.known[operands[0].index()].clone(), self.bytes(operands[0]));
-        let [from, to] = [operands[0], results[0]].map(|tensor| self.program.values.device(tensor));
+        let [from, to] = [operands[0], results[0]].map(|tensor| self.function.values.device(tensor));
         let (gpu, stream) = if to == DeviceId::Cpu { (from, Stream::Download) } else { (to, Stream::Upload) };
         let mut this = Tally { has_unknown_size: bytes.is_none(), most_bytes: bytes.unwrap_or(0), ..Tally::default() };
         this.is_direct = source == Known::Pinned || from != DeviceId::Cpu && to != DeviceId::Cpu;

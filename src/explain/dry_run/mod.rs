@@ -17,8 +17,8 @@ use tl_runtime::value::{HostValue, Kind};
 use self::residency::{CacheEntry, ResidencyCache};
 use super::sites::{Certainty, Sites};
 use super::timeline::{Picture, Point, Timeline};
-use crate::footprint::peaks;
-use crate::ir::{Control, Instruction, Op, Program, Schedule, Size, Transfer, Type, Value};
+use crate::ir::{Control, Function, Instruction, Op, Schedule, Size, Transfer, Type, Value};
+use crate::passes::footprint::peaks;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
@@ -28,7 +28,7 @@ pub enum Extent {
 }
 
 pub struct Prediction<'a> {
-    pub program: &'a Program,
+    pub function: &'a Function,
     pub transfers: Transfers,
     pub sites: Sites<'a>,
     /// The most bytes of each tensor whose size could be worked out.
@@ -40,13 +40,13 @@ pub struct Prediction<'a> {
     pub picture: Picture,
 }
 
-pub fn predict(program: &Program, transfers: Transfers, extent: Extent) -> Prediction<'_> {
+pub fn predict(function: &Function, transfers: Transfers, extent: Extent) -> Prediction<'_> {
     let mut dry_run = DryRun {
-        program,
+        function,
         extent,
         host: Host::new(Box::new(std::io::sink())),
-        sites: Sites::new(&program.body),
-        known: vec![Known::Nothing; program.values.len()],
+        sites: Sites::new(&function.body),
+        known: vec![Known::Nothing; function.values.len()],
         timeline: Timeline::new(transfers, (extent == Extent::Beginnings).then(Picture::default)),
         certainty: Certainty::Exact,
         steps: 0,
@@ -54,17 +54,17 @@ pub fn predict(program: &Program, transfers: Transfers, extent: Extent) -> Predi
         gpus: BTreeMap::new(),
         budget: transfers.gpu_memory.unwrap_or(usize::MAX),
     };
-    peaks(program).iter().for_each(|peak| dry_run.gpu(peak.device).cache.others = peak.uncached_bytes());
+    peaks(function).iter().for_each(|peak| dry_run.gpu(peak.device).cache.others = peak.uncached_bytes());
     dry_run.block(dry_run.sites.all());
     let DryRun { sites, largest, gpus, timeline, .. } = dry_run;
     let max_cached = gpus.iter().map(|(&id, gpu)| (id, gpu.cache.most_held)).collect();
     let uses_gpu = gpus.keys().any(|&id| id != DeviceId::Cpu);
     let (seconds, picture) = (timeline.end(), timeline.picture.unwrap_or_default());
-    Prediction { program, transfers, sites, largest, max_cached, uses_gpu, seconds, picture }
+    Prediction { function, transfers, sites, largest, max_cached, uses_gpu, seconds, picture }
 }
 
 struct DryRun<'a> {
-    program: &'a Program,
+    function: &'a Function,
     extent: Extent,
     host: Host,
     sites: Sites<'a>,
@@ -148,7 +148,7 @@ impl DryRun<'_> {
             Op::Schedule(Schedule::Free) => operands.iter().for_each(|&freed| _ = self.take_entry(freed)),
             _ => {}
         }
-        for &tensor in results.iter().filter(|&&result| self.program.values.is_tensor(result)) {
+        for &tensor in results.iter().filter(|&&result| self.function.values.is_tensor(result)) {
             if let Some(bytes) = self.bytes(tensor) {
                 self.largest.entry(tensor).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
             }
@@ -158,7 +158,7 @@ impl DryRun<'_> {
     fn host(&mut self, op: &HostOp, Instruction { operands, results, .. }: &Instruction) {
         let Some(&result) = results.first() else { return };
         // Building strings takes long, and they are mostly for printing.
-        let is_wanted = match self.program.values[result].ty {
+        let is_wanted = match self.function.values[result].ty {
             Type::Host(kind) => op.effect() <= Effect::MayFail && (kind != Kind::Str || operands.is_empty()),
             _ => false,
         };
@@ -189,12 +189,12 @@ impl DryRun<'_> {
     }
 
     fn bytes(&self, tensor: Value) -> Option<usize> {
-        let ty = self.program.values.tensor(tensor);
+        let ty = self.function.values.tensor(tensor);
         ty.shape.iter().try_fold(ty.dtype.bytes(), |bytes, size| bytes.checked_mul(self.size(size)?.try_into().ok()?))
     }
 
     fn event(&self, event: Value) -> Option<(DeviceId, Point)> {
-        match (&self.program.values[event].ty, &self.known[event.index()]) {
+        match (&self.function.values[event].ty, &self.known[event.index()]) {
             (&Type::Event(gpu), &Known::Event(point)) => Some((gpu, point)),
             _ => None,
         }

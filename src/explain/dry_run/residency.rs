@@ -32,7 +32,7 @@ impl DryRun<'_> {
     pub(super) fn fetch(&mut self, at: usize, reuse_distance: Option<u64>) {
         let Instruction { operands, results, .. } = self.sites[at].instruction;
         let (slot, gpu, bytes) =
-            (operands[0], self.program.values.device(results[0]), self.bytes(results[0]).unwrap_or(0));
+            (operands[0], self.function.values.device(results[0]), self.bytes(results[0]).unwrap_or(0));
         if self.known[slot.index()] == Known::Evicted {
             let streamed = Tally { is_streamed: true, certainty: Certainty::About, ..Tally::default() };
             self.sites[at].blocks[0].clone().for_each(|upload| self.sites[upload].tally.merge(&streamed));
@@ -53,7 +53,7 @@ impl DryRun<'_> {
     /// The guess is taken to be right.
     pub(super) fn prefetch(&mut self, at: usize) {
         let slot = self.sites[at].instruction.operands[0];
-        if let Type::CacheSlot(gpu) = self.program.values[slot].ty
+        if let Type::CacheSlot(gpu) = self.function.values[slot].ty
             && let Some(arrival) = self.send(at, gpu)
         {
             self.set(slot, Known::Cached(CacheEntry { arrival, bytes: 0, needed: 0 }));
@@ -61,7 +61,8 @@ impl DryRun<'_> {
     }
 
     pub(super) fn take_entry(&mut self, slot: Value) -> Option<Point> {
-        let (&Type::CacheSlot(gpu), &Known::Cached(entry)) = (&self.program.values[slot].ty, &self.known[slot.index()])
+        let (&Type::CacheSlot(gpu), &Known::Cached(entry)) =
+            (&self.function.values[slot].ty, &self.known[slot.index()])
         else {
             return None;
         };

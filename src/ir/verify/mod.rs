@@ -1,12 +1,18 @@
-//! Checks that a program is well formed. A failure is a bug in the compiler, never in the user's program.
+//! Checks that a function is well formed. A failure is a bug in the compiler, never in the user's program.
 //!
 //! - Every value is defined once, before its uses and in scope; the ints in sizes count as uses.
 //! - No tensor is used after it is moved or freed, and a loop moves nothing that comes from outside it.
-//! - Nested blocks, and only they, end in a `yield`, whose types are those of the values that it feeds.
+//! - Every block ends in its only `yield`, whose types are those of the values that it feeds.
 //! - Each instruction obeys its operation's type rule, in `rules`.
-//! - Each kernel is well typed.
-//! - The program holds only what its [`Stage`] allows.
+//! - The function holds only what its [`Stage`] allows, and each operation's tensors are where it runs.
 //! - Once copies are scheduled, every read comes after the write that it needs, as `ordering` proves.
+//!
+//! It does not check:
+//! - that a kernel is well typed and stays within its buffers, which `Plan::verify` and the executor do;
+//! - the operand and result types of host operations;
+//! - that run-time sizes agree across a reshape, a view or an iteration, for which the elaborator emits checks;
+//! - that every element of a buffer is written before it is read;
+//! - that a pass has kept the function's meaning, which is left to the random programs in `tests/random/`.
 
 mod ordering;
 mod rules;
@@ -14,7 +20,8 @@ mod rules;
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
-use super::{Block, Instruction, Op, Placement, Program, Schedule, Transfer, Type, Value};
+use super::{Block, Function, Instruction, Op, Placement, Schedule, Transfer, Type, Value};
+use crate::source::Span;
 
 /// How far a program has come. Each stage promises what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +45,6 @@ fn stages(op: &Op) -> RangeInclusive<Stage> {
     use Stage::{Elaborated, Fused, Local, Placed, Scheduled};
     match op {
         Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Transfer(Transfer::Pin) => Elaborated..=Scheduled,
-        Op::Recall(_) | Op::Keep => Elaborated..=Scheduled,
         Op::Surrogate => Elaborated..=Elaborated,
         Op::Transfer(Transfer::Place) => Elaborated..=Placed,
         Op::Primitive(_) => Elaborated..=Local,
@@ -57,15 +63,34 @@ fn require(holds: bool, otherwise: &str) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise.to_owned()) }
 }
 
-pub fn verify(program: &Program, stage: Stage) -> Verdict {
-    require(program.kernels.iter().all(|kernel| kernel.is_well_typed()), "a kernel is ill typed")?;
-    let (defined, in_scope, usable, released) = Default::default();
-    Verifier { program, stage, defined, in_scope, usable, released, loops: 0 }.block(&program.body, false)?;
-    if stage < Stage::Scheduled { Ok(()) } else { ordering::check(program) }
+/// A broken rule, and the operation that breaks it.
+#[derive(Debug, PartialEq)]
+pub struct Violation {
+    pub rule: String,
+    pub span: Option<Span>,
+}
+
+impl Violation {
+    fn at(instruction: &Instruction, rule: String) -> Self {
+        Self { rule: format!("{rule}\n  in {:?}", instruction.op), span: Some(instruction.span) }
+    }
+}
+
+/// Gives every violation that it finds.
+pub fn verify(function: &Function, stage: Stage) -> Result<(), Vec<Violation>> {
+    let (defined, in_scope, usable, released, violations) = Default::default();
+    let mut verifier = Verifier { function, stage, defined, in_scope, usable, released, loops: 0, violations };
+    verifier.block(&function.body);
+    let mut violations = verifier.violations;
+    // The proof of order takes a well-formed function for granted.
+    if violations.is_empty() && stage == Stage::Scheduled {
+        violations.extend(ordering::check(function).err());
+    }
+    if violations.is_empty() { Ok(()) } else { Err(violations) }
 }
 
 struct Verifier<'a> {
-    program: &'a Program,
+    function: &'a Function,
     stage: Stage,
     defined: HashSet<Value>,
     in_scope: HashSet<Value>,
@@ -74,6 +99,7 @@ struct Verifier<'a> {
     /// Those that have, in order.
     released: Vec<Value>,
     loops: usize,
+    violations: Vec<Violation>,
 }
 
 impl Verifier<'_> {
@@ -84,7 +110,7 @@ impl Verifier<'_> {
             self.usable.insert(value, self.loops);
         }
         for &value in values {
-            let ty = &self.program.values[value].ty;
+            let ty = &self.function.values[value].ty;
             ty.symbols().try_for_each(|symbol| self.check_size(symbol))?;
             let is_unplaced = ty.as_tensor().is_some_and(|tensor| tensor.placement == Placement::Unplaced);
             require(self.stage < Stage::Placed || !is_unplaced, "a tensor is still unplaced")?;
@@ -94,30 +120,33 @@ impl Verifier<'_> {
 
     fn check_size(&self, symbol: Value) -> Verdict {
         require(self.usable.contains_key(&symbol), "a size depends on a value that is not in scope")?;
-        require(self.program.values[symbol].ty == Type::INT, "a size depends on a value that is not an int")
+        require(self.function.values[symbol].ty == Type::INT, "a size depends on a value that is not an int")
     }
 
-    fn block(&mut self, block: &Block, is_nested: bool) -> Verdict {
-        self.define(&block.parameters)?;
+    fn block(&mut self, block: &Block) {
         let end = block.instructions.iter().position(|instruction| instruction.op.is_yield());
-        let expected_end = is_nested.then(|| block.instructions.len().saturating_sub(1));
-        require(end == expected_end, "a nested block, and nothing else, must end in a yield")?;
+        let ends_well = require(end == Some(block.body().len()), "a block must end in its only yield");
+        if let Err(rule) = self.define(&block.parameters).and(ends_well) {
+            self.violations.push(Violation { rule, span: block.instructions.last().map(|last| last.span) });
+        }
         for instruction in &block.instructions {
-            self.instruction(instruction).map_err(|why| format!("{why}\n  in {:?}", instruction.op))?;
+            // The results are defined in any case, so that one mistake is not reported again at each use.
+            if let Err(rule) = self.instruction(instruction).and(self.define(&instruction.results)) {
+                self.violations.push(Violation::at(instruction, rule));
+            }
         }
         for value in block.parameters.iter().chain(block.instructions.iter().flat_map(|i| &i.results)) {
             self.in_scope.remove(value);
             self.usable.remove(value);
         }
-        Ok(())
     }
 
     fn instruction(&mut self, instruction: &Instruction) -> Verdict {
-        let Instruction { op, operands, results, blocks, moved, .. } = instruction;
+        let Instruction { op, operands, blocks, moved, .. } = instruction;
         let is_usable = |value: &Value| self.usable.contains_key(value);
         require(operands.iter().chain(&op.numbers()).all(is_usable), "a value is out of scope, moved or freed")?;
         self.check_stage(instruction)?;
-        rules::check(self.program, instruction)?;
+        rules::check(self.function, instruction)?;
         for value in if *op == Op::Schedule(Schedule::Free) { operands } else { moved } {
             require(operands.contains(value), "only an operand can be moved")?;
             require(self.usable.remove(value) == Some(self.loops), "a value would be moved more than once")?;
@@ -128,20 +157,20 @@ impl Verifier<'_> {
         for block in blocks {
             let earlier = self.released.len();
             self.loops += repeats;
-            self.block(block, true)?;
+            self.block(block);
             self.loops -= repeats;
             // What one branch releases, the other may still use.
             let outer = self.released.drain(earlier..).filter(|value| self.in_scope.contains(value));
             released_inside.extend(outer.inspect(|&value| _ = self.usable.insert(value, self.loops)));
         }
         self.released.extend(released_inside.into_iter().filter(|value| self.usable.remove(value).is_some()));
-        self.define(results)
+        Ok(())
     }
 
     fn check_stage(&self, Instruction { op, operands, results, .. }: &Instruction) -> Verdict {
         require(stages(op).contains(&self.stage), "the operation does not belong to this stage")?;
         let placements = |values: &[Value]| -> Vec<Placement> {
-            values.iter().filter_map(|&value| Some(self.program.values[value].ty.as_tensor()?.placement)).collect()
+            values.iter().filter_map(|&value| Some(self.function.values[value].ty.as_tensor()?.placement)).collect()
         };
         let site = match op {
             Op::Host(_) | Op::Transfer(Transfer::Pin) | Op::Schedule(Schedule::Part(_)) => Placement::CPU,

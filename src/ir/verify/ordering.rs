@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tl_runtime::device::{DeviceId, Stream};
 
-use super::{Verdict, require};
-use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Value, Values};
+use super::{Verdict, Violation, require};
+use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Value, Values};
 
 type Lane = (DeviceId, Stream);
 /// For each lane, a time: its work up to then comes before some point. Each instruction takes one unit.
@@ -18,13 +18,15 @@ type Clock = BTreeMap<Lane, usize>;
 /// The clock of each lane, and under `None` the host's.
 type Clocks = BTreeMap<Option<Lane>, Clock>;
 
-pub fn check(program: &Program) -> Verdict {
+pub fn check(function: &Function) -> Result<(), Violation> {
     let mut passed_from = HashMap::new();
     // What an iteration leaves in flight, the next one starts with.
     loop {
         let (clocks, after, now) = Default::default();
-        let mut prover = Prover { values: &program.values, clocks, after, passed_from: passed_from.clone(), now };
-        prover.block(&program.body)?;
+        let mut prover = Prover { values: &function.values, clocks, after, passed_from: passed_from.clone(), now };
+        for instruction in &function.body.instructions {
+            prover.instruction(instruction).map_err(|rule| Violation::at(instruction, rule))?;
+        }
         if prover.passed_from == passed_from {
             return Ok(());
         }

@@ -7,18 +7,18 @@ use tl_runtime::value::Kind;
 
 use super::{Verdict, require};
 use crate::ir::{
-    Block, Control, Destination, Instruction, Launch, Op, Placement, Program, Schedule, Size, TensorType, Transfer,
+    Block, Control, Destination, Function, Instruction, Launch, Op, Placement, Schedule, Size, TensorType, Transfer,
     Type, Value, Values,
 };
 
 const WRONG_KIND: &str = "the operands, results or blocks are of the wrong kind";
 
-pub fn check(program: &Program, instruction: &Instruction) -> Verdict {
+pub fn check(function: &Function, instruction: &Instruction) -> Verdict {
     let Instruction { op, operands, results, blocks, .. } = instruction;
-    let (operands, results) = (&types(&program.values, operands)[..], &types(&program.values, results)[..]);
+    let (operands, results) = (&types(&function.values, operands)[..], &types(&function.values, results)[..]);
     let holds = match op {
-        Op::Control(op) => return control(*op, &program.values, instruction),
-        Op::Schedule(op) => return scheduled(op, program, instruction),
+        Op::Control(op) => return control(*op, &function.values, instruction),
+        Op::Schedule(op) => return scheduled(op, function, instruction),
         Op::Primitive(op) => matches!(results, [Type::Tensor(result)] if op.rules().is_well_typed(operands, result)),
         Op::Host(_) => true,
         Op::Evaluate(_) => operands.is_empty() && results == [&Type::INT],
@@ -28,7 +28,6 @@ pub fn check(program: &Program, instruction: &Instruction) -> Verdict {
             converts(operands, results, TensorType::is_like)
         }
         Op::Surrogate => false,
-        Op::Recall(_) | Op::Keep => true,
     };
     require(blocks.is_empty(), WRONG_KIND)?;
     if holds { Ok(()) } else { Err(format!("{operands:?} cannot give {results:?}")) }
@@ -60,11 +59,11 @@ fn control(op: Control, values: &Values, instruction: &Instruction) -> Verdict {
     }
 }
 
-fn scheduled(op: &Schedule, program: &Program, instruction: &Instruction) -> Verdict {
-    let (Instruction { operands, results, blocks, .. }, values) = (instruction, &program.values);
+fn scheduled(op: &Schedule, function: &Function, instruction: &Instruction) -> Verdict {
+    let (Instruction { operands, results, blocks, .. }, values) = (instruction, &function.values);
     let (operands, result_types) = (&types(values, operands)[..], &types(values, results)[..]);
     let holds = match (op, operands, result_types, &blocks[..]) {
-        (Schedule::Launch(launch), _, _, []) => return fits_kernel(program, launch, instruction),
+        (Schedule::Launch(launch), _, _, []) => return fits_kernel(function, launch, instruction),
         (Schedule::Alias, _, _, []) => converts(operands, result_types, TensorType::may_reshape_to),
         (Schedule::Part(_), _, _, []) => converts(operands, result_types, |whole, part| whole.dtype == part.dtype),
         (Schedule::Allocate, [], [Type::Tensor(_)], []) | (Schedule::Free, _, [], []) => true,
@@ -128,10 +127,10 @@ fn carries(values: &Values, instruction: &Instruction, body: &Block, carried: &[
     feeds(values, carried, &instruction.results)
 }
 
-fn fits_kernel(program: &Program, launch: &Launch, instruction: &Instruction) -> Verdict {
-    let kernel = program.kernels.get(launch.kernel).ok_or("there is no such kernel")?;
+fn fits_kernel(function: &Function, launch: &Launch, instruction: &Instruction) -> Verdict {
+    let kernel = function.kernels.get(launch.kernel).ok_or("there is no such kernel")?;
     let dtypes = |list: &[Value]| -> Option<Vec<DType>> {
-        list.iter().map(|&value| Some(program.values[value].ty.as_tensor()?.dtype)).collect()
+        list.iter().map(|&value| Some(function.values[value].ty.as_tensor()?.dtype)).collect()
     };
     let operands = dtypes(&instruction.operands).ok_or("an operand is not a tensor")?;
     require(operands.starts_with(&kernel.inputs), "the operands are not the kernel's inputs")?;
@@ -141,7 +140,7 @@ fn fits_kernel(program: &Program, launch: &Launch, instruction: &Instruction) ->
     launch.destinations.iter().enumerate().try_for_each(|(output, destination)| match *destination {
         Destination::Fresh | Destination::Staging => Ok(()),
         Destination::Over(operand) | Destination::Into(operand) => {
-            let count = |value: Value| program.values.tensor(value).element_count();
+            let count = |value: Value| function.values.tensor(value).element_count();
             let target = *instruction.operands.get(operand).ok_or("a destination is not an operand")?;
             require(count(target) == count(instruction.results[output]), "a destination has another size")?;
             let is_read = operand < kernel.inputs.len();

@@ -58,10 +58,10 @@ fn refuses(complaint: &str, stage: Stage, build: impl Fn(&mut Draft, bool)) {
     let [correct, broken] = [false, true].map(|mistake| {
         let mut draft = Draft { builder: Builder::default(), span: Span::new(Sources::default().add("", ""), 0..0) };
         build(&mut draft, mistake);
-        verify(&draft.builder.finish(), stage)
+        verify(&draft.builder.finish(draft.span), stage)
     });
     assert_eq!(correct, Ok(()));
-    assert!(broken.as_ref().is_err_and(|why| why.contains(complaint)), "{broken:?}");
+    assert!(broken.as_ref().is_err_and(|found| found[0].rule.contains(complaint)), "{broken:?}");
 }
 
 #[test]

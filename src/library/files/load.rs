@@ -12,7 +12,6 @@ use tl_runtime::value::Constant;
 
 use super::keys::{keyed_parts, nested};
 use super::table_options::table_options;
-use crate::heap;
 use crate::ir::{Size, Type};
 use crate::library::{Context, Result, Value};
 
@@ -42,7 +41,7 @@ pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) ->
 
 impl Loading<'_> {
     fn as_on_disk(&self, cx: &mut Context, path: &str) -> Result<Value> {
-        let contents = heap::unmetered(|| files::inspect(path, &self.options)).map_err(|error| {
+        let contents = files::inspect(path, &self.options).map_err(|error| {
             let may_be_saved = cx.saves.has_run_time_path() && files::exists(path) == Ok(false);
             let help = "if the program saves it under a name made at run time, write `load(path, like=value)`";
             cx.host_error(error).help_if(may_be_saved.then_some(help))
@@ -50,7 +49,7 @@ impl Loading<'_> {
         let saved =
             |name, StoredType { dtype, shape }| Saved { name, dtype, shape: shape.into_iter().map(Some).collect() };
         match contents {
-            Contents::Text(text) => Ok(Value::Str(text.into())),
+            Contents::Text(text) => Ok(Value::str(&text)),
             Contents::Json(json) => cx.within_limits(from_json(&json)),
             Contents::Tensor(stored) => self.tensor(cx, &saved(None, stored)),
             Contents::Tensors(stored) => {
@@ -139,10 +138,8 @@ impl Loading<'_> {
 fn from_json(json: &Json) -> Value {
     match json {
         Json::Null => Value::None,
-        Json::Scalar(Constant::Bool(value)) => Value::Bool(*value),
-        Json::Scalar(Constant::Int(value)) => Value::Int(*value),
-        Json::Scalar(Constant::Float(value)) => Value::Float(*value),
-        Json::Scalar(Constant::Str(text)) => Value::Str(text.clone()),
+        Json::Scalar(Constant::Str(text)) => Value::str(text),
+        Json::Scalar(number) => Value::from_constant(number.clone()),
         Json::Array(items) => Value::list(items.iter().map(from_json).collect()),
         Json::Object(fields) => {
             Value::record(fields.iter().map(|(key, json)| (Rc::from(&**key), from_json(json))).collect())

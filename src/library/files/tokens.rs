@@ -7,13 +7,12 @@ use tl_runtime::files::Tokenizer;
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{Kind, Literal};
 
-use crate::heap;
 use crate::ir::{Size, Type};
 use crate::library::{Context, Result, Value};
 
 pub(super) fn open_tokenizer(cx: &mut Context, [path]: &[Value; 1]) -> Result<Value> {
     let path = cx.expect_constant_str(path, "the path of a tokenizer")?;
-    Ok(Value::Tokenizer(Rc::new(heap::unmetered(|| Tokenizer::open(&path)).map_err(|error| cx.host_error(error))?)))
+    Ok(Value::Tokenizer(Rc::new(Tokenizer::open(&path).map_err(|error| cx.host_error(error))?)))
 }
 
 pub(super) fn encode(cx: &mut Context, operands: &[Value; 2]) -> Result<Value> {

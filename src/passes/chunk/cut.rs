@@ -15,8 +15,8 @@ use crate::ir::{
 };
 use crate::source::Span;
 
-pub(super) struct Cutter<'a, 'program> {
-    chunker: &'a mut Chunker<'program>,
+pub(super) struct Cutter<'a, 'function> {
+    chunker: &'a mut Chunker<'function>,
     block: &'a [Instruction],
     chain: &'a Chain,
     span: Span,
@@ -32,8 +32,8 @@ pub(super) struct Cutter<'a, 'program> {
     wholes: Vec<(Value, Value)>,
 }
 
-impl<'a, 'program> Cutter<'a, 'program> {
-    pub fn new(chunker: &'a mut Chunker<'program>, block: &'a [Instruction], chain: &'a Chain) -> Self {
+impl<'a, 'function> Cutter<'a, 'function> {
+    pub fn new(chunker: &'a mut Chunker<'function>, block: &'a [Instruction], chain: &'a Chain) -> Self {
         let group_bytes = chunker.bytes(block[chain.uploads[0]].results[0]).unwrap_or(0) / chain.groups;
         let step = (CHUNK_BYTES.min(chunker.budget / 16) / group_bytes.max(1)).clamp(1, chain.groups / 2);
         // Whole tiles, and aligned chunks.

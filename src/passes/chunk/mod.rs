@@ -28,15 +28,15 @@ use tl_kernels::Kernel;
 use tl_runtime::plan::PIECE_BYTES;
 
 use self::cut::Cutter;
-use super::{Pass, Settings, unused};
-use crate::ir::{Instruction, Op, Program, Stage, Transfer, Value, Values};
+use super::{Pass, Settings, dce};
+use crate::ir::{Function, Instruction, Op, Stage, Transfer, Value, Values};
 
 pub const PASS: Pass = Pass { name: "chunk", run, produces: Stage::Fused };
 
 const CHUNK_BYTES: i64 = PIECE_BYTES as i64;
 
-fn run(program: &mut Program, settings: &Settings) {
-    let Program { values, kernels, body } = program;
+fn run(function: &mut Function, settings: &Settings) {
+    let Function { values, kernels, body } = function;
     let budget = settings.gpu_memory.and_then(|bytes| bytes.try_into().ok()).unwrap_or(i64::MAX);
     // With nothing to overlap, the only reason is to fit.
     let large = if settings.overlaps { (4 * CHUNK_BYTES).min(budget / 4) } else { budget / 2 };
@@ -46,7 +46,7 @@ fn run(program: &mut Program, settings: &Settings) {
     });
     let mut chunker = Chunker { values, kernels, use_counts: body.use_counts(), borrowed, budget, large };
     body.rewrite(&mut |block| chunker.block(&mut block.instructions));
-    unused::remove_kernels(program);
+    dce::remove_kernels(function);
 }
 
 struct Chunker<'a> {

@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use tl_kernels::DType;
 
-use crate::ir::{Block, Cost, Elementwise, Instruction, Primitive, Program, Value, Values};
+use crate::ir::{Block, Cost, Elementwise, Function, Instruction, Primitive, Value, Values};
 
-pub fn localize(program: &mut Program) {
-    Localizer { values: &mut program.values, free: HashMap::new() }.block(&mut program.body);
+pub fn localize(function: &mut Function) {
+    Localizer { values: &mut function.values, free: HashMap::new() }.block(&mut function.body);
 }
 
 struct Localizer<'a> {

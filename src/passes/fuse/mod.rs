@@ -40,20 +40,20 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
 use self::partition::{Fate, partition};
-use super::{Pass, Settings, unused};
-use crate::ir::{Block, Instruction, Op, Program, Schedule, Stage, Value, Values};
+use super::{Pass, Settings, dce};
+use crate::ir::{Block, Function, Instruction, Op, Schedule, Stage, Value, Values};
 
 pub const PASS: Pass =
-    Pass { name: "fuse", run: |program, settings| run(program, settings, true), produces: Stage::Fused };
+    Pass { name: "fuse", run: |function, settings| run(function, settings, true), produces: Stage::Fused };
 /// Makes each primitive a kernel by itself.
-pub const UNFUSED: Pass = Pass { run: |program, settings| run(program, settings, false), ..PASS };
+pub const UNFUSED: Pass = Pass { run: |function, settings| run(function, settings, false), ..PASS };
 
-fn run(program: &mut Program, settings: &Settings, fuses: bool) {
-    localize::localize(program);
-    let chain_ends = streamed::chain_ends(program, settings);
-    let Program { values, kernels, body } = program;
+fn run(function: &mut Function, settings: &Settings, fuses: bool) {
+    localize::localize(function);
+    let chain_ends = streamed::chain_ends(function, settings);
+    let Function { values, kernels, body } = function;
     Fuser { values, constants: constants(body), kernels, positions: HashMap::new(), chain_ends, fuses }.block(body);
-    unused::remove(program);
+    dce::remove(function);
 }
 
 fn constants(body: &Block) -> HashMap<Value, Scalar> {

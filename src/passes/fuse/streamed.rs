@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::ir::{Instruction, Op, Primitive, Program, Transfer, Value};
+use crate::ir::{Function, Instruction, Op, Primitive, Transfer, Value};
 use crate::passes::Settings;
 
 /// Beside an upload of this size, another pass over the GPU's memory costs next to nothing.
@@ -12,7 +12,7 @@ const MAX_BYTES: i64 = 64 << 20;
 type Sources = BTreeMap<Value, i64>;
 
 /// The results that must each end a kernel, so that no chain of work reads more than a share of the GPU's memory.
-pub fn chain_ends(Program { values, body, .. }: &Program, settings: &Settings) -> HashSet<Value> {
+pub fn chain_ends(Function { values, body, .. }: &Function, settings: &Settings) -> HashSet<Value> {
     let share = settings.gpu_memory.and_then(|budget| i64::try_from(budget / 4).ok());
     let most_bytes = share.map_or(MAX_BYTES, |share| share.min(MAX_BYTES));
     let (mut ends, mut sources) = (HashSet::new(), HashMap::<Value, Sources>::new());

@@ -41,13 +41,13 @@ use tl_runtime::host::HostOp;
 
 use self::guess::Guard;
 use self::recipe::{Body, Recipe};
-use super::{Pass, Settings, unused};
-use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Stage, Transfer, Type, Value, Values};
+use super::{Pass, Settings, dce};
+use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Transfer, Type, Value, Values};
 
 pub const PASS: Pass = Pass { name: "prefetch", run, produces: Stage::Fused };
 
-fn run(program: &mut Program, settings: &Settings) {
-    let Program { values, kernels, body } = program;
+fn run(function: &mut Function, settings: &Settings) {
+    let Function { values, kernels, body } = function;
     let (use_counts, mut steady) = (body.use_counts(), HashMap::new());
     body.rewrite(&mut |block| {
         for mut instruction in std::mem::take(&mut block.instructions) {
@@ -73,7 +73,7 @@ fn run(program: &mut Program, settings: &Settings) {
             block.instructions.push(instruction);
         }
     });
-    unused::remove(program);
+    dce::remove(function);
 }
 
 fn contains(instruction: &Instruction, is_wanted: &impl Fn(&Instruction) -> bool) -> bool {

@@ -30,23 +30,23 @@ use tl_runtime::device::{DeviceId, Stream};
 use tl_runtime::host::{Effect, HostOp};
 
 use super::{Pass, Settings};
-use crate::ir::{Block, Control, Instruction, Op, Program, Schedule, Stage, Transfer, Type, Value, Values};
+use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Transfer, Type, Value, Values};
 use crate::source::Span;
 
 pub const PASS: Pass = Pass { name: "transfers", run, produces: Stage::Scheduled };
 
-fn run(program: &mut Program, _: &Settings) {
-    program.body.rewrite(&mut |block| early::start_copies_early(block, &program.values));
-    let arriving = passing::arriving(program);
+fn run(function: &mut Function, _: &Settings) {
+    function.body.rewrite(&mut |block| early::start_copies_early(block, &function.values));
+    let arriving = passing::arriving(function);
     let (emitted, flight, put_off, awaited, ready_since, now) = Default::default();
-    let values = &mut program.values;
-    Scheduler { values, arriving, emitted, flight, put_off, awaited, ready_since, now }.block(&mut program.body, &[]);
+    let values = &mut function.values;
+    Scheduler { values, arriving, emitted, flight, put_off, awaited, ready_since, now }.block(&mut function.body, &[]);
     // A later event may have served for an earlier one.
-    let use_counts = program.body.use_counts();
+    let use_counts = function.body.use_counts();
     let is_needed = |step: &Instruction| {
         !matches!(step.op, Op::Schedule(Schedule::Record(..))) || use_counts.contains_key(&step.results[0])
     };
-    program.body.rewrite(&mut |block| block.instructions.retain(is_needed));
+    function.body.rewrite(&mut |block| block.instructions.retain(is_needed));
 }
 
 struct Scheduler<'a> {

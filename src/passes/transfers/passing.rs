@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use tl_runtime::device::DeviceId;
 
-use crate::ir::{Control, Instruction, Op, Program, Transfer, Value};
+use crate::ir::{Control, Function, Instruction, Op, Transfer, Value};
 
 /// For each operand of a loop, or of the yield of one of an instruction's blocks: the value that it becomes, if any.
 pub fn targets(instruction: &Instruction) -> Vec<Option<Value>> {
@@ -19,7 +19,7 @@ pub fn targets(instruction: &Instruction) -> Vec<Option<Value>> {
 }
 
 /// The results and parameters of branches and loops that may be such a download, each with the GPU that it comes from.
-pub fn arriving(Program { values, body, .. }: &Program) -> HashMap<Value, DeviceId> {
+pub fn arriving(Function { values, body, .. }: &Function) -> HashMap<Value, DeviceId> {
     let (mut found, mut read) = (Vec::new(), HashSet::<Value>::new());
     let (mut passes_to, mut ends_as) = (HashMap::<Value, Vec<Value>>::new(), HashMap::new());
     body.walk(&mut |instruction @ Instruction { op, operands, results, blocks, .. }| {

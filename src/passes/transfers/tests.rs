@@ -5,25 +5,25 @@ use std::path::Path;
 use tl_runtime::device::DeviceId;
 
 use crate::elaborate::{Options, elaborate};
-use crate::ir::{Op, Program, Schedule, Stage, verify};
+use crate::ir::{Function, Op, Schedule, Stage, verify};
 use crate::passes::{PIPELINE, Settings};
 use crate::source::Sources;
 
-fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Program {
+fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Function {
     let mut sources = Sources::default();
     let file = sources.read(path).unwrap();
     let elaborated = elaborate(&mut sources, file, &Options { default_device, arguments: Vec::new() });
-    let mut program = elaborated.unwrap_or_else(|_| panic!("{} does not compile", path.display())).program;
+    let mut function = elaborated.unwrap_or_else(|_| panic!("{} does not compile", path.display())).function;
     for pass in PIPELINE {
-        (pass.run)(&mut program, &Settings { default_device, overlaps: true, gpu_memory });
+        (pass.run)(&mut function, &Settings { default_device, overlaps: true, gpu_memory, optimizes: true });
     }
-    program
+    function
 }
 
 /// `program` without the event at this position among all that are waited for, if there are so many.
-fn without_wait(program: &Program, position: usize) -> Option<Program> {
-    let (mut program, mut seen) = (program.clone(), 0);
-    program.body.rewrite(&mut |block| {
+fn without_wait(function: &Function, position: usize) -> Option<Function> {
+    let (mut function, mut seen) = (function.clone(), 0);
+    function.body.rewrite(&mut |block| {
         for wait in block
             .instructions
             .iter_mut()
@@ -38,7 +38,7 @@ fn without_wait(program: &Program, position: usize) -> Option<Program> {
             .instructions
             .retain(|wait| !matches!(wait.op, Op::Schedule(Schedule::Wait(..))) || !wait.operands.is_empty());
     });
-    (position < seen).then_some(program)
+    (position < seen).then_some(function)
 }
 
 #[test]
@@ -49,11 +49,11 @@ fn no_wait_can_be_taken_out() {
     let mut waits = 0;
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "tl")) {
         for (device, budget) in [(DeviceId::Cpu, Some(256 << 10)), (DeviceId::Cuda(0), None)] {
-            let program = plan(&path, device, budget);
-            assert_eq!(verify(&program, Stage::Scheduled), Ok(()), "{}", path.display());
-            for (position, broken) in (0..).map_while(|position| without_wait(&program, position)).enumerate() {
-                let objects =
-                    verify(&broken, Stage::Scheduled).is_err_and(|why| why.contains("no wait for its writer"));
+            let function = plan(&path, device, budget);
+            assert_eq!(verify(&function, Stage::Scheduled), Ok(()), "{}", path.display());
+            for (position, broken) in (0..).map_while(|position| without_wait(&function, position)).enumerate() {
+                let objects = verify(&broken, Stage::Scheduled)
+                    .is_err_and(|found| found[0].rule.contains("no wait for its writer"));
                 assert!(objects, "wait {position} of {} on {device} is needless", path.display());
                 waits += 1;
             }

@@ -1,7 +1,7 @@
 //! The parser's actions for expressions.
 
 use super::{Builder, Built, Bytes, at_most_one_ellipsis, distinct, not_pinned, refuse};
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 use crate::syntax::literal::{self, Braces, Number};
 use crate::syntax::tree::*;
 

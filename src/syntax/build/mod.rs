@@ -11,12 +11,10 @@ use std::ops::Range;
 
 use lalrpop_util::ParseError;
 
-use super::MAX_DEPTH;
-use super::literal;
 use super::token::Token;
 use super::tree::{Annotation, AnnotationKind, Block, Name, Statement};
-use crate::diagnostic::Diagnostic;
-use crate::source::{FileId, Span};
+use super::{MAX_DEPTH, literal};
+use crate::source::{Diagnostic, FileId, Span};
 pub use expression::Argument;
 
 type Bytes = Range<usize>;

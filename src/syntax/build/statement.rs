@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{Builder, Built, Bytes, Jump, at_most_one_ellipsis, distinct, not_pinned, refuse};
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 use crate::syntax::tree::*;
 
 impl Builder<'_> {

@@ -1,7 +1,7 @@
 //! Errors for brackets that do not pair up. They show both ends.
 
 use super::{Site, first_unmatched};
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 use crate::syntax::token::{Lexeme, Token};
 
 pub fn explain(site: &Site) -> Option<Diagnostic> {

@@ -1,7 +1,7 @@
 //! Errors for what is not a token at all: stray characters, and strings that do not end.
 
 use super::Site;
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 use crate::syntax::token::Token;
 
 pub fn explain(site: &Site) -> Option<Diagnostic> {

@@ -1,7 +1,7 @@
 //! The error of last resort: what was expected and what was found, in a few of the user's words.
 
 use super::Site;
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 use crate::syntax::token::Token;
 
 pub fn explain(site: &Site) -> Diagnostic {

@@ -1,8 +1,7 @@
 //! Errors for what is right in Python, or in the family of C, and has another spelling in tl.
 
 use super::Site;
-use crate::diagnostic::Diagnostic;
-use crate::source::Span;
+use crate::source::{Diagnostic, Span};
 use crate::syntax::token::{Lexeme, Token};
 
 pub fn explain(site: &Site) -> Option<Diagnostic> {

@@ -9,7 +9,7 @@ mod expectation;
 mod habits;
 
 use super::token::{Lexeme, Token};
-use crate::diagnostic::Diagnostic;
+use crate::source::Diagnostic;
 
 /// The error for `lexemes[refused]`. `expected` holds the grammar's terminals that could stand there, in quotes.
 pub fn refusal(text: &str, lexemes: &[Lexeme], refused: usize, expected: &[String]) -> Diagnostic {

@@ -5,8 +5,7 @@ mod outline;
 mod trees;
 
 use super::tree::Block;
-use crate::diagnostic::Diagnostic;
-use crate::source::Sources;
+use crate::source::{Diagnostic, Sources};
 
 fn parse(text: &str) -> (Sources, Result<Block, Diagnostic>) {
     let mut sources = Sources::default();

@@ -1,0 +1,155 @@
+//! What a run did, as `--report` writes it.
+
+mod timing;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+pub use self::timing::{Interval, Job, Timing, Timings};
+use crate::memory::Space;
+use crate::plan::{Origin, Plan, TransferSite};
+
+/// The counts of one run. Each list has an entry for each place in the plan's list of the same name.
+pub struct Report {
+    /// The models of the real ones.
+    pub gpus: Vec<String>,
+    pub(crate) launches: Vec<u64>,
+    pub(crate) transfers: Vec<Copies>,
+    pub(crate) syncs: Vec<u64>,
+    pub(crate) peaks: Vec<(Space, usize)>,
+    pub timings: Timings,
+}
+
+/// What all the runs of one job came to.
+pub struct Cost {
+    pub job: Job,
+    pub origin: Origin,
+    pub seconds: f64,
+    /// Of launches, copies or waits.
+    pub count: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Copies {
+    pub count: u64,
+    pub bytes: u64,
+    /// The copies that the driver was given, in all and at most for one of these.
+    pub pieces: u64,
+    pub most_pieces: u64,
+    pub has_unpinned: bool,
+    pub bytes_ahead: u64,
+}
+
+/// How one copy went.
+pub(crate) struct Tally {
+    /// A position in the plan's transfers.
+    pub transfer: usize,
+    bytes: u64,
+    pub pieces: u64,
+    pub is_pinned: bool,
+    /// Whether earlier kernels were queued that it did not have to wait for.
+    pub is_ahead: bool,
+    /// False where an emulated GPU only counts the copy.
+    pub moves_data: bool,
+}
+
+impl Tally {
+    pub fn new(transfer: usize, bytes: usize) -> Self {
+        Self { transfer, bytes: bytes as u64, pieces: 0, is_pinned: true, is_ahead: false, moves_data: true }
+    }
+}
+
+impl Copies {
+    pub fn add(&mut self, &Tally { bytes, pieces, is_pinned, is_ahead, .. }: &Tally) {
+        let bytes_ahead = if is_ahead { bytes } else { 0 };
+        self.merge(&Self { count: 1, bytes, pieces, most_pieces: pieces, has_unpinned: !is_pinned, bytes_ahead });
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.bytes += other.bytes;
+        self.pieces += other.pieces;
+        self.most_pieces = self.most_pieces.max(other.most_pieces);
+        self.has_unpinned |= other.has_unpinned;
+        self.bytes_ahead += other.bytes_ahead;
+    }
+}
+
+impl Report {
+    pub(crate) fn new(plan: &Plan) -> Self {
+        Self {
+            gpus: Vec::new(),
+            launches: vec![0; plan.launches.len()],
+            transfers: vec![Copies::default(); plan.transfers.len()],
+            syncs: vec![0; plan.syncs.len()],
+            peaks: Vec::new(),
+            timings: Timings::default(),
+        }
+    }
+
+    /// The copies as the user sees them: those of one name on one line are one entry, however many steps make them.
+    fn copies<'a>(&self, plan: &'a Plan) -> Vec<(&'a TransferSite, Copies)> {
+        let mut merged = BTreeMap::new();
+        for (position, (transfer, runs)) in plan.transfers.iter().zip(&self.transfers).enumerate() {
+            let TransferSite { from, to, name, line, chunks, .. } = transfer;
+            let (count, most_pieces) = (runs.count.div_ceil(*chunks), runs.most_pieces.max(1) * chunks);
+            let entry = merged.entry((line, name, from, to)).or_insert((position, transfer, Copies::default()));
+            entry.2.merge(&Copies { count, most_pieces, ..*runs });
+        }
+        let mut entries: Vec<_> = merged.into_values().filter(|(.., copies)| copies.count > 0).collect();
+        entries.sort_by_key(|(position, ..)| *position);
+        entries.into_iter().map(|(_, transfer, copies)| (transfer, copies)).collect()
+    }
+
+    /// One for each job of a timed run that has a place in the program.
+    pub fn costs(&self, plan: &Plan) -> Vec<Cost> {
+        let cost = |(&job, &seconds): (&Job, &f64)| {
+            let (count, bytes) = match job {
+                Job::Kernel(position) => (self.launches[position], 0),
+                Job::Wait(position) => (self.syncs[position], 0),
+                Job::Staging(position) => {
+                    let Copies { count, bytes, .. } = self.transfers[position];
+                    (count.div_ceil(plan.transfers[position].chunks), bytes)
+                }
+                _ => (0, 0),
+            };
+            Some(Cost { job, origin: job.origin(plan)?, seconds, count, bytes })
+        };
+        self.timings.totals.iter().filter_map(cost).collect()
+    }
+
+    pub fn to_json(&self, plan: &Plan) -> String {
+        let transfers = self.copies(plan).into_iter().map(|(transfer, copies)| {
+            json!({
+                "line": transfer.line, "name": transfer.name,
+                "from": transfer.from.to_string(), "to": transfer.to.to_string(),
+                "count": copies.count, "bytes": copies.bytes, "chunks": copies.most_pieces, "pieces": copies.pieces,
+                "pinned": !copies.has_unpinned, "prefetched": copies.bytes_ahead * 2 >= copies.bytes.max(1),
+            })
+        });
+        let syncs = plan.syncs.iter().zip(&self.syncs).filter(|(_, count)| **count > 0);
+        let syncs = syncs.map(|(sync, count)| json!({"line": sync.line, "cause": sync.cause, "count": count}));
+        let kernels = plan.launches.iter().zip(&self.launches).enumerate().map(|(position, (launch, count))| {
+            let seconds = self.timings.total(Job::Kernel(position));
+            json!({"lines": launch.lines, "device": launch.device.to_string(), "launches": count, "seconds": seconds})
+        });
+        let mut peaks = Map::from_iter([("cpu".to_owned(), json!(0)), ("pinned".to_owned(), json!(0))]);
+        for &(space, bytes) in &self.peaks {
+            let name = if let Space::Device(device) = space { device.to_string() } else { "pinned".to_owned() };
+            let earlier = peaks.get(&name).and_then(Value::as_u64).unwrap_or(0);
+            peaks.insert(name, json!(earlier + bytes as u64));
+        }
+        let compiles = crate::cuda::compile_counts();
+        let report = json!({
+            "gpus": self.gpus,
+            "transfers": Value::from_iter(transfers),
+            "syncs": Value::from_iter(syncs),
+            "kernels": Value::from_iter(kernels),
+            "peak_bytes": peaks,
+            "cuda_kernels": {"compiled": compiles.compiled, "cached": compiles.cached},
+        });
+        format!("{report:#}\n")
+    }
+}

@@ -1,0 +1,61 @@
+//! Takes functions through the compiler and onto a machine. The commands and the REPL are clients of this.
+
+mod function;
+mod session;
+
+use tl_runtime::{Machine, RunError};
+
+pub use self::function::CompiledFunction;
+pub use self::session::{Finished, Session};
+use crate::passes::footprint::peaks;
+use crate::passes::{Lowered, Scheduled};
+use crate::source::{Diagnostic, Sources, Span};
+
+/// Something to tell the user that does not stop the work.
+pub enum Notice<'a> {
+    Warning(&'a Diagnostic, &'a Sources),
+    Note(&'a str),
+}
+
+/// A function that a machine has loaded, with the places in the source that its errors point to.
+pub struct Executable {
+    pub function: tl_runtime::Function,
+    /// What each of its plan's origins stands for.
+    pub spans: Vec<Span>,
+}
+
+impl Executable {
+    /// Refuses a function that is sure not to fit on a GPU before any kernel is compiled.
+    pub fn load(
+        function: &Scheduled,
+        sources: &Sources,
+        machine: &mut Machine,
+        notify: &dyn Fn(Notice),
+    ) -> Result<Self, Diagnostic> {
+        let Lowered { plan, spans } = function.lower(sources)?;
+        let failure = |error| diagnose(error, &spans);
+        machine.open_gpus(&plan).map_err(failure)?.inspect(|note| notify(Notice::Note(note)));
+        for peak in peaks(function) {
+            peak.check_fit(machine.capacity(peak.device).map_err(failure)?.unwrap_or(usize::MAX))?;
+        }
+        Ok(Self { function: machine.load(plan).map_err(failure)?, spans })
+    }
+
+    pub fn call(
+        &self,
+        machine: &mut Machine,
+        arguments: &[tl_runtime::Value],
+    ) -> Result<Vec<tl_runtime::Value>, Diagnostic> {
+        machine.call(&self.function, arguments).map_err(|error| self.diagnose(error))
+    }
+
+    /// Gives an error of one of its calls its place in the source.
+    pub fn diagnose(&self, error: RunError) -> Diagnostic {
+        diagnose(error, &self.spans)
+    }
+}
+
+fn diagnose(RunError { error, origin }: RunError, spans: &[Span]) -> Diagnostic {
+    let placed = origin.iter().fold(Diagnostic::error(error.message), |problem, at| problem.at(spans[at.0], ""));
+    error.help.into_iter().fold(placed, Diagnostic::help)
+}

@@ -1,0 +1,165 @@
+//! The parameters that a function is compiled for, and how they become those of its IR.
+//!
+//! A number or a string is one IR parameter. A tensor is one too, after an int for each symbolic size that it is the
+//! first to have. A strided tensor is a view of its flat storage, so its strides, its offset and the storage's length
+//! come between the two. [`Parameter::emit`] and [`Parameter::flatten`] must agree on that order.
+
+use std::fmt;
+
+use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
+use tl_runtime::value::{Constant, Kind};
+
+use crate::ir::{self, Coordinate, Size, Type, View, Window};
+use crate::library::{Context, Home, Result, Value};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Parameter {
+    /// A number or a string that only the call knows.
+    Plain(Kind),
+    Tensor(TensorParameter),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorParameter {
+    pub dtype: DType,
+    pub shape: Vec<Extent>,
+    /// The function sees a CPU tensor as unplaced, as it sees a loaded one.
+    pub device: DeviceId,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    Fixed(usize),
+    /// Any size, but the same wherever the parameters have this number.
+    Symbolic(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Layout {
+    Dense,
+    /// Any strides, which the kernels read in place.
+    Strided,
+}
+
+/// What each [`Extent::Symbolic`] that has come so far stands for.
+pub type Symbols<T> = Vec<(usize, T)>;
+
+fn look_up<T: Copy>(symbols: &Symbols<T>, symbol: usize) -> Option<T> {
+    symbols.iter().find(|(known, _)| *known == symbol).map(|(_, value)| *value)
+}
+
+impl Parameter {
+    /// Adds its IR parameters, and gives the value that the function gets.
+    pub(super) fn emit(&self, cx: &mut Context, symbols: &mut Symbols<ir::Value>) -> Result<Value> {
+        match self {
+            Self::Plain(kind) => Ok(Value::run_time(add_plain(cx, *kind), *kind)),
+            Self::Tensor(tensor) => tensor.emit(cx, symbols),
+        }
+    }
+
+    /// Adds the arguments for its IR parameters. `None` if `argument` does not fit it.
+    pub(crate) fn flatten(
+        &self,
+        argument: &tl_runtime::Value,
+        symbols: &mut Symbols<usize>,
+        flat: &mut Vec<tl_runtime::Value>,
+    ) -> Option<()> {
+        match (self, argument) {
+            (Self::Plain(kind), tl_runtime::Value::Plain(plain)) => {
+                (plain.kind() == *kind).then(|| flat.push(argument.clone()))
+            }
+            (Self::Tensor(parameter), tl_runtime::Value::Tensor(tensor)) => parameter.flatten(tensor, symbols, flat),
+            _ => None,
+        }
+    }
+}
+
+impl TensorParameter {
+    fn emit(&self, cx: &mut Context, symbols: &mut Symbols<ir::Value>) -> Result<Value> {
+        let mut size = |extent: &Extent| match *extent {
+            Extent::Fixed(size) => Size::from(i64::try_from(size).unwrap_or(i64::MAX)),
+            Extent::Symbolic(symbol) => Size::from(look_up(symbols, symbol).unwrap_or_else(|| {
+                symbols.push((symbol, add_size(cx)));
+                symbols[symbols.len() - 1].1
+            })),
+        };
+        let shape: Vec<Size> = self.shape.iter().map(&mut size).collect();
+        cx.check_shape(&shape)?;
+        let home = Some(Home { device: self.device, span: cx.site.span });
+        let tensor = cx.new_tensor(self.dtype, shape, home);
+        match self.layout {
+            Layout::Dense => cx.builder.add_parameter(tensor.id),
+            Layout::Strided => {
+                let steps = (0..tensor.rank()).map(|axis| (axis, add_plain(cx, Kind::Int).into())).collect();
+                let (offset, length) = (add_size(cx).into(), add_size(cx).into());
+                let storage = cx.new_tensor(self.dtype, vec![length], home);
+                cx.builder.add_parameter(storage.id);
+                let view = View(Window(vec![Coordinate { offset, steps }]));
+                cx.push_nested(view.into(), vec![storage.id], vec![tensor.id], Vec::new());
+            }
+        }
+        Ok(Value::Tensor(cx.moved(&tensor, home.filter(|home| home.device != DeviceId::Cpu))))
+    }
+
+    fn flatten(
+        &self,
+        tensor: &tl_runtime::Tensor,
+        symbols: &mut Symbols<usize>,
+        flat: &mut Vec<tl_runtime::Value>,
+    ) -> Option<()> {
+        let int = |int: i64| tl_runtime::Value::Plain(Constant::Int(int));
+        if (tensor.dtype(), tensor.device(), tensor.shape().len()) != (self.dtype, self.device, self.shape.len()) {
+            return None;
+        }
+        for (&extent, &size) in self.shape.iter().zip(tensor.shape()) {
+            let wanted = match extent {
+                Extent::Fixed(wanted) => wanted,
+                Extent::Symbolic(symbol) => look_up(symbols, symbol).unwrap_or_else(|| {
+                    symbols.push((symbol, size));
+                    flat.push(int(size as i64));
+                    size
+                }),
+            };
+            (size == wanted).then_some(())?;
+        }
+        match self.layout {
+            Layout::Dense => tensor.is_dense().then(|| flat.push(tl_runtime::Value::Tensor(tensor.clone()))),
+            Layout::Strided => {
+                let storage = tensor.storage();
+                flat.extend((0..self.shape.len()).map(|dimension| int(tensor.stride(dimension))));
+                flat.extend([tensor.offset(), storage.shape()[0]].map(|count| int(count as i64)));
+                flat.push(tl_runtime::Value::Tensor(storage));
+                Some(())
+            }
+        }
+    }
+}
+
+fn add_plain(cx: &mut Context, kind: Kind) -> ir::Value {
+    let parameter = cx.builder.values.add(Type::Host(kind));
+    cx.builder.add_parameter(parameter);
+    parameter
+}
+
+fn add_size(cx: &mut Context) -> ir::Value {
+    let size = add_plain(cx, Kind::Int);
+    cx.mark_as_size(size, None);
+    size
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let TensorParameter { dtype, shape, device, layout } = match self {
+            Self::Plain(kind) => return kind.fmt(f),
+            Self::Tensor(tensor) => tensor,
+        };
+        let size = |extent: &Extent| match extent {
+            Extent::Fixed(size) => size.to_string(),
+            Extent::Symbolic(symbol) => format!("n{symbol}"),
+        };
+        let layout = if *layout == Layout::Dense { "dense " } else { "" };
+        write!(f, "{layout}{dtype}[{}] @{device}", Vec::from_iter(shape.iter().map(size)).join(", "))
+    }
+}

@@ -1,0 +1,78 @@
+//! A record of the assignments to variables, so that a branch or a loop's body can be taken back.
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+
+use crate::library::{Scope, Time, Value, Variable};
+use crate::source::Span;
+
+/// Variables with new values, in the order of their declarations.
+pub type Changes = BTreeMap<Time, (Rc<Variable>, Value)>;
+
+#[derive(Default)]
+pub struct Variables {
+    clock: Time,
+    /// Each assignment, with the value that it replaced.
+    trail: Vec<(Rc<Variable>, Value)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub time: Time,
+    assignments: usize,
+}
+
+impl Variables {
+    pub fn starting_at(clock: Time) -> Self {
+        Self { clock, ..Self::default() }
+    }
+
+    pub fn now(&self) -> Moment {
+        Moment { time: self.clock, assignments: self.trail.len() }
+    }
+
+    /// The time at which something is made.
+    pub fn tick(&mut self) -> Time {
+        self.clock += 1;
+        self.clock - 1
+    }
+
+    pub fn declare(&mut self, scope: &Scope, name: &Rc<str>, value: Value, given_to: Option<Span>) {
+        scope.declare(name, self.tick(), given_to, value);
+    }
+
+    pub fn assign(&mut self, variable: &Rc<Variable>, value: Value) {
+        self.trail.push((variable.clone(), variable.replace(value)));
+    }
+
+    /// Takes back the assignments since `moment`, and gives what the variables that existed then had become.
+    pub fn undo(&mut self, moment: Moment) -> Changes {
+        let mut changes = Changes::new();
+        for (variable, old) in self.trail.drain(moment.assignments..).rev() {
+            let new = variable.replace(old);
+            if variable.born < moment.time {
+                changes.entry(variable.born).or_insert((variable, new));
+            }
+        }
+        changes
+    }
+
+    /// The variables that existed at `moment` and have been assigned to since.
+    pub fn assigned_since(&self, moment: Moment) -> Vec<Rc<Variable>> {
+        let mut seen = HashSet::new();
+        let assigned = self.trail[moment.assignments..].iter().map(|(variable, _)| variable);
+        assigned.filter(|variable| variable.born < moment.time && seen.insert(variable.born)).cloned().collect()
+    }
+
+    /// Frees the old values since `moment` of the variables in `assigned`, and adds the others to that. Nothing can
+    /// be taken back any more to a moment after a variable's first assignment.
+    pub fn forget_repeats(&mut self, moment: Moment, assigned: &mut HashSet<Time>) {
+        let is_repeat = |(variable, _): &mut (Rc<Variable>, Value)| !assigned.insert(variable.born);
+        self.trail.extract_if(moment.assignments.., is_repeat).for_each(drop);
+    }
+
+    /// Makes the assignments since `moment` final. A finished call or import has assigned only to its own variables.
+    pub fn commit(&mut self, moment: Moment) {
+        self.trail.truncate(moment.assignments);
+    }
+}

@@ -1,0 +1,24 @@
+//! The tl compiler. A program goes through these modules in order: `syntax`, `elaborate` with its `library` and
+//! `autodiff`, `ir` and `passes`. The `driver` takes it through them, and onto a machine of the `tl-runtime` crate.
+//!
+//! This crate is internal to tl: nothing in it is promised to stay as it is.
+
+// Much of the compiler is reached only from the commands.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod autodiff;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod driver;
+mod elaborate;
+mod explain;
+mod ir;
+mod library;
+mod passes;
+mod source;
+mod syntax;
+
+pub use driver::{CompiledFunction, Notice, Session};
+pub use elaborate::{Extent, Layout, Parameter, TensorParameter};
+pub use passes::Settings;
+pub use source::{Diagnostic, Sources};

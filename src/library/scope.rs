@@ -1,0 +1,127 @@
+//! Variables, and the scopes that hold them. Closures capture scopes, so these are part of what a value is.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use super::Value;
+use super::usage::Charge;
+use crate::source::Span;
+
+/// Counts the variables and closures made so far, so it tells which were made inside a block.
+pub type Time = u64;
+
+pub struct Variable {
+    pub name: Rc<str>,
+    /// No other variable has the same.
+    pub born: Time,
+    /// For a parameter or a `for` variable, the code that can read it.
+    pub given_to: Option<Span>,
+    value: RefCell<Value>,
+    _charge: Charge,
+}
+
+impl Variable {
+    pub fn value(&self) -> Value {
+        self.value.borrow().clone()
+    }
+
+    /// Gives the old value. Nothing records the change, so the caller must if it is to be taken back.
+    pub fn replace(&self, value: Value) -> Value {
+        self.value.replace(value)
+    }
+}
+
+/// The variables of one block. A closure keeps its scope, and so sees them as they are when it is called.
+pub struct Scope {
+    parent: Option<Rc<Scope>>,
+    /// Whether it is the outermost scope of a function or file.
+    is_function: bool,
+    variables: RefCell<IndexMap<Rc<str>, Rc<Variable>>>,
+    _charge: Charge,
+}
+
+impl Scope {
+    pub fn of_function(parent: Option<Rc<Scope>>) -> Rc<Self> {
+        Self::new(parent, true)
+    }
+
+    pub fn inner(self: &Rc<Self>) -> Rc<Self> {
+        Self::new(Some(self.clone()), false)
+    }
+
+    fn new(parent: Option<Rc<Scope>>, is_function: bool) -> Rc<Self> {
+        Rc::new(Self { parent, is_function, variables: RefCell::default(), _charge: Charge::of_objects::<Self>(1) })
+    }
+
+    /// Adds a variable, in place of any that has its name.
+    pub fn declare(&self, name: &Rc<str>, born: Time, given_to: Option<Span>, value: Value) {
+        let (value, _charge) = (RefCell::new(value), Charge::of_objects::<Variable>(1));
+        let variable = Rc::new(Variable { name: name.clone(), born, given_to, value, _charge });
+        let mut variables = self.variables.borrow_mut();
+        let (position, last) = (variables.insert_full(name.clone(), variable).0, variables.len() - 1);
+        variables.move_index(position, last);
+    }
+
+    /// Drops a closure's scope. It may hold a chain of closures of any length, so a queue replaces recursion.
+    pub(super) fn release(self: Rc<Self>) {
+        thread_local!(static WAITING: RefCell<Option<Vec<Rc<Scope>>>> = const { RefCell::new(None) });
+        let is_first = WAITING.with_borrow_mut(|waiting| {
+            let is_first = waiting.is_none();
+            waiting.get_or_insert_default().push(self);
+            is_first
+        });
+        if is_first {
+            std::iter::from_fn(|| WAITING.with_borrow_mut(|waiting| waiting.as_mut()?.pop())).for_each(drop);
+            WAITING.set(None);
+        }
+    }
+
+    fn outwards(&self) -> impl Iterator<Item = &Scope> {
+        std::iter::successors(Some(self), |scope| scope.parent.as_deref())
+    }
+
+    fn own(&self, name: &str) -> Option<Rc<Variable>> {
+        self.variables.borrow().get(name).cloned()
+    }
+
+    /// The variable that `name` reads.
+    pub fn find(&self, name: &str) -> Option<Rc<Variable>> {
+        self.outwards().find_map(|scope| scope.own(name))
+    }
+
+    /// The current function's variable of this name, which it may assign to.
+    pub fn find_in_function(&self, name: &str) -> Option<Rc<Variable>> {
+        match self.own(name) {
+            None if !self.is_function => self.parent.as_ref()?.find_in_function(name),
+            found => found,
+        }
+    }
+
+    /// In the order of their declarations.
+    pub fn own_variables(&self) -> Vec<Rc<Variable>> {
+        self.variables.borrow().values().cloned().collect()
+    }
+
+    /// What [`Self::restore`] goes back to.
+    pub fn snapshot(&self) -> Vec<(Rc<Variable>, Value)> {
+        self.own_variables().into_iter().map(|variable| (variable.clone(), variable.value())).collect()
+    }
+
+    pub fn restore(&self, snapshot: Vec<(Rc<Variable>, Value)>) {
+        let restored = |(variable, value): (Rc<Variable>, Value)| {
+            variable.replace(value);
+            (variable.name.clone(), variable)
+        };
+        self.variables.replace(snapshot.into_iter().map(restored).collect());
+    }
+
+    pub fn declared_since(&self, time: Time) -> Vec<Rc<Variable>> {
+        self.variables.borrow().values().rev().take_while(|variable| variable.born >= time).cloned().collect()
+    }
+
+    pub fn visible_names(&self) -> Vec<Rc<str>> {
+        self.outwards().flat_map(Scope::own_variables).map(|variable| variable.name.clone()).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! Takes a function through the passes, and verifies it after each.
+
+use std::ops::Deref;
+
+use tl_runtime::interrupt;
+use tl_runtime::plan::Plan;
+
+use super::footprint::peaks;
+use super::lower::{Lowered, draft};
+use super::{PIPELINE, Pass, Settings, UNOPTIMIZED};
+use crate::ir::{self, Function, Stage};
+use crate::source::{Diagnostic, Sources};
+
+/// What `--after` calls the step before the first pass.
+pub const ELABORATE: &str = "elaborate";
+
+/// More would be consequences of these.
+const MAX_VIOLATIONS_SHOWN: usize = 5;
+
+/// A function that has been through every pass, and that the verifier has accepted. Only such a one can become a plan.
+pub struct Scheduled(Function);
+
+pub fn schedule(mut function: Function, settings: &Settings) -> Result<Scheduled, Diagnostic> {
+    run(&mut function, if settings.optimizes { PIPELINE } else { UNOPTIMIZED }, settings)?;
+    if let Some(budget) = settings.gpu_memory {
+        peaks(&function).iter().try_for_each(|peak| peak.check_fit(budget))?;
+    }
+    Ok(Scheduled(function))
+}
+
+/// Runs the passes as far as the one of this name.
+pub fn run_until(function: &mut Function, settings: &Settings, last: &str) -> Result<(), Diagnostic> {
+    let count = PIPELINE.iter().position(|pass| pass.name == last).map_or(0, |position| position + 1);
+    run(function, &PIPELINE[..count], settings)
+}
+
+fn run(function: &mut Function, passes: &[Pass], settings: &Settings) -> Result<(), Diagnostic> {
+    verify(function, Stage::Elaborated, ELABORATE)?;
+    for pass in passes {
+        interrupt::check().map_err(|stop| Diagnostic::error(stop.message))?;
+        (pass.run)(function, settings);
+        verify(function, pass.produces, pass.name)?;
+    }
+    Ok(())
+}
+
+fn verify(function: &Function, stage: Stage, pass: &str) -> Result<(), Diagnostic> {
+    let Err(violations) = ir::verify(function, stage) else { return Ok(()) };
+    let mut error = Diagnostic::bug(&format!("the IR is ill formed after `{pass}`"));
+    for violation in violations.into_iter().take(MAX_VIOLATIONS_SHOWN) {
+        error = match violation.span {
+            Some(span) => error.also(span, violation.rule),
+            None => error.note(violation.rule),
+        };
+    }
+    Err(error)
+}
+
+impl Scheduled {
+    pub fn lower(&self, sources: &Sources) -> Result<Lowered, Diagnostic> {
+        let (draft, spans) = draft(&self.0, sources);
+        // SAFETY: both pipelines end at `Stage::Scheduled`, where the verifier has checked devices and waits. Fusion
+        // stores every element of each fresh output, and `chunk` fills all of what it allocates.
+        let plan = unsafe { Plan::verify(draft) }.map_err(Diagnostic::bug)?;
+        Ok(Lowered { plan, spans })
+    }
+}
+
+impl Deref for Scheduled {
+    type Target = Function;
+
+    fn deref(&self) -> &Function {
+        &self.0
+    }
+}
