@@ -2,11 +2,15 @@
 
 use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Min, Mod, Mul, Pow, Sub};
 use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
-use tl_kernels::cpu::{Compiled, Level, Threads};
+use tl_kernels::cpu::{Compiled, Interrupt, Level, Threads};
 use tl_kernels::samples::convolutions::Convolution;
 use tl_kernels::samples::products::{self, Heads, Layout};
 use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
 use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Routine, Scalar, Scatter, UnaryOp};
+
+fn threads(count: usize) -> Threads {
+    Threads::new(count, Interrupt::default())
+}
 
 /// Inputs start at odd addresses, as mapped weights may. So do outputs, unless the launch is in place.
 fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
@@ -30,7 +34,7 @@ fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (
 }
 
 fn check(samples: impl IntoIterator<Item = Sample>) {
-    let (alone, together) = (Threads::new(1), Threads::new(5));
+    let (alone, together) = (threads(1), threads(5));
     for sample in samples {
         let expected = sample.expected();
         for level in Level::available() {
@@ -68,6 +72,29 @@ fn the_samples_stay_in_bounds_until_their_outputs_shrink() {
 #[test]
 fn shared_samples() {
     check(samples::all());
+}
+
+#[test]
+fn an_interrupt_stops_only_the_threads_that_have_it() {
+    let interrupt = Interrupt::default();
+    let (stopped, other) = (Threads::new(2, interrupt.clone()), threads(2));
+    let samples = [
+        maps::bias_gelu(25, 1030),
+        rows::softmax(200, 130),
+        products::linear(F32, Layout::Plain, [150, 70, 9]),
+        Heads::causal(2, 70, 110, 3).sample(),
+        routines::scan(ReduceOp::Sum, F32, [1, 130, 1030]),
+        routines::sort(F32, false, [3, 300]),
+        routines::scatter(F32, true, [37, 500, 70]),
+    ];
+    for sample in samples {
+        interrupt.raise();
+        assert!(launch(&sample, Level::best(), &stopped, false).0 == sample.outputs, "{} went on", sample.name);
+        let whole = launch(&sample, Level::best(), &other, false);
+        sample.expected().assert_matches(&whole.0, whole.1);
+        interrupt.clear();
+        assert!(launch(&sample, Level::best(), &stopped, false) == whole, "{} stayed stopped", sample.name);
+    }
 }
 
 #[test]
@@ -252,7 +279,7 @@ fn a_pixel_reaches_only_the_windows_that_hold_it() {
     let dense = Convolution::new(16, 17, [7, 9]);
     let depthwise = Convolution { groups: 3, ..Convolution::new(1, 1, [5, 37]) };
     for shape in [dense, depthwise].into_iter().flat_map(|shape| [shape, Convolution { stride: 2, ..shape }]) {
-        let (sample, threads) = (shape.sample(), Threads::new(1));
+        let (sample, threads) = (shape.sample(), threads(1));
         let last = sample.inputs[1].len() / 4 - 1;
         for (position, level) in
             [0, 38, 39, last].into_iter().zip(Level::available().collect::<Vec<_>>().iter().cycle())
@@ -279,7 +306,7 @@ fn a_value_reaches_no_query_that_it_is_hidden_from() {
 
 #[test]
 fn what_a_masked_key_holds_changes_no_bit() {
-    let (threads, hidden) = (Threads::new(1), [0, 97, 1023, 1099]);
+    let (threads, hidden) = (threads(1), [0, 97, 1023, 1099]);
     for (queries, transposed, dtype) in
         [(1, false, F32), (2, true, F64), (2, false, BF16), (70, false, F32), (9, true, F16)]
     {
@@ -422,7 +449,7 @@ fn a_repeated_map_equals_as_many_launches() {
     let y = single.unary(UnaryOp::Cos, x);
     single.overwrite(x, y);
     for sample in [single.finish(0.0), maps::swing(5), maps::swing(64), maps::swing(5003)] {
-        let (compiled, threads) = (Compiled::new(&sample.kernel), Threads::new(3));
+        let (compiled, threads) = (Compiled::new(&sample.kernel), threads(3));
         let [together, apart] = [[1, 20], [20, 1]].map(|[launches, times]| {
             let mut results = sample.outputs.clone();
             let outputs: Vec<*mut u8> = results.iter_mut().map(Vec::as_mut_ptr).collect();
@@ -444,7 +471,7 @@ fn a_long_sum_stays_accurate() {
     let sum = b.reduce(ReduceOp::Sum, x);
     b.store_per_row(F32, &[], sum);
     let sample = b.finish(0.0);
-    let (outputs, _) = launch(&sample, Level::available().last().unwrap(), &Threads::new(2), false);
+    let (outputs, _) = launch(&sample, Level::available().last().unwrap(), &threads(2), false);
     let error = f32::from_le_bytes(outputs[0][..].try_into().unwrap()) / (count as f32 * 0.1) - 1.0;
     assert!(error.abs() < 3e-7, "the relative error is {error}");
 }
@@ -458,7 +485,7 @@ fn a_scatter_reaches_past_two_to_the_32() {
     let (inputs, no_work_space) = ([positions.as_ptr().cast(), values.as_ptr()], std::ptr::dangling_mut());
     let outputs = [target.as_mut_ptr(), no_work_space, no_work_space, no_work_space];
     // SAFETY: the buffers have the kernel's sizes, and the CPU adds integers without sorting.
-    unsafe { Compiled::new(&kernel).run(&Threads::new(1), &inputs, &outputs, &[]) };
+    unsafe { Compiled::new(&kernel).run(&threads(1), &inputs, &outputs, &[]) };
     assert_eq!([target[5], target[FAR]], [1, 9]);
 }
 
@@ -475,6 +502,6 @@ fn positions_pass_two_to_the_32() {
     let (mut input, mut output) = (vec![0_u8; FAR + 1], [0; 2]);
     (input[0], input[FAR]) = (7, 9);
     // SAFETY: the kernel reads the first and the last byte, and writes two.
-    unsafe { Compiled::new(&kernel).run(&Threads::new(1), &[input.as_ptr()], &[output.as_mut_ptr()], &[]) };
+    unsafe { Compiled::new(&kernel).run(&threads(1), &[input.as_ptr()], &[output.as_mut_ptr()], &[]) };
     assert_eq!(output, [7, 9]);
 }

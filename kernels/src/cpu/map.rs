@@ -1,7 +1,6 @@
 //! Runs a kernel whose points are independent.
 
 use super::grid::{self, Grid};
-use super::interrupt::until_interrupted;
 use super::tile::{Frame, TILE};
 use super::{Launch, Threads};
 use crate::{Dim, Form, Kernel, Load, Node, Varies};
@@ -31,7 +30,7 @@ pub fn run(launch: &Launch, threads: &Threads, times: usize) {
             let mut last = None;
             for index in claims {
                 frame.tile = grid.move_to(frame, index, last.replace(index));
-                for time in until_interrupted(0..times) {
+                for time in launch.interrupt.until_raised(0..times) {
                     if starts_over && time > 0 {
                         program.prologue.run(frame);
                     }

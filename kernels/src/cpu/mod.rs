@@ -23,7 +23,7 @@ mod tiling;
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-pub use interrupt::INTERRUPTED;
+pub use interrupt::Interrupt;
 pub use simd::Level;
 pub use threads::Threads;
 
@@ -70,7 +70,8 @@ impl Compiled {
         Self { footprint: Footprint::new(&kernel), kernel, level, program, recomputing, map_tile, tiling }
     }
 
-    /// Runs the kernel to its end, unless it is [`INTERRUPTED`]. What it stores does not depend on the number of threads.
+    /// Runs the kernel to its end, unless the threads' [`Interrupt`] is raised. What it stores does not depend on the
+    /// number of threads.
     ///
     /// # Safety
     /// The buffers and numbers are those that the kernel declares, and keep the promises listed at [`Kernel`].
@@ -82,7 +83,7 @@ impl Compiled {
         outputs: &[*mut u8],
         numbers: &[Scalar],
     ) -> Option<Fault> {
-        let launch = Launch::new(self, inputs, outputs, numbers);
+        let launch = Launch::new(self, threads, inputs, outputs, numbers);
         match &self.kernel.form {
             Form::Map => map::run(&launch, threads, 1),
             Form::Rows { outer } => rows::run(&launch, threads, *outer),
@@ -106,7 +107,7 @@ impl Compiled {
         times: usize,
     ) {
         assert!(self.kernel.is_repeatable(), "the kernel cannot be repeated");
-        map::run(&Launch::new(self, inputs, outputs, numbers), threads, times);
+        map::run(&Launch::new(self, threads, inputs, outputs, numbers), threads, times);
     }
 }
 
@@ -116,6 +117,7 @@ struct Launch<'a> {
     inputs: &'a [*const u8],
     outputs: &'a [*mut u8],
     numbers: &'a [Scalar],
+    interrupt: &'a Interrupt,
     traffic: Traffic,
     fault: Mutex<Option<Fault>>,
 }
@@ -125,9 +127,15 @@ unsafe impl Sync for Launch<'_> {}
 
 impl<'a> Launch<'a> {
     #[inline]
-    fn new(compiled: &'a Compiled, inputs: &'a [*const u8], outputs: &'a [*mut u8], numbers: &'a [Scalar]) -> Self {
+    fn new(
+        compiled: &'a Compiled,
+        threads: &'a Threads,
+        inputs: &'a [*const u8],
+        outputs: &'a [*mut u8],
+        numbers: &'a [Scalar],
+    ) -> Self {
         let traffic = compiled.footprint.traffic(&compiled.kernel, numbers);
-        Self { compiled, inputs, outputs, numbers, traffic, fault: Mutex::new(None) }
+        Self { compiled, inputs, outputs, numbers, interrupt: threads.interrupt(), traffic, fault: Mutex::new(None) }
     }
 
     fn kernel(&self) -> &Kernel {

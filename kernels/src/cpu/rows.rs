@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use super::buffer::Buffer;
 use super::grid::Grid;
-use super::interrupt::until_interrupted;
 use super::tile::{Ahead, Frame, Lie, Pass, Program, Reduction, STATE_BYTES};
 use super::tiling::Tiling;
 use super::{Launch, Threads};
@@ -80,7 +79,7 @@ impl<'a> Rows<'a> {
         (frame.lie, frame.ahead) = (self.lie, ahead);
         let paired = program.paired.as_ref().filter(|_| self.is_paired);
         let code = paired.map_or(&pass.each_tile, |paired| &paired.each_tile);
-        for index in until_interrupted(tiles) {
+        for index in self.launch.interrupt.until_raised(tiles) {
             let tile = self.row.move_to(frame, index, last);
             if last.replace(index).is_none() {
                 let position = |before, axis| before * self.launch.extent(axis) + frame.position[axis] as usize;

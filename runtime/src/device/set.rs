@@ -11,6 +11,7 @@ use super::cpu::Cpu;
 use super::order::Order;
 use crate::cuda::Gpu;
 use crate::device::{Device, DeviceError, DeviceId};
+use crate::interrupt::INTERRUPT;
 
 pub struct Devices {
     threads: Rc<Threads>,
@@ -22,7 +23,7 @@ pub struct Devices {
 
 impl Devices {
     pub fn new(threads: usize) -> Self {
-        let threads = Rc::new(Threads::new(threads));
+        let threads = Rc::new(Threads::new(threads, INTERRUPT.clone()));
         let cpu = Box::new(Cpu::new(threads.clone()));
         Self { open: vec![(DeviceId::Cpu, cpu)], threads, order: Order::default(), reaches: HashMap::new() }
     }

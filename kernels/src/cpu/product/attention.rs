@@ -19,9 +19,8 @@ use super::packing::Panels;
 use super::softmax::{Column, Float, Running, Softmax};
 use crate::cpu::buffer::Buffer;
 use crate::cpu::copy::{CHUNK, Strided};
-use crate::cpu::interrupt::until_interrupted;
 use crate::cpu::tile::Frame;
-use crate::cpu::{Launch, Threads};
+use crate::cpu::{Interrupt, Launch, Threads};
 use crate::{Attention, DType};
 
 /// The scores of this many keys against a panel stay in the first cache.
@@ -41,6 +40,7 @@ struct Heads<'a, T> {
     mask: Option<Matrix<'a>>,
     diagonal: Option<i64>,
     scale: T,
+    interrupt: &'a Interrupt,
 }
 
 pub fn run<T: Float>(launch: &Launch, threads: &Threads, attention: &Attention, routines: &dyn Softmax<T>) {
@@ -110,6 +110,7 @@ impl<'a, T: Float> Heads<'a, T> {
             mask: attention.mask.as_ref().map(|mask| matrix(mask, queries, keys)),
             diagonal: attention.diagonal.map(|diagonal| diagonal.resolve(launch.numbers)),
             scale: T::from_scalar(launch.numbers[attention.scale]),
+            interrupt: launch.interrupt,
         }
     }
 
@@ -169,7 +170,7 @@ impl<'a, T: Float> Heads<'a, T> {
         let packed = Strided::rows(self.pack_queries(query..query + 1, 1, &mut scratch.right.packed), 0);
         let (sums, mut running) = (values(&mut scratch.sums, features.next_multiple_of(CHUNK)), Running::new());
         sums.fill(T::default());
-        for keys in until_interrupted(parts(0..self.seen_by(query), KEYS_FOR_ONE_QUERY)) {
+        for keys in self.interrupt.until_raised(parts(0..self.seen_by(query), KEYS_FOR_ONE_QUERY)) {
             let scores = values(&mut scratch.scores, keys.len().next_multiple_of(CHUNK));
             scores.fill(T::default());
             scores[keys.len()..].fill(T::HIDDEN);
@@ -215,7 +216,7 @@ impl<'a, T: Float> Heads<'a, T> {
             (values(&mut scratch.sums, features * width), [Running::new(); MAX_PANEL_WIDTH / CHUNK]);
         sums.fill(T::default());
         let seen = self.seen_by(queries.end - 1);
-        for keys in until_interrupted(parts(0..seen, even_part(seen, KEYS_FOR_A_PANEL, STRIP_ROWS))) {
+        for keys in self.interrupt.until_raised(parts(0..seen, even_part(seen, KEYS_FOR_A_PANEL, STRIP_ROWS))) {
             let scores = values(&mut scratch.scores, keys.len() * width);
             let (key, to) = (
                 Block { matrix: self.key, lines: keys.clone(), depth: 0..depth },

@@ -19,7 +19,6 @@ use crate::Contraction;
 use crate::cpu::buffer::Buffer;
 use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::element::Number;
-use crate::cpu::interrupt::until_interrupted;
 use crate::cpu::tile::Frame;
 use crate::cpu::{Launch, Threads};
 
@@ -169,7 +168,7 @@ impl<T: Number> Product<'_, T> {
             // SAFETY: as the caller promises. Zero bits are zero in every type.
             unsafe { sums.start.write_bytes(0, self.block_size()) };
         }
-        for steps in until_interrupted(parts(depth.clone(), slice)) {
+        for steps in self.launch.interrupt.until_raised(parts(depth.clone(), slice)) {
             let left = self.left.block(place.batch, place.rows.clone(), steps.clone());
             let right = self.right.block(place.batch, place.columns.clone(), steps.clone());
             match method {

@@ -8,10 +8,9 @@ use super::matrix::{Axes, Factor};
 use crate::Contraction;
 use crate::cpu::copy::Strided;
 use crate::cpu::element::Number;
-use crate::cpu::interrupt::until_interrupted;
 use crate::cpu::threads::piece;
 use crate::cpu::tile::Frame;
-use crate::cpu::{Launch, Threads};
+use crate::cpu::{Interrupt, Launch, Threads};
 
 /// This many sums go on side by side, so that none waits for its last addition.
 const ABREAST: usize = 4;
@@ -55,7 +54,7 @@ pub fn run<T: Number>(launch: &Launch, threads: &Threads, contraction: &Contract
                             std::array::from_fn(|line| factor.matrix.start::<T>().wrapping_offset(offset(line)))
                         });
                         // SAFETY: the offsets are the operands', and the sums have room for whole groups of lines.
-                        unsafe { multiply(starts, &columns, &depth, sums.starting_at(first, 0)) };
+                        unsafe { multiply(starts, &columns, &depth, sums.starting_at(first, 0), launch.interrupt) };
                     }
                     let sides = [Side { axes: line_axes.clone(), points: own }, right.side(0..columns.len())];
                     // SAFETY: the sums are those of these lines, which are claimed once.
@@ -73,8 +72,9 @@ unsafe fn multiply<T: Number>(
     columns: &[isize],
     depth: &[Vec<isize>; 2],
     to: Strided<T>,
+    interrupt: &Interrupt,
 ) {
-    for (column, offset) in until_interrupted(columns.iter().enumerate()) {
+    for (column, offset) in interrupt.until_raised(columns.iter().enumerate()) {
         let mut totals = [T::default(); ABREAST];
         for (left, right) in depth[0].chunks(PART).zip(depth[1].chunks(PART)) {
             let mut sums = [T::default(); ABREAST];

@@ -6,9 +6,8 @@ use super::array::Array;
 use super::{Total, Totalled, from_total, to_total};
 use crate::ReduceOp;
 use crate::cpu::element::{Element, Lane, Number};
-use crate::cpu::interrupt::until_interrupted;
 use crate::cpu::threads::{Claims, piece};
-use crate::cpu::{Launch, Threads};
+use crate::cpu::{Interrupt, Launch, Threads};
 use crate::extended::Extended;
 
 const BAND: usize = 1024;
@@ -21,7 +20,8 @@ pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads
     let (count, width, bands) = (outer * length * inner, inner.min(BAND), outer * inner.div_ceil(BAND));
     let span = if op == ReduceOp::Sum && bands < ENOUGH_BANDS { length.min(ELEMENTS_IN_PART / width) } else { length };
     let (input, output) = (Array::<E>::input(launch, 0, count), Array::output(launch, 0, count));
-    let scan = Scan { input, output, length, inner, width, span, parts: length.div_ceil(span) };
+    let scan =
+        Scan { input, output, length, inner, width, span, parts: length.div_ceil(span), interrupt: launch.interrupt };
     let starts = if scan.parts > 1 { scan.sums_before_parts(threads, bands) } else { Vec::new() };
     let is_float = launch.kernel().outputs[0].is_float();
     threads.share(bands * scan.parts, 3 * span * width, |tasks| match op {
@@ -50,6 +50,7 @@ struct Scan<'a, E> {
     /// The steps of a whole part.
     span: usize,
     parts: usize,
+    interrupt: &'a Interrupt,
 }
 
 impl<E: Element<Lane: Totalled>> Scan<'_, E> {
@@ -79,12 +80,12 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
         if self.inner == 1 {
             let [input, output] = [self.input, self.output].map(|array| array.part(rows.start, rows.len()));
             let mut total = totals[0];
-            for step in until_interrupted(0..input.len()) {
+            for step in self.interrupt.until_raised(0..input.len()) {
                 output.set(step, take(&mut total, input.get(step)));
             }
             return;
         }
-        for row in until_interrupted(rows) {
+        for row in self.interrupt.until_raised(rows) {
             let first = row * self.inner + columns.start;
             let [input, output] = [self.input, self.output].map(|array| array.part(first, columns.len()));
             for (column, total) in totals[..columns.len()].iter_mut().enumerate() {

@@ -3,8 +3,7 @@
 use super::array::Array;
 use super::{Total, Totalled, from_total, to_total};
 use crate::cpu::element::{Element, Lane, Number};
-use crate::cpu::interrupt::until_interrupted;
-use crate::cpu::{Launch, Threads};
+use crate::cpu::{Interrupt, Launch, Threads};
 
 /// Each thread reads every position to find its own, which pays only for rows at least this wide.
 const MIN_SHARED_WIDTH: usize = 16;
@@ -16,13 +15,21 @@ struct Scatter<'a, E> {
     output: Array<'a, E>,
     targets: usize,
     width: usize,
+    interrupt: &'a Interrupt,
 }
 
 impl<'a, E: Element> Scatter<'a, E> {
     fn new(launch: &Launch<'a>) -> Self {
         let [targets, count, width] = [0, 1, 2].map(|axis| launch.extent(axis));
         let (positions, values) = (Array::input(launch, 0, count), Array::input(launch, 1, count * width));
-        Self { positions, values, output: Array::output(launch, 0, targets * width), targets, width }
+        Self {
+            positions,
+            values,
+            output: Array::output(launch, 0, targets * width),
+            targets,
+            width,
+            interrupt: launch.interrupt,
+        }
     }
 
     #[inline(always)]
@@ -32,7 +39,7 @@ impl<'a, E: Element> Scatter<'a, E> {
 
     /// Makes the writes to the targets whose remainder by `shares`, a power of two, is `share`.
     fn write(&self, share: usize, shares: usize, combine: impl Fn(E, E) -> E) {
-        for source in until_interrupted(0..self.positions.len()) {
+        for source in self.interrupt.until_raised(0..self.positions.len()) {
             let target = self.positions.get(source);
             if target >= self.targets || target & (shares - 1) != share {
                 continue;
@@ -70,8 +77,8 @@ pub(super) fn add_in_groups<E: Element<Lane: Totalled>>(launch: &Launch, threads
         for first in places.filter(starts_group).filter(|&first| target_at(first) < scatter.targets) {
             let row = scatter.row(scatter.output, target_at(first));
             totals.iter_mut().enumerate().for_each(|(column, total)| *total = to_total(row.get(column)));
-            for place in until_interrupted(first..order.len()).take_while(|&place| target_at(place) == target_at(first))
-            {
+            let group = (first..order.len()).take_while(|&place| target_at(place) == target_at(first));
+            for place in scatter.interrupt.until_raised(group) {
                 let values = scatter.row(scatter.values, order.get(place));
                 for (column, total) in totals.iter_mut().enumerate() {
                     *total = total.plus(to_total(values.get(column)));

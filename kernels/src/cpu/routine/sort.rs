@@ -85,7 +85,7 @@ fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descend
         (0..rows).for_each(|row| sort_long(row, threads));
     } else if length * size_of::<K>() > MAX_COMPARED_BYTES {
         threads.share(rows, 30 * length, |rows| {
-            let alone = Threads::new(1);
+            let alone = Threads::new(1, launch.interrupt.clone());
             rows.for_each(|row| sort_long(row, &alone));
         });
     } else {

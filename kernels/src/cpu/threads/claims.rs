@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::cpu::interrupt::is_interrupted;
+use crate::cpu::Interrupt;
 
 /// The piece with this number, when `0..len` is cut into pieces of `size`.
 #[inline(always)]
@@ -64,8 +64,8 @@ impl<'a> Queue<'a> {
     }
 
     /// `None` if the other threads have left nothing.
-    pub fn claims(&self, thread: usize) -> Option<Claims<'_>> {
-        Some(Claims { claimed: self.claim(thread)?, queue: Some((self, thread)) })
+    pub fn claims(&'a self, thread: usize, interrupt: &'a Interrupt) -> Option<Claims<'a>> {
+        Some(Claims { claimed: self.claim(thread)?, queue: Some((self, thread)), interrupt })
     }
 
     fn claim(&self, thread: usize) -> Option<Range<usize>> {
@@ -84,12 +84,13 @@ impl<'a> Queue<'a> {
 pub struct Claims<'a> {
     claimed: Range<usize>,
     queue: Option<(&'a Queue<'a>, usize)>,
+    interrupt: &'a Interrupt,
 }
 
-impl Claims<'_> {
+impl<'a> Claims<'a> {
     #[inline]
-    pub(super) fn all(tasks: usize) -> Self {
-        Self { claimed: 0..tasks, queue: None }
+    pub(super) fn all(tasks: usize, interrupt: &'a Interrupt) -> Self {
+        Self { claimed: 0..tasks, queue: None, interrupt }
     }
 }
 
@@ -98,7 +99,7 @@ impl Iterator for Claims<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        if is_interrupted() {
+        if self.interrupt.is_raised() {
             return None;
         }
         if self.claimed.is_empty() {

@@ -13,6 +13,8 @@ use claims::{Queue, Share};
 use pace::Pace;
 use pool::{Outcome, Pool};
 
+use super::Interrupt;
+
 /// Less work than this is done sooner than it is shared.
 const MIN_SHARED_CYCLES: usize = 24_000;
 /// Less work than this is not worth a claim of its own.
@@ -23,6 +25,7 @@ const MIN_UNPACED_CYCLES: usize = 60_000_000;
 /// The threads that run kernels. Workers start when a kernel first has enough work for them.
 pub struct Threads {
     count: usize,
+    interrupt: Interrupt,
     started: OnceCell<Started>,
 }
 
@@ -33,13 +36,17 @@ struct Started {
 }
 
 impl Threads {
-    /// `count` includes the calling thread.
-    pub fn new(count: usize) -> Self {
-        Self { count: count.max(1), started: OnceCell::new() }
+    /// `count` includes the calling thread. The kernels that these threads run poll `interrupt`.
+    pub fn new(count: usize, interrupt: Interrupt) -> Self {
+        Self { count: count.max(1), interrupt, started: OnceCell::new() }
     }
 
     pub(super) fn count(&self) -> usize {
         self.count
+    }
+
+    pub(super) fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
     }
 
     /// Calls `work` on one or more threads, whose claims together are `0..tasks`.
@@ -48,7 +55,7 @@ impl Threads {
         if tasks > 1 && self.count > 1 && tasks.saturating_mul(cycles_per_task) >= MIN_SHARED_CYCLES {
             self.share_with_workers(tasks, cycles_per_task, &work);
         } else if tasks > 0 {
-            work(Claims::all(tasks));
+            work(Claims::all(tasks, &self.interrupt));
         }
     }
 
@@ -61,10 +68,12 @@ impl Threads {
         let (start, is_paced) = (Instant::now(), tasks.saturating_mul(cycles_per_task) < MIN_UNPACED_CYCLES);
         let workers = if is_paced { pace.borrow_mut().workers(start) } else { pool.workers() };
         if workers == 0 {
-            return work(Claims::all(tasks));
+            return work(Claims::all(tasks, &self.interrupt));
         }
         let queue = Queue::new(&shares[..=workers], tasks, MIN_CLAIMED_CYCLES.div_ceil(cycles_per_task.max(1)));
-        let Outcome { was_joined, idle_from, end } = pool.run(workers, &|thread| queue.claims(thread).map_or((), work));
+        let interrupt = &self.interrupt;
+        let job = |thread| queue.claims(thread, interrupt).map_or((), work);
+        let Outcome { was_joined, idle_from, end } = pool.run(workers, &job);
         let worked = idle_from - start;
         // It is no fault to finish a task or two after the caller.
         let usual_wait = worked.mul_f64(2.0 / tasks.div_ceil(workers + 1) as f64);
