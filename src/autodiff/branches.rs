@@ -46,10 +46,9 @@ impl Differentiator<'_> {
         results.extend(captured.iter().map(|_| self.builder.values.add(Type::BOOL)));
         let totals = self.take_predicates(&results, &are_unconditional);
         self.cotangents.extend(sources.into_iter().zip(totals));
-        self.builder.push(Instruction {
-            blocks,
-            ..Instruction::new(Op::Control(Control::If), branch.operands.clone(), results, span)
-        });
+        self.builder.push(
+            Instruction::new(Op::Control(Control::If), branch.operands.clone(), results, span).with_blocks(blocks),
+        );
         state_now.restore(self.builder, span);
         Ok(())
     }

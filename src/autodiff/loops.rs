@@ -21,9 +21,9 @@ use crate::source::Span;
 pub struct Tapes {
     /// How many iterations ran.
     iterations: Size,
-    /// One for each of the loop's [`taped_values`].
+    /// A tape for each of the loop's [`taped_values`].
     values: Vec<Value>,
-    /// One for each int of the host's state at the start of an iteration.
+    /// A tape for each int of the host's state at the start of an iteration.
     state: HostState,
 }
 

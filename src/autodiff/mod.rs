@@ -2,8 +2,8 @@
 //! like any other code.
 //!
 //! The *primal* is the code that is differentiated. A value's *cotangent* is the gradient of the output with respect to
-//! it. Each primitive has a *VJP* (vector-Jacobian product) in its module under `ir::primitive`, which turns its result's cotangent into those
-//! of its operands.
+//! it. Each primitive has a *VJP* (vector-Jacobian product) in its module under `ir::primitive`, which turns its
+//! result's cotangent into those of its operands.
 //!
 //! Before, for the gradient of `%2` with respect to `%0`:
 //! ```text
@@ -66,7 +66,8 @@ pub fn differentiate(
     Ok(inputs.iter().map(|input| differentiator.cotangents.get(input).copied()).collect())
 }
 
-/// Removes from `block` what only another gradient would need, once none can pass through it any more.
+/// Removes from `block` what only a further gradient would need. It is called once no gradient can pass through the
+/// block any more.
 pub fn finish(block: &mut Block, span: Span) {
     drop_surrogates(block);
     remat::clear_log(block, span);

@@ -36,10 +36,8 @@ impl Remat {
         let header = |block: &Block| Block { parameters: define(&block.parameters), instructions: Vec::new() };
         let blocks = original.blocks.iter().map(header).collect();
         let results = define(&original.results);
-        let mut copy = Instruction {
-            blocks,
-            ..Instruction::new(original.op.clone(), original.operands.clone(), results, original.span)
-        };
+        let mut copy = Instruction::new(original.op.clone(), original.operands.clone(), results, original.span)
+            .with_blocks(blocks);
         copy.replace_uses(values, &|value| self.get(value));
         for (block, original) in copy.blocks.iter_mut().zip(&original.blocks) {
             block.instructions =
@@ -73,7 +71,7 @@ pub struct HostState {
 }
 
 impl HostState {
-    /// Emits the reading of what the instruction's blocks use.
+    /// Emits instructions that read the parts of the state that the instruction's blocks use.
     pub fn save(builder: &mut Builder, Instruction { blocks, span, .. }: &Instruction) -> Self {
         let rng = contains(blocks, uses_rng).then(|| {
             let state = [Type::INT; 2].map(|int| builder.values.add(int));
@@ -92,7 +90,7 @@ impl HostState {
         self.log_position.inspect(|&position| push(HostOp::Log(LogOp::Seek), vec![position]));
     }
 
-    /// Its ints.
+    /// The int values that hold the state.
     pub fn values(self) -> impl Iterator<Item = Value> {
         self.rng.into_iter().flatten().chain(self.log_position)
     }

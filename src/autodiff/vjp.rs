@@ -13,8 +13,8 @@ pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -
     }
 }
 
-/// The operand's cotangent so far, plus this use's contribution. `predicate` is the bool that says whether `at.g` has
-/// come at all, if that depends on the path.
+/// The operand's cotangent so far, plus this use's contribution. `predicate` is the bool that says whether `at.g` is a
+/// real cotangent, if on some paths it is only a placeholder of zeros.
 pub fn accumulate<'e, 'a>(op: &Op, at: &Vjp<'_, 'e, 'a>, predicate: Option<Value>) -> Term<'e, 'a> {
     let contribution = match op {
         Op::Primitive(primitive) => primitive.rules().vjp(at),

@@ -1,4 +1,5 @@
-//! The copies as the user sees them: those of one line that go the same way, for the same reasons, are told together.
+//! The copies as the user sees them: those of one line that go the same way, for the same reasons, are reported
+//! together.
 
 use std::collections::HashMap;
 
@@ -8,7 +9,7 @@ use tl_runtime::plan::PIECE_BYTES;
 use tl_runtime::{Pinning, readable_bytes};
 
 use super::dry_run::Prediction;
-use super::sites::{Certainty, Tally};
+use super::sites::{Certainty, Stats};
 use crate::explain::readable::shortened;
 use crate::ir::{Instruction, NoChunks, NoPrefetch, Remark, Value};
 use crate::source::{Sources, Span};
@@ -16,7 +17,7 @@ use crate::source::{Sources, Span};
 const MAX_NAMES: usize = 3;
 const NAME_WIDTH: usize = 40;
 
-/// By the result of each copy.
+/// The name of each copied tensor, keyed by the copy's result.
 pub type Names<'a> = HashMap<Value, &'a str>;
 
 pub struct Copies {
@@ -25,19 +26,19 @@ pub struct Copies {
     names: Vec<String>,
     pub from: DeviceId,
     pub to: DeviceId,
-    /// Its `most_bytes` are those of all the tensors together.
-    pub tally: Tally,
-    /// How often each tensor goes.
+    /// Here `max_bytes` is the sum over all the tensors.
+    pub stats: Stats,
+    /// How many times each tensor is copied.
     pub times: f64,
     pub how_often: String,
     chunks: Option<u64>,
     pinning: &'static str,
-    pub hindrance: Option<Hindrance>,
+    pub no_overlap: Option<NoOverlap>,
 }
 
-/// Why a copy runs under no kernel.
+/// Why a copy overlaps with no kernel.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Hindrance {
+pub enum NoOverlap {
     /// This flag forbids it.
     Flag(&'static str),
     NoPrefetch(NoPrefetch),
@@ -51,8 +52,10 @@ pub enum Hindrance {
 pub fn gather(prediction: &Prediction, names: &Names, sources: &Sources) -> Vec<Copies> {
     let mut alike = IndexMap::<_, Copies>::new();
     for copy in of_each_tensor(prediction, names, sources) {
-        let Copies { span, from, to, chunks, pinning, hindrance, tally: Tally { is_streamed, returns, .. }, .. } = copy;
-        let route = (from, to, chunks, pinning, hindrance, is_streamed, returns.is_some());
+        let Copies {
+            span, from, to, chunks, pinning, no_overlap, stats: Stats { is_streamed, from_download, .. }, ..
+        } = copy;
+        let route = (from, to, chunks, pinning, no_overlap, is_streamed, from_download.is_some());
         match alike.entry((span.file, sources.line(span), copy.how_often.clone(), route)) {
             indexmap::map::Entry::Vacant(first) => drop(first.insert(copy)),
             indexmap::map::Entry::Occupied(others) => others.into_mut().absorb(copy),
@@ -65,7 +68,7 @@ pub fn name_of(copy: &Instruction, names: &Names) -> String {
     shortened(names[&copy.results[0]], NAME_WIDTH)
 }
 
-/// Several sites may copy one tensor: one for a loop's first iteration, say, and one that sends ahead.
+/// Several sites may copy one tensor: one for a loop's first iteration, say, and one that prefetches.
 fn of_each_tensor(
     prediction @ Prediction { function, sites, .. }: &Prediction,
     names: &Names,
@@ -79,32 +82,32 @@ fn of_each_tensor(
         tensors.entry((span.file, sources.line(*span), site.around, name, route)).or_default().push(at);
     }
     let copies = |((.., name, [from, to]), members): ((_, _, _, String, [DeviceId; 2]), Vec<usize>)| {
-        let mut tally = Tally::default();
-        members.iter().for_each(|&at| tally.merge(&sites[at].tally));
+        let mut stats = Stats::default();
+        members.iter().for_each(|&at| stats.merge(&sites[at].stats));
         let last = members[members.len() - 1];
         let remark = function.values[sites[last].instruction.results[0]].remark;
-        let times = tally.sums.count / remark.chunks.unwrap_or(1) as f64;
+        let times = stats.sums.count / remark.chunks.unwrap_or(1) as f64;
         // The loop over chunks is not the user's.
         let place = sites[last].around.filter(|_| remark.chunks.is_some()).unwrap_or(last);
         if remark.chunks.is_some() {
-            tally.most_bytes = (tally.sums.bytes / times).round() as usize;
+            stats.max_bytes = (stats.sums.bytes / times).round() as usize;
         }
         let pinning = match (from, to) {
             (DeviceId::Cuda(_), DeviceId::Cuda(_)) => "peer to peer if they can",
             _ if prediction.transfers.pinning == Pinning::None => "not pinned",
-            _ if tally.is_direct => "from pinned memory",
+            _ if stats.is_direct => "from pinned memory",
             _ => "pinned staging",
         };
         Copies {
             span: sites[last].span(),
-            how_often: sites.how_often(place, times, tally.certainty, sources),
-            hindrance: hindrance(&tally, remark, to, prediction, sources),
+            how_often: sites.how_often(place, times, stats.certainty, sources),
+            no_overlap: no_overlap(&stats, remark, to, prediction, sources),
             chunks: remark.chunks,
             names: vec![name],
             sites: members,
             from,
             to,
-            tally,
+            stats,
             times,
             pinning,
         }
@@ -112,26 +115,26 @@ fn of_each_tensor(
     tensors.into_iter().map(copies).collect()
 }
 
-fn hindrance(
-    tally: &Tally,
+fn no_overlap(
+    stats: &Stats,
     remark: Remark,
     to: DeviceId,
     prediction: &Prediction,
     sources: &Sources,
-) -> Option<Hindrance> {
-    Some(match (remark, tally.wait) {
-        _ if 2.0 * tally.sums.overlapped >= tally.sums.count => return None,
-        _ if !prediction.transfers.overlaps => Hindrance::Flag("--overlap off"),
-        _ if prediction.transfers.pinning == Pinning::None => Hindrance::Flag("--pin none"),
-        _ if to == DeviceId::Cpu => Hindrance::NeededAtOnce,
-        (Remark { no_prefetch: Some(why), .. }, _) => Hindrance::NoPrefetch(why),
-        (Remark { no_chunks: Some(why), .. }, _) => Hindrance::NoChunks(why),
-        (_, Some(wait)) => Hindrance::AfterWait(sources.line(prediction.sites[wait].span())),
-        _ => Hindrance::FirstOfAll,
+) -> Option<NoOverlap> {
+    Some(match (remark, stats.wait) {
+        _ if 2.0 * stats.sums.overlapped >= stats.sums.count => return None,
+        _ if !prediction.transfers.overlaps => NoOverlap::Flag("--overlap off"),
+        _ if prediction.transfers.pinning == Pinning::None => NoOverlap::Flag("--pin none"),
+        _ if to == DeviceId::Cpu => NoOverlap::NeededAtOnce,
+        (Remark { no_prefetch: Some(why), .. }, _) => NoOverlap::NoPrefetch(why),
+        (Remark { no_chunks: Some(why), .. }, _) => NoOverlap::NoChunks(why),
+        (_, Some(wait)) => NoOverlap::AfterWait(sources.line(prediction.sites[wait].span())),
+        _ => NoOverlap::FirstOfAll,
     })
 }
 
-impl Hindrance {
+impl NoOverlap {
     pub fn reason(self) -> String {
         match self {
             Self::Flag(flag) => format!("`{flag}` forbids it"),
@@ -146,9 +149,9 @@ impl Hindrance {
 
 impl Copies {
     fn absorb(&mut self, other: Self) {
-        let together = self.tally.most_bytes.saturating_add(other.tally.most_bytes);
-        self.tally.merge(&other.tally);
-        self.tally.most_bytes = together;
+        let together = self.stats.max_bytes.saturating_add(other.stats.max_bytes);
+        self.stats.merge(&other.stats);
+        self.stats.max_bytes = together;
         self.names.extend(other.names);
         self.sites.extend(other.sites);
     }
@@ -167,12 +170,12 @@ impl Copies {
 
     /// As in `16.0 KiB 240 times (3.7 MiB in all)`.
     pub fn amount(&self) -> String {
-        let Self { tally: Tally { most_bytes, sums, certainty, .. }, how_often, times, .. } = self;
-        if self.tally.has_unknown_size {
+        let Self { stats: Stats { max_bytes, sums, certainty, .. }, how_often, times, .. } = self;
+        if self.stats.has_unknown_size {
             return format!("a size that depends on data, {how_often}");
         }
-        let bound = if sums.bytes < 0.999 * *most_bytes as f64 * times { "up to " } else { "" };
-        let each = format!("{bound}{} {how_often}", readable_bytes(*most_bytes));
+        let bound = if sums.bytes < 0.999 * *max_bytes as f64 * times { "up to " } else { "" };
+        let each = format!("{bound}{} {how_often}", readable_bytes(*max_bytes));
         match *times >= 1.5 && *certainty != Certainty::Open {
             true => format!("{each} ({} in all)", readable_bytes(sums.bytes as usize)),
             false => each,
@@ -183,13 +186,14 @@ impl Copies {
         let Self { from, to, pinning, .. } = self;
         let cut = match self.chunks {
             Some(chunks) => format!(" in {chunks} chunks"),
-            None if self.names.len() == 1 && self.tally.most_bytes > PIECE_BYTES => {
-                format!(" in {} pieces", self.tally.most_bytes.div_ceil(PIECE_BYTES))
+            None if self.names.len() == 1 && self.stats.max_bytes > PIECE_BYTES => {
+                format!(" in {} pieces", self.stats.max_bytes.div_ceil(PIECE_BYTES))
             }
             None => String::new(),
         };
-        let streamed = if self.tally.is_streamed { ", streamed" } else { "" };
-        let overlap = self.hindrance.map_or("overlapped".to_owned(), |why| format!("not overlapped: {}", why.reason()));
+        let streamed = if self.stats.is_streamed { ", streamed" } else { "" };
+        let overlap =
+            self.no_overlap.map_or("overlapped".to_owned(), |why| format!("not overlapped: {}", why.reason()));
         format!("{} {from} → {to}, {}{cut}{streamed}, {pinning}, {overlap}", self.names(), self.amount())
     }
 }

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, HashSet};
 use tl_runtime::device::DeviceId;
 use tl_runtime::readable_bytes;
 
-use super::copies::{Copies, Hindrance};
+use super::copies::{Copies, NoOverlap};
 use super::dry_run::Prediction;
 use super::notes::purpose;
 use super::rates;
-use super::sites::{Site, Sums, Tally};
+use super::sites::{Site, Stats, Sums};
 use crate::explain::readable::duration;
 use crate::ir::{NoChunks, NoPrefetch, Op, Schedule};
 use crate::source::{Sources, Span};
 
 const MAX_FINDINGS: usize = 5;
-/// Of the run's time, below which a cost is not worth a word.
+/// A cost below this share of the run's time is not reported.
 const MIN_SHARE: f64 = 0.05;
 /// Kernels are the program's real work, so only a line that has much of it stands out.
 const MIN_SHARE_OF_KERNELS: f64 = 0.3;
@@ -33,8 +33,8 @@ pub struct Finding {
 }
 
 pub fn costliest(prediction: &Prediction, copies: &[Copies], sources: &Sources) -> Vec<Finding> {
-    let mut search = Search { prediction, sources, findings: Vec::new(), told: HashSet::new() };
-    // In this order, since a round trip accounts for its wait and its copies.
+    let mut search = Search { prediction, sources, findings: Vec::new(), reported: HashSet::new() };
+    // Round trips come first, since each accounts for its wait and its copies, which must not be reported again.
     copies.iter().for_each(|upload| search.round_trip(upload, copies));
     search.streaming(copies);
     search.waits_in_loops();
@@ -50,7 +50,7 @@ struct Search<'a> {
     sources: &'a Sources,
     findings: Vec<Finding>,
     /// The sites that a finding accounts for.
-    told: HashSet<usize>,
+    reported: HashSet<usize>,
 }
 
 impl Search<'_> {
@@ -68,26 +68,26 @@ impl Search<'_> {
     }
 
     fn round_trip(&mut self, upload: &Copies, copies: &[Copies]) {
-        let Some(site) = upload.tally.returns else { return };
+        let Some(site) = upload.stats.from_download else { return };
         let Some(download) = copies.iter().find(|copies| copies.sites.contains(&site)) else { return };
-        let wait = download.tally.wait.filter(|wait| !self.told.contains(wait));
-        let idle = wait.map_or(0.0, |wait| self.prediction.sites[wait].tally.sums.seconds);
-        self.told.extend(upload.sites.iter().chain(&download.sites).chain(&wait));
+        let wait = download.stats.wait.filter(|wait| !self.reported.contains(wait));
+        let idle = wait.map_or(0.0, |wait| self.prediction.sites[wait].stats.sums.seconds);
+        self.reported.extend(upload.sites.iter().chain(&download.sites).chain(&wait));
         let (gone, back, line) = (download.names(), upload.names(), self.sources.line(upload.span));
         let what = format!("a round trip, {}: {gone} to the CPU, and back as {back} on line {line}", upload.how_often);
         let fix = "do the work between on the GPU: drop its `@cpu` or `.cpu()`, or write `@cuda`";
-        self.add(download.span, idle.max(upload.tally.sums.seconds + download.tally.sums.seconds), what, fix);
+        self.add(download.span, idle.max(upload.stats.sums.seconds + download.stats.sums.seconds), what, fix);
     }
 
     fn streaming(&mut self, copies: &[Copies]) {
         let mut streamed = BTreeMap::<DeviceId, Vec<&Copies>>::new();
-        copies.iter().filter(|it| it.tally.is_streamed).for_each(|it| streamed.entry(it.to).or_default().push(it));
+        copies.iter().filter(|it| it.stats.is_streamed).for_each(|it| streamed.entry(it.to).or_default().push(it));
         for (gpu, copies) in streamed {
-            self.told.extend(copies.iter().flat_map(|copies| &copies.sites));
-            let sums = copies.iter().fold(Sums::default(), |sums, copies| sums.plus(1.0, copies.tally.sums));
+            self.reported.extend(copies.iter().flat_map(|copies| &copies.sites));
+            let sums = copies.iter().fold(Sums::default(), |sums, copies| sums.plus(1.0, copies.stats.sums));
             let all = readable_bytes(sums.bytes as usize);
             let what = format!("the CPU's tensors do not all fit on {gpu}, so about {all} is streamed in");
-            let largest = copies.iter().max_by_key(|copies| copies.tally.most_bytes).unwrap_or(&copies[0]);
+            let largest = copies.iter().max_by_key(|copies| copies.stats.max_bytes).unwrap_or(&copies[0]);
             self.add(
                 largest.span,
                 sums.seconds,
@@ -99,19 +99,20 @@ impl Search<'_> {
 
     fn waits_in_loops(&mut self) {
         let (sites, sources) = (&self.prediction.sites, self.sources);
-        let mut lines = BTreeMap::<_, (usize, usize, Tally)>::new();
-        for (at, site) in sites.reached().filter(|(at, _)| !self.told.contains(at)) {
+        let mut lines = BTreeMap::<_, (usize, usize, Stats)>::new();
+        for (at, site) in sites.reached().filter(|(at, _)| !self.reported.contains(at)) {
             if let (&Op::Schedule(Schedule::Sync(cause)), Some(around)) = (&site.instruction.op, site.around) {
                 let line = (site.span().file, sources.line(site.span()), cause);
-                lines.entry(line).or_insert((at, around, Tally::default())).2.merge(&site.tally);
+                lines.entry(line).or_insert((at, around, Stats::default())).2.merge(&site.stats);
             }
         }
         let outer_loops: HashSet<_> =
             sites.reached().filter(|(_, it)| it.instruction.op.is_loop()).map(|(_, it)| it.around).collect();
-        for ((.., cause), (at, around, Tally { sums, certainty, .. })) in lines {
+        for ((.., cause), (at, around, Stats { sums, certainty, .. })) in lines {
             // Such a wait keeps the host from running ahead, which costs more on a GPU that is faster than assumed.
-            let is_habit = sites.is_on_every_iteration(around, sums.count) && !outer_loops.contains(&Some(around));
-            if sums.count > 1.0 && sums.seconds > 0.0 && (is_habit || self.share(sums.seconds) >= MIN_SHARE) {
+            let is_every_iteration =
+                sites.is_on_every_iteration(around, sums.count) && !outer_loops.contains(&Some(around));
+            if sums.count > 1.0 && sums.seconds > 0.0 && (is_every_iteration || self.share(sums.seconds) >= MIN_SHARE) {
                 let how_often = sites.how_often(at, sums.count, certainty, sources);
                 let what =
                     format!("a wait inside a loop, {how_often}, {}: the GPU stands idle after each", purpose(cause));
@@ -120,19 +121,19 @@ impl Search<'_> {
         }
     }
 
-    fn slow_copy(&mut self, copies @ Copies { span, tally, to, hindrance, .. }: &Copies) {
-        if self.told.contains(&copies.sites[0]) || self.share(tally.sums.seconds) < MIN_SHARE {
+    fn slow_copy(&mut self, copies @ Copies { span, stats, to, no_overlap, .. }: &Copies) {
+        if self.reported.contains(&copies.sites[0]) || self.share(stats.sums.seconds) < MIN_SHARE {
             return;
         }
         // The time of a small copy is that of issuing it, and nothing can be done about that.
-        let is_large = tally.sums.seconds > tally.sums.count * rates::LAUNCH;
+        let is_large = stats.sums.seconds > stats.sums.count * rates::LAUNCH;
         let subject = format!("copying {} to {to}, {},", copies.names(), copies.amount());
-        match hindrance {
-            Some(why) if is_large || matches!(why, Hindrance::Flag(_)) => {
+        match no_overlap {
+            Some(why) if is_large || matches!(why, NoOverlap::Flag(_)) => {
                 let what = format!("{subject} runs under no kernel: {}", why.reason());
-                self.add(*span, tally.sums.seconds, what, fix_for_copy(*why));
+                self.add(*span, stats.sums.seconds, what, fix_for_copy(*why));
             }
-            None if is_large && tally.sums.seconds > self.kernel_seconds(copies) => {
+            None if is_large && stats.sums.seconds > self.kernel_seconds(copies) => {
                 let fix = match to {
                     DeviceId::Cuda(_) if copies.times > 1.0 => {
                         "if the data fits on the GPU, put it there once with `@cuda let`; or send a smaller dtype"
@@ -140,34 +141,32 @@ impl Search<'_> {
                     DeviceId::Cuda(_) => SEND_LESS,
                     DeviceId::Cpu => FETCH_LESS,
                 };
-                self.add(*span, tally.sums.seconds, format!("{subject} takes longer than all the kernels"), fix);
+                self.add(*span, stats.sums.seconds, format!("{subject} takes longer than all the kernels"), fix);
             }
             _ => {}
         }
     }
 
     fn kernels(&self) -> impl Iterator<Item = (DeviceId, &Site<'_>)> {
-        let launches = self
-            .prediction
-            .sites
-            .reached()
-            .filter(|(_, site)| matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_))));
+        let is_launch = |site: &Site| matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_)));
+        let launches = self.prediction.sites.reached().filter(move |(_, site)| is_launch(site));
         launches.map(|(_, site)| (self.prediction.function.values.device(site.instruction.results[0]), site))
     }
 
-    /// On the GPU at either end of a copy.
+    /// The total time of the kernels on the GPU at either end of a copy.
     fn kernel_seconds(&self, Copies { from, to, .. }: &Copies) -> f64 {
         let gpu = *if *to == DeviceId::Cpu { from } else { to };
-        self.kernels().filter(|(device, _)| *device == gpu).map(|(_, site)| site.tally.sums.seconds).sum()
+        self.kernels().filter(|(device, _)| *device == gpu).map(|(_, site)| site.stats.sums.seconds).sum()
     }
 
     fn slow_lines(&mut self) {
         let mut lines = BTreeMap::<_, (Span, Sums)>::new();
-        let is_told = |site: &Site| site.tally.returns.is_some_and(|download| self.told.contains(&download));
-        for (device, site) in self.kernels().filter(|(_, site)| !is_told(site)) {
+        let is_reported =
+            |site: &Site| site.stats.from_download.is_some_and(|download| self.reported.contains(&download));
+        for (device, site) in self.kernels().filter(|(_, site)| !is_reported(site)) {
             let line = (device, site.span().file, self.sources.line(site.span()));
             let (_, sums) = lines.entry(line).or_insert((site.span(), Sums::default()));
-            *sums = sums.plus(1.0, site.tally.sums);
+            *sums = sums.plus(1.0, site.stats.sums);
         }
         for ((device, ..), (span, Sums { seconds, count, .. })) in lines {
             let (what, fix) = match device {
@@ -200,17 +199,17 @@ fn fix_for_wait(cause: &str) -> &'static str {
     }
 }
 
-fn fix_for_copy(why: Hindrance) -> String {
+fn fix_for_copy(why: NoOverlap) -> String {
     match why {
-        Hindrance::Flag(flag) => format!("run without `{flag}`"),
-        Hindrance::NoPrefetch(NoPrefetch::SourceChanges) => "make the data before the loop, or on the GPU".into(),
-        Hindrance::NoPrefetch(NoPrefetch::UnknownChoice) => "put the data on the GPU, and choose from it there".into(),
-        Hindrance::NoPrefetch(NoPrefetch::SharedWork) => "do the CPU's share of the work on the GPU too".into(),
-        Hindrance::NoChunks(NoChunks::NotRowWise | NoChunks::NeededAgain) => {
+        NoOverlap::Flag(flag) => format!("run without `{flag}`"),
+        NoOverlap::NoPrefetch(NoPrefetch::SourceChanges) => "make the data before the loop, or on the GPU".into(),
+        NoOverlap::NoPrefetch(NoPrefetch::UnknownChoice) => "put the data on the GPU, and choose from it there".into(),
+        NoOverlap::NoPrefetch(NoPrefetch::SharedWork) => "do the CPU's share of the work on the GPU too".into(),
+        NoOverlap::NoChunks(NoChunks::NotRowWise | NoChunks::NeededAgain) => {
             "work through it with `for part in batches(...)`, whose copies overlap; or send a smaller dtype".into()
         }
-        Hindrance::AfterWait(line) => format!("move line {line} after the work that needs this copy"),
-        Hindrance::FirstOfAll => SEND_LESS.into(),
-        Hindrance::NeededAtOnce => FETCH_LESS.into(),
+        NoOverlap::AfterWait(line) => format!("move line {line} after the work that needs this copy"),
+        NoOverlap::FirstOfAll => SEND_LESS.into(),
+        NoOverlap::NeededAtOnce => FETCH_LESS.into(),
     }
 }

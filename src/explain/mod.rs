@@ -1,7 +1,8 @@
-//! What a planned program will do, told by source line without running it.
+//! What a planned program will do, described by source line without running it.
 //!
 //! A [`dry_run`] follows the program's numbers to count its jobs, and a [`timeline`] estimates when they run. Jobs
-//! become [`notes`] on lines, and the costly ones [`findings`], which are then set as [`text`] or as a web [`page`].
+//! become [`notes`] on lines, and the costly ones become [`findings`]. Both are rendered as [`text`] or as a web
+//! [`page`].
 
 mod copies;
 mod dry_run;
@@ -70,17 +71,16 @@ impl<'a> Explanation<'a> {
 fn summary(prediction: &Prediction) -> Vec<String> {
     let peak = |peak @ &Peak { device, bytes, .. }: &Peak| {
         let cached = prediction.max_cached.get(&device).copied().unwrap_or(0);
-        let most = peak.uncached_bytes().saturating_add(cached);
-        let [least, with_cached] = [bytes, most].map(readable_bytes);
-        match most > bytes && least != with_cached {
-            true => format!("{device} {with_cached}, or {least} if the CPU's tensors are streamed"),
-            false => format!("{device} {least}"),
+        let max = peak.uncached_bytes().saturating_add(cached);
+        let [min, with_cached] = [bytes, max].map(readable_bytes);
+        match max > bytes && min != with_cached {
+            true => format!("{device} {with_cached}, or {min} if the CPU's tensors are streamed"),
+            false => format!("{device} {min}"),
         }
     };
     let peaks = likely_peaks(prediction.function, &prediction.largest);
-    if !prediction.sites.reached().any(|(_, site)| {
-        matches!(site.instruction.op, Op::Schedule(Schedule::Launch(_) | Schedule::CopyAsync | Schedule::CopyIntoAsync))
-    }) {
+    let is_work = |op: &Op| op.is_async_copy() || matches!(op, Op::Schedule(Schedule::Launch(_)));
+    if !prediction.sites.reached().any(|(_, site)| is_work(&site.instruction.op)) {
         return vec!["No tensor is computed or copied. Work whose result is never used is dropped.".to_owned()];
     }
     let mut summary = Vec::new();
@@ -95,6 +95,6 @@ fn summary(prediction: &Prediction) -> Vec<String> {
     }
     let time = duration(prediction.seconds);
     summary.push(format!("Estimated time: {time}. Nothing was measured: this assumes {}.", rates::assumed(uses_gpu)));
-    summary.extend(prediction.sites.doubts());
+    summary.extend(prediction.sites.caveats());
     summary
 }

@@ -6,12 +6,12 @@ use indexmap::IndexMap;
 
 use super::copies::Copies;
 use super::dry_run::Prediction;
-use super::sites::Tally;
+use super::sites::Stats;
 use crate::explain::readable::{line_ranges, operations};
 use crate::ir::{Instruction, Op, Schedule};
 use crate::source::{FileId, Sources};
 
-/// By file and line.
+/// The notes of each file and line.
 pub type Notes = BTreeMap<(FileId, usize), Vec<Note>>;
 
 pub struct Note {
@@ -37,20 +37,20 @@ impl Kind {
 }
 
 pub fn by_line(prediction @ Prediction { sites, .. }: &Prediction, copies: &[Copies], sources: &Sources) -> Notes {
-    // A function that is called for twelve layers has its kernels twelve times.
-    let mut alike = IndexMap::<_, (Vec<usize>, Tally)>::new();
+    // Equal notes are merged, since a function that is called for twelve layers has its kernels twelve times.
+    let mut alike = IndexMap::<_, (Vec<usize>, Stats)>::new();
     for (at, site) in sites.reached() {
         let Some((kind, text)) = describe(site.instruction, prediction, sources) else { continue };
         let key = (site.span().file, sources.line(site.span()), kind, text);
-        let (members, tally) = alike.entry(key).or_default();
+        let (members, stats) = alike.entry(key).or_default();
         members.push(at);
-        tally.merge(&site.tally);
+        stats.merge(&site.stats);
     }
-    let others = alike.into_iter().map(|((.., kind, text), (members, Tally { sums, certainty, .. }))| {
-        let least_sure = members.iter().copied().max_by_key(|&at| sites[at].tally.certainty).unwrap_or(members[0]);
+    let others = alike.into_iter().map(|((.., kind, text), (members, Stats { sums, certainty, .. }))| {
+        let least_certain = members.iter().copied().max_by_key(|&at| sites[at].stats.certainty).unwrap_or(members[0]);
         (
             members[0],
-            Note { kind, text: format!("{text}, {}", sites.how_often(least_sure, sums.count, certainty, sources)) },
+            Note { kind, text: format!("{text}, {}", sites.how_often(least_certain, sums.count, certainty, sources)) },
         )
     });
     let copies = copies.iter().map(|copies| (copies.sites[0], Note { kind: Kind::Copy, text: copies.description() }));
@@ -61,7 +61,7 @@ pub fn by_line(prediction @ Prediction { sites, .. }: &Prediction, copies: &[Cop
     notes
 }
 
-/// A kernel or a wait.
+/// Describes a kernel or a wait. Gives `None` for any other instruction.
 pub fn describe(instruction: &Instruction, prediction: &Prediction, sources: &Sources) -> Option<(Kind, String)> {
     let Instruction { op, results, span, .. } = instruction;
     match op {

@@ -7,7 +7,7 @@ use tl_runtime::device::{DeviceId, Stream};
 use super::copies::name_of;
 use super::dry_run::{Extent, Prediction, predict};
 use super::notes::{Kind, describe};
-use super::timeline::{Bar, HOST, Lane};
+use super::timeline::{Bar, HOST, StreamId};
 use super::{Explanation, Line};
 use crate::explain::readable::{count, duration, printable};
 use crate::source::{FileId, Span};
@@ -66,18 +66,18 @@ impl Explanation<'_> {
     }
 
     fn picture(&self) -> String {
-        let prediction = predict(self.function, self.transfers, Extent::Beginnings);
+        let prediction = predict(self.function, self.transfers, Extent::FirstIterations);
         let bars = &prediction.picture.bars;
         let Some(end) = bars.iter().map(|bar| bar.seconds.end).reduce(f64::max) else { return String::new() };
-        let gpus: BTreeSet<DeviceId> = bars.iter().map(|bar| bar.lane.0).filter(|&id| id != DeviceId::Cpu).collect();
+        let gpus: BTreeSet<DeviceId> = bars.iter().map(|bar| bar.stream.0).filter(|&id| id != DeviceId::Cpu).collect();
         let streams = |gpu| [Stream::Upload, Stream::Compute, Stream::Download].map(|stream| (gpu, stream));
-        let lanes: Vec<Lane> = [HOST].into_iter().chain(gpus.into_iter().flat_map(streams)).collect();
-        let name = |&(gpu, stream): &Lane| match gpu {
+        let lanes: Vec<StreamId> = [HOST].into_iter().chain(gpus.into_iter().flat_map(streams)).collect();
+        let name = |&(gpu, stream): &StreamId| match gpu {
             DeviceId::Cpu => "<div>host</div>".to_owned(),
             gpu => format!("<div>{gpu} {stream}</div>"),
         };
-        let lane = |lane: &Lane| {
-            let bars = bars.iter().filter(|bar| bar.lane == *lane).map(|bar| self.bar(bar, end, &prediction));
+        let row = |stream: &StreamId| {
+            let bars = bars.iter().filter(|bar| bar.stream == *stream).map(|bar| self.bar(bar, end, &prediction));
             format!("<div class=\"lane\">\n{}</div>\n", bars.collect::<String>())
         };
         let cuts = prediction.picture.cuts.iter().map(|&(time, site, iterations)| {
@@ -86,7 +86,7 @@ impl Explanation<'_> {
             format!("<a class=\"cut\" {link} style=\"left:{left}\" title=\"line {line}: {iterations}more iterations\">⋯</a>\n")
         });
         let ticks = (0..TICKS).map(|tick| format!("<span>{}</span>", duration(end * tick as f64 / TICKS as f64)));
-        let (names, lanes): (String, String) = (lanes.iter().map(name).collect(), lanes.iter().map(lane).collect());
+        let (names, lanes): (String, String) = (lanes.iter().map(name).collect(), lanes.iter().map(row).collect());
         let (cuts, ticks): (String, String) = (cuts.collect(), ticks.collect());
         let rest = if prediction.picture.is_full() { " Only the start of the program fits in it." } else { "" };
         format!(
@@ -104,13 +104,13 @@ Zoom: <label><input type="radio" name="zoom" value="1" checked>1×</label>
         )
     }
 
-    fn bar(&self, Bar { site, lane, seconds }: &Bar, end: f64, prediction: &Prediction) -> String {
+    fn bar(&self, Bar { site, stream, seconds }: &Bar, end: f64, prediction: &Prediction) -> String {
         let instruction = prediction.sites[*site].instruction;
         let (kind, label) = describe(instruction, prediction, self.sources)
             .unwrap_or_else(|| (Kind::Copy, name_of(instruction, &self.names)));
         let is_for_gpu =
             instruction.results.first().is_some_and(|&made| self.function.values.device(made) != DeviceId::Cpu);
-        let class = if *lane == HOST && (kind == Kind::Copy || is_for_gpu) { "issue" } else { kind.name() };
+        let class = if *stream == HOST && (kind == Kind::Copy || is_for_gpu) { "issue" } else { kind.name() };
         let (left, width) = (percent(seconds.start, end), percent(seconds.end - seconds.start, end));
         let (link, label, time) = (self.link(instruction.span), escaped(&label), duration(seconds.end - seconds.start));
         let short = label.strip_prefix('[').and_then(|rest| rest.split(']').next()).unwrap_or(&label);
@@ -124,7 +124,7 @@ fn percent(seconds: f64, whole: f64) -> String {
     format!("{:.4}%", 100.0 * seconds / whole)
 }
 
-/// With what stands between backticks set as code.
+/// Escapes `text` as HTML, and marks what stands between backticks as code.
 fn prose(text: &str) -> String {
     let set =
         |(position, part)| if position % 2 == 1 { format!("<code>{}</code>", escaped(part)) } else { escaped(part) };

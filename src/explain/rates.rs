@@ -2,31 +2,31 @@
 
 use tl_runtime::device::DeviceId;
 
-/// In bytes a second.
+/// Copy rates are in bytes per second.
 pub const PINNED_COPY: f64 = 24e9;
 pub const PAGEABLE_COPY: f64 = 8e9;
-/// From the host's ordinary memory into pinned staging, or back.
+/// The rate of copying from the host's ordinary memory into pinned staging, or back.
 pub const STAGING: f64 = 16e9;
 /// The host's seconds for queueing one job on a GPU.
 pub const LAUNCH: f64 = 4e-6;
-/// From the end of a GPU's job until the host that waits for it goes on.
+/// The seconds from the end of a GPU's job until the host that waits for it goes on.
 pub const WAKING: f64 = 10e-6;
-/// Of a loop that only the run can count.
+/// The number of iterations assumed for a loop whose count is known only at run time.
 pub const ITERATIONS: u64 = 100;
 
 struct Speeds {
     bytes: f64,
     operations: f64,
-    least_seconds: f64,
+    min_seconds: f64,
 }
 
-const CPU: Speeds = Speeds { bytes: 30e9, operations: 200e9, least_seconds: 0.2e-6 };
-const GPU: Speeds = Speeds { bytes: 1000e9, operations: 20e12, least_seconds: 2e-6 };
+const CPU: Speeds = Speeds { bytes: 30e9, operations: 200e9, min_seconds: 0.2e-6 };
+const GPU: Speeds = Speeds { bytes: 1000e9, operations: 20e12, min_seconds: 2e-6 };
 
-/// A kernel is bound by its traffic or by its arithmetic.
+/// A roofline model: a kernel is bound by its memory traffic or by its arithmetic.
 pub fn kernel_seconds(device: DeviceId, bytes: f64, operations: f64) -> f64 {
     let speeds = if device == DeviceId::Cpu { CPU } else { GPU };
-    speeds.least_seconds + (bytes / speeds.bytes).max(operations / speeds.operations)
+    speeds.min_seconds + (bytes / speeds.bytes).max(operations / speeds.operations)
 }
 
 pub fn assumed(uses_gpu: bool) -> String {

@@ -6,7 +6,7 @@ use tl_kernels::{Form, Kernel, Node};
 
 const MAX_OPERATIONS: usize = 6;
 
-/// With about three digits.
+/// Writes a duration with about three significant digits.
 pub fn duration(seconds: f64) -> String {
     let (amount, unit) = match seconds {
         0.9995.. => (seconds, "s"),
@@ -16,12 +16,12 @@ pub fn duration(seconds: f64) -> String {
     format!("{amount:.*} {unit}", usize::from(amount < 99.95) + usize::from(amount < 9.995))
 }
 
-/// With a comma between thousands.
+/// Writes a count with commas between the thousands.
 pub fn count(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", self::count(count / 1000), count % 1000) }
 }
 
-/// As in `3-5, 9`.
+/// Writes line numbers as ranges, as in `3-5, 9`.
 pub fn line_ranges(lines: &BTreeSet<usize>) -> String {
     let lines = Vec::from_iter(lines);
     let range = |run: &[&usize]| match run {

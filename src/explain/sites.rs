@@ -1,4 +1,4 @@
-//! A program's instructions in one list, each with a tally of what it is expected to do.
+//! A program's instructions in one list, each with statistics of what it is expected to do.
 
 use std::ops::{Index, IndexMut, Range};
 
@@ -15,34 +15,34 @@ pub struct Site<'a> {
     pub blocks: Vec<Range<usize>>,
     /// The innermost loop around it.
     pub around: Option<usize>,
-    pub tally: Tally,
+    pub stats: Stats,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct Stats {
     pub sums: Sums,
     pub certainty: Certainty,
     pub has_unknown_size: bool,
-    /// Of a copy: the most bytes at once.
-    pub most_bytes: usize,
-    /// Of a copy: it needs no staging.
+    /// For a copy, the largest number of bytes copied at once.
+    pub max_bytes: usize,
+    /// For a copy, whether it needs no staging.
     pub is_direct: bool,
-    /// Of an upload: there is no room to keep it for its next use.
+    /// For an upload, whether there is no room to cache it until its next use.
     pub is_streamed: bool,
-    /// Of an upload: the wait that has left the GPU with nothing to do. Of a download: the next wait.
+    /// For an upload, the wait that has left the GPU idle. For a download, the next wait.
     pub wait: Option<usize>,
-    /// Of an upload or a CPU kernel: the download that its data was made from.
-    pub returns: Option<usize>,
+    /// For an upload or a CPU kernel, the download that its data was made from.
+    pub from_download: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Sums {
-    /// For a loop, of its iterations.
+    /// How many times the site runs. For a loop, the number of iterations.
     pub count: f64,
     pub bytes: f64,
     /// For a wait, how long the GPU stands idle after it.
     pub seconds: f64,
-    /// How many of the copies can run under a kernel.
+    /// How many of the copies can overlap with a kernel.
     pub overlapped: f64,
 }
 
@@ -52,7 +52,7 @@ pub enum Certainty {
     #[default]
     Exact,
     About,
-    /// A condition on a tensor's elements decides.
+    /// The count is an upper bound, since it depends on a condition on a tensor's elements.
     AtMost,
     /// Only the run can tell how many iterations a loop around it has.
     Open,
@@ -69,17 +69,17 @@ impl Sums {
     }
 }
 
-impl Tally {
+impl Stats {
     pub fn merge(&mut self, other: &Self) {
         *self = Self {
             sums: self.sums.plus(1.0, other.sums),
             certainty: self.certainty.max(other.certainty),
             has_unknown_size: self.has_unknown_size || other.has_unknown_size,
-            most_bytes: self.most_bytes.max(other.most_bytes),
+            max_bytes: self.max_bytes.max(other.max_bytes),
             is_direct: self.is_direct || other.is_direct,
             is_streamed: self.is_streamed || other.is_streamed,
             wait: other.wait.or(self.wait),
-            returns: other.returns.or(self.returns),
+            from_download: other.from_download.or(self.from_download),
         };
     }
 }
@@ -101,7 +101,7 @@ impl<'a> Sites<'a> {
         let start = self.0.len();
         for instruction in &block.instructions {
             let at = self.0.len();
-            self.0.push(Site { instruction, blocks: Vec::new(), around, tally: Tally::default() });
+            self.0.push(Site { instruction, blocks: Vec::new(), around, stats: Stats::default() });
             let around = if instruction.op.is_loop() || instruction.op == Op::Control(Control::Timed) {
                 Some(at)
             } else {
@@ -123,7 +123,7 @@ impl<'a> Sites<'a> {
 
     /// The kernels, copies, waits and loops that are expected to run.
     pub fn reached(&self) -> impl Iterator<Item = (usize, &Site<'a>)> {
-        self.0.iter().enumerate().filter(|(_, site)| site.tally.sums.count > 0.0)
+        self.0.iter().enumerate().filter(|(_, site)| site.stats.sums.count > 0.0)
     }
 
     /// As in `at most 20 times`, for something at `at` that happens so many `times`.
@@ -146,16 +146,16 @@ impl<'a> Sites<'a> {
     }
 
     pub fn is_on_every_iteration(&self, looping: usize, times: f64) -> bool {
-        times >= 0.9 * self[looping].tally.sums.count
+        times >= 0.9 * self[looping].stats.sums.count
     }
 
     pub fn has_unknown_size(&self) -> bool {
-        self.reached().any(|(_, site)| site.tally.has_unknown_size)
+        self.reached().any(|(_, site)| site.stats.has_unknown_size)
     }
 
     /// What the estimates had to guess or leave out.
-    pub fn doubts(&self) -> Vec<String> {
-        let has_open_loop = self.reached().any(|(_, site)| site.tally.certainty == Certainty::Open);
+    pub fn caveats(&self) -> Vec<String> {
+        let has_open_loop = self.reached().any(|(_, site)| site.stats.certainty == Certainty::Open);
         let iterations = has_open_loop
             .then(|| format!("A loop that only the run can count is given {} iterations.", rates::ITERATIONS));
         let sizes = self.has_unknown_size().then(|| "Tensors whose size depends on data are left out.".to_owned());

@@ -6,7 +6,7 @@ use super::notes::Kind;
 use super::{Explanation, Line};
 use crate::explain::readable::printable;
 
-/// However wide the terminal is.
+/// Lines are wrapped at this width even in a wider terminal.
 const MAX_WIDTH: usize = 120;
 const BOLD: u8 = 1;
 

@@ -9,14 +9,14 @@ use tl_runtime::{Pinning, Transfers};
 
 use super::rates;
 
-pub type Lane = (DeviceId, Stream);
+pub type StreamId = (DeviceId, Stream);
 
-pub const HOST: Lane = (DeviceId::Cpu, Stream::Compute);
+pub const HOST: StreamId = (DeviceId::Cpu, Stream::Compute);
 
-/// A picture with more is of no use to anybody.
+/// A picture stops at this many bars, since more would be unreadable.
 const MAX_BARS: usize = 5000;
 
-/// A moment in a lane.
+/// A point in time on a stream.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Point {
     time: f64,
@@ -27,7 +27,7 @@ pub struct Point {
 /// A job, or the host's part in one.
 pub struct Bar {
     pub site: usize,
-    pub lane: Lane,
+    pub stream: StreamId,
     pub seconds: Range<f64>,
 }
 
@@ -40,7 +40,7 @@ pub struct Picture {
 
 pub struct Timeline {
     transfers: Transfers,
-    ends: BTreeMap<Lane, Point>,
+    ends: BTreeMap<StreamId, Point>,
     /// How many of each GPU's kernels the host has waited for.
     awaited: BTreeMap<DeviceId, u64>,
     pub picture: Option<Picture>,
@@ -57,8 +57,8 @@ impl Timeline {
         Self { transfers, ends: BTreeMap::new(), awaited: BTreeMap::new(), picture }
     }
 
-    pub fn end_of(&self, lane: Lane) -> Point {
-        self.ends.get(&lane).copied().unwrap_or_default()
+    pub fn end_of(&self, stream: StreamId) -> Point {
+        self.ends.get(&stream).copied().unwrap_or_default()
     }
 
     /// When all that has been queued is done.
@@ -66,7 +66,7 @@ impl Timeline {
         self.ends.values().map(|end| end.time).fold(0.0, f64::max)
     }
 
-    /// Stands for iterations that are not rehearsed.
+    /// Advances every stream by the time of the iterations that were not simulated.
     pub fn delay(&mut self, seconds: f64) {
         self.ends.values_mut().for_each(|end| end.time += seconds);
     }
@@ -79,15 +79,15 @@ impl Timeline {
             .for_each(|it| it.cuts.push((time, site, iterations)));
     }
 
-    /// Gives how long the device stood idle before it.
+    /// Schedules a kernel, and gives how long the device was idle before it.
     pub fn kernel(&mut self, site: usize, device: DeviceId, seconds: f64) -> f64 {
-        let lane = (device, Stream::Compute);
-        if lane != HOST {
+        let stream = (device, Stream::Compute);
+        if stream != HOST {
             self.run(site, HOST, 0.0, rates::LAUNCH);
         }
-        let (now, free) = (self.end_of(HOST).time, self.end_of(lane).time);
-        self.run(site, lane, now, seconds);
-        self.ends.entry(lane).or_default().kernels += 1;
+        let (now, free) = (self.end_of(HOST).time, self.end_of(stream).time);
+        self.run(site, stream, now, seconds);
+        self.ends.entry(stream).or_default().kernels += 1;
         (now - free).max(0.0)
     }
 
@@ -101,29 +101,29 @@ impl Timeline {
         self.can_overlap() && behind < self.end_of((gpu, Stream::Compute)).kernels
     }
 
-    /// Gives how long it takes. A staged upload starts once its first piece is staged.
-    pub fn copy(&mut self, site: usize, lane: Lane, bytes: usize, is_staged: bool) -> f64 {
+    /// Schedules a copy, and gives its duration. A staged upload starts once its first piece is staged.
+    pub fn copy(&mut self, site: usize, stream: StreamId, bytes: usize, is_staged: bool) -> f64 {
         let is_pinned = self.transfers.pinning != Pinning::None;
         if !self.transfers.overlaps {
-            self.wait_on_host(site, lane.0, self.end_of((lane.0, Stream::Compute)));
+            self.wait_on_host(site, stream.0, self.end_of((stream.0, Stream::Compute)));
         }
         let staging = |bytes: usize| if is_staged && is_pinned { bytes as f64 / rates::STAGING } else { 0.0 };
         let start = self.end_of(HOST).time + rates::LAUNCH + staging(bytes.min(PIECE_BYTES));
         self.run(site, HOST, 0.0, rates::LAUNCH + staging(bytes));
         let on_bus = bytes as f64 / if is_pinned { rates::PINNED_COPY } else { rates::PAGEABLE_COPY };
         let seconds = on_bus.max(staging(bytes.saturating_sub(PIECE_BYTES))) + rates::LAUNCH / 4.0;
-        self.run(site, lane, start, seconds);
+        self.run(site, stream, start, seconds);
         if !self.can_overlap() {
-            self.wait_on_host(site, lane.0, self.end_of(lane));
+            self.wait_on_host(site, stream.0, self.end_of(stream));
         }
         seconds
     }
 
-    /// Makes `lane` wait for a point of `gpu`'s.
-    pub fn wait(&mut self, lane: Lane, gpu: DeviceId, point: Point) {
-        let end = self.ends.entry(lane).or_default();
+    /// Makes `stream` wait for a point on one of `gpu`'s streams.
+    pub fn wait(&mut self, stream: StreamId, gpu: DeviceId, point: Point) {
+        let end = self.ends.entry(stream).or_default();
         end.time = end.time.max(point.time);
-        if lane.0 == gpu {
+        if stream.0 == gpu {
             end.kernels = end.kernels.max(point.kernels);
         }
     }
@@ -134,12 +134,12 @@ impl Timeline {
         *awaited = point.kernels.max(*awaited);
     }
 
-    fn run(&mut self, site: usize, lane: Lane, earliest: f64, seconds: f64) {
-        let end = self.ends.entry(lane).or_default();
+    fn run(&mut self, site: usize, stream: StreamId, earliest: f64, seconds: f64) {
+        let end = self.ends.entry(stream).or_default();
         let start = end.time.max(earliest);
         end.time = start + seconds;
         if let Some(picture) = self.picture.as_mut().filter(|picture| seconds > 0.0 && !picture.is_full()) {
-            picture.bars.push(Bar { site, lane, seconds: start..end.time });
+            picture.bars.push(Bar { site, stream, seconds: start..end.time });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Builds a function an instruction at a time, and can take back what it built.
+//! Builds a function an instruction at a time, and can roll back to a checkpoint.
 
 use std::collections::{HashMap, HashSet};
 
@@ -126,13 +126,13 @@ impl Builder {
         self.values.truncate(checkpoint.values);
     }
 
-    /// The instructions of the open block that compute those of the `wanted` ints that depend on nothing else since
-    /// `checkpoint`. They can be given to [`Self::emit_again`] once it is rolled back.
+    /// Finds the `wanted` ints that depend only on values from before `checkpoint`, and gives the instructions of the
+    /// open block that compute them. These can be passed to [`Self::emit_again`] after the rollback.
     pub fn invariant_ints(&self, wanted: impl Iterator<Item = Value>, checkpoint: Checkpoint) -> Vec<Instruction> {
         let mut invariant = HashSet::new();
         for instruction @ Instruction { op, results, .. } in &self.current.block.instructions {
             let is_known = |value: &Value| value.index() < checkpoint.values || invariant.contains(value);
-            // The block may never run, so nothing that can fail leaves it.
+            // The block may never run, so nothing that can fail is moved out of it.
             if (op.effect() == Effect::Pure || matches!(op, Op::Evaluate(_)))
                 && self.values[results[0]].ty == Type::INT
                 && instruction.uses(&self.values).iter().all(is_known)

@@ -42,7 +42,7 @@ pub use view::{Coordinate, Window};
 
 use crate::source::Span;
 
-/// Before the passes. With more, they would need over 4 GiB.
+/// A function may have this many values before the passes. With more, the passes would need over 4 GiB.
 pub const MAX_VALUES: usize = 2_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -74,7 +74,7 @@ pub struct ValueInfo {
     pub ty: Type,
     /// What the user calls it.
     pub name: Option<Rc<str>>,
-    /// For a copy, what the passes made of it.
+    /// For the result of a copy, the passes' optimization remarks.
     pub remark: Remark,
 }
 
@@ -93,7 +93,7 @@ pub struct Instruction {
     pub blocks: Vec<Block>,
     /// The tensor operands that nothing uses afterwards, whose buffers it may take over.
     pub moved: Vec<Value>,
-    /// In the user's own code, never the standard library's.
+    /// The span is always in the user's own code, never in the standard library.
     pub span: Span,
 }
 
@@ -213,6 +213,15 @@ impl Instruction {
         Self { op, operands, results, blocks: Vec::new(), moved: Vec::new(), span }
     }
 
+    /// As [`Self::new`], for a scheduling operation.
+    pub fn schedule(op: Schedule, operands: Vec<Value>, results: Vec<Value>, span: Span) -> Self {
+        Self::new(Op::Schedule(op), operands, results, span)
+    }
+
+    pub fn with_blocks(self, blocks: Vec<Block>) -> Self {
+        Self { blocks, ..self }
+    }
+
     /// The values that it needs, apart from what its blocks need: its operands, and the ints in its sizes.
     pub fn uses(&self, values: &Values) -> Vec<Value> {
         let mut uses = self.operands.clone();
@@ -233,13 +242,14 @@ impl Instruction {
         self.op.is_copy() && values.device(self.results[0]) == DeviceId::Cpu
     }
 
-    /// The same work with new results. `renamed` says what it uses instead of what, and learns of those.
-    pub fn repeat(&self, values: &mut Values, renamed: &mut HashMap<Value, Value>) -> Self {
+    /// A copy of this instruction with new results. Its uses are replaced according to `renamed`, to which the new
+    /// results are added.
+    pub fn duplicate(&self, values: &mut Values, renamed: &mut HashMap<Value, Value>) -> Self {
         let results = self.results.iter().map(|&result| values.add_like(result)).collect();
-        let mut repeat = Self { results, ..self.clone() };
-        renamed.extend(self.results.iter().copied().zip(repeat.results.iter().copied()));
-        repeat.replace_uses(values, &|value| renamed.get(&value).copied().unwrap_or(value));
-        repeat
+        let mut duplicate = Self { results, ..self.clone() };
+        renamed.extend(self.results.iter().copied().zip(duplicate.results.iter().copied()));
+        duplicate.replace_uses(values, &|value| renamed.get(&value).copied().unwrap_or(value));
+        duplicate
     }
 
     /// The operands of the instructions in its blocks, also those that the blocks define themselves.
@@ -255,7 +265,8 @@ impl Instruction {
         &parameters[parameters.len() - self.results.len()..]
     }
 
-    /// Keeps some of the results of a branch or a loop, with what is passed on for them.
+    /// Keeps the results of a branch or a loop for which `kept` is true, with their operands, parameters and yielded
+    /// values.
     pub fn retain_results(&mut self, kept: &[bool]) {
         // In every list, the values that go with the results come last.
         let retain = |list: &mut Vec<Value>| {

@@ -1,4 +1,4 @@
-//! What the user calls the tensors that travel.
+//! The user's names for the tensors that are copied between devices.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,8 @@ use super::{Function, Op, Schedule, Transfer, Value};
 use crate::source::Sources;
 
 impl Function {
-    /// By the result of each copy. A tensor with no name goes by the expression that makes it.
+    /// The name of each copied tensor, keyed by the copy's result. A tensor with no name goes by the expression that
+    /// makes it.
     pub fn names_of_copies<'a>(&'a self, sources: &'a Sources) -> HashMap<Value, &'a str> {
         let (mut made_at, mut names) = (HashMap::new(), HashMap::new());
         self.body.walk(&mut |instruction| {
@@ -15,7 +16,19 @@ impl Function {
                 Op::Schedule(Schedule::Alias | Schedule::Part(_) | Schedule::CopyAsync | Schedule::CopyIntoAsync)
                 | Op::Transfer(Transfer::Pin) => source.unwrap_or(instruction.span),
                 Op::Schedule(Schedule::Launch(_)) | Op::Host(_) => instruction.span,
-                _ => return,
+                Op::Schedule(
+                    Schedule::Allocate
+                    | Schedule::Free
+                    | Schedule::CacheSlot
+                    | Schedule::Fetch { .. }
+                    | Schedule::Prefetch,
+                )
+                | Op::Schedule(Schedule::Record(..) | Schedule::Wait(..) | Schedule::Sync(_))
+                | Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
+                | Op::Primitive(_)
+                | Op::Control(_)
+                | Op::Evaluate(_)
+                | Op::Surrogate => return,
             };
             made_at.extend(instruction.results.iter().map(|&result| (result, span)));
             if instruction.op.is_async_copy() {

@@ -59,7 +59,8 @@ pub enum Transfer {
 }
 
 impl Op {
-    /// What the compiler may do with it. What its blocks do is not counted.
+    /// The operation's effect, which limits how the compiler may move or drop it. The effects of its blocks are not
+    /// counted.
     pub fn effect(&self) -> Effect {
         match self {
             Self::Primitive(primitive) if primitive.properties().may_fail => Effect::MayFail,

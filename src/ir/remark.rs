@@ -1,14 +1,15 @@
-//! What the passes made of a copy, and why they did no more, for those who ask.
+//! Optimization remarks: what the passes did with a copy, and why they did no more. `tl explain` and the IR text show
+//! them.
 
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Remark {
-    /// It is made once for each chunk of a larger tensor, which has this many.
+    /// The copy is made once for each chunk of a larger tensor, which has this many chunks.
     pub chunks: Option<u64>,
-    /// It is large, but goes whole before its first use.
+    /// Why a large copy is made whole before its first use, and not in chunks.
     pub no_chunks: Option<NoChunks>,
-    /// The host waits in its loop, and it cannot be sent an iteration ahead.
+    /// Why the copy cannot be prefetched an iteration early, although the host waits in its loop.
     pub no_prefetch: Option<NoPrefetch>,
 }
 

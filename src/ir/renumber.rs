@@ -1,4 +1,5 @@
-//! Makes a function of a block whose values are a few among many, so that its passes pay for none of the others.
+//! Makes a function of a block and renumbers its values densely, so that the passes spend nothing on the values that it
+//! does not use.
 
 use std::collections::HashMap;
 

@@ -50,9 +50,9 @@ pub struct Launch {
     /// A position in [`super::Function::kernels`].
     pub kernel: usize,
     pub numbers: Vec<Argument>,
-    /// One for each output.
+    /// Which buffer each output goes to.
     pub destinations: Vec<Destination>,
-    /// What each of the kernel's checks is about.
+    /// The kind and source span of each of the kernel's run-time checks.
     pub checks: Vec<(CheckKind, Span)>,
     /// The places of all the operations that were fused into it.
     pub spans: Vec<Span>,

@@ -167,7 +167,7 @@ impl<'e, 'a> Term<'e, 'a> {
         self.alike(Elementwise::Select, &[condition.value, instead.emit(self.emitter), self.value])
     }
 
-    /// Halves as f32, and other floats as they are.
+    /// Converts f16 and bf16 to f32, and leaves other floats as they are.
     pub fn widened(self) -> Self {
         self.cast(self.ty().dtype.computed_as().dtype())
     }
@@ -244,8 +244,7 @@ pub fn close_loop(builder: &mut Builder, operands: Vec<Value>, next: &[Value], s
     builder.push(Instruction::new(Op::Control(Control::Yield), [&[goes_on], next].concat(), Vec::new(), span));
     let blocks = vec![builder.close()];
     let results: Vec<Value> = next.iter().map(|&value| builder.values.add(builder.values[value].ty.clone())).collect();
-    builder
-        .push(Instruction { blocks, ..Instruction::new(Op::Control(Control::For), operands, results.clone(), span) });
+    builder.push(Instruction::new(Op::Control(Control::For), operands, results.clone(), span).with_blocks(blocks));
     results
 }
 

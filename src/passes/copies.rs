@@ -1,6 +1,7 @@
 //! Brings every operand to the device where its operation runs.
 //!
-//! A copy goes after the views that shrink a tensor and before those that grow it, so the least data travels.
+//! A copy goes after the views that shrink a tensor and before those that grow it, so as little data as possible is
+//! copied.
 //!
 //! Before:
 //! ```text
@@ -30,8 +31,8 @@ fn run(function: &mut Function, _: &Settings) {
         values: &mut function.values,
         views: HashMap::new(),
         homes: HashMap::new(),
-        twins: HashMap::new(),
-        twins_in_order: Vec::new(),
+        replicas: HashMap::new(),
+        replicas_in_order: Vec::new(),
         emitted: Vec::new(),
     };
     copier.block(&mut function.body);
@@ -45,17 +46,17 @@ struct Copier<'a> {
     /// For the result of a view or copy: the value that holds its data, and the device that the program gave it.
     homes: HashMap<Value, (Value, DeviceId)>,
     /// The values in scope that hold a tensor's data on another device.
-    twins: HashMap<(Value, DeviceId), Value>,
-    twins_in_order: Vec<(Value, DeviceId)>,
+    replicas: HashMap<(Value, DeviceId), Value>,
+    replicas_in_order: Vec<(Value, DeviceId)>,
     emitted: Vec<Instruction>,
 }
 
 impl Copier<'_> {
     fn block(&mut self, block: &mut Block) {
-        let (outer, twins_in_scope) = (std::mem::take(&mut self.emitted), self.twins_in_order.len());
+        let (outer, replicas_in_scope) = (std::mem::take(&mut self.emitted), self.replicas_in_order.len());
         std::mem::take(&mut block.instructions).into_iter().for_each(|instruction| self.instruction(instruction));
-        for key in self.twins_in_order.drain(twins_in_scope..) {
-            self.twins.remove(&key);
+        for key in self.replicas_in_order.drain(replicas_in_scope..) {
+            self.replicas.remove(&key);
         }
         block.instructions = std::mem::replace(&mut self.emitted, outer);
     }
@@ -67,7 +68,11 @@ impl Copier<'_> {
             ref op if op.is_view() => return self.view(instruction),
             Op::Host(_) | Op::Transfer(Transfer::Pin) => Some(DeviceId::Cpu),
             Op::Primitive(_) => Some(self.values.device(instruction.results[0])),
-            _ => None,
+            Op::Transfer(Transfer::Copy | Transfer::CopyInto)
+            | Op::Control(_)
+            | Op::Evaluate(_)
+            | Op::Surrogate
+            | Op::Schedule(_) => None,
         };
         for operand in &mut instruction.operands {
             if self.values.is_tensor(*operand) {
@@ -99,55 +104,57 @@ impl Copier<'_> {
         self.homes.get(&tensor).copied().unwrap_or_else(|| (tensor, self.values.device(tensor)))
     }
 
-    /// A value on `device` with the data of `tensor`, by way of this kind of `upload` if it takes one.
+    /// Gives a value on `device` with the data of `tensor`. If that needs an upload, `upload` says which kind.
     fn fetch(&mut self, tensor: Value, device: DeviceId, upload: Transfer, span: Span) -> Value {
         if self.values.device(tensor) == device {
             return tensor;
         }
-        if let Some(&twin) = self.twins.get(&(tensor, device)) {
-            return twin;
+        if let Some(&replica) = self.replicas.get(&(tensor, device)) {
+            return replica;
         }
         let (op, source) = match self.views.get(&tensor).cloned() {
-            Some((op, source)) if !self.should_travel(tensor, device) => {
+            Some((op, source)) if !self.should_copy_view(tensor, device) => {
                 self.values.share_name(tensor, source);
                 (op, self.fetch(source, device, upload, span))
             }
             _ if self.values.device(tensor) == DeviceId::Cpu => (Op::Transfer(upload), tensor),
             _ => (Op::Transfer(Transfer::Copy), tensor),
         };
-        let twin = self.values.twin(tensor, Placement::On(device));
+        let replica = self.values.twin(tensor, Placement::On(device));
         if op.is_copy() {
-            let name = self.beneath(tensor).find_map(|value| self.values[value].name.clone());
-            self.values[twin].name = self.values[tensor].name.clone().or(name);
+            let name = self.view_sources(tensor).find_map(|value| self.values[value].name.clone());
+            self.values[replica].name = self.values[tensor].name.clone().or(name);
         } else {
-            self.views.insert(twin, (op.clone(), source));
+            self.views.insert(replica, (op.clone(), source));
         }
-        self.emitted.push(Instruction::new(op, vec![source], vec![twin], span));
-        for (key, value) in [((tensor, device), twin), ((twin, self.values.device(tensor)), tensor)] {
-            self.twins.insert(key, value);
-            self.twins_in_order.push(key);
+        self.emitted.push(Instruction::new(op, vec![source], vec![replica], span));
+        for (key, value) in [((tensor, device), replica), ((replica, self.values.device(tensor)), tensor)] {
+            self.replicas.insert(key, value);
+            self.replicas_in_order.push(key);
         }
-        twin
+        replica
     }
 
     /// The source of a view, then its source, and so on.
-    fn beneath(&self, view: Value) -> impl Iterator<Item = Value> {
+    fn view_sources(&self, view: Value) -> impl Iterator<Item = Value> {
         std::iter::successors(Some(view), |value| Some(self.views.get(value)?.1)).skip(1)
     }
 
-    /// Whether a view is smaller than all that is beneath it, none of which is on `device` already.
-    fn should_travel(&self, view: Value, device: DeviceId) -> bool {
-        // At a tie, `w` and `w.T` share one upload, but a GPU lays out its own results for the host.
-        let least_saving = i64::from(device != DeviceId::Cpu);
+    /// Whether to copy the view itself and not its source. That is so if it is smaller than every tensor in its chain
+    /// of sources, and none of those is on `device` already.
+    fn should_copy_view(&self, view: Value, device: DeviceId) -> bool {
+        // At equal sizes, an upload copies the source, so that `w` and `w.T` share one. A download copies the view, so
+        // that the GPU does the rearranging.
+        let min_saving = i64::from(device != DeviceId::Cpu);
         let count = |value: Value| self.values.tensor(value).element_count();
         let (mut above, mut may_have_grown) = (view, false);
-        self.beneath(view).all(|source| {
+        self.view_sources(view).all(|source| {
             let shape = &self.values.tensor(above).shape;
             may_have_grown |= self.views[&above].0.view_window().is_some_and(|window| window.may_repeat(shape));
             above = source;
             let saving = &count(source) - &count(view);
-            !self.twins.contains_key(&(source, device))
-                && saving.as_constant().map_or(!may_have_grown, |n| n >= least_saving)
+            !self.replicas.contains_key(&(source, device))
+                && saving.as_constant().map_or(!may_have_grown, |n| n >= min_saving)
         })
     }
 }

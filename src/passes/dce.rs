@@ -1,4 +1,5 @@
-//! Dead-code elimination: removes the work, and the carried values, that no result or effect depends on.
+//! Dead-code elimination (DCE), by liveness analysis: removes the work, and the carried values, that no result or
+//! effect depends on.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +8,11 @@ use tl_runtime::host::Effect;
 use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Value, Values};
 
 pub fn remove(function: &mut Function) {
-    let mut liveness = Liveness { values: &function.values, live: vec![false; function.values.len()], has_grown: true };
+    let mut liveness =
+        Liveness { values: &function.values, live: vec![false; function.values.len()], has_changed: true };
     function.body.yielded().iter().for_each(|&result| liveness.mark(result));
     // One backward walk is not enough for a value that matters only on a later iteration.
-    while std::mem::take(&mut liveness.has_grown) {
+    while std::mem::take(&mut liveness.has_changed) {
         liveness.mark_block(&function.body);
     }
     liveness.sweep(&mut function.body);
@@ -38,7 +40,7 @@ pub fn remove_kernels(function: &mut Function) {
 struct Liveness<'a> {
     values: &'a Values,
     live: Vec<bool>,
-    has_grown: bool,
+    has_changed: bool,
 }
 
 impl Liveness<'_> {
@@ -48,7 +50,7 @@ impl Liveness<'_> {
 
     fn mark(&mut self, value: Value) {
         if !std::mem::replace(&mut self.live[value.index()], true) {
-            self.has_grown = true;
+            self.has_changed = true;
             self.values[value].ty.symbols().for_each(|symbol| self.mark(symbol));
         }
     }
@@ -102,7 +104,17 @@ impl Liveness<'_> {
             Op::Control(Control::Timed) | Op::Schedule(Schedule::Fetch { .. } | Schedule::Prefetch) => {
                 [operands, blocks[0].yielded()].concat()
             }
-            _ => [&operands[..], &op.numbers(), results].concat(),
+            Op::Schedule(
+                Schedule::Launch(_) | Schedule::Alias | Schedule::Part(_) | Schedule::Allocate | Schedule::Free,
+            )
+            | Op::Schedule(Schedule::CacheSlot | Schedule::CopyAsync | Schedule::CopyIntoAsync)
+            | Op::Schedule(Schedule::Record(..) | Schedule::Wait(..) | Schedule::Sync(_))
+            | Op::Control(Control::Yield)
+            | Op::Primitive(_)
+            | Op::Host(_)
+            | Op::Evaluate(_)
+            | Op::Transfer(_)
+            | Op::Surrogate => [&operands[..], &op.numbers(), results].concat(),
         };
         needs.into_iter().for_each(|value| self.mark(value));
     }
@@ -116,8 +128,8 @@ impl Liveness<'_> {
                 has_effect |= self.sweep(inner);
             }
             if matches!(instruction.op, Op::Control(Control::If | Control::For | Control::While)) {
-                let kept: Vec<bool> = instruction.results.iter().map(|result| self.is_live(result)).collect();
-                instruction.retain_results(&kept);
+                let is_live: Vec<bool> = instruction.results.iter().map(|result| self.is_live(result)).collect();
+                instruction.retain_results(&is_live);
             }
             block_has_effect |= has_effect && !instruction.op.is_yield();
             has_effect || instruction.results.iter().any(|result| self.is_live(result))

@@ -1,6 +1,7 @@
 //! The memory that a planned program is sure to need on each device, and the error for a GPU that has less.
 //!
-//! Only constant sizes count, and no work that a branch might skip. A tensor on a shelf counts only while it is in use.
+//! Only constant sizes count, and no work that a branch might skip. A tensor in the residency cache counts only while
+//! it is in use.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -16,7 +17,7 @@ pub struct Peak {
     pub bytes: usize,
     /// The work that needs this much.
     pub span: Span,
-    /// What is in memory then, in the order of its making.
+    /// The tensors that are live at the peak, in the order of their allocation.
     pub tensors: Vec<Resident>,
 }
 
@@ -31,32 +32,33 @@ pub struct Resident {
 }
 
 pub fn peaks(function: &Function) -> Vec<Peak> {
-    account(function, None)
+    find_peaks(function, None)
 }
 
-/// What a run is likely to need, given the most bytes of each tensor that it makes. It takes the longer branches.
+/// The peaks that a run is likely to reach, given the largest size in bytes of each tensor. Of two branches it takes
+/// the longer.
 pub fn likely_peaks(function: &Function, largest: &HashMap<Value, usize>) -> Vec<Peak> {
-    account(function, Some(largest))
+    find_peaks(function, Some(largest))
 }
 
-fn account(function: &Function, largest: Option<&HashMap<Value, usize>>) -> Vec<Peak> {
-    let (buffers, holders, accounts, now) = Default::default();
-    let mut ledger = Ledger { values: &function.values, largest, buffers, holders, accounts, now };
+fn find_peaks(function: &Function, largest: Option<&HashMap<Value, usize>>) -> Vec<Peak> {
+    let (buffers, holders, usages, now) = Default::default();
+    let mut tracker = MemoryTracker { values: &function.values, largest, buffers, holders, usages, now };
     if let Some(end) = function.body.instructions.last() {
-        function.body.parameters.iter().for_each(|&parameter| ledger.allocate(parameter, end, true));
+        function.body.parameters.iter().for_each(|&parameter| tracker.allocate(parameter, end, true));
     }
-    ledger.block(&function.body, true);
-    let peak = |(&device, account): (&DeviceId, &Account)| {
-        let (bytes, span, time) = account.peak?;
+    tracker.block(&function.body, true);
+    let peak = |(&device, usage): (&DeviceId, &Usage)| {
+        let (bytes, span, time) = usage.peak?;
         let is_there = |buffer: &&Buffer| buffer.device == device && buffer.made <= time && time < buffer.freed;
-        let tensors = ledger.buffers.iter().filter(is_there).map(|buffer| buffer.tensor.clone()).collect();
+        let tensors = tracker.buffers.iter().filter(is_there).map(|buffer| buffer.tensor.clone()).collect();
         Some(Peak { device, bytes, span, tensors })
     };
-    ledger.accounts.iter().filter_map(peak).collect()
+    tracker.usages.iter().filter_map(peak).collect()
 }
 
 impl Peak {
-    /// Without the tensors from shelves.
+    /// The peak without the tensors that come from the residency cache.
     pub fn uncached_bytes(&self) -> usize {
         self.tensors.iter().filter(|tensor| !tensor.is_cached).map(|tensor| tensor.bytes).fold(0, usize::saturating_add)
     }
@@ -81,14 +83,14 @@ impl Peak {
     }
 }
 
-struct Ledger<'a> {
+struct MemoryTracker<'a> {
     values: &'a Values,
-    /// Without it, only what is sure counts.
+    /// The largest size of each tensor, from a dry run. Without it, only constant sizes and unconditional work count.
     largest: Option<&'a HashMap<Value, usize>>,
     buffers: Vec<Buffer>,
     /// Each tensor's position in `buffers`.
     holders: HashMap<Value, usize>,
-    accounts: BTreeMap<DeviceId, Account>,
+    usages: BTreeMap<DeviceId, Usage>,
     now: usize,
 }
 
@@ -101,13 +103,13 @@ struct Buffer {
 }
 
 #[derive(Default)]
-struct Account {
+struct Usage {
     live: u128,
-    /// The most bytes, where, and when.
+    /// The peak's size in bytes, its span and its time.
     peak: Option<(usize, Span, usize)>,
 }
 
-impl Ledger<'_> {
+impl MemoryTracker<'_> {
     fn block(&mut self, block: &Block, is_sure: bool) {
         let instructions = block.instructions.iter().filter(|instruction| !instruction.op.is_yield());
         instructions.for_each(|instruction| self.instruction(instruction, is_sure));
@@ -122,11 +124,8 @@ impl Ledger<'_> {
             }
             Op::Schedule(Schedule::CopyIntoAsync) => self.share(&operands[1..], results),
             Op::Control(Control::If) if self.largest.is_some() => {
-                self.enter(
-                    std::cmp::max_by_key(&blocks[0], &blocks[1], |block| block.instructions.len()),
-                    results,
-                    true,
-                );
+                let longer = std::cmp::max_by_key(&blocks[0], &blocks[1], |block| block.instructions.len());
+                self.enter(longer, results, true);
             }
             Op::Control(Control::If) => self.enter(&blocks[1], results, false),
             Op::Control(Control::Timed) => self.enter(&blocks[0], &[], is_sure),
@@ -145,7 +144,20 @@ impl Ledger<'_> {
                     }
                 }
             }
-            _ => results.iter().for_each(|&result| self.allocate(result, instruction, is_sure)),
+            Op::Schedule(
+                Schedule::Allocate
+                | Schedule::CopyAsync
+                | Schedule::CacheSlot
+                | Schedule::Fetch { .. }
+                | Schedule::Prefetch,
+            )
+            | Op::Schedule(Schedule::Record(..) | Schedule::Wait(..) | Schedule::Sync(_))
+            | Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
+            | Op::Control(Control::Yield)
+            | Op::Primitive(_)
+            | Op::Host(_)
+            | Op::Evaluate(_)
+            | Op::Surrogate => results.iter().for_each(|&result| self.allocate(result, instruction, is_sure)),
         }
         self.release(moved);
     }
@@ -171,11 +183,11 @@ impl Ledger<'_> {
         };
         self.holders.insert(value, self.buffers.len());
         self.buffers.push(Buffer { tensor, device: ty.device(), holders: 1, made: self.now, freed: usize::MAX });
-        let account = self.accounts.entry(ty.device()).or_default();
-        account.live += bytes as u128;
-        let live = account.live.try_into().unwrap_or(usize::MAX);
-        if is_sure && account.peak.is_none_or(|(most, ..)| most < live) {
-            account.peak = Some((live, *span, self.now));
+        let usage = self.usages.entry(ty.device()).or_default();
+        usage.live += bytes as u128;
+        let live = usage.live.try_into().unwrap_or(usize::MAX);
+        if is_sure && usage.peak.is_none_or(|(peak, ..)| peak < live) {
+            usage.peak = Some((live, *span, self.now));
         }
     }
 
@@ -196,7 +208,7 @@ impl Ledger<'_> {
             buffer.holders -= 1;
             if buffer.holders == 0 {
                 buffer.freed = self.now;
-                self.accounts.entry(buffer.device).or_default().live -= buffer.tensor.bytes as u128;
+                self.usages.entry(buffer.device).or_default().live -= buffer.tensor.bytes as u128;
             }
         }
     }

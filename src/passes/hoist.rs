@@ -1,4 +1,4 @@
-//! Moves copies and costly work that are the same on every iteration out of loops.
+//! Loop-invariant code motion (LICM): moves copies and costly work that are the same on every iteration out of loops.
 //!
 //! Before:
 //! ```text
@@ -26,7 +26,7 @@ pub const PASS: Pass = Pass { name: "hoist", run, produces: Stage::Local };
 
 fn run(function: &mut Function, settings: &Settings) {
     hoist_from_loops(&function.values, &mut function.body);
-    // What came out of different loops may be equal.
+    // Instructions that were hoisted from different loops may be equal, so CSE runs again.
     simplify::run(function, settings);
 }
 
@@ -35,7 +35,7 @@ fn hoist_from_loops(values: &Values, block: &mut Block) {
         instruction.blocks.iter_mut().for_each(|inner| hoist_from_loops(values, inner));
         if instruction.op.is_loop() {
             let body = &mut instruction.blocks[0];
-            let mut hoister = Hoister { values, varying: HashSet::new(), leaving: HashSet::new() };
+            let mut hoister = Hoister { values, varying: HashSet::new(), hoisted: HashSet::new() };
             hoister.find_varying(body);
             hoister.choose(body, true);
             hoister.extract(body, &mut block.instructions);
@@ -49,8 +49,8 @@ struct Hoister<'a> {
     values: &'a Values,
     /// The values that have to be computed inside the loop.
     varying: HashSet<Value>,
-    /// The values that have to be there before it.
-    leaving: HashSet<Value>,
+    /// The values that must be available before the loop.
+    hoisted: HashSet<Value>,
 }
 
 fn branches(instruction: &Instruction) -> &[Block] {
@@ -63,13 +63,13 @@ impl Hoister<'_> {
         for instruction in &block.instructions {
             branches(instruction).iter().for_each(|branch| self.find_varying(branch));
             let uses = instruction.uses(self.values);
-            if !self.is_safe_anywhere(instruction) || uses.iter().any(|value| self.varying.contains(value)) {
+            if !self.is_speculatable(instruction) || uses.iter().any(|value| self.varying.contains(value)) {
                 self.varying.extend(&instruction.results);
             }
         }
     }
 
-    fn is_safe_anywhere(&self, Instruction { op, operands, results, .. }: &Instruction) -> bool {
+    fn is_speculatable(&self, Instruction { op, operands, results, .. }: &Instruction) -> bool {
         // A primitive with a run-time size or position may rely on a check that comes before it.
         let is_constant = |value: &Value| self.values[*value].ty.symbols().next().is_none();
         let needs_no_check = || op.numbers().is_empty() && operands.iter().chain(results).all(is_constant);
@@ -88,23 +88,24 @@ impl Hoister<'_> {
                 Op::Primitive(ref op) => runs_every_iteration && op.properties().cost == Cost::Heavy,
                 _ => false,
             };
-            if !self.varying.contains(&result) && (gains || self.leaving.contains(&result)) {
-                self.leaving.extend(instruction.uses(self.values).into_iter().chain([result]));
+            if !self.varying.contains(&result) && (gains || self.hoisted.contains(&result)) {
+                self.hoisted.extend(instruction.uses(self.values).into_iter().chain([result]));
             }
         }
     }
 
-    fn extract(&self, block: &mut Block, before_loop: &mut Vec<Instruction>) {
+    fn extract(&self, block: &mut Block, preheader: &mut Vec<Instruction>) {
         for mut instruction in std::mem::take(&mut block.instructions) {
             if instruction.op.is_if() {
-                instruction.blocks.iter_mut().for_each(|branch| self.extract(branch, before_loop));
+                instruction.blocks.iter_mut().for_each(|branch| self.extract(branch, preheader));
             }
-            let leaves = instruction.results.iter().any(|result| self.leaving.contains(result));
-            // The program placed it there for one iteration, and there may be no room for it during all of them.
-            if leaves && instruction.is_upload(self.values) {
+            let is_hoisted = instruction.results.iter().any(|result| self.hoisted.contains(result));
+            // The program placed the tensor on the GPU for one iteration, and it may not fit there for the whole loop.
+            // A borrow can be evicted.
+            if is_hoisted && instruction.is_upload(self.values) {
                 instruction.op = Op::Transfer(Transfer::Borrow);
             }
-            if leaves { &mut *before_loop } else { &mut block.instructions }.push(instruction);
+            if is_hoisted { &mut *preheader } else { &mut block.instructions }.push(instruction);
         }
     }
 }

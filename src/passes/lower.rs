@@ -46,7 +46,8 @@ struct Lowerer<'a> {
     kernels: &'a [Arc<Kernel>],
     sources: &'a Sources,
     names: HashMap<Value, &'a str>,
-    /// Only the values that the passes have left get one, since each call clears them all.
+    /// The register of each value. Only the values that survive the passes get one, since each call clears all
+    /// registers.
     registers: HashMap<Value, Register>,
     plan: Draft,
     spans: Vec<Span>,
@@ -159,10 +160,10 @@ impl Lowerer<'_> {
             }
             Op::Schedule(Schedule::Record(device, stream)) => Action::Record(*device, *stream),
             Op::Schedule(Schedule::Wait(device, stream)) => Action::Wait(*device, *stream),
-            Op::Schedule(Schedule::Sync(cause)) => Action::Sync(add(
-                &mut self.plan.syncs,
-                plan::SyncSite { cause, line: self.sources.line(*span), origin },
-            )),
+            Op::Schedule(Schedule::Sync(cause)) => {
+                let site = plan::SyncSite { cause, line: self.sources.line(*span), origin };
+                Action::Sync(add(&mut self.plan.syncs, site))
+            }
             Op::Schedule(Schedule::Free) => Action::Free,
             Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
             | Op::Control(Control::Yield)

@@ -1,4 +1,5 @@
-//! Ends each tensor's life at its last use, and lets kernels write over the inputs that die in them.
+//! Liveness analysis and buffer reuse: ends each tensor's life at its last use, and lets kernels write over the inputs
+//! that die in them.
 //!
 //! Before:
 //! ```text
@@ -35,7 +36,8 @@ impl Planner<'_> {
     fn block(&self, block: &mut Block, inherited: &[Value]) {
         let at_entry = [inherited, &block.parameters].concat();
         let defined = block.instructions.iter().flat_map(|instruction| &instruction.results);
-        // Going backwards, these are the tensors that are the block's to release, and whose last use is still ahead.
+        // The walk goes backwards. `unreleased` holds the tensors that this block must release, and whose last use the
+        // walk has not reached yet.
         let holds_memory = |value: &Value| matches!(self.values[*value].ty, Type::Tensor(_) | Type::CacheSlot(_));
         let mut unreleased: HashSet<Value> = at_entry.iter().chain(defined).copied().filter(holds_memory).collect();
         let mut release = |values: &[Value]| -> Vec<Value> {
@@ -82,5 +84,5 @@ impl Planner<'_> {
 }
 
 fn free(tensors: Vec<Value>, beside: &Instruction) -> Option<Instruction> {
-    (!tensors.is_empty()).then(|| Instruction::new(Op::Schedule(Schedule::Free), tensors, Vec::new(), beside.span))
+    (!tensors.is_empty()).then(|| Instruction::schedule(Schedule::Free, tensors, Vec::new(), beside.span))
 }

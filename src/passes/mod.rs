@@ -35,11 +35,12 @@ pub struct Pass {
 #[derive(Clone)]
 pub struct Settings {
     pub default_device: DeviceId,
-    /// Whether copies are to run under kernels.
+    /// Whether copies are to overlap with kernels.
     pub overlaps: bool,
     /// The budget of each GPU, if one is given.
     pub gpu_memory: Option<usize>,
-    /// If not, each operation gets a kernel of its own. The random tests use that as their reference.
+    /// Whether to optimize. If not, each operation gets a kernel of its own. The random tests use that as their
+    /// reference.
     pub optimizes: bool,
 }
 
@@ -64,9 +65,9 @@ pub const PIPELINE: &[Pass] = &[
     chunk::PASS,
     residency::PASS,
     transfers::PASS,
-    // Last, since the others move uses about.
+    // This comes last, since the other passes move the uses of tensors.
     memory::PASS,
 ];
 
-/// The least that makes a plan: a kernel for each operation, and nothing shared, moved or written in place.
+/// The minimal pipeline that makes a plan: a kernel for each operation, and nothing shared, moved or written in place.
 const UNOPTIMIZED: &[Pass] = &[place::PASS, copies::PASS, fuse::UNFUSED, transfers::PASS];

@@ -1,4 +1,4 @@
-//! Saves the CPU a copy of what it cuts or gathers only to upload it.
+//! Avoids a copy on the CPU of a slice or a gather that is made only to be uploaded.
 //!
 //! Before:
 //! ```text
@@ -37,18 +37,18 @@ fn run(function: &mut Function, _: &Settings) {
     });
     use_counts.retain(|tensor, uses| uploaded.get(tensor) == Some(uses));
     let only_uploaded = use_counts.into_keys().collect();
-    Cutter { kernels: &function.kernels, only_uploaded, updated }.block(&mut function.body, false);
+    Rewriter { kernels: &function.kernels, only_uploaded, updated }.block(&mut function.body, false);
     dce::remove_kernels(function);
 }
 
-struct Cutter<'a> {
+struct Rewriter<'a> {
     kernels: &'a [Arc<Kernel>],
     only_uploaded: HashSet<Value>,
     /// A part of one of these would hold its buffer, and so keep it from being updated in place.
     updated: HashSet<Value>,
 }
 
-impl Cutter<'_> {
+impl Rewriter<'_> {
     fn block(&self, block: &mut Block, is_in_loop: bool) {
         for Instruction { op, operands, results, blocks, .. } in &mut block.instructions {
             blocks.iter_mut().for_each(|inner| self.block(inner, is_in_loop || op.is_loop()));
@@ -68,7 +68,7 @@ impl Cutter<'_> {
         }
     }
 
-    /// Where the elements start, if all that a launch does is to copy some that lie together.
+    /// Where the elements start, if all that a launch does is to copy a contiguous range.
     fn start_of_dense_part(&self, launch: &Launch) -> Option<Size> {
         let kernel = &self.kernels[launch.kernel];
         let ([Node::Load(Load { at, shift: None, guard: None, .. })], [store]) = (&kernel.body[..], &kernel.stores[..])

@@ -1,7 +1,7 @@
 //! Gives each unplaced tensor a device.
 //!
-//! What can be made anywhere (a loaded file, `zeros` and its kin, and views of and elementwise work on those) is made
-//! where it is used, if that is one device. The rest goes to the default device.
+//! A *portable* tensor can be made on any device: a loaded file, `zeros` and the like, and views of and elementwise
+//! work on those. It is made where it is used, if that is one device. Other tensors go to the default device.
 //!
 //! Before:
 //! ```text
@@ -25,7 +25,7 @@ pub const PASS: Pass = Pass { name: "place", run, produces: Stage::Placed };
 
 fn run(function: &mut Function, settings: &Settings) {
     let portable = portable_tensors(function);
-    // Nobody asked for an unplaced file to stay on a GPU.
+    // The program did not ask for an unplaced file to stay on a GPU, so its upload is a borrow.
     function.body.rewrite(&mut |block| {
         let copies =
             block.instructions.iter_mut().filter(|instruction| instruction.op == Op::Transfer(Transfer::Place));
@@ -79,7 +79,7 @@ impl Placer<'_> {
                 Op::Host(_) => continue,
                 Op::Transfer(_) | Op::Primitive(_) => self.values.device(instruction.results[0]),
                 // What a loop or a branch passes on unplaced is not portable.
-                _ => self.default,
+                Op::Control(_) | Op::Evaluate(_) | Op::Surrogate | Op::Schedule(_) => self.default,
             };
             for operand in instruction.operands.iter().filter(|operand| self.portable.contains(operand)) {
                 let wanted = self.wanted.entry(*operand).or_insert(Some(site));

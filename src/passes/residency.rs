@@ -1,4 +1,5 @@
-//! Makes each borrowed upload where it is used, and leaves it to the run whether it stays on the GPU between uses.
+//! Moves each borrowed upload to its uses, and fetches it through the residency cache, so that the runtime decides
+//! whether it stays on the GPU between uses. Each fetch has its reuse distance, which Belady eviction needs.
 //!
 //! Before:
 //! ```text
@@ -8,14 +9,15 @@
 //! ```
 //! After:
 //! ```text
-//! %1 = shelf
+//! %1 = cache_slot
 //! for %n iterations {
-//!     %5 = fetch %1, again in 1 {               # runs the first time, and whenever the shelf has been cleared
+//!     %5 = fetch %1, reuse distance 1 {         # runs the first time, and after each eviction
 //!         yield (copy %w)
 //!     }
 //!     %3 = launch k0(%5, %2)
 //! ```
-//! One that is used once becomes a plain copy. The host runs ahead of the GPU, so either is issued ahead of its use.
+//! An upload that is used once becomes a plain copy. The host runs ahead of the GPU, so either is issued ahead of its
+//! use.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -26,32 +28,32 @@ use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Tran
 pub const PASS: Pass = Pass { name: "residency", run, produces: Stage::Fused };
 
 fn run(function: &mut Function, _: &Settings) {
-    let mut survey = Survey::default();
-    survey.block(&function.body, None);
+    let mut analysis = UseAnalysis::default();
+    analysis.block(&function.body, None);
     let mut fetcher = Fetcher {
         values: &mut function.values,
-        reuse_distances: survey.reuse_distances(),
-        survey,
+        reuse_distances: analysis.reuse_distances(),
+        analysis,
         slots: HashMap::new(),
     };
     fetcher.block(&mut function.body);
 }
 
 #[derive(Default)]
-struct Survey {
+struct UseAnalysis {
     /// Each borrow, and each reshape of one.
     definitions: HashMap<Value, Instruction>,
     borrows: HashMap<Value, Uses>,
-    /// Every use, in order, and `None` for a fetch that is there already.
+    /// Every use of a borrow, in order. `None` stands for a fetch that the `prefetch` pass has made.
     order: Vec<Option<Value>>,
-    /// Which of those are in each loop.
+    /// The range of `order` that lies in each loop.
     loops: Vec<Range<usize>>,
 }
 
-/// Loops are positions in [`Survey::loops`].
+/// Loops are positions in [`UseAnalysis::loops`].
 struct Uses {
     defined_in: Option<usize>,
-    /// Each use's position in [`Survey::order`], and the innermost loop around it.
+    /// Each use's position in [`UseAnalysis::order`], and the innermost loop around it.
     places: Vec<(usize, Option<usize>)>,
 }
 
@@ -61,7 +63,7 @@ impl Uses {
     }
 }
 
-impl Survey {
+impl UseAnalysis {
     fn block(&mut self, block: &Block, inside: Option<usize>) {
         for instruction @ Instruction { op, operands, results, blocks, .. } in &block.instructions {
             if *op == Op::Transfer(Transfer::Borrow) {
@@ -89,19 +91,19 @@ impl Survey {
         }
     }
 
-    /// The borrows beneath `operands`, each once.
+    /// The borrows that `operands` are or are reshapes of, without duplicates.
     fn borrows_in(&self, operands: &[Value]) -> Vec<Value> {
-        let beneath = |operand: &Value| {
+        let base_borrow = |operand: &Value| {
             let chain = std::iter::successors(self.definitions.get(operand), |d| self.definitions.get(&d.operands[0]));
             Some(chain.last()?.results[0])
         };
-        let mut borrows: Vec<Value> = operands.iter().filter_map(beneath).collect();
+        let mut borrows: Vec<Value> = operands.iter().filter_map(base_borrow).collect();
         borrows.sort_unstable();
         borrows.dedup();
         borrows
     }
 
-    /// For each use of a borrow that needs a shelf, the number of fetches until its next use, if there is one.
+    /// For each use of a borrow that needs a cache slot, the number of fetches until its next use, if there is one.
     fn reuse_distances(&self) -> HashMap<Value, VecDeque<Option<u64>>> {
         let is_fetch = |user: &Option<Value>| user.is_none_or(|borrow| self.borrows[&borrow].is_repeated());
         let mut time = vec![0];
@@ -125,7 +127,7 @@ impl Survey {
 
 struct Fetcher<'a> {
     values: &'a mut Values,
-    survey: Survey,
+    analysis: UseAnalysis,
     reuse_distances: HashMap<Value, VecDeque<Option<u64>>>,
     slots: HashMap<Value, Value>,
 }
@@ -133,13 +135,13 @@ struct Fetcher<'a> {
 impl Fetcher<'_> {
     fn block(&mut self, block: &mut Block) {
         for mut instruction in std::mem::take(&mut block.instructions) {
-            if let Some(&defined) = instruction.results.first().filter(|r| self.survey.definitions.contains_key(r)) {
+            if let Some(&defined) = instruction.results.first().filter(|r| self.analysis.definitions.contains_key(r)) {
                 if self.reuse_distances.contains_key(&defined) {
                     let slot = self.values.add(Type::CacheSlot(self.values.device(defined)));
                     self.values.share_name(defined, slot);
                     self.slots.insert(defined, slot);
-                    block.instructions.push(Instruction::new(
-                        Op::Schedule(Schedule::CacheSlot),
+                    block.instructions.push(Instruction::schedule(
+                        Schedule::CacheSlot,
                         Vec::new(),
                         vec![slot],
                         instruction.span,
@@ -148,7 +150,7 @@ impl Fetcher<'_> {
                 continue;
             }
             let mut made = HashMap::new();
-            for borrow in self.survey.borrows_in(&instruction.operands) {
+            for borrow in self.analysis.borrows_in(&instruction.operands) {
                 block.instructions.push(self.upload(borrow, &mut made));
             }
             for operand in &mut instruction.operands {
@@ -159,31 +161,28 @@ impl Fetcher<'_> {
         }
     }
 
-    /// What gives `borrow` for its next use.
+    /// The copy or fetch that provides `borrow` for its next use.
     fn upload(&mut self, borrow: Value, made: &mut HashMap<Value, Value>) -> Instruction {
         let copy = Instruction {
             op: Op::Transfer(Transfer::Copy),
-            ..self.survey.definitions[&borrow].repeat(self.values, made)
+            ..self.analysis.definitions[&borrow].duplicate(self.values, made)
         };
         let Some(reuse_distance) = self.reuse_distances.get_mut(&borrow).and_then(VecDeque::pop_front) else {
             return copy;
         };
         let (fetched, uploaded, span) = (self.values.add_like(borrow), copy.results.clone(), copy.span);
         made.insert(borrow, fetched);
-        let fetch = Instruction::new(
-            Op::Schedule(Schedule::Fetch { reuse_distance }),
-            vec![self.slots[&borrow]],
-            vec![fetched],
-            span,
-        );
-        Instruction { blocks: vec![Block::yielding(vec![copy], uploaded, span)], ..fetch }
+        let fetch =
+            Instruction::schedule(Schedule::Fetch { reuse_distance }, vec![self.slots[&borrow]], vec![fetched], span);
+        fetch.with_blocks(vec![Block::yielding(vec![copy], uploaded, span)])
     }
 
     /// `operand`, made again from the upload in `made` if it is borrowed.
     fn reshaped(&mut self, operand: Value, made: &mut HashMap<Value, Value>, block: &mut Vec<Instruction>) -> Value {
-        if let Some(reshape) = self.survey.definitions.get(&operand).filter(|_| !made.contains_key(&operand)).cloned() {
+        if let Some(reshape) = self.analysis.definitions.get(&operand).filter(|_| !made.contains_key(&operand)).cloned()
+        {
             self.reshaped(reshape.operands[0], made, block);
-            block.push(reshape.repeat(self.values, made));
+            block.push(reshape.duplicate(self.values, made));
         }
         made.get(&operand).copied().unwrap_or(operand)
     }

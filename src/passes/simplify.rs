@@ -1,4 +1,5 @@
-//! Drops operations that change nothing or that nothing uses, and shares equal ones.
+//! Common-subexpression elimination (CSE) and dead-code elimination (DCE): shares equal operations, and drops those
+//! that change nothing or that nothing uses.
 //!
 //! Before:
 //! ```text
@@ -26,8 +27,8 @@ use crate::ir::{
 pub const PASS: Pass = Pass { name: "simplify", run, produces: Stage::Local };
 
 pub fn run(function: &mut Function, _: &Settings) {
-    let (replacements, reshaped, widened, computed) = Default::default();
-    Simplifier { values: &mut function.values, replacements, reshaped, widened, computed }.block(&mut function.body);
+    let (replacements, reshaped, widened, available) = Default::default();
+    Simplifier { values: &mut function.values, replacements, reshaped, widened, available }.block(&mut function.body);
     dce::remove(function);
 }
 
@@ -40,8 +41,8 @@ struct Simplifier<'a> {
     reshaped: HashMap<Value, Value>,
     /// The source of each cast from one float dtype to a wider one.
     widened: HashMap<Value, Value>,
-    /// What is in scope and may be shared.
-    computed: HashMap<Key, Value>,
+    /// The available expressions: the results in scope that a later equal instruction may reuse.
+    available: HashMap<Key, Value>,
 }
 
 impl Simplifier<'_> {
@@ -53,14 +54,16 @@ impl Simplifier<'_> {
             self.nested_blocks(instruction);
             self.merge_reshapes(instruction);
             self.merge_casts(instruction);
-            let Some(equal) = self.unchanged(instruction).or_else(|| self.share(instruction, &mut added)) else {
+            let Some(equal) =
+                self.identity_operand(instruction).or_else(|| self.common_subexpression(instruction, &mut added))
+            else {
                 return true;
             };
             self.replace(instruction.results[0], equal);
             false
         });
         for key in &added {
-            self.computed.remove(key);
+            self.available.remove(key);
         }
     }
 
@@ -73,11 +76,11 @@ impl Simplifier<'_> {
         if instruction.op.is_loop() {
             self.stop_carrying_constants(instruction);
         }
-        // Timed work must not borrow results from outside.
-        let hidden = (instruction.op == Op::Control(Control::Timed)).then(|| std::mem::take(&mut self.computed));
+        // Timed work must not reuse results from outside.
+        let hidden = (instruction.op == Op::Control(Control::Timed)).then(|| std::mem::take(&mut self.available));
         instruction.blocks.iter_mut().for_each(|block| self.block(block));
-        if let Some(computed) = hidden {
-            self.computed = computed;
+        if let Some(available) = hidden {
+            self.available = available;
         }
     }
 
@@ -117,7 +120,7 @@ impl Simplifier<'_> {
     }
 
     /// The operand that the result is sure to equal.
-    fn unchanged(&self, Instruction { op, operands, results, .. }: &Instruction) -> Option<Value> {
+    fn identity_operand(&self, Instruction { op, operands, results, .. }: &Instruction) -> Option<Value> {
         let result = self.values[*results.first()?].ty.as_tensor()?;
         let is_whole = |window: &Window| *window == Window::identity(result.rank());
         let operand = match op.as_primitive()? {
@@ -129,17 +132,18 @@ impl Simplifier<'_> {
         (self.values.tensor(operand) == result).then_some(operand)
     }
 
-    /// The result of an equal instruction in scope. If there is none, this one becomes it.
-    fn share(&mut self, instruction: &Instruction, added: &mut Vec<Key>) -> Option<Value> {
+    /// The result of an equal instruction in scope. If there is none, this instruction's result is recorded as
+    /// available.
+    fn common_subexpression(&mut self, instruction: &Instruction, added: &mut Vec<Key>) -> Option<Value> {
         let &[result] = &instruction.results[..] else { return None };
         // Two tensors of zeros are usually about to be updated apart, and filling one costs no more than copying it.
         if instruction.op.effect() > Effect::MayFail || instruction.op == Op::Primitive(Primitive::Fill) {
             return None;
         }
         let key = (instruction.op.clone(), instruction.operands.clone(), self.values[result].ty.clone());
-        let earlier = self.computed.get(&key).copied();
+        let earlier = self.available.get(&key).copied();
         if earlier.is_none() {
-            self.computed.insert(key.clone(), result);
+            self.available.insert(key.clone(), result);
             added.push(key);
         }
         earlier

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use tl_kernels::{Fault, Kernel, Scalar};
 
-pub(crate) use self::order::{Actor, CHECKPOINTS, Lane, Mark};
+pub(crate) use self::order::{CHECKPOINTS, StreamId, SyncPoint, Waiter};
 pub(crate) use self::set::Devices;
 
 /// Where a tensor lives and an operation runs.
@@ -52,7 +52,7 @@ impl fmt::Display for Stream {
 /// Which memory a device is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
-    /// The device's own.
+    /// The device's own memory.
     Own,
     /// Page-locked host memory, which every GPU can copy from and to asynchronously.
     Pinned,
@@ -75,7 +75,7 @@ pub struct Peer(pub Rc<dyn Any>);
 #[derive(Debug)]
 pub enum DeviceError {
     OutOfMemory,
-    /// Worded for the user.
+    /// Any other failure, with a message for the user.
     Failed(String),
 }
 
@@ -85,7 +85,7 @@ pub struct Dispatch<'a> {
     pub inputs: &'a [Address],
     pub outputs: &'a [Address],
     pub numbers: &'a [Scalar],
-    /// Added to the position of a check that fails, since many places share one kernel.
+    /// This is added to the position of a check that fails, since many launch sites share one kernel.
     pub first_check: usize,
 }
 

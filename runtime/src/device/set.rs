@@ -8,7 +8,7 @@ use std::rc::Rc;
 use tl_kernels::cpu::Threads;
 
 use super::cpu::Cpu;
-use super::order::Order;
+use super::order::HappensBefore;
 use crate::cuda::Gpu;
 use crate::device::{Device, DeviceError, DeviceId};
 use crate::interrupt::INTERRUPT;
@@ -16,8 +16,8 @@ use crate::interrupt::INTERRUPT;
 pub struct Devices {
     threads: Rc<Threads>,
     open: Vec<(DeviceId, Box<dyn Device>)>,
-    pub(super) order: Order,
-    /// Whether the first can read the second's memory, for the pairs that have been tried.
+    pub(super) order: HappensBefore,
+    /// For each pair of GPUs that has been tried, whether the first can read the second's memory.
     reaches: HashMap<(DeviceId, DeviceId), bool>,
 }
 
@@ -25,7 +25,7 @@ impl Devices {
     pub fn new(threads: usize) -> Self {
         let threads = Rc::new(Threads::new(threads, INTERRUPT.clone()));
         let cpu = Box::new(Cpu::new(threads.clone()));
-        Self { open: vec![(DeviceId::Cpu, cpu)], threads, order: Order::default(), reaches: HashMap::new() }
+        Self { open: vec![(DeviceId::Cpu, cpu)], threads, order: HappensBefore::default(), reaches: HashMap::new() }
     }
 
     /// Moves every open device to a new set, and leaves this one without any.
@@ -60,7 +60,7 @@ impl Devices {
         self[id].gpu_name().is_some()
     }
 
-    /// The device that page-locks memory for all of them. With no real GPU there is no need to.
+    /// The device that page-locks memory for all devices. Without a real GPU it is the CPU, which locks nothing.
     pub fn pinner(&self) -> DeviceId {
         self.ids().find(|&id| self.is_real_gpu(id)).unwrap_or(DeviceId::Cpu)
     }

@@ -60,7 +60,7 @@ impl Executor<'_> {
         }
     }
 
-    /// Every device must have finished.
+    /// Takes the function's results from their registers. Every device must have finished.
     pub(super) fn results(&mut self) -> Result<Vec<Value>, RunError> {
         let (types, registers) = (&self.plan.results, &self.plan.body.yielded);
         let mapped_bytes = registers.iter().map(|&register| match self.registers.get(register) {

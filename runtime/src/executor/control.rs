@@ -27,7 +27,7 @@ impl Executor<'_> {
             if !self.iteration(body, &mut carried)? {
                 break;
             }
-            // The first iteration has copied what was shared.
+            // The first iteration has copied any shared buffers, so the rest may run in place as one repeated launch.
             if iteration == 0
                 && let Some(position) = self.repeated_launch(body, &carried)
             {
@@ -52,7 +52,7 @@ impl Executor<'_> {
 
     /// Runs a loop's body on the carried values, and says whether the loop goes on.
     fn iteration(&mut self, body: &Block, carried: &mut Contents) -> Result<bool, RunError> {
-        // A body may have no steps.
+        // Steps check for Ctrl-C too, but a body may have no steps.
         interrupt::check()?;
         let parameters = &body.parameters[body.parameters.len() - carried.len()..];
         self.registers.set_all(parameters, carried);

@@ -17,7 +17,7 @@ impl RunError {
         Self { origin: self.origin.or(Some(origin)), ..self }
     }
 
-    /// An access was refused before it was made.
+    /// The error for an out-of-bounds access, which was refused before it was made.
     #[cold]
     pub(crate) fn out_of_bounds() -> Self {
         HostError::new("internal error: this operation would leave its tensors' memory")

@@ -8,18 +8,18 @@ use tl_kernels::Scalar;
 use super::registers::{Content, too_large};
 use super::unwritten::unwritten_ranges;
 use super::{Executor, RunError};
-use crate::device::{Address, DeviceId, Dispatch, Lane, Stream};
+use crate::device::{Address, DeviceId, Dispatch, Stream, StreamId};
 use crate::memory::{Buffer, Purpose};
 use crate::plan::{Argument, Bounds, Destination, LaunchSite, Step};
 use crate::report::Job;
 use crate::value::HostValue;
 
 impl Executor<'_> {
-    /// More `times` than one are for a kernel that works in place, and can be repeated.
+    /// Launches the kernel at `position`. `times` may exceed 1 only for a repeatable kernel that works in place.
     pub(super) fn launch(&mut self, position: usize, step: &Step, times: usize) -> Result<(), RunError> {
         let site = &self.plan.launches[position];
         let kernel = &self.plan.kernels[site.kernel];
-        // The lists are filled where they lie: moving one that `collect` has just written stalls on its stores.
+        // The lists are filled in place, because moving one that `collect` has just written stalls on its stores.
         let (mut operands, mut inputs) = (SmallVec::<[Rc<Buffer>; 8]>::new(), SmallVec::<[Address; 8]>::new());
         step.operands.iter().for_each(|&operand| operands.push(self.registers.buffer(operand).clone()));
         self.registers.empty(&step.moved);
@@ -56,19 +56,19 @@ impl Executor<'_> {
             numbers: &numbers,
             first_check: site.first_check,
         };
-        let lane = Lane(site.device, Stream::Compute);
-        self.clock(Job::Kernel(position), lane, |this| {
+        let stream = StreamId(site.device, Stream::Compute);
+        self.time_job(Job::Kernel(position), stream, |this| {
             let device = &mut this.machine.devices[site.device];
             // SAFETY: the kernel stays within its buffers, as just checked, and the plan waits for their uploads. The
             // pools hand them out again only to work that comes after this kernel.
             Ok(unsafe { if times == 1 { device.launch(&dispatch) } else { device.repeat(&dispatch, times) } }?)
         })?;
         self.report.launches[position] += times as u64;
-        // A GPU's checks are looked at when the host next waits for it, also if it is emulated.
+        // A GPU's faults are read when the host next waits for it, even if the GPU is emulated.
         if site.device == DeviceId::Cpu {
             return if kernel.checks.is_empty() { Ok(()) } else { self.check_for_fault(site.device) };
         }
-        let number = self.machine.devices.count_job(lane);
+        let number = self.machine.devices.count_job(stream);
         let results = step.results.iter().map(|&result| self.registers.buffer(result));
         operands.iter().chain(results).for_each(|buffer| buffer.use_in_kernel(number));
         Ok(())
@@ -85,7 +85,7 @@ impl Executor<'_> {
         self.plan.kernels[site.kernel].stays_in_bounds(numbers, &input_bytes, &output_bytes)
     }
 
-    /// A buffer of exactly this size.
+    /// Reuses or allocates the buffer for one output. It has exactly `bytes` bytes.
     fn output_buffer(
         &mut self,
         device: DeviceId,

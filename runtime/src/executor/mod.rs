@@ -1,17 +1,17 @@
 //! Runs a plan, a step at a time, on the host's thread. Work for a GPU is only queued.
 //!
-//! No access leaves its buffer: each kernel's is checked when the plan is verified or else at its launch, and each
-//! copy's before it is queued. For the order of accesses, the executor relies on the plan's waits.
+//! No access leaves its buffer. A kernel's bounds are checked when the plan is verified or else at launch, and a copy's
+//! before it is queued. For the order of accesses, the executor relies on the plan's waits.
 
 mod boundary;
 mod control;
 mod error;
 mod launch;
+mod profiler;
 mod registers;
 mod repeat;
 mod residency;
 mod staging;
-mod stopwatch;
 mod transfer;
 mod unwritten;
 
@@ -20,12 +20,12 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 pub use error::RunError;
+use profiler::{HOST, Profiler};
 use registers::{Content, Registers, too_large};
-use stopwatch::{HOST, Stopwatch};
-use transfer::Landings;
+use transfer::PendingDownloads;
 
-use crate::device::{Actor, Lane};
 use crate::device::{DeviceId, KernelHandle};
+use crate::device::{StreamId, Waiter};
 use crate::host::HostOp;
 use crate::interrupt;
 use crate::machine::{Function, Machine, Pinning, Value};
@@ -43,11 +43,11 @@ struct Executor<'a> {
     machine: &'a mut Machine,
     plan: &'a Plan,
     registers: Registers,
-    /// One for each launch site.
+    /// The prepared kernel of each launch site.
     kernels: &'a [KernelHandle],
-    landings: Landings,
+    downloads: PendingDownloads,
     has_failed_to_pin: bool,
-    stopwatch: Stopwatch,
+    profiler: Profiler,
     report: Report,
 }
 
@@ -61,10 +61,10 @@ pub fn run(
     let plan = function.plan();
     let mut report = Report::new(plan);
     let executor = Executor {
-        stopwatch: Stopwatch::start(timing, function.load_time.take(), &mut report.timings),
+        profiler: Profiler::start(timing, function.load_time.take(), &mut report.timings),
         registers: Registers::new(plan.registers),
         kernels: &function.kernels,
-        landings: Landings::default(),
+        downloads: PendingDownloads::default(),
         has_failed_to_pin: false,
         machine,
         plan,
@@ -79,9 +79,10 @@ impl Executor<'_> {
     fn run(mut self, arguments: &[Value]) -> Result<(Vec<Value>, Report), RunError> {
         self.take_arguments(arguments)?;
         let outcome = self.steps(&self.plan.body.steps);
-        // Also after an error: buffers must outlive the work on them, and a check that failed on a GPU came first.
-        self.clock(Job::Finishing, HOST, Self::finish).and(outcome)?;
-        self.stop_the_clock()?;
+        // This waits after an error too: buffers must outlive the work on them, and a check that failed on a GPU came
+        // earlier in the program than the host's error.
+        self.time_job(Job::Finishing, HOST, Self::finish).and(outcome)?;
+        self.finish_profile()?;
         Ok((self.results()?, self.report))
     }
 
@@ -93,7 +94,7 @@ impl Executor<'_> {
         interrupt::check()?;
         match &step.action {
             Action::Host(op, tensors) => match op.slow_work() {
-                Some(name) => self.clock(Job::Host(name, step.origin), HOST, |this| this.host(op, tensors, step))?,
+                Some(name) => self.time_job(Job::Host(name, step.origin), HOST, |this| this.host(op, tensors, step))?,
                 None => self.host(op, tensors, step)?,
             },
             Action::Evaluate(size) => {
@@ -101,7 +102,7 @@ impl Executor<'_> {
                 self.registers.set(step.results[0], Content::Host(value));
             }
             Action::Alias => self.registers.set(step.results[0], self.registers.get(step.operands[0]).clone()),
-            // These empty their moved operands first, so that the buffers can be written in place.
+            // These actions empty their moved operands first, so that the buffers can be written in place.
             Action::Launch(position) => return self.launch(*position, step, 1),
             Action::For(body) => return self.for_loop(body, step),
             Action::While(body) => return self.while_loop(body, step),
@@ -119,21 +120,22 @@ impl Executor<'_> {
             Action::Fetch { upload, reuse_distance } => self.fetch(upload, *reuse_distance, step)?,
             Action::Prefetch(upload) => self.prefetch(upload, step),
             &Action::CopyAsync(position) => {
-                self.clock(Job::Staging(position), HOST, |this| this.copy_async(position, step, None))?
+                self.time_job(Job::Staging(position), HOST, |this| this.copy_async(position, step, None))?
             }
             &Action::CopyIntoAsync(position) => {
                 let target = (self.registers.buffer(step.operands[1]).clone(), self.registers.int(step.operands[2]));
-                self.clock(Job::Staging(position), HOST, |this| this.copy_async(position, step, Some(target)))?
+                self.time_job(Job::Staging(position), HOST, |this| this.copy_async(position, step, Some(target)))?
             }
             Action::Record(device, stream) => {
-                self.registers.set(step.results[0], Content::Event(self.machine.devices.mark(Lane(*device, *stream))?));
+                self.registers
+                    .set(step.results[0], Content::Event(self.machine.devices.record(StreamId(*device, *stream))?));
             }
             Action::Wait(device, stream) => {
                 self.machine
                     .devices
-                    .wait(Actor::Lane(Lane(*device, *stream)), self.registers.event(step.operands[0]))?;
+                    .wait(Waiter::Stream(StreamId(*device, *stream)), self.registers.event(step.operands[0]))?;
             }
-            &Action::Sync(position) => self.clock(Job::Wait(position), HOST, |this| this.sync(position, step))?,
+            &Action::Sync(position) => self.time_job(Job::Wait(position), HOST, |this| this.sync(position, step))?,
             Action::Free => {}
         }
         self.registers.empty(&step.moved);
@@ -155,11 +157,11 @@ impl Executor<'_> {
         }
         let Machine { host, pools, .. } = &mut *self.machine;
         for (&register, result) in step.results.iter().zip(host.run(op, &operands)?) {
-            let slot = match result {
+            let content = match result {
                 HostValue::Tensor(tensor) => Content::Buffer(pools.borrow(tensor.bytes)),
                 other => Content::Host(other),
             };
-            self.registers.set(register, slot);
+            self.registers.set(register, content);
         }
         Ok(())
     }
@@ -190,7 +192,7 @@ impl Executor<'_> {
         let outcomes: Vec<_> = devices.into_iter().map(|device| self.machine.devices.finish(device)).collect();
         outcomes.into_iter().collect::<Result<(), _>>()?;
         self.check_for_faults()?;
-        self.land_arrived()
+        self.complete_arrived_downloads()
     }
 
     fn check_for_faults(&mut self) -> Result<(), RunError> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::device::Mark;
+use crate::device::SyncPoint;
 use crate::memory::{Buffer, CacheSlot};
 use crate::plan::{Register, Size};
 use crate::value::{HostError, HostValue};
@@ -15,7 +15,7 @@ pub enum Content {
     Host(HostValue),
     Buffer(Rc<Buffer>),
     CacheSlot(Rc<CacheSlot>),
-    Event(Rc<Mark>),
+    Event(Rc<SyncPoint>),
 }
 
 pub type Contents = SmallVec<[Content; 4]>;
@@ -37,7 +37,7 @@ impl Registers {
         self.0[register.0] = content;
     }
 
-    /// Leaves `contents` empty.
+    /// Moves `contents` into `registers`, and leaves `contents` empty.
     pub fn set_all(&mut self, registers: &[Register], contents: &mut Contents) {
         registers.iter().zip(contents.drain(..)).for_each(|(&register, content)| self.set(register, content));
     }
@@ -75,16 +75,16 @@ impl Registers {
         slot
     }
 
-    pub fn event(&self, register: Register) -> &Mark {
-        let Content::Event(mark) = self.get(register) else { panic!("{MISTYPED}") };
-        mark
+    pub fn event(&self, register: Register) -> &SyncPoint {
+        let Content::Event(point) = self.get(register) else { panic!("{MISTYPED}") };
+        point
     }
 
     pub fn evaluate(&self, size: &Size) -> Result<i64, HostError> {
         size.evaluate(|register| Some(self.int(register))).ok_or_else(too_large)
     }
 
-    /// A size that cannot be negative.
+    /// Evaluates a size that must not be negative.
     pub fn count(&self, size: &Size) -> Result<usize, HostError> {
         self.evaluate(size)?.try_into().map_err(|_| too_large())
     }

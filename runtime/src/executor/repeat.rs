@@ -1,12 +1,12 @@
-//! A loop whose iteration is one elementwise kernel, which works in place, hands many iterations to its device at a
-//! time.
+//! Batches the iterations of a loop whose body is one in-place elementwise kernel, so that the device gets many of them
+//! at a time.
 
 use super::registers::{Content, Contents};
 use super::{Executor, RunError};
 use crate::interrupt;
 use crate::plan::{Action, Argument, Block, Destination, Register};
 
-/// A GPU's queue, and the wait for Ctrl-C, must not grow with the loop.
+/// The size of a batch is bounded, so that neither a GPU's queue nor the delay after Ctrl-C grows with the loop.
 const MAX_ITERATIONS: i64 = 1 << 10;
 
 impl Executor<'_> {

@@ -1,27 +1,28 @@
-//! Uploads that may be on the GPU already: kept from an earlier use, or sent ahead by the iteration before.
+//! Fetches and prefetches. A fetch skips its upload if the residency cache has the tensor from an earlier use, or from
+//! the previous iteration's prefetch.
 
 use super::registers::Content;
 use super::{Executor, RunError};
-use crate::device::{Actor, DeviceId, Lane, Stream};
+use crate::device::{DeviceId, Stream, StreamId, Waiter};
 use crate::memory::{CacheEntry, Keys};
 use crate::plan::{Block, Register, Step};
 use crate::value::HostValue;
 
-/// After so many, sending ahead only doubles the traffic.
-const MAX_WRONG_GUESSES: u32 = 2;
+/// A slot stops prefetching after this many mispredictions in a row, since wrong prefetches only double the traffic.
+const MAX_MISPREDICTIONS: u32 = 2;
 
 impl Executor<'_> {
     pub(super) fn fetch(&mut self, upload: &Block, reuse_distance: Option<u64>, step: &Step) -> Result<(), RunError> {
         let (slot, keys) = (self.registers.cache_slot(step.operands[0]).clone(), self.keys(&step.operands[1..]));
         let found = self.machine.pools.cache.take(&slot);
         if let Some(entry) = &found {
-            slot.wrong_guesses.update(|count| if entry.keys == keys { 0 } else { count + 1 });
+            slot.mispredictions.update(|count| if entry.keys == keys { 0 } else { count + 1 });
         }
         let entry = match found.filter(|entry| entry.keys == keys) {
             Some(entry) => entry,
-            None => CacheEntry { keys, ..self.send(upload, slot.gpu)? },
+            None => CacheEntry { keys, ..self.run_upload(upload, slot.gpu)? },
         };
-        self.machine.devices.wait(Actor::Lane(Lane(slot.gpu, Stream::Compute)), &entry.arrival)?;
+        self.machine.devices.wait(Waiter::Stream(StreamId(slot.gpu, Stream::Compute)), &entry.arrival)?;
         self.registers.set(step.results[0], Content::Buffer(entry.buffer.clone()));
         if let Some(fetches) = reuse_distance {
             self.machine.pools.cache.put(&slot, entry, fetches);
@@ -31,22 +32,22 @@ impl Executor<'_> {
 
     pub(super) fn prefetch(&mut self, upload: &Block, step: &Step) {
         let slot = self.registers.cache_slot(step.operands[0]).clone();
-        if slot.wrong_guesses.get() >= MAX_WRONG_GUESSES {
+        if slot.mispredictions.get() >= MAX_MISPREDICTIONS {
             return;
         }
-        match self.send(upload, slot.gpu) {
+        match self.run_upload(upload, slot.gpu) {
             Ok(entry) => self.machine.pools.cache.put(&slot, entry, 1),
             // The next iteration may never run. If it does, it will meet the error itself.
             Err(_) => upload.steps.iter().for_each(|step| self.registers.empty(&step.results)),
         }
     }
 
-    /// Runs a block that yields an upload, and any keys.
-    fn send(&mut self, upload: &Block, gpu: DeviceId) -> Result<CacheEntry, RunError> {
+    /// Runs a block that yields an upload and its keys, and makes a cache entry of them.
+    fn run_upload(&mut self, upload: &Block, gpu: DeviceId) -> Result<CacheEntry, RunError> {
         self.steps(&upload.steps)?;
         let (buffer, keys) = (self.registers.buffer(upload.yielded[0]).clone(), self.keys(&upload.yielded[1..]));
         self.registers.empty(&upload.moved);
-        Ok(CacheEntry { buffer, keys, arrival: self.machine.devices.mark(Lane(gpu, Stream::Upload))? })
+        Ok(CacheEntry { buffer, keys, arrival: self.machine.devices.record(StreamId(gpu, Stream::Upload))? })
     }
 
     fn keys(&self, numbers: &[Register]) -> Keys {

@@ -11,7 +11,7 @@ use crate::machine::{Machine, Pinning};
 use crate::memory::{Buffer, Purpose, STAGING_BYTES, Space, readable_bytes};
 use crate::plan::{PIECE_BYTES, Step};
 
-/// The host fills one piece while the bus carries the last.
+/// Splits a copy into pieces, so that the host can fill one while the bus carries the previous one.
 pub fn pieces(bytes: usize) -> impl Iterator<Item = Range<usize>> {
     (0..bytes).step_by(PIECE_BYTES).map(move |start| start..bytes.min(start + PIECE_BYTES))
 }
@@ -22,7 +22,8 @@ impl Executor<'_> {
         if !buffer.is_pinned()
             && let Some(pinned) = self.page_locked(Purpose::Pinned, buffer.bytes)?
         {
-            // SAFETY: both are host buffers of this size. The new one is unguarded, and the plan has waited for the other.
+            // SAFETY: both are host buffers of this size. No queued copy uses the new one, and the plan has waited for
+            // the other.
             unsafe { self.copy_on_host(buffer.address(), pinned.address(), buffer.bytes)? };
             buffer = pinned;
         }
@@ -34,13 +35,13 @@ impl Executor<'_> {
         self.page_locked(Purpose::Staging, bytes)
     }
 
-    /// Staging for a kernel to write to, if that leaves enough for copies.
+    /// Allocates staging for a kernel to write to, if that leaves enough for copies.
     pub(super) fn spare_staging(&mut self, bytes: usize) -> Result<Option<Rc<Buffer>>, RunError> {
-        let (_, held) = self.machine.pools.reserved_and_held(Space::Staging);
-        if bytes <= PIECE_BYTES && held <= STAGING_BYTES / 4 { self.staging(bytes) } else { Ok(None) }
+        let (_, in_use) = self.machine.pools.reserved_and_held(Space::Staging);
+        if bytes <= PIECE_BYTES && in_use <= STAGING_BYTES / 4 { self.staging(bytes) } else { Ok(None) }
     }
 
-    /// `None` if the run has to do without.
+    /// Allocates page-locked memory. Gives `None` if pinning is off or the system refuses.
     pub(super) fn page_locked(&mut self, purpose: Purpose, bytes: usize) -> Result<Option<Rc<Buffer>>, RunError> {
         let Machine { pools, devices, transfers, .. } = &mut *self.machine;
         if transfers.pinning == Pinning::None {

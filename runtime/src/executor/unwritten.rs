@@ -1,11 +1,12 @@
-//! The parts of an output that a kernel leaves alone. An update that cannot be in place need copy no others.
+//! Finds the ranges of an output that a kernel does not write. An update that cannot run in place needs to copy only
+//! these from its target.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 use tl_kernels::{Kernel, Scalar};
 
-/// Between shorter runs of stores, it is cheaper to copy everything.
+/// If a kernel stores runs of fewer elements than this, copying the whole target is cheaper than copying between them.
 const MIN_RUN: usize = 128;
 
 /// The ranges of elements, among `count`, between the runs that are stored to `output`. `None` if those are short.
@@ -27,7 +28,7 @@ pub fn unwritten_ranges(
     }
     axes.sort_unstable();
     let [1, run] = *axes.first().filter(|[_, run]| *run >= MIN_RUN)? else { return None };
-    // The runs come in order if each axis steps over all that the ones inside it reach.
+    // The runs come in order if each axis has a stride at least as large as the reach of the axes inside it.
     axes.iter().try_fold(1, |reach, [stride, extent]| (*stride >= reach).then(|| reach + stride * (extent - 1)))?;
     let (first, runs) =
         (store.at.offset.resolve(numbers) as usize, axes[1..].iter().map(|[_, extent]| extent).product());

@@ -6,16 +6,16 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::returns::{Returned, Returns};
-use crate::device::{Actor, Address, DeviceError, DeviceId, Devices, Mark, Memory};
+use crate::device::{Address, DeviceError, DeviceId, Devices, Memory, SyncPoint, Waiter};
 use crate::value::SharedBytes;
 
 /// A kind of memory. Each has a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     Device(DeviceId),
-    /// Page-locked, for tensors that live there.
+    /// Page-locked memory for pinned tensors.
     Pinned,
-    /// Page-locked, for data on its way to or from a GPU.
+    /// Page-locked memory for data on its way to or from a GPU.
     Staging,
 }
 
@@ -23,16 +23,16 @@ pub struct Buffer {
     pub(super) storage: Storage,
     pub space: Space,
     pub bytes: usize,
-    /// Where it goes when it is dropped. `None` if it is not a machine's.
+    /// Where its block goes when the buffer is dropped. `None` if no machine owns the buffer.
     pub(super) returns: Option<Rc<Returns>>,
 }
 
 pub(super) enum Storage {
     Pooled(Block),
-    /// Read-only bytes of the host's: a mapped file or a constant. An emulated GPU reads a mapped file where it
-    /// is, but holds the block that the GPU would have filled, and never touches it.
+    /// Read-only host bytes: a mapped file or a constant. An emulated GPU reads a mapped file in place. For its
+    /// accounting it still holds the block that a real GPU would have filled, but never touches it.
     Borrowed(SharedBytes, Option<Block>),
-    /// Read-only memory of a GPU's at this address, which its owner keeps allocated.
+    /// Read-only GPU memory at this address, which its owner keeps allocated.
     External {
         address: Address,
         _owner: Rc<dyn Any>,
@@ -49,12 +49,12 @@ pub(super) struct Block {
     pub capacity: usize,
     /// The number of the last GPU kernel that uses it, or 0.
     pub last_kernel: Cell<u64>,
-    /// The ends of the queued copies that use it.
-    pub guards: RefCell<Vec<Rc<Mark>>>,
+    /// The points at which the queued copies that use this block end.
+    pub pending_copies: RefCell<Vec<Rc<SyncPoint>>>,
 }
 
 impl Buffer {
-    /// A caller's bytes. They are never written to, and count towards no pool.
+    /// Wraps a caller's bytes. They are never written to, and count towards no pool.
     pub fn of_host_bytes(bytes: SharedBytes) -> Rc<Self> {
         let space = Space::Device(DeviceId::Cpu);
         Rc::new(Self { space, bytes: bytes.len(), storage: Storage::Borrowed(bytes, None), returns: None })
@@ -63,7 +63,7 @@ impl Buffer {
     /// As [`Self::of_host_bytes`], on a GPU.
     ///
     /// # Safety
-    /// So many bytes at `address` are that GPU's memory, and stay allocated and unchanged while `owner` lives.
+    /// The `bytes` bytes at `address` are that GPU's memory, and stay allocated and unchanged while `owner` lives.
     pub unsafe fn of_gpu_memory(gpu: DeviceId, address: Address, bytes: usize, owner: Rc<dyn Any>) -> Rc<Self> {
         let storage = if bytes == 0 { Storage::Empty } else { Storage::External { address, _owner: owner } };
         Rc::new(Self { storage, space: Space::Device(gpu), bytes, returns: None })
@@ -87,7 +87,7 @@ impl Buffer {
         }
     }
 
-    /// Whether a kernel may write to it, which nobody else would see.
+    /// Whether a kernel may write to the buffer: it is pooled, and has no other holder that would see the change.
     pub fn is_writable(self: &Rc<Self>) -> bool {
         Rc::strong_count(self) == 1 && matches!(self.storage, Storage::Pooled(_) | Storage::Empty)
     }
@@ -122,13 +122,13 @@ impl Buffer {
         }
     }
 
-    /// Notes that a queued copy uses the buffer until `mark`.
-    pub fn guard(&self, mark: &Rc<Mark>) {
+    /// Notes that a queued copy uses the buffer until `point`.
+    pub fn use_in_copy(&self, point: &Rc<SyncPoint>) {
         if let Some(block) = self.block() {
-            let mut guards = block.guards.borrow_mut();
-            // A later mark in the same lane implies the earlier one.
-            guards.retain(|earlier| earlier.lane != mark.lane);
-            guards.push(mark.clone());
+            let mut pending_copies = block.pending_copies.borrow_mut();
+            // A later point in the same stream implies the earlier one.
+            pending_copies.retain(|earlier| earlier.stream != point.stream);
+            pending_copies.push(point.clone());
         }
     }
 
@@ -140,7 +140,7 @@ impl Buffer {
     }
 
     /// Makes `writer` wait until it may write over the buffer.
-    pub fn prepare_to_overwrite(&self, devices: &mut Devices, writer: Actor) -> Result<(), DeviceError> {
+    pub fn prepare_to_overwrite(&self, devices: &mut Devices, writer: Waiter) -> Result<(), DeviceError> {
         self.block().map_or(Ok(()), |block| block.wait_for_users(devices, writer))
     }
 
@@ -152,26 +152,27 @@ impl Buffer {
 }
 
 impl Block {
-    /// Gives it back to the device that allocated it.
+    /// Gives the block back to the device that allocated it.
     ///
     /// # Safety
-    /// It is from this space of these devices, and the host has waited for all the work that uses it.
+    /// The block is from this space of these devices, and the host has waited for all the work that uses it.
     pub unsafe fn release(self, devices: &mut Devices, space: Space) {
         let memory = if matches!(space, Space::Device(_)) { Memory::Own } else { Memory::Pinned };
         // SAFETY: as the caller promises, and no buffer holds a block that is passed by value.
         unsafe { devices[self.allocator].release(memory, self.address, self.capacity) };
     }
 
-    /// Whether `writer` would wait for no copy.
-    pub fn is_unguarded(&self, devices: &Devices, writer: Actor) -> bool {
-        self.guards.borrow().iter().all(|mark| devices.is_past(writer, mark))
+    /// Whether `writer` could write to the block without waiting for a copy.
+    pub fn is_ready_for(&self, devices: &Devices, writer: Waiter) -> bool {
+        self.pending_copies.borrow().iter().all(|point| devices.is_past(writer, point))
     }
 
-    pub fn wait_for_users(&self, devices: &mut Devices, writer: Actor) -> Result<(), DeviceError> {
-        let mut guards = self.guards.borrow_mut();
-        guards.iter().try_for_each(|mark| devices.wait(writer, mark))?;
-        // The others stay, in case this writer never comes to write.
-        guards.retain(|mark| !devices.is_past(Actor::Host, mark));
+    pub fn wait_for_users(&self, devices: &mut Devices, writer: Waiter) -> Result<(), DeviceError> {
+        let mut pending_copies = self.pending_copies.borrow_mut();
+        pending_copies.iter().try_for_each(|point| devices.wait(writer, point))?;
+        // Only the copies that the host has waited for are forgotten, since this writer may never write and the next
+        // one must then wait for the rest.
+        pending_copies.retain(|point| !devices.is_past(Waiter::Host, point));
         match self.last_kernel.get() {
             0 => Ok(()),
             kernel => devices.wait_for_kernel(writer, self.allocator, kernel),

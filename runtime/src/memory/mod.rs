@@ -1,7 +1,7 @@
-//! Memory: pools, so that a steady loop asks the system for none, and the choice of what makes way when one is full.
+//! Memory pools, which let a steady loop run without asking the system for memory, and eviction when a pool is full.
 //!
-//! The host frees a buffer long before a GPU has run the work that uses it. So each block remembers its last kernel
-//! and its copies, and whoever writes to it next waits for those.
+//! The host frees a buffer long before a GPU has run the work that uses it. So each block remembers its last kernel and
+//! its copies, and its next writer waits for them.
 
 mod buffer;
 mod bytes;
@@ -21,11 +21,11 @@ use pool::{Fit, Pool};
 pub use residency::{CacheEntry, CacheSlot, Keys, ResidencyCache};
 use returns::{Returned, Returns};
 
-use crate::device::{Actor, CHECKPOINTS, Devices, Lane};
 use crate::device::{Address, DeviceError, DeviceId, Stream};
+use crate::device::{CHECKPOINTS, Devices, StreamId, Waiter};
 use crate::value::SharedBytes;
 
-/// Uploads up to this size take turns with several blocks, and larger ones with two.
+/// Uploads up to this size rotate through several blocks. Larger ones are double-buffered.
 const SMALL_UPLOAD: usize = 64 << 20;
 
 /// What a buffer is for, which says where it is and who writes it first.
@@ -49,11 +49,11 @@ impl Purpose {
         }
     }
 
-    pub fn writer(self) -> Actor {
+    pub fn writer(self) -> Waiter {
         match self {
-            Self::Compute(DeviceId::Cpu) | Self::Pinned | Self::Staging => Actor::Host,
-            Self::Compute(gpu) => Actor::Lane(Lane(gpu, Stream::Compute)),
-            Self::Upload(gpu) => Actor::Lane(Lane(gpu, Stream::Upload)),
+            Self::Compute(DeviceId::Cpu) | Self::Pinned | Self::Staging => Waiter::Host,
+            Self::Compute(gpu) => Waiter::Stream(StreamId(gpu, Stream::Compute)),
+            Self::Upload(gpu) => Waiter::Stream(StreamId(gpu, Stream::Upload)),
         }
     }
 }
@@ -66,7 +66,7 @@ pub struct Pools {
 }
 
 impl Pools {
-    /// A buffer that its first writer, by `purpose`, may write to at once.
+    /// Allocates a buffer that its first writer, which `purpose` names, may write to at once.
     pub fn allocate(
         &mut self,
         devices: &mut Devices,
@@ -74,16 +74,16 @@ impl Pools {
         bytes: usize,
     ) -> Result<Rc<Buffer>, DeviceError> {
         let storage = self.block(devices, purpose, bytes)?.map_or(Storage::Empty, Storage::Pooled);
-        Ok(self.book(purpose.space(), bytes, storage))
+        Ok(self.new_buffer(purpose.space(), bytes, storage))
     }
 
     /// A buffer that reads the host's `bytes` where they are, and is counted as if it had been allocated.
     pub fn borrow(&mut self, bytes: SharedBytes) -> Rc<Buffer> {
         self.collect_dropped();
-        self.book(Space::Device(DeviceId::Cpu), bytes.len(), Storage::Borrowed(bytes, None))
+        self.new_buffer(Space::Device(DeviceId::Cpu), bytes.len(), Storage::Borrowed(bytes, None))
     }
 
-    /// As [`Self::borrow`], for an emulated `gpu`, whose books must be those of an upload.
+    /// As [`Self::borrow`], for an emulated `gpu`, whose accounting must match that of a real upload.
     pub fn borrow_as_upload(
         &mut self,
         devices: &mut Devices,
@@ -91,16 +91,17 @@ impl Pools {
         bytes: SharedBytes,
     ) -> Result<Rc<Buffer>, DeviceError> {
         let block = self.block(devices, Purpose::Upload(gpu), bytes.len())?;
-        Ok(self.book(Space::Device(gpu), bytes.len(), Storage::Borrowed(bytes, block)))
+        Ok(self.new_buffer(Space::Device(gpu), bytes.len(), Storage::Borrowed(bytes, block)))
     }
 
-    /// Bounds a GPU's tensors by `budget`. Its pool grows by at most `free` while anything else can make room.
+    /// Limits a GPU's tensors to `budget` bytes. Its pool grows by more than `free` bytes only when reuse and eviction
+    /// cannot make room.
     pub fn limit(&mut self, gpu: DeviceId, budget: usize, free: usize) {
         let pool = self.pool(Space::Device(gpu));
-        (pool.budget, pool.room, pool.shortages) = (budget, budget.min(pool.reserved.saturating_add(free)), 0);
+        (pool.budget, pool.soft_limit, pool.shortages) = (budget, budget.min(pool.reserved.saturating_add(free)), 0);
     }
 
-    /// The capacity of a space's blocks, and of those of them that buffers hold.
+    /// The total capacity of a space's blocks, and the capacity of the blocks that are in use.
     pub fn reserved_and_held(&mut self, space: Space) -> (usize, usize) {
         self.collect_dropped();
         let pool = self.pool(space);
@@ -109,7 +110,7 @@ impl Pools {
 
     /// The most bytes that each space's tensors took at once. All of staging's blocks count, since they stay locked.
     pub fn peaks(&self) -> impl Iterator<Item = (Space, usize)> {
-        let peak = |pool: &Pool| if pool.space == Space::Staging { pool.most_reserved } else { pool.peak };
+        let peak = |pool: &Pool| if pool.space == Space::Staging { pool.peak_reserved } else { pool.peak };
         self.pools.iter().map(move |pool| (pool.space, peak(pool)))
     }
 
@@ -119,7 +120,7 @@ impl Pools {
         self.pools.iter_mut().try_for_each(|pool| pool.release(devices, |_| true))
     }
 
-    /// Ends the pools with their machine. The buffers that outlive them keep the devices open.
+    /// Closes the pools when their machine is dropped. Buffers that outlive the machine keep its devices open.
     pub fn close(&mut self, mut devices: Devices) {
         // A GPU that has failed cannot take its memory back, and the call has already reported the failure.
         let _ = self.release_idle(&mut devices);
@@ -143,14 +144,15 @@ impl Pools {
         }
         let fit = pool.fit(bytes).ok_or(DeviceError::OutOfMemory)?;
         let idle = match purpose {
-            // An upload must not wait for the latest kernels, since those are what it is to run under.
+            // An upload must not wait for the latest kernels, since it is meant to overlap with them.
             Purpose::Upload(gpu) => {
                 let age = if bytes <= SMALL_UPLOAD { CHECKPOINTS - 1 } else { 1 };
                 pool.take_earliest(&fit, settled_kernels(devices, gpu, age))
             }
-            // How far the host may run ahead of the copies.
-            Purpose::Staging => pool.take_unguarded(devices, Actor::Host, &fit, ((256 << 10) / bytes).clamp(3, 16)),
-            _ => pool.take_unguarded(devices, purpose.writer(), &fit, 2),
+            // The last argument is the number of staging blocks in flight, which bounds how far the host runs ahead of
+            // the copies.
+            Purpose::Staging => pool.take_ready(devices, Waiter::Host, &fit, ((256 << 10) / bytes).clamp(3, 16)),
+            _ => pool.take_ready(devices, purpose.writer(), &fit, 2),
         };
         let block = match idle.map_or_else(|| pool.grow(devices, &fit), |block| Ok(Some(block)))? {
             Some(block) => block,
@@ -165,18 +167,19 @@ impl Pools {
         }
     }
 
-    /// A block from a pool that cannot grow.
+    /// Finds a block when the pool cannot grow, by reuse, by eviction or at last by exceeding its soft limit.
     fn make_room(&mut self, devices: &mut Devices, purpose: Purpose, fit: &Fit) -> Result<Block, DeviceError> {
         let space = purpose.space();
-        // Idle blocks must not keep tensors out for good. But giving them back stalls a GPU, so it is done ever less.
+        // Idle blocks must not take the room of tensors forever. But releasing them stalls a GPU, so it is tried with
+        // exponential backoff.
         self.pool(space).shortages += 1;
         if self.pool(space).shortages.is_power_of_two()
-            && let Some(block) = self.pool(space).grow_anew(devices, fit)?
+            && let Some(block) = self.pool(space).trim_and_grow(devices, fit)?
         {
             return Ok(block);
         }
         let settled = if let Purpose::Upload(gpu) = purpose { Some(settled_kernels(devices, gpu, 1)) } else { None };
-        if let Some(block) = settled.into_iter().chain([u64::MAX]).find_map(|last| self.take_over(space, fit, last)) {
+        if let Some(block) = settled.into_iter().chain([u64::MAX]).find_map(|last| self.reclaim(space, fit, last)) {
             return Ok(block);
         }
         while let Some(evicted) = self.evict(space, |_| true) {
@@ -185,27 +188,28 @@ impl Pools {
                 return Ok(block);
             }
         }
-        match self.pool(space).grow_anew(devices, fit)? {
+        match self.pool(space).trim_and_grow(devices, fit)? {
             Some(block) => Ok(block),
             None if space == Space::Staging => Err(DeviceError::OutOfMemory),
-            None => self.pool(space).force(devices, *fit.idle.start()),
+            None => self.pool(space).allocate_block(devices, *fit.idle.start()),
         }
     }
 
-    /// A block that fits, idle or else from a shelf, which no kernel after `last_kernel` uses.
-    fn take_over(&mut self, space: Space, fit: &Fit, last_kernel: u64) -> Option<Block> {
+    /// Takes a block that fits and that no kernel after `last_kernel` uses: an idle one, or else one evicted from the
+    /// residency cache.
+    fn reclaim(&mut self, space: Space, fit: &Fit, last_kernel: u64) -> Option<Block> {
         self.pool(space).take_earliest(fit, last_kernel).or_else(|| {
             self.evict(space, |block| fit.idle.contains(&block.capacity) && block.last_kernel.get() <= last_kernel)?;
             self.pool(space).take_earliest(fit, last_kernel)
         })
     }
 
-    fn evict(&mut self, space: Space, will_do: impl Fn(&Block) -> bool) -> Option<Address> {
+    fn evict(&mut self, space: Space, is_suitable: impl Fn(&Block) -> bool) -> Option<Address> {
         let Space::Device(gpu) = space else { return None };
-        self.cache.evict(gpu, will_do).inspect(|_| self.collect_dropped())
+        self.cache.evict(gpu, is_suitable).inspect(|_| self.collect_dropped())
     }
 
-    fn book(&mut self, space: Space, bytes: usize, storage: Storage) -> Rc<Buffer> {
+    fn new_buffer(&mut self, space: Space, bytes: usize, storage: Storage) -> Rc<Buffer> {
         let pool = self.pool(space);
         pool.live += bytes;
         pool.peak = pool.peak.max(pool.live);
@@ -229,7 +233,8 @@ impl Pools {
     }
 }
 
-/// How many of `gpu`'s kernels an upload can wait for, and still run under those since the checkpoint of this age.
+/// How many of `gpu`'s kernels an upload can wait for, and still overlap with the kernels queued since the checkpoint
+/// of this age.
 fn settled_kernels(devices: &Devices, gpu: DeviceId, age: usize) -> u64 {
     devices.kernels_at_checkpoint(gpu, age).max(devices.kernels_before_upload(gpu))
 }

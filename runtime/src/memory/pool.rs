@@ -1,37 +1,37 @@
-//! The blocks of one kind of memory: those that lie idle, and the books of all.
+//! The pool of one kind of memory: its idle blocks, and its accounting.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::buffer::{Block, Space};
-use crate::device::{Actor, DeviceError, DeviceId, Devices, Memory};
+use crate::device::{DeviceError, DeviceId, Devices, Memory, Waiter};
 
 /// The most page-locked memory that staging takes.
 pub const STAGING_BYTES: usize = 64 << 20;
-/// What any pool may hold idle.
+/// Any pool may hold this many bytes in idle blocks.
 const IDLE_ALLOWANCE: usize = 64 << 20;
 const MIN_CAPACITY: usize = 256;
 
 pub struct Pool {
     pub space: Space,
-    /// By capacity, in the order in which they came back.
+    /// The idle blocks by capacity, in the order in which they were returned.
     idle: BTreeMap<usize, VecDeque<Block>>,
     pub idle_bytes: usize,
-    /// The capacity of all its blocks, and the most that this has been.
+    /// The capacity of all the pool's blocks, now and at its peak.
     pub reserved: usize,
-    pub most_reserved: usize,
-    /// The bytes of the tensors in it, and the most that these have been.
+    pub peak_reserved: usize,
+    /// The bytes of the pool's live tensors, now and at their peak.
     pub live: usize,
     pub peak: usize,
-    /// Its blocks go beyond this only when nothing else can make room.
-    pub room: usize,
-    /// Its tensors never go beyond this.
+    /// `reserved` exceeds this only when nothing else can make room.
+    pub soft_limit: usize,
+    /// `live` never exceeds this.
     pub budget: usize,
-    /// How often it has had no room to grow.
+    /// How many times the pool has been unable to grow.
     pub shortages: u64,
 }
 
-/// The capacities that will do for a buffer.
+/// The capacities that suit a buffer: a range for reusing an idle block, and one value for allocating a new block.
 pub struct Fit {
     pub idle: RangeInclusive<usize>,
     pub fresh: usize,
@@ -39,19 +39,20 @@ pub struct Fit {
 
 impl Pool {
     pub fn new(space: Space) -> Self {
-        let room = if space == Space::Staging { STAGING_BYTES } else { usize::MAX };
-        let (idle, idle_bytes, reserved, most_reserved, live, peak, shortages) = Default::default();
-        Self { space, idle, idle_bytes, reserved, most_reserved, live, peak, room, budget: usize::MAX, shortages }
+        let soft_limit = if space == Space::Staging { STAGING_BYTES } else { usize::MAX };
+        let (idle, idle_bytes, reserved, peak_reserved, live, peak, shortages) = Default::default();
+        Self { space, idle, idle_bytes, reserved, peak_reserved, live, peak, soft_limit, budget: usize::MAX, shortages }
     }
 
     pub fn fit(&self, bytes: usize) -> Option<Fit> {
         let (exact, doubling) = (bytes.checked_next_multiple_of(MIN_CAPACITY)?, bytes.checked_next_power_of_two()?);
-        // One of eight sizes in each doubling, so that a tensor that grows a little finds its old block.
+        // There are eight size classes between powers of two, so that a tensor that grows a little can reuse its old
+        // block.
         let rounded = exact.checked_next_multiple_of((doubling / 16).max(1))?;
         Some(match self.space {
             Space::Staging => Fit { idle: exact.max(doubling)..=exact.max(doubling), fresh: exact.max(doubling) },
             Space::Device(DeviceId::Cuda(_)) => {
-                let is_tight = self.reserved.saturating_add(rounded) > self.room / 2;
+                let is_tight = self.reserved.saturating_add(rounded) > self.soft_limit / 2;
                 Fit { idle: exact..=rounded.saturating_add(rounded / 8), fresh: if is_tight { exact } else { rounded } }
             }
             _ => Fit { idle: rounded..=rounded.saturating_mul(2), fresh: rounded },
@@ -63,13 +64,14 @@ impl Pool {
         self.idle.entry(block.capacity).or_default().push_back(block);
     }
 
-    /// An idle block for which `writer` need not wait, or else the oldest of `in_flight` that copies still use.
-    pub fn take_unguarded(&mut self, devices: &Devices, writer: Actor, fit: &Fit, in_flight: usize) -> Option<Block> {
+    /// Takes an idle block for which `writer` need not wait. If copies still use them and there are at least
+    /// `in_flight`, it takes the oldest.
+    pub fn take_ready(&mut self, devices: &Devices, writer: Waiter, fit: &Fit, in_flight: usize) -> Option<Block> {
         let block = self.idle.range_mut(fit.idle.clone()).find_map(|(_, blocks)| {
             // The block that was used last is the likeliest to be in a cache.
-            if blocks.back()?.is_unguarded(devices, writer) {
+            if blocks.back()?.is_ready_for(devices, writer) {
                 blocks.pop_back()
-            } else if blocks.len() >= in_flight || blocks[0].is_unguarded(devices, writer) {
+            } else if blocks.len() >= in_flight || blocks[0].is_ready_for(devices, writer) {
                 blocks.pop_front()
             } else {
                 None
@@ -79,7 +81,7 @@ impl Pool {
         Some(block)
     }
 
-    /// The idle block that kernels stop using first, unless any after the one numbered `last_kernel` uses it.
+    /// Takes the idle block whose last kernel is earliest, unless that kernel comes after `last_kernel`.
     pub fn take_earliest(&mut self, fit: &Fit, last_kernel: u64) -> Option<Block> {
         let blocks = self.idle.range(fit.idle.clone()).flat_map(|(_, blocks)| blocks.iter().enumerate());
         let (position, earliest) = blocks.min_by_key(|(_, block)| block.last_kernel.get())?;
@@ -88,32 +90,32 @@ impl Pool {
         self.idle.get_mut(&capacity)?.remove(position)
     }
 
-    /// A new block, if there is room for it.
+    /// Allocates a new block, if that stays within the soft limit.
     pub fn grow(&mut self, devices: &mut Devices, fit: &Fit) -> Result<Option<Block>, DeviceError> {
         if self.idle_bytes > self.idle_allowance() {
             self.release(devices, |_| true)?;
         }
         let wanted = self.reserved.saturating_add(fit.fresh);
-        if wanted > self.room {
+        if wanted > self.soft_limit {
             return Ok(None);
         }
-        match self.force(devices, fit.fresh) {
+        match self.allocate_block(devices, fit.fresh) {
             Err(DeviceError::OutOfMemory) => {
-                self.room = wanted - 1;
+                self.soft_limit = wanted - 1;
                 Ok(None)
             }
             other => other.map(Some),
         }
     }
 
-    /// As [`Self::grow`], after giving back all that is idle.
-    pub fn grow_anew(&mut self, devices: &mut Devices, fit: &Fit) -> Result<Option<Block>, DeviceError> {
+    /// As [`Self::grow`], after releasing every idle block.
+    pub fn trim_and_grow(&mut self, devices: &mut Devices, fit: &Fit) -> Result<Option<Block>, DeviceError> {
         self.release(devices, |_| true)?;
         self.grow(devices, fit)
     }
 
-    /// A new block, if the system will give one.
-    pub fn force(&mut self, devices: &mut Devices, capacity: usize) -> Result<Block, DeviceError> {
+    /// Allocates a new block regardless of the soft limit.
+    pub fn allocate_block(&mut self, devices: &mut Devices, capacity: usize) -> Result<Block, DeviceError> {
         let (allocator, address) = match self.space {
             Space::Device(device) => (device, devices[device].allocate(Memory::Own, capacity)?),
             // A system may refuse to lock pages for many reasons, and tl can do without.
@@ -123,13 +125,13 @@ impl Pool {
             }
         };
         self.reserved += capacity;
-        self.most_reserved = self.most_reserved.max(self.reserved);
-        Ok(Block { allocator, address, capacity, last_kernel: Default::default(), guards: Default::default() })
+        self.peak_reserved = self.peak_reserved.max(self.reserved);
+        Ok(Block { allocator, address, capacity, last_kernel: Default::default(), pending_copies: Default::default() })
     }
 
     fn idle_allowance(&self) -> usize {
         match self.space {
-            // Uploads take turns with several blocks.
+            // A GPU gets a larger allowance, because uploads rotate through several blocks.
             Space::Device(DeviceId::Cuda(_)) => 4 * IDLE_ALLOWANCE + 2 * self.peak,
             _ => IDLE_ALLOWANCE + self.peak,
         }
@@ -138,7 +140,7 @@ impl Pool {
     /// Gives the chosen idle blocks back to the system.
     pub fn release(&mut self, devices: &mut Devices, is_chosen: impl Fn(&Block) -> bool) -> Result<(), DeviceError> {
         for block in self.idle.values().flatten().filter(|block| is_chosen(block)) {
-            block.wait_for_users(devices, Actor::Host)?;
+            block.wait_for_users(devices, Waiter::Host)?;
         }
         for block in std::mem::take(&mut self.idle).into_values().flatten() {
             self.idle_bytes -= block.capacity;

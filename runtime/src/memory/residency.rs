@@ -1,7 +1,7 @@
-//! Shelves: places on a GPU for copies of the CPU's tensors, which are cleared when memory runs short.
+//! The residency cache: slots on a GPU for copies of the CPU's tensors, which are evicted when memory runs short.
 //!
-//! The copy that is needed last goes first. Clearing the one that was used least recently would, in a cycle of layers,
-//! always clear the one that is needed next.
+//! It uses Belady eviction: the entry whose next use is furthest away goes first. In a cycle of layers, evicting the
+//! least recently used (LRU) entry would always evict the one that is needed next.
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -9,20 +9,20 @@ use std::rc::{Rc, Weak};
 use smallvec::SmallVec;
 
 use super::buffer::{Block, Buffer};
-use crate::device::{Address, DeviceId, Mark};
+use crate::device::{Address, DeviceId, SyncPoint};
 
 pub struct CacheSlot {
     pub gpu: DeviceId,
-    /// How many times in a row it held something that was sent ahead in vain.
-    pub wrong_guesses: Cell<u32>,
-    /// With the time at which it is next needed.
+    /// How many prefetched entries in a row had the wrong keys.
+    pub mispredictions: Cell<u32>,
+    /// The entry, and the time of its next use.
     entry: RefCell<Option<(CacheEntry, u64)>>,
 }
 
 pub struct CacheEntry {
     pub buffer: Rc<Buffer>,
-    /// The end of its upload.
-    pub arrival: Rc<Mark>,
+    /// The point at which the entry's upload ends.
+    pub arrival: Rc<SyncPoint>,
     pub keys: Keys,
 }
 
@@ -31,19 +31,19 @@ pub type Keys = SmallVec<[u64; 2]>;
 
 #[derive(Default)]
 pub struct ResidencyCache {
-    all: Vec<Weak<CacheSlot>>,
-    /// The time, counted in takings.
+    slots: Vec<Weak<CacheSlot>>,
+    /// The logical time, which each call of `take` advances by one.
     now: u64,
 }
 
 impl ResidencyCache {
     pub fn add(&mut self, gpu: DeviceId) -> Rc<CacheSlot> {
-        if self.all.len() == self.all.capacity() {
-            self.all.retain(|slot| slot.strong_count() > 0);
-            self.all.reserve(self.all.len());
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.retain(|slot| slot.strong_count() > 0);
+            self.slots.reserve(self.slots.len());
         }
-        let slot = Rc::new(CacheSlot { gpu, wrong_guesses: Cell::new(0), entry: RefCell::new(None) });
-        self.all.push(Rc::downgrade(&slot));
+        let slot = Rc::new(CacheSlot { gpu, mispredictions: Cell::new(0), entry: RefCell::new(None) });
+        self.slots.push(Rc::downgrade(&slot));
         slot
     }
 
@@ -52,23 +52,25 @@ impl ResidencyCache {
         slot.entry.take().map(|(entry, _)| entry)
     }
 
-    /// `needed_in` is how many takings from now it is expected to be needed.
-    pub fn put(&self, slot: &CacheSlot, entry: CacheEntry, needed_in: u64) {
-        slot.entry.replace(Some((entry, self.now + needed_in)));
+    /// `reuse_distance` is the expected number of calls of `take` until the entry's next use.
+    pub fn put(&self, slot: &CacheSlot, entry: CacheEntry, reuse_distance: u64) {
+        slot.entry.replace(Some((entry, self.now + reuse_distance)));
     }
 
-    /// Clears the shelf that is needed last, of those whose block will do and is not in use. Gives the block's address.
-    pub(super) fn evict(&self, gpu: DeviceId, will_do: impl Fn(&Block) -> bool) -> Option<Address> {
-        let candidates = self.all.iter().filter_map(Weak::upgrade).filter(|slot| slot.gpu == gpu);
+    /// Evicts the entry whose next use is furthest away, among those whose block is suitable and not in use. Gives the
+    /// block's address.
+    pub(super) fn evict(&self, gpu: DeviceId, is_suitable: impl Fn(&Block) -> bool) -> Option<Address> {
+        let candidates = self.slots.iter().filter_map(Weak::upgrade).filter(|slot| slot.gpu == gpu);
         let rated = candidates.filter_map(|slot| {
-            let (needed, address) = slot.entry.borrow().as_ref().and_then(|(CacheEntry { buffer, .. }, needed)| {
-                let block = buffer.block().filter(|block| Rc::strong_count(buffer) == 1 && will_do(block))?;
-                Some((*needed, block.address))
-            })?;
-            // One that is overdue belongs to a loop that has ended, or to a branch that is not taken.
-            Some((if needed < self.now { u64::MAX } else { needed }, address, slot))
+            let (next_use, address) =
+                slot.entry.borrow().as_ref().and_then(|(CacheEntry { buffer, .. }, next_use)| {
+                    let block = buffer.block().filter(|block| Rc::strong_count(buffer) == 1 && is_suitable(block))?;
+                    Some((*next_use, block.address))
+                })?;
+            // An overdue entry goes first: it belongs to a loop that has ended, or to a branch that is not taken.
+            Some((if next_use < self.now { u64::MAX } else { next_use }, address, slot))
         });
-        let (_, address, slot) = rated.max_by_key(|(needed, ..)| *needed)?;
+        let (_, address, slot) = rated.max_by_key(|(next_use, ..)| *next_use)?;
         slot.entry.take();
         Some(address)
     }

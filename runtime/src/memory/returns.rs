@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 
 use super::buffer::{Block, Space};
-use crate::device::{Actor, Devices};
+use crate::device::{Devices, Waiter};
 
 /// A machine shares this with each of its buffers.
 #[derive(Default)]
 pub struct Returns {
     /// The blocks that the pools have yet to collect.
     waiting: RefCell<Vec<Returned>>,
-    /// The devices of a machine that has been dropped. They stay open until its last buffer is.
+    /// The devices of a machine that has been dropped. They stay open until its last buffer is dropped.
     orphaned: RefCell<Option<Devices>>,
 }
 
@@ -25,7 +25,7 @@ impl Returns {
     pub fn push(&self, returned: Returned) {
         let Some(devices) = &mut *self.orphaned.borrow_mut() else { return self.waiting.borrow_mut().push(returned) };
         // A GPU that has failed cannot take its memory back.
-        if let Some(block) = returned.block.filter(|block| block.wait_for_users(devices, Actor::Host).is_ok()) {
+        if let Some(block) = returned.block.filter(|block| block.wait_for_users(devices, Waiter::Host).is_ok()) {
             // SAFETY: the block is from these devices, and the host has just waited for its users.
             unsafe { block.release(devices, returned.space) };
         }
@@ -35,7 +35,7 @@ impl Returns {
         self.waiting.borrow_mut().pop()
     }
 
-    /// From now on, each block goes straight back to its device.
+    /// Takes over the devices of a dropped machine. From now on, each block goes straight back to its device.
     pub fn adopt(&self, devices: Devices) {
         self.orphaned.replace(Some(devices));
     }

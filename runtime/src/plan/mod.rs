@@ -20,7 +20,7 @@ pub const PIECE_BYTES: usize = 8 << 20;
 /// A verified draft, which can be read but no longer changed.
 pub struct Plan {
     draft: Draft,
-    /// One for each launch site.
+    /// When each launch site's bounds are checked.
     pub(crate) bounds: Vec<Bounds>,
     /// How deeply its blocks nest.
     pub(crate) depth: usize,
@@ -48,7 +48,7 @@ pub struct Draft {
     pub launches: Vec<LaunchSite>,
     pub transfers: Vec<TransferSite>,
     pub syncs: Vec<SyncSite>,
-    /// What each check of each launch is about.
+    /// The kind and origin of each run-time check of each launch.
     pub checks: Vec<(CheckKind, Origin)>,
     /// Every GPU that a step mentions, with the first step that does.
     pub gpus: Vec<(u32, Origin)>,
@@ -67,7 +67,7 @@ pub enum Type {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Register(pub usize);
 
-/// A place in the program. Only the compiler knows which: an error hands it back.
+/// A place in the program. The runtime only passes it back in errors, and the compiler maps it to a span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Origin(pub usize);
 
@@ -82,7 +82,7 @@ pub struct Step {
 
 /// Operands and results are those of the IR operation of the same name.
 pub enum Action {
-    /// With the type of each operand that is a tensor, in order.
+    /// A host operation, with the type of each tensor operand, in order.
     Host(HostOp, Vec<TensorType>),
     Evaluate(Size),
     /// The result holds the operand's buffer.
@@ -97,7 +97,7 @@ pub enum Action {
         start: Size,
         bytes: Size,
     },
-    /// With its size in bytes.
+    /// Allocates a buffer of this many bytes.
     Allocate(DeviceId, Size),
     Pin,
     CacheSlot(DeviceId),
@@ -113,7 +113,7 @@ pub enum Action {
     Wait(DeviceId, Stream),
     /// A position in [`Draft::syncs`].
     Sync(usize),
-    /// Nothing but the emptying of its operands.
+    /// Only empties its operands' registers.
     Free,
 }
 
@@ -158,7 +158,7 @@ pub struct LaunchSite {
     pub outputs: Vec<(Size, Destination)>,
     /// Where its checks start in [`Draft::checks`].
     pub first_check: usize,
-    /// Of all that was fused.
+    /// The source lines of all the operations that were fused into the kernel.
     pub lines: Vec<usize>,
     pub origin: Origin,
 }
@@ -172,11 +172,12 @@ pub enum Argument {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Destination {
     Fresh,
-    /// That of the operand at this position if nothing else holds it, or else a fresh one.
+    /// The buffer of the operand at this position if it has no other holder, or else a fresh one.
     Over(usize),
-    /// That of the operand at this position if nothing else holds it, or else a copy: only a part is written.
+    /// The buffer of the operand at this position if it has no other holder, or else a copy of it, since the kernel
+    /// writes only a part.
     Into(usize),
-    /// A fresh one, in staging if some can be spared: the output is only made to be uploaded.
+    /// A fresh buffer, in staging if some can be spared, since the output is made only to be uploaded.
     Staging,
 }
 
@@ -201,11 +202,11 @@ pub struct SyncSite {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CheckKind {
-    /// Its details are the index and the size.
+    /// An index must be in range. The fault's details are the index and the size.
     Index,
     DivisionByZero,
-    /// Of what `multinomial` draws by.
+    /// The probabilities given to `multinomial` must be valid.
     Probabilities,
-    /// A 0-d tensor that fills one of this dtype must be in its range.
+    /// A 0-d tensor that is used to fill a tensor of this dtype must be in the dtype's range.
     FillValue(DType),
 }

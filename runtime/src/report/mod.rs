@@ -12,68 +12,68 @@ use crate::plan::{Origin, Plan, TransferSite};
 
 /// The counts of one run. Each list has an entry for each place in the plan's list of the same name.
 pub struct Report {
-    /// The models of the real ones.
+    /// The model names of the real GPUs that the run used.
     pub gpus: Vec<String>,
     pub(crate) launches: Vec<u64>,
-    pub(crate) transfers: Vec<Copies>,
+    pub(crate) transfers: Vec<TransferTotals>,
     pub(crate) syncs: Vec<u64>,
     pub(crate) peaks: Vec<(Space, usize)>,
     pub timings: Timings,
 }
 
-/// What all the runs of one job came to.
+/// The total cost of all the runs of one job.
 pub struct Cost {
     pub job: Job,
     pub origin: Origin,
     pub seconds: f64,
-    /// Of launches, copies or waits.
+    /// The number of launches, copies or waits.
     pub count: u64,
     pub bytes: u64,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Copies {
+pub(crate) struct TransferTotals {
     pub count: u64,
     pub bytes: u64,
-    /// The copies that the driver was given, in all and at most for one of these.
+    /// How many pieces the driver was given: in total, and at most for one copy.
     pub pieces: u64,
-    pub most_pieces: u64,
+    pub max_pieces: u64,
     pub has_unpinned: bool,
-    pub bytes_ahead: u64,
+    pub overlapped_bytes: u64,
 }
 
-/// How one copy went.
-pub(crate) struct Tally {
+/// The statistics of one copy.
+pub(crate) struct CopyStats {
     /// A position in the plan's transfers.
     pub transfer: usize,
     bytes: u64,
     pub pieces: u64,
     pub is_pinned: bool,
-    /// Whether earlier kernels were queued that it did not have to wait for.
-    pub is_ahead: bool,
+    /// Whether the copy could overlap with kernels that were queued before it.
+    pub is_overlapped: bool,
     /// False where an emulated GPU only counts the copy.
     pub moves_data: bool,
 }
 
-impl Tally {
+impl CopyStats {
     pub fn new(transfer: usize, bytes: usize) -> Self {
-        Self { transfer, bytes: bytes as u64, pieces: 0, is_pinned: true, is_ahead: false, moves_data: true }
+        Self { transfer, bytes: bytes as u64, pieces: 0, is_pinned: true, is_overlapped: false, moves_data: true }
     }
 }
 
-impl Copies {
-    pub fn add(&mut self, &Tally { bytes, pieces, is_pinned, is_ahead, .. }: &Tally) {
-        let bytes_ahead = if is_ahead { bytes } else { 0 };
-        self.merge(&Self { count: 1, bytes, pieces, most_pieces: pieces, has_unpinned: !is_pinned, bytes_ahead });
+impl TransferTotals {
+    pub fn add(&mut self, &CopyStats { bytes, pieces, is_pinned, is_overlapped, .. }: &CopyStats) {
+        let overlapped_bytes = if is_overlapped { bytes } else { 0 };
+        self.merge(&Self { count: 1, bytes, pieces, max_pieces: pieces, has_unpinned: !is_pinned, overlapped_bytes });
     }
 
     fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.bytes += other.bytes;
         self.pieces += other.pieces;
-        self.most_pieces = self.most_pieces.max(other.most_pieces);
+        self.max_pieces = self.max_pieces.max(other.max_pieces);
         self.has_unpinned |= other.has_unpinned;
-        self.bytes_ahead += other.bytes_ahead;
+        self.overlapped_bytes += other.overlapped_bytes;
     }
 }
 
@@ -82,7 +82,7 @@ impl Report {
         Self {
             gpus: Vec::new(),
             launches: vec![0; plan.launches.len()],
-            transfers: vec![Copies::default(); plan.transfers.len()],
+            transfers: vec![TransferTotals::default(); plan.transfers.len()],
             syncs: vec![0; plan.syncs.len()],
             peaks: Vec::new(),
             timings: Timings::default(),
@@ -90,13 +90,13 @@ impl Report {
     }
 
     /// The copies as the user sees them: those of one name on one line are one entry, however many steps make them.
-    fn copies<'a>(&self, plan: &'a Plan) -> Vec<(&'a TransferSite, Copies)> {
+    fn copies<'a>(&self, plan: &'a Plan) -> Vec<(&'a TransferSite, TransferTotals)> {
         let mut merged = BTreeMap::new();
         for (position, (transfer, runs)) in plan.transfers.iter().zip(&self.transfers).enumerate() {
             let TransferSite { from, to, name, line, chunks, .. } = transfer;
-            let (count, most_pieces) = (runs.count.div_ceil(*chunks), runs.most_pieces.max(1) * chunks);
-            let entry = merged.entry((line, name, from, to)).or_insert((position, transfer, Copies::default()));
-            entry.2.merge(&Copies { count, most_pieces, ..*runs });
+            let (count, max_pieces) = (runs.count.div_ceil(*chunks), runs.max_pieces.max(1) * chunks);
+            let entry = merged.entry((line, name, from, to)).or_insert((position, transfer, TransferTotals::default()));
+            entry.2.merge(&TransferTotals { count, max_pieces, ..*runs });
         }
         let mut entries: Vec<_> = merged.into_values().filter(|(.., copies)| copies.count > 0).collect();
         entries.sort_by_key(|(position, ..)| *position);
@@ -110,7 +110,7 @@ impl Report {
                 Job::Kernel(position) => (self.launches[position], 0),
                 Job::Wait(position) => (self.syncs[position], 0),
                 Job::Staging(position) => {
-                    let Copies { count, bytes, .. } = self.transfers[position];
+                    let TransferTotals { count, bytes, .. } = self.transfers[position];
                     (count.div_ceil(plan.transfers[position].chunks), bytes)
                 }
                 _ => (0, 0),
@@ -125,8 +125,8 @@ impl Report {
             json!({
                 "line": transfer.line, "name": transfer.name,
                 "from": transfer.from.to_string(), "to": transfer.to.to_string(),
-                "count": copies.count, "bytes": copies.bytes, "chunks": copies.most_pieces, "pieces": copies.pieces,
-                "pinned": !copies.has_unpinned, "prefetched": copies.bytes_ahead * 2 >= copies.bytes.max(1),
+                "count": copies.count, "bytes": copies.bytes, "chunks": copies.max_pieces, "pieces": copies.pieces,
+                "pinned": !copies.has_unpinned, "prefetched": copies.overlapped_bytes * 2 >= copies.bytes.max(1),
             })
         });
         let syncs = plan.syncs.iter().zip(&self.syncs).filter(|(_, count)| **count > 0);

@@ -1,4 +1,4 @@
-//! Where a run's time went, for those who ask.
+//! The timings of a run's jobs, which are collected only on request.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::device::{DeviceId, Stream};
 use crate::plan::{Origin, Plan};
 
-/// A trace of this many is about as much as a viewer can open.
+/// A trace viewer can open about this many intervals.
 const MAX_INTERVALS: usize = 1_000_000;
 
 /// Timing costs a little for each job, so a run does only as much as is asked for.
@@ -20,10 +20,10 @@ pub enum Timing {
 /// Something that takes time. Positions are in the plan's lists of launches, transfers and syncs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
-    /// Of all kernels, before the first step.
+    /// Compiling all the kernels, before the first step.
     Compiling,
     Kernel(usize),
-    /// One piece on its way.
+    /// One piece of a copy between devices.
     Copy(usize),
     /// The host's part in a copy: filling staging, and waiting for some to be free.
     Staging(usize),
@@ -51,13 +51,13 @@ pub struct Interval {
     /// The host is the CPU's compute stream.
     pub device: DeviceId,
     pub stream: Stream,
-    /// Since the run's start.
+    /// The interval's start and end, counted from the start of the run.
     pub seconds: Range<f64>,
 }
 
 #[derive(Default)]
 pub struct Timings {
-    /// Of the whole run.
+    /// The duration of the whole run.
     pub seconds: f64,
     pub totals: HashMap<Job, f64>,
     pub timeline: Vec<Interval>,

@@ -1,17 +1,18 @@
-//! Branches and loops. The later iterations of a long loop are taken to be like those that were rehearsed.
+//! Branches and loops in a dry run. The later iterations of a long loop are extrapolated from those that were
+//! simulated.
 
 use super::{DryRun, Extent, Known};
 use crate::explain::rates;
 use crate::explain::sites::{Certainty, Sums};
 use crate::ir::{Control, Instruction, Op, Value};
 
-/// After so many steps in one loop, or in all, a loop is cut short.
-const STEPS_A_LOOP: u64 = 200_000;
+/// A loop is cut short after this many steps in that loop, or in the whole dry run.
+const MAX_STEPS_PER_LOOP: u64 = 200_000;
 const MAX_STEPS: u64 = 3_000_000;
-/// Enough to show a loop's steady state.
+/// This many iterations are enough to show a loop's steady state.
 const ITERATIONS_SHOWN: u64 = 3;
 
-/// The tallies of a loop and all in it, and the time, after so many iterations.
+/// The sums of a loop and of every site in it, and the time, after some number of iterations.
 struct Snapshot {
     iterations: u64,
     sums: Vec<Sums>,
@@ -34,7 +35,7 @@ impl DryRun<'_> {
         self.set_all(results, outcome);
     }
 
-    pub(super) fn repeat(&mut self, at: usize) {
+    pub(super) fn run_loop(&mut self, at: usize) {
         let instruction @ Instruction { op, operands, results, blocks, .. } = self.sites[at].instruction;
         let count = self.plain(operands[0]).and_then(|count| Some(count.as_int()?.max(0).cast_unsigned()));
         let (iterations, mut goes_on) = match op {
@@ -53,13 +54,13 @@ impl DryRun<'_> {
                 break;
             }
             if done == 1 {
-                // The first iteration differs: it makes the uploads that the others find there.
+                // The first iteration differs: it makes the uploads that later ones find in the cache.
                 typical = self.snapshot(at, 1);
             }
             if done > 0 && (is_open || goes_on.is_none()) {
                 self.certainty = self.certainty.max(if is_open { Certainty::Open } else { Certainty::AtMost });
             }
-            self.tally(at).sums.count += 1.0;
+            self.stats(at).sums.count += 1.0;
             if *op == Op::Control(Control::For) {
                 self.set_int(blocks[0].parameters[0], Some(done.cast_signed()));
             }
@@ -82,30 +83,30 @@ impl DryRun<'_> {
     fn has_seen_enough(&self, iterations: u64, first_step: u64, is_open: bool) -> bool {
         let is_full = self.timeline.picture.as_ref().is_some_and(|picture| picture.is_full());
         iterations >= 1 && (self.steps > MAX_STEPS || is_full)
-            || iterations >= 2 && self.steps - first_step > STEPS_A_LOOP
-            || iterations >= ITERATIONS_SHOWN && (is_open || self.extent == Extent::Beginnings)
+            || iterations >= 2 && self.steps - first_step > MAX_STEPS_PER_LOOP
+            || iterations >= ITERATIONS_SHOWN && (is_open || self.extent == Extent::FirstIterations)
     }
 
     fn snapshot(&self, at: usize, iterations: u64) -> Snapshot {
-        let sums = (at..self.sites.after(at)).map(|site| self.sites[site].tally.sums).collect();
+        let sums = (at..self.sites.after(at)).map(|site| self.sites[site].stats.sums).collect();
         Snapshot { iterations, sums, time: self.timeline.end() }
     }
 
     /// Adds the iterations after the first `done`, each like the mean of those since `typical`.
     fn extrapolate(&mut self, at: usize, typical: &Snapshot, done: u64, iterations: Option<u64>) {
-        if self.extent == Extent::Beginnings {
+        if self.extent == Extent::FirstIterations {
             return self.timeline.cut(at, iterations.map(|iterations| iterations - done));
         }
         let factor =
             iterations.unwrap_or(rates::ITERATIONS).saturating_sub(done) as f64 / (done - typical.iterations) as f64;
         self.timeline.delay(factor * (self.timeline.end() - typical.time));
         for (site, &before) in (at..).zip(&typical.sums) {
-            let tally = &mut self.sites[site].tally;
-            let since = tally.sums.plus(-1.0, before);
+            let stats = &mut self.sites[site].stats;
+            let since = stats.sums.plus(-1.0, before);
             if since.count > 0.0 {
-                tally.sums = tally.sums.plus(factor, since);
-                tally.certainty =
-                    tally.certainty.max(if iterations.is_some() { Certainty::About } else { Certainty::Open });
+                stats.sums = stats.sums.plus(factor, since);
+                stats.certainty =
+                    stats.certainty.max(if iterations.is_some() { Certainty::About } else { Certainty::Open });
             }
         }
     }

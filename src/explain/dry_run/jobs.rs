@@ -1,18 +1,18 @@
-//! Kernels, copies and waits: each is tallied, and put on the schedule.
+//! Kernels, copies and waits in a dry run. Each is counted and added to the timeline.
 
 use tl_kernels::{Dim, Form, Kernel};
 use tl_runtime::device::{DeviceId, Stream};
 
 use super::{DryRun, Known};
 use crate::explain::rates;
-use crate::explain::sites::Tally;
+use crate::explain::sites::Stats;
 use crate::ir::{Instruction, Launch, Value};
 
 impl DryRun<'_> {
-    pub(super) fn tally(&mut self, at: usize) -> &mut Tally {
-        let tally = &mut self.sites[at].tally;
-        tally.certainty = tally.certainty.max(self.certainty);
-        tally
+    pub(super) fn stats(&mut self, at: usize) -> &mut Stats {
+        let stats = &mut self.sites[at].stats;
+        stats.certainty = stats.certainty.max(self.certainty);
+        stats
     }
 
     pub(super) fn launch(&mut self, at: usize, launch: &Launch) {
@@ -22,23 +22,23 @@ impl DryRun<'_> {
         let (bytes, operations) = work.unwrap_or_default();
         let seconds = rates::kernel_seconds(device, bytes, operations);
         let idle = self.timeline.kernel(at, device, seconds);
-        let tally = self.tally(at);
-        tally.has_unknown_size |= work.is_none();
-        tally.sums.count += 1.0;
-        tally.sums.seconds += if device == DeviceId::Cpu { seconds } else { seconds.max(rates::LAUNCH) };
+        let stats = self.stats(at);
+        stats.has_unknown_size |= work.is_none();
+        stats.sums.count += 1.0;
+        stats.sums.seconds += if device == DeviceId::Cpu { seconds } else { seconds.max(rates::LAUNCH) };
         if device == DeviceId::Cpu {
             let mut sources = operands.iter().map(|operand| &self.known[operand.index()]);
             let source = sources.find(|known| matches!(known, Known::Downloaded(_))).cloned();
             if let Some(Known::Downloaded(download)) = source {
-                self.sites[at].tally.returns = Some(download);
+                self.sites[at].stats.from_download = Some(download);
             }
             return results.iter().for_each(|&result| self.set(result, source.clone().unwrap_or(Known::Nothing)));
         }
         if let Some(wait) = self.gpu(device).idle_after.take() {
-            self.sites[wait].tally.sums.seconds += idle;
+            self.sites[wait].stats.sums.seconds += idle;
         }
         for download in std::mem::take(&mut self.gpu(device).exposed) {
-            self.sites[download].tally.sums.overlapped += 1.0;
+            self.sites[download].stats.sums.overlapped += 1.0;
         }
     }
 
@@ -53,7 +53,7 @@ impl DryRun<'_> {
             _ => 0.0,
         };
         let points = product(axes)?;
-        // Of a larger tensor, a kernel touches only a slice.
+        // A kernel touches only a slice of a tensor that is larger than its iteration space.
         let touched = |tensor: &Value, elements: f64| {
             Some(
                 (self.bytes(*tensor)? as f64).min(elements * self.function.values.tensor(*tensor).dtype.bytes() as f64),
@@ -69,7 +69,7 @@ impl DryRun<'_> {
         let (source, bytes) = (self.known[operands[0].index()].clone(), self.bytes(operands[0]));
         let [from, to] = [operands[0], results[0]].map(|tensor| self.function.values.device(tensor));
         let (gpu, stream) = if to == DeviceId::Cpu { (from, Stream::Download) } else { (to, Stream::Upload) };
-        let mut this = Tally { has_unknown_size: bytes.is_none(), most_bytes: bytes.unwrap_or(0), ..Tally::default() };
+        let mut this = Stats { has_unknown_size: bytes.is_none(), max_bytes: bytes.unwrap_or(0), ..Stats::default() };
         this.is_direct = source == Known::Pinned || from != DeviceId::Cpu && to != DeviceId::Cpu;
         if self.timeline.has_kernels_to_run_under(gpu, stream) {
             this.sums.overlapped = 1.0;
@@ -82,16 +82,16 @@ impl DryRun<'_> {
             self.gpu(gpu).arriving.insert(at);
         }
         if let Known::Downloaded(download) = source {
-            this.returns = Some(download);
+            this.from_download = Some(download);
         }
-        this.sums.seconds = self.timeline.copy(at, (gpu, stream), this.most_bytes, !this.is_direct);
-        (this.sums.count, this.sums.bytes) = (1.0, this.most_bytes as f64);
-        self.tally(at).merge(&this);
+        this.sums.seconds = self.timeline.copy(at, (gpu, stream), this.max_bytes, !this.is_direct);
+        (this.sums.count, this.sums.bytes) = (1.0, this.max_bytes as f64);
+        self.stats(at).merge(&this);
         self.set(results[0], if to == DeviceId::Cpu { Known::Downloaded(at) } else { Known::Nothing });
     }
 
     pub(super) fn sync(&mut self, at: usize) {
-        self.tally(at).sums.count += 1.0;
+        self.stats(at).sums.count += 1.0;
         for &event in &self.sites[at].instruction.operands {
             let Some((id, point)) = self.event(event) else { continue };
             self.timeline.wait_on_host(at, id, point);
@@ -100,7 +100,7 @@ impl DryRun<'_> {
             gpu.idle_after = Some(at);
             std::mem::take(&mut gpu.arriving)
                 .into_iter()
-                .for_each(|download| self.sites[download].tally.wait = Some(at));
+                .for_each(|download| self.sites[download].stats.wait = Some(at));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Goes through a planned program as the executor would, but computes only its numbers, and tallies the other work.
+//! The dry run: goes through a planned program as the executor would, but computes only its numbers, and counts the
+//! other work.
 //!
 //! So counts and sizes are exact unless they depend on a tensor's elements, or a loop is too long to go through.
 
@@ -24,16 +25,16 @@ use crate::passes::footprint::peaks;
 pub enum Extent {
     Whole,
     /// Only the first iterations of each loop, for a picture.
-    Beginnings,
+    FirstIterations,
 }
 
 pub struct Prediction<'a> {
     pub function: &'a Function,
     pub transfers: Transfers,
     pub sites: Sites<'a>,
-    /// The most bytes of each tensor whose size could be worked out.
+    /// The largest size in bytes of each tensor whose size could be worked out.
     pub largest: HashMap<Value, usize>,
-    /// The most bytes that each GPU keeps for later uses.
+    /// The peak size in bytes of each GPU's residency cache.
     pub max_cached: BTreeMap<DeviceId, usize>,
     pub uses_gpu: bool,
     pub seconds: f64,
@@ -47,17 +48,17 @@ pub fn predict(function: &Function, transfers: Transfers, extent: Extent) -> Pre
         host: Host::new(Box::new(std::io::sink())),
         sites: Sites::new(&function.body),
         known: vec![Known::Nothing; function.values.len()],
-        timeline: Timeline::new(transfers, (extent == Extent::Beginnings).then(Picture::default)),
+        timeline: Timeline::new(transfers, (extent == Extent::FirstIterations).then(Picture::default)),
         certainty: Certainty::Exact,
         steps: 0,
         largest: HashMap::new(),
         gpus: BTreeMap::new(),
         budget: transfers.gpu_memory.unwrap_or(usize::MAX),
     };
-    peaks(function).iter().for_each(|peak| dry_run.gpu(peak.device).cache.others = peak.uncached_bytes());
+    peaks(function).iter().for_each(|peak| dry_run.gpu(peak.device).cache.uncached_bytes = peak.uncached_bytes());
     dry_run.block(dry_run.sites.all());
     let DryRun { sites, largest, gpus, timeline, .. } = dry_run;
-    let max_cached = gpus.iter().map(|(&id, gpu)| (id, gpu.cache.most_held)).collect();
+    let max_cached = gpus.iter().map(|(&id, gpu)| (id, gpu.cache.max_cached_bytes)).collect();
     let uses_gpu = gpus.keys().any(|&id| id != DeviceId::Cpu);
     let (seconds, picture) = (timeline.end(), timeline.picture.unwrap_or_default());
     Prediction { function, transfers, sites, largest, max_cached, uses_gpu, seconds, picture }
@@ -68,7 +69,7 @@ struct DryRun<'a> {
     extent: Extent,
     host: Host,
     sites: Sites<'a>,
-    /// By the index of each value.
+    /// What is known of each value, by its index.
     known: Vec<Known>,
     timeline: Timeline,
     /// Whether the present instruction is sure to run.
@@ -89,7 +90,7 @@ enum Known {
     Downloaded(usize),
     Event(Point),
     Cached(CacheEntry),
-    /// A shelf that was cleared to make room.
+    /// A cache slot whose entry was evicted to make room.
     Evicted,
 }
 
@@ -98,14 +99,14 @@ struct Gpu {
     cache: ResidencyCache,
     /// The downloads that the host has not waited for.
     arriving: BTreeSet<usize>,
-    /// Those of them that no kernel has been queued beside.
+    /// The downloads in `arriving` that do not yet overlap with a kernel.
     exposed: Vec<usize>,
     /// The host's last wait, unless a kernel has come since.
     idle_after: Option<usize>,
 }
 
 impl DryRun<'_> {
-    /// Says whether it got to the end, and not to a check that is sure to fail.
+    /// Simulates a block. Gives `false` if it stopped at a check that is sure to fail.
     fn block(&mut self, sites: Range<usize>) -> bool {
         let mut at = sites.start;
         while at < sites.end {
@@ -131,7 +132,7 @@ impl DryRun<'_> {
             Op::Transfer(Transfer::Pin) => self.set(results[0], Known::Pinned),
             Op::Schedule(Schedule::CacheSlot) => self.set(results[0], Known::Nothing),
             Op::Control(Control::If) => self.branch(at),
-            Op::Control(Control::For | Control::While | Control::Timed) => self.repeat(at),
+            Op::Control(Control::For | Control::While | Control::Timed) => self.run_loop(at),
             Op::Schedule(Schedule::Launch(launch)) => self.launch(at, launch),
             Op::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync) => self.copy(at),
             &Op::Schedule(Schedule::Fetch { reuse_distance }) => self.fetch(at, reuse_distance),
@@ -146,11 +147,15 @@ impl DryRun<'_> {
             }
             Op::Schedule(Schedule::Sync(_)) => self.sync(at),
             Op::Schedule(Schedule::Free) => operands.iter().for_each(|&freed| _ = self.take_entry(freed)),
-            _ => {}
+            Op::Control(Control::Yield) | Op::Schedule(Schedule::Allocate) => {}
+            // A scheduled function has none of these.
+            Op::Primitive(_)
+            | Op::Surrogate
+            | Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto) => {}
         }
         for &tensor in results.iter().filter(|&&result| self.function.values.is_tensor(result)) {
             if let Some(bytes) = self.bytes(tensor) {
-                self.largest.entry(tensor).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+                self.largest.entry(tensor).and_modify(|max| *max = bytes.max(*max)).or_insert(bytes);
             }
         }
     }

@@ -17,7 +17,7 @@ pub enum Elementwise {
     Binary(BinaryOp),
     /// `bool tensor, if true, if false`
     Select,
-    /// To the result's dtype.
+    /// Converts to the result's dtype.
     Cast,
     /// `bool tensor, tensor`: the second, and a run-time error of this kind where the first is false.
     Checked(CheckKind),

@@ -68,7 +68,7 @@ impl Rules for Gather {
 
         // Each index is viewed again without those axes. Slicing them off would fail where one is empty at run time.
         let indices = operands[1..].iter().map(|&index| match views.get(&index) {
-            Some((beneath, window)) => emitter.term(*beneath).view(window.clone(), picked).value,
+            Some((base, window)) => emitter.term(*base).view(window.clone(), picked).value,
             None => index,
         });
         // Gathering the positions checks and wraps the indices just as gathering the elements did.

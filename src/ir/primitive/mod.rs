@@ -83,7 +83,7 @@ pub enum Cost {
     Cheap,
     /// A bounded amount, but too much to repeat.
     Moderate,
-    /// It grows with the operands, so it is worth hoisting out of a loop.
+    /// The work grows with the operands, so it is worth hoisting out of a loop.
     Heavy,
 }
 

@@ -112,6 +112,6 @@ fn overlapping_axis(window: &Window, shape: &[Size]) -> Option<usize> {
             _ => moving.iter().map(|(axis, _)| *axis).collect(),
         }
     });
-    // Of sizes that are not known, the last is the likeliest to be a window's.
+    // Among run-time sizes, the last axis is the likeliest to be the short axis of a sliding window.
     overlapping.rev().min_by_key(|&axis| shape[axis].as_constant().unwrap_or(i64::MAX))
 }

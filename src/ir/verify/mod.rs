@@ -56,7 +56,7 @@ fn stages(op: &Op) -> RangeInclusive<Stage> {
     }
 }
 
-/// What is wrong.
+/// An error says which rule is broken.
 type Verdict = Result<(), String>;
 
 fn require(holds: bool, otherwise: &str) -> Verdict {
@@ -82,7 +82,7 @@ pub fn verify(function: &Function, stage: Stage) -> Result<(), Vec<Violation>> {
     let mut verifier = Verifier { function, stage, defined, in_scope, usable, released, loops: 0, violations };
     verifier.block(&function.body);
     let mut violations = verifier.violations;
-    // The proof of order takes a well-formed function for granted.
+    // The ordering check assumes a well-formed function.
     if violations.is_empty() && stage == Stage::Scheduled {
         violations.extend(ordering::check(function).err());
     }
@@ -94,9 +94,9 @@ struct Verifier<'a> {
     stage: Stage,
     defined: HashSet<Value>,
     in_scope: HashSet<Value>,
-    /// Those that have not been moved or freed, each with the number of loops around its definition.
+    /// The values that have not been moved or freed, each with the number of loops around its definition.
     usable: HashMap<Value, usize>,
-    /// Those that have, in order.
+    /// The values that have been moved or freed, in order.
     released: Vec<Value>,
     loops: usize,
     violations: Vec<Violation>,
@@ -177,8 +177,16 @@ impl Verifier<'_> {
             Op::Schedule(Schedule::Launch(_) | Schedule::Alias) => {
                 placements(results).first().copied().ok_or("a launch has no output")?
             }
-            _ if op.is_primitive() => placements(results).first().copied().ok_or("a primitive has no result")?,
-            _ => return Ok(()),
+            Op::Primitive(_) => placements(results).first().copied().ok_or("a primitive has no result")?,
+            Op::Schedule(
+                Schedule::Allocate | Schedule::Free | Schedule::CacheSlot | Schedule::Fetch { .. } | Schedule::Prefetch,
+            )
+            | Op::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync)
+            | Op::Schedule(Schedule::Record(..) | Schedule::Wait(..) | Schedule::Sync(_))
+            | Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
+            | Op::Control(_)
+            | Op::Evaluate(_)
+            | Op::Surrogate => return Ok(()),
         };
         let all_there = |values: &[Value]| placements(values).iter().all(|placement| *placement == site);
         require(all_there(results), "a result is not where the operation runs")?;

@@ -109,7 +109,7 @@ fn feeds(values: &Values, sources: &[Value], targets: &[Value]) -> Verdict {
     let carried: HashMap<_, _> = targets.iter().zip(sources).collect();
     let is_carried = |size: &Size| size.symbols().any(|symbol| carried.contains_key(&symbol));
     let fits = |(source, target): (&Value, &Value)| match (&values[*source].ty, &values[*target].ty) {
-        // What number a carried size is cannot be seen from its type.
+        // A loop-carried size cannot be compared, since the type does not show its value.
         (Type::Tensor(a), Type::Tensor(b)) => {
             (a.dtype, a.placement, a.rank()) == (b.dtype, b.placement, b.rank())
                 && a.shape.iter().zip(&b.shape).all(|(a, b)| a == b || is_carried(b))

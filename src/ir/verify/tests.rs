@@ -41,7 +41,7 @@ impl Draft {
     }
 
     fn statement(&mut self, op: Op, operands: &[Value], blocks: Vec<Block>) {
-        self.builder.push(Instruction { blocks, ..Instruction::new(op, operands.to_vec(), Vec::new(), self.span) });
+        self.builder.push(Instruction::new(op, operands.to_vec(), Vec::new(), self.span).with_blocks(blocks));
     }
 
     fn block(&mut self, yielded: &[Value], fill: impl FnOnce(&mut Self)) -> Block {

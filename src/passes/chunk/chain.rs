@@ -7,13 +7,13 @@ use super::rows::{self, Buffer};
 use crate::ir::{Destination, Instruction, NoChunks, Op, Schedule, Value};
 
 pub struct Chain {
-    /// Positions in the block, in order.
+    /// The positions of the chain's uploads and launches in the block, in order.
     pub uploads: Vec<usize>,
     pub launches: Vec<usize>,
     /// The downloads of large results that nothing else reads, which can go chunk by chunk too.
     pub downloads: Vec<usize>,
-    /// The other results that something else reads, and that have to be put together.
-    pub kept: Vec<Value>,
+    /// The other results that are read outside the chain, and so must be assembled from their chunks.
+    pub live_outs: Vec<Value>,
     /// Into how many equal groups the rows of every launch can be cut.
     pub groups: i64,
 }
@@ -26,7 +26,7 @@ impl Chunker<'_> {
     /// The chain that starts with the upload at `start`.
     pub(super) fn chain(&self, block: &[Instruction], start: usize) -> Result<Chain, NoChunks> {
         let first = block[start].results[0];
-        // Weights are read for every chunk, so they must not be the greater part of what travels.
+        // Weights are read for every chunk, so they must not be the greater part of the data that is uploaded.
         let mut room_for_weights = self.bytes(first).unwrap_or(0).min(self.budget / 2);
         let (mut in_rows, mut launches, mut groups) = (HashSet::from([first]), Vec::new(), 0);
         let mut refusal = NoChunks::NeededAgain;
@@ -65,18 +65,18 @@ impl Chunker<'_> {
         }
         let end = launches[launches.len() - 1];
         let uploads = (0..end).filter(|&other| self.is_large_upload(&block[other]) && can_be_cut(&block[other]));
-        let mut kept: Vec<Value> =
+        let mut live_outs: Vec<Value> =
             members().flat_map(|launch| launch.results.clone()).filter(|r| !is_private(r)).collect();
         let is_sent_back = |download: &Instruction| {
             let result = &download.operands[0];
             let is_only_reader = self.use_counts[result] == uses.get(result).unwrap_or(&0) + 1;
-            kept.contains(result) && is_only_reader && self.bytes(*result) >= Some(self.large / 4)
+            live_outs.contains(result) && is_only_reader && self.bytes(*result) >= Some(self.large / 4)
         };
         let downloads =
             (end..block.len()).filter(|&next| block[next].is_download(self.values) && is_sent_back(&block[next]));
         let downloads: Vec<usize> = downloads.collect();
-        kept.retain(|result| downloads.iter().all(|&download| block[download].operands[0] != *result));
-        Ok(Chain { uploads: uploads.collect(), launches, downloads, kept, groups })
+        live_outs.retain(|result| downloads.iter().all(|&download| block[download].operands[0] != *result));
+        Ok(Chain { uploads: uploads.collect(), launches, downloads, live_outs, groups })
     }
 
     /// How many rows an instruction has, if it is a launch that makes new tensors row by row.

@@ -28,7 +28,7 @@ pub(super) struct Cutter<'a, 'function> {
     emitted: Vec<Instruction>,
     /// What stands for each of the chain's tensors in the loop.
     renamed: HashMap<Value, Value>,
-    /// Each result that is put together, and the loop's parameter for it.
+    /// Each result that is assembled from chunks, and the loop's parameter for it.
     wholes: Vec<(Value, Value)>,
 }
 
@@ -36,7 +36,7 @@ impl<'a, 'function> Cutter<'a, 'function> {
     pub fn new(chunker: &'a mut Chunker<'function>, block: &'a [Instruction], chain: &'a Chain) -> Self {
         let group_bytes = chunker.bytes(block[chain.uploads[0]].results[0]).unwrap_or(0) / chain.groups;
         let step = (CHUNK_BYTES.min(chunker.budget / 16) / group_bytes.max(1)).clamp(1, chain.groups / 2);
-        // Whole tiles, and aligned chunks.
+        // A multiple of 128 gives kernels whole tiles, and keeps the chunks aligned.
         let step = if step > 128 { step / 128 * 128 } else { step };
         let chunks = chain.groups.cast_unsigned().div_ceil(step.cast_unsigned());
         let (iteration, span) = (chunker.values.add(Type::INT), block[chain.launches[0]].span);
@@ -54,7 +54,7 @@ impl<'a, 'function> Cutter<'a, 'function> {
     /// The loop, with what it needs before it.
     pub fn finish(mut self) -> Vec<Instruction> {
         let (block, chain) = (self.block, self.chain);
-        // These come first, since a download moves up to its kernel.
+        // The offsets are computed first, since the `transfers` pass moves a download up to just after its kernel.
         let offsets: Vec<Value> = chain.downloads.iter().map(|&position| self.offset(&block[position])).collect();
         chain.uploads.iter().for_each(|&position| self.upload(&block[position]));
         chain.launches.iter().for_each(|&position| self.launch(&block[position]));
@@ -64,28 +64,21 @@ impl<'a, 'function> Cutter<'a, 'function> {
         let goes_on = self.emit(Op::Host(HostOp::Constant(Constant::Bool(true))), &[], Type::BOOL);
         let mut operands = vec![self.int(self.chunks.cast_signed().into())];
         let (results, carried): (Vec<Value>, Vec<Value>) = self.wholes.iter().copied().unzip();
-        operands.extend(
-            results
-                .iter()
-                .map(|&whole| self.emit(Op::Schedule(Schedule::Allocate), &[], self.chunker.values[whole].ty.clone())),
-        );
+        for &whole in &results {
+            operands.push(self.emit(Op::Schedule(Schedule::Allocate), &[], self.chunker.values[whole].ty.clone()));
+        }
         let yielded = [goes_on].into_iter().chain(results.iter().map(|whole| self.renamed[whole])).collect();
         let body =
             Block { parameters: [vec![self.iteration], carried].concat(), ..Block::yielding(body, yielded, self.span) };
-        self.emitted.push(Instruction {
-            blocks: vec![body],
-            ..Instruction::new(Op::Control(Control::For), operands, results, self.span)
-        });
+        self.emitted
+            .push(Instruction::new(Op::Control(Control::For), operands, results, self.span).with_blocks(vec![body]));
         self.emitted
     }
 
     fn upload(&mut self, whole: &Instruction) {
         let source = whole.operands[0];
-        let part = self.emit(
-            Op::Schedule(Schedule::Part(&self.first * &self.group_size(source))),
-            &[source],
-            self.cut_type(source),
-        );
+        let start = &self.first * &self.group_size(source);
+        let part = self.emit(Op::Schedule(Schedule::Part(start)), &[source], self.cut_type(source));
         let chunk = self.copy(Transfer::Copy, whole, vec![part]);
         self.chunker.values[chunk].ty = self.cut_type(whole.results[0]);
     }
@@ -110,14 +103,14 @@ impl<'a, 'function> Cutter<'a, 'function> {
 
     fn launch(&mut self, whole: &Instruction) {
         let rows_a_group = Size::from(self.chunker.rows(whole).expect("a chain has rows") / self.chain.groups);
-        let mut cut = whole.repeat(self.chunker.values, &mut self.renamed);
+        let mut cut = whole.duplicate(self.chunker.values, &mut self.renamed);
         let Op::Schedule(Schedule::Launch(launch)) = &mut cut.op else { unreachable!("a chain is made of launches") };
         let is_cut = |buffer| {
             let tensor = match buffer {
                 Buffer::Input(input) => whole.operands[input],
                 Buffer::Output(output) => whole.results[output],
             };
-            self.renamed.contains_key(&tensor) && !self.chain.kept.contains(&tensor)
+            self.renamed.contains_key(&tensor) && !self.chain.live_outs.contains(&tensor)
         };
         let kernels = &mut *self.chunker.kernels;
         let mut kernel = Kernel::clone(&kernels[launch.kernel]);
@@ -127,7 +120,7 @@ impl<'a, 'function> Cutter<'a, 'function> {
             kernels.len() - 1
         });
         for (output, &result) in whole.results.iter().enumerate() {
-            if self.chain.kept.contains(&result) {
+            if self.chain.live_outs.contains(&result) {
                 launch.destinations[output] = Destination::Into(cut.operands.len());
                 cut.operands.push(self.carry(result));
             } else {

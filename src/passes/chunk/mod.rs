@@ -1,5 +1,5 @@
-//! Cuts a large upload, and the row-wise work that it feeds, into chunks, so that each travels under the kernels of the
-//! one before, and the GPU never holds the whole.
+//! Cuts a large upload, and the row-wise work that it feeds, into chunks, so that each chunk's upload overlaps with the
+//! kernels of the previous chunk (software pipelining), and the GPU never holds the whole tensor.
 //!
 //! Before:
 //! ```text
@@ -38,7 +38,7 @@ const CHUNK_BYTES: i64 = PIECE_BYTES as i64;
 fn run(function: &mut Function, settings: &Settings) {
     let Function { values, kernels, body } = function;
     let budget = settings.gpu_memory.and_then(|bytes| bytes.try_into().ok()).unwrap_or(i64::MAX);
-    // With nothing to overlap, the only reason is to fit.
+    // Without overlap, the only reason to cut an upload is to make it fit in memory.
     let large = if settings.overlaps { (4 * CHUNK_BYTES).min(budget / 4) } else { budget / 2 };
     let mut borrowed = HashSet::new();
     body.walk(&mut |upload| {
@@ -55,7 +55,7 @@ struct Chunker<'a> {
     use_counts: HashMap<Value, usize>,
     borrowed: HashSet<Value>,
     budget: i64,
-    /// The bytes from which an upload is worth cutting.
+    /// An upload of at least this many bytes is worth cutting.
     large: i64,
 }
 

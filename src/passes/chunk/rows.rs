@@ -16,7 +16,7 @@ struct Access<'a> {
     /// `None` for a position that is only computed.
     buffer: Option<Buffer>,
     at: &'a mut Affine,
-    /// One for each stride, or `None` if a looked-up position is added.
+    /// The extent that goes with each stride, or `None` if a looked-up position is added.
     extents: Option<Vec<Dim>>,
 }
 

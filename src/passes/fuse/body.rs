@@ -1,4 +1,5 @@
-//! Builds a kernel's body, sharing equal nodes, folding constants and using the identities that change no result.
+//! Builds a kernel's body, with common-subexpression elimination (CSE), constant folding, and the algebraic identities
+//! that change no result.
 
 use std::collections::HashMap;
 
@@ -73,7 +74,7 @@ impl Body {
             Node::Select(condition, a, b) => Some(if self.value_of(condition)? == Scalar::Bool(true) { a } else { b }),
             Node::Binary(BinaryOp::Mul, a, b) if is(a, 1.0) => Some(b),
             Node::Binary(BinaryOp::Mul | BinaryOp::Div | BinaryOp::Pow, a, b) if is(b, 1.0) => Some(a),
-            // Of the two zeros of a float, only these leave the other's sign alone.
+            // Adding -0.0 and subtracting +0.0 are exact identities. The other zero would turn -0.0 into +0.0.
             Node::Binary(BinaryOp::Add, a, b) if is(a, -0.0) => Some(b),
             Node::Binary(BinaryOp::Add, a, b) if is(b, -0.0) => Some(a),
             Node::Binary(BinaryOp::Sub, a, b) if is(b, 0.0) => Some(a),
@@ -130,7 +131,7 @@ impl Body {
     }
 }
 
-/// Only a power of two has one.
+/// The reciprocal of `divisor` if it is exact, which it is only for a power of two.
 fn exact_reciprocal(divisor: Scalar) -> Option<Scalar> {
     let is_exact = match divisor {
         Scalar::F32(x) => x.to_bits() << 9 == 0 && x.is_normal() && x.recip().is_normal(),

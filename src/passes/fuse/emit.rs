@@ -10,10 +10,10 @@ use super::body::Body;
 use super::group::{Form, Group, Input, Source};
 use super::layout::{Layout, visited_roles};
 use super::space::{Atom, Computed, Index, ReadId, Role};
-use crate::ir::{Argument, Destination, Elementwise, Instruction, Launch, Op, Schedule, Size, Value, Values};
+use crate::ir::{Argument, Destination, Elementwise, Instruction, Launch, Schedule, Size, Value, Values};
 use crate::source::Span;
 
-/// `register` gives the kernel its place in the program's list.
+/// Emits the group's launch. `register` adds the kernel to the function's list, and gives its position.
 pub fn emit(
     group: &Group,
     values: &Values,
@@ -45,7 +45,8 @@ pub fn emit(
     let destinations = group.stores.iter().enumerate().map(|(output, store)| {
         let Some(target) = store.into else { return Destination::Fresh };
         let input = operands.iter().position(|&input| input == target);
-        // As a second operand, a target that the kernel reads elsewhere has two holders, and so is copied.
+        // A target that the kernel reads at other positions is passed a second time. Its buffer then has two holders,
+        // so the executor copies it.
         Destination::Into(input.filter(|&input| kernel.may_overwrite(input, output)).unwrap_or_else(|| {
             operands.push(target);
             operands.len() - 1
@@ -53,7 +54,7 @@ pub fn emit(
     });
     let (destinations, spans) = (destinations.collect(), group.spans.clone());
     let launch = Launch { kernel: register(kernel), numbers, destinations, checks: meanings, spans };
-    Instruction::new(Op::Schedule(Schedule::Launch(Box::new(launch))), operands, results, group.spans[0])
+    Instruction::schedule(Schedule::Launch(Box::new(launch)), operands, results, group.spans[0])
 }
 
 struct Emitter<'a> {
@@ -126,7 +127,7 @@ impl Emitter<'_> {
     }
 
     fn operand(&mut self, read: ReadId, roles: &[Role]) -> Operand {
-        let read = self.group.beneath(read);
+        let read = self.group.base_read(read);
         let input = intern(&mut self.inputs, self.group.reads[read.0].tensor);
         Operand { input, at: self.affine(&self.group.flat(read), roles) }
     }

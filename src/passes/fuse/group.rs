@@ -13,7 +13,7 @@ pub struct Group {
     pub form: Form,
     pub reads: Vec<Read>,
     pub stores: Vec<Store>,
-    /// The first is that of the operation that the group was started for.
+    /// The spans of the fused operations. The first is that of the group's root operation.
     pub spans: Vec<Span>,
 }
 
@@ -47,11 +47,12 @@ pub struct Read {
 /// What a read is for, which limits where it can come from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Usage {
-    /// The body, which can compute anything.
+    /// The kernel's body reads it, so any operation may be inlined to compute it.
     Element,
-    /// A product in this type, which reads through strides and converts floats, and can do no more.
+    /// A matrix product in this type reads it. The product can apply strides and convert floats, but can inline nothing
+    /// else.
     Operand(ScalarType),
-    /// The body, but only from memory.
+    /// The kernel's body reads it, and it must come from memory.
     Stored,
 }
 
@@ -95,7 +96,7 @@ impl Group {
     }
 
     /// The read at the end of a chain of views.
-    pub fn beneath(&self, mut read: ReadId) -> ReadId {
+    pub fn base_read(&self, mut read: ReadId) -> ReadId {
         while let Source::Same(source) = self.reads[read.0].source {
             read = source;
         }

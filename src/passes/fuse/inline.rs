@@ -73,7 +73,7 @@ impl Partition<'_> {
         group.space.coordinates(&read.position, &self.values.tensor(read.tensor).shape)
     }
 
-    /// Reads another tensor at the same position, for the same purpose.
+    /// Reads another tensor at the same position, with the same usage.
     fn read_alike(&mut self, demand: Demand, tensor: Value) -> ReadId {
         let read = self.get(demand);
         self.read(demand.group, tensor, read.position.clone(), read.usage, read.overlaps)
@@ -169,7 +169,7 @@ impl Partition<'_> {
         Some(Source::Product)
     }
 
-    /// Makes a new group compute attention, and gives the position in its result.
+    /// Makes a new group compute flash attention, and gives the position in its result.
     pub fn start_attention(&mut self, group: usize, instruction: &Instruction) -> Position {
         let Instruction { op, operands, results, .. } = instruction;
         let (shape, key_shape) = (self.shape(results[0]), self.shape(operands[1]));

@@ -9,7 +9,7 @@ pub struct Layout(Vec<MergedAxis>);
 pub struct MergedAxis {
     role: Role,
     pub extent: Size,
-    /// The innermost of the axes that were merged, whose strides are the whole's.
+    /// The innermost of the axes that were merged, whose strides the merged axis takes.
     pub innermost: AxisId,
 }
 

@@ -1,7 +1,7 @@
-//! Repeats views, fills and the widening of halves inside the nested blocks that compute with them.
+//! Rematerializes views, fills and the widening of halves inside the nested blocks that compute with them.
 //!
-//! Fusion looks at one block at a time. Without this, a view made before a loop would be copied out for its sake,
-//! and so would weights that the loop's products can read as they are, in half the time.
+//! Fusion looks at one block at a time. Without this step, a view made before a loop would be stored as a copy. So
+//! would widened weights, which the loop's products can read in their narrow dtype in half the time.
 
 use std::collections::HashMap;
 
@@ -54,13 +54,13 @@ impl Localizer<'_> {
     ) {
         for operand in &mut user.operands {
             if !local.contains_key(operand)
-                && let Some(mut repeat) = self.free.get(operand).cloned()
+                && let Some(mut duplicate) = self.free.get(operand).cloned()
             {
-                self.bring_operands(&mut repeat, local, block);
-                repeat.results[0] = self.values.add_like(*operand);
-                local.extend([*operand, repeat.results[0]].map(|value| (value, repeat.results[0])));
-                self.free.insert(repeat.results[0], repeat.clone());
-                block.push(repeat);
+                self.bring_operands(&mut duplicate, local, block);
+                duplicate.results[0] = self.values.add_like(*operand);
+                local.extend([*operand, duplicate.results[0]].map(|value| (value, duplicate.results[0])));
+                self.free.insert(duplicate.results[0], duplicate.clone());
+                block.push(duplicate);
             }
             *operand = local.get(operand).copied().unwrap_or(*operand);
         }

@@ -1,4 +1,4 @@
-//! Fuses primitives into kernels, so that views and most intermediate results take no memory.
+//! Producer-consumer fusion: fuses primitives into kernels, so that views and most intermediate results take no memory.
 //!
 //! Before:
 //! ```text
@@ -20,6 +20,7 @@
 //! epilogue. It may have several outputs. Kernels that share no result are not merged, and equal ones are kept once.
 //! Random bits, scans, sorts and scatters are not fused: each is a kernel by itself.
 
+mod analysis;
 mod body;
 mod emit;
 mod group;
@@ -30,7 +31,6 @@ mod partition;
 mod routine;
 mod space;
 mod streamed;
-mod survey;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -39,7 +39,7 @@ use tl_kernels::{Kernel, Scalar};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
-use self::partition::{Fate, partition};
+use self::partition::{Decision, partition};
 use super::{Pass, Settings, dce};
 use crate::ir::{Block, Function, Instruction, Op, Schedule, Stage, Value, Values};
 
@@ -81,13 +81,13 @@ struct Fuser<'a> {
 
 impl Fuser<'_> {
     fn block(&mut self, block: &mut Block) {
-        // Inner blocks first: what their kernels read is what this one has to keep in memory.
+        // Inner blocks are fused first, since what their kernels read is what this block has to keep in memory.
         block
             .instructions
             .iter_mut()
             .flat_map(|instruction| &mut instruction.blocks)
             .for_each(|inner| self.block(inner));
-        let fates = partition(self.values, &block.instructions, &self.chain_ends, self.fuses);
+        let decisions = partition(self.values, &block.instructions, &self.chain_ends, self.fuses);
         let mut register = |kernel| {
             *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
                 self.kernels.push(kernel.clone());
@@ -95,12 +95,12 @@ impl Fuser<'_> {
             })
         };
         let instructions = std::mem::take(&mut block.instructions).into_iter();
-        let fused = instructions.zip(fates).filter_map(|(instruction, fate)| match fate {
-            Fate::Unchanged => Some(instruction),
-            Fate::Routine(routine) => Some(routine::emit(routine, instruction, self.values, &mut register)),
-            Fate::Absorbed => None,
-            Fate::Alias => Some(Instruction { op: Op::Schedule(Schedule::Alias), ..instruction }),
-            Fate::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, &mut register)),
+        let fused = instructions.zip(decisions).filter_map(|(instruction, decision)| match decision {
+            Decision::Unchanged => Some(instruction),
+            Decision::Routine(routine) => Some(routine::emit(routine, instruction, self.values, &mut register)),
+            Decision::Absorbed => None,
+            Decision::Alias => Some(Instruction { op: Op::Schedule(Schedule::Alias), ..instruction }),
+            Decision::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, &mut register)),
         });
         block.instructions = fused.collect();
     }

@@ -1,25 +1,25 @@
 //! Cuts a block's primitives into groups, going from the last to the first.
 //!
-//! When an operation is reached, all its readers have their groups already. It joins one of them if it can, and
-//! otherwise starts its own. Joining makes the group read the operation's operands in turn.
+//! When a producer is reached, all its consumers have their groups already. It joins one of those groups if it can, and
+//! otherwise starts its own. A group that it joins then reads the producer's operands.
 
 use std::collections::{HashMap, HashSet};
 
 use tl_kernels::Routine;
 
+use super::analysis::BlockAnalysis;
 use super::group::{Form, Group, Read, Source, Store, Usage};
 use super::inline::may_be_inlined;
 use super::space::{Position, ReadId, Role};
-use super::survey::Survey;
 use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, Window};
 
 /// A group with this many reads takes no more work, which bounds a kernel's parameters and its compile time.
 const MAX_READS: usize = 256;
-/// Nor does one take more views once its positions need this many divisions and lookups.
+/// A group takes no more views once its positions need this many divisions and lookups.
 const MAX_COMPUTED: usize = 256;
 
 /// What becomes of one instruction.
-pub enum Fate {
+pub enum Decision {
     /// It is not a primitive.
     Unchanged,
     /// It is a kernel by itself, whose operands are in memory.
@@ -31,34 +31,40 @@ pub enum Fate {
     Kernel(Box<Group>),
 }
 
-pub fn partition(values: &Values, instructions: &[Instruction], chain_ends: &HashSet<Value>, fuses: bool) -> Vec<Fate> {
+pub fn partition(
+    values: &Values,
+    instructions: &[Instruction],
+    chain_ends: &HashSet<Value>,
+    fuses: bool,
+) -> Vec<Decision> {
     let (groups, demands, needed_at) = Default::default();
-    let mut partition = Partition { values, survey: Survey::new(values, instructions), groups, demands, needed_at };
-    let mut fates: Vec<Fate> = instructions.iter().map(|_| Fate::Absorbed).collect();
+    let mut partition =
+        Partition { values, analysis: BlockAnalysis::new(values, instructions), groups, demands, needed_at };
+    let mut decisions: Vec<Decision> = instructions.iter().map(|_| Decision::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
         let unfused = match instruction.op {
-            Op::Primitive(Primitive::Routine(routine)) => Some(Fate::Routine(routine)),
+            Op::Primitive(Primitive::Routine(routine)) => Some(Decision::Routine(routine)),
             Op::Primitive(_) => None,
-            _ => Some(Fate::Unchanged),
+            _ => Some(Decision::Unchanged),
         };
-        if let Some(fate) = unfused {
+        if let Some(decision) = unfused {
             let used = instruction.inner_operands().into_iter().chain(instruction.operands.iter().copied());
             used.filter(|&used| values.is_tensor(used)).for_each(|used| partition.need_in_memory(used, step));
-            fates[step] = fate;
+            decisions[step] = decision;
         } else if fuses && !chain_ends.contains(&instruction.results[0]) && partition.absorb(instruction) {
             continue;
-        } else if fuses && partition.survey.is_alias(instruction) {
+        } else if fuses && partition.analysis.is_alias(instruction) {
             partition.need_in_memory(instruction.operands[0], step);
-            fates[step] = Fate::Alias;
+            decisions[step] = Decision::Alias;
         } else {
             partition.start_group(step, instruction);
         }
     }
     for group in partition.groups {
         let step = group.step;
-        fates[step] = Fate::Kernel(Box::new(group));
+        decisions[step] = Decision::Kernel(Box::new(group));
     }
-    fates
+    decisions
 }
 
 /// A read, and the group that makes it.
@@ -70,7 +76,7 @@ pub struct Demand {
 
 pub struct Partition<'a> {
     pub values: &'a Values,
-    survey: Survey<'a>,
+    analysis: BlockAnalysis<'a>,
     pub groups: Vec<Group>,
     /// The reads of each tensor whose definition has not been reached yet.
     demands: HashMap<Value, Vec<Demand>>,
@@ -107,12 +113,13 @@ impl Partition<'_> {
         read
     }
 
-    /// Computes the instruction inside the groups that read it, where that pays. Says whether that is all it needs.
+    /// Computes the instruction inside the groups that read it, where that pays. Says whether the instruction then
+    /// needs no kernel of its own.
     fn absorb(&mut self, instruction: &Instruction) -> bool {
         let result = instruction.results[0];
         let mut demands = self.demands.remove(&result).unwrap_or_default();
         let needed_at = self.needed_at.get(&result).copied();
-        let deadline = self.survey.deadline(instruction);
+        let deadline = self.analysis.deadline(instruction);
         let is_in_time = |partition: &Self, demand: Demand| {
             partition.groups[demand.group].step <= deadline && partition.get(demand).usage != Usage::Stored
         };
@@ -127,7 +134,7 @@ impl Partition<'_> {
             demands.retain(|&it| !(is_in_time(self, it) && has_room(self, it) && self.inline(it, instruction)));
             return demands.is_empty() && needed_at.is_none();
         }
-        // Only the first reader can compute it. That one then stores it for the others.
+        // Only the first consumer can compute the result. That consumer then stores it for the others.
         demands.sort_by_key(|demand| self.groups[demand.group].step);
         let Some((&first, others)) = demands.split_first() else { return needed_at.is_none() };
         let step = self.groups[first.group].step;
@@ -148,7 +155,8 @@ impl Partition<'_> {
         true
     }
 
-    /// If the group comes to each element of a read exactly once, whether that is once a row or once a point.
+    /// Gives `None` unless the group visits each element of the read exactly once. Then it says whether that is once
+    /// per row, and not once per point.
     fn storable_per_row(&self, demand: Demand) -> Option<bool> {
         let group = &self.groups[demand.group];
         let (flat, count) = (group.flat(demand.read), self.values.tensor(self.get(demand).tensor).element_count());
@@ -180,11 +188,11 @@ impl Partition<'_> {
             _ => {}
         }
         let Some(used) = group.flat(demand.read).axes() else { return true };
-        // What stays the same along the innermost axes is computed once for them, and a statistic is about to make
-        // the axes that it is broadcast along the innermost.
+        // A value that is invariant along the innermost axes is computed once for all of them. A statistic qualifies
+        // too, since its reduction will make the axes that it is broadcast along the innermost.
         let roles = [Role::Outer, Role::Row, Role::Column, Role::Inner];
         let axes = roles.iter().flat_map(|&role| group.space.axes_for(role));
-        self.survey.is_statistic(read.tensor) || axes.take(used.len()).all(|axis| used.contains(&axis))
+        self.analysis.is_statistic(read.tensor) || axes.take(used.len()).all(|axis| used.contains(&axis))
     }
 
     fn start_group(&mut self, step: usize, instruction: &Instruction) {
@@ -211,10 +219,10 @@ impl Partition<'_> {
         self.need_in_memory(target, self.groups[group].step);
         let in_value = self.groups[group].space.visit(&self.values.tensor(value).shape, Role::Outer);
         let position = Position::through(window, &in_value.coordinates, &self.values.tensor(target).shape);
-        // Such a value is computed first, unless it is cheaper to put it in a new buffer and copy the rest of the
-        // target.
+        // A value that reads its target at other positions is stored by an earlier kernel, unless it is cheaper to
+        // write it to a new buffer and copy the rest of the target.
         let comes_first =
-            self.survey.reads_its_target_elsewhere(instruction) && !self.survey.replaces_most(instruction);
+            self.analysis.reads_its_target_elsewhere(instruction) && !self.analysis.replaces_most(instruction);
         let usage = if comes_first { Usage::Stored } else { Usage::Element };
         let read = self.read(group, value, in_value, usage, false);
         let store = Store { result: instruction.results[0], position, read, per_row: false, into: Some(target) };

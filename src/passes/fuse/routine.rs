@@ -4,11 +4,11 @@ use tl_kernels::{Dim, Kernel, Routine, ScalarType};
 
 use super::emit::dim;
 use crate::ir::{
-    Argument, Destination, Instruction, Launch, Op, Placement, RoutineCall, Schedule, Size, TensorType, Type, Values,
+    Argument, Destination, Instruction, Launch, Placement, RoutineCall, Schedule, Size, TensorType, Type, Values,
     routine_rules,
 };
 
-/// `register` gives the kernel its place in the program's list.
+/// Emits the routine's launch. `register` adds the kernel to the function's list, and gives its position.
 pub fn emit(
     routine: Routine,
     instruction: Instruction,
@@ -31,5 +31,5 @@ pub fn emit(
     let axes: Vec<Dim> = extents.iter().map(|extent| dim(&mut numbers, extent)).collect();
     let kernel = register(routine.kernel(dtype, axes, vec![ScalarType::I64; numbers.len()]));
     let launch = Launch { kernel, numbers, destinations, checks: Vec::new(), spans: vec![span] };
-    Instruction::new(Op::Schedule(Schedule::Launch(Box::new(launch))), operands, results, span)
+    Instruction::schedule(Schedule::Launch(Box::new(launch)), operands, results, span)
 }

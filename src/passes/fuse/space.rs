@@ -18,11 +18,11 @@ pub struct ReadId(pub usize);
 /// What an axis is for. A kernel lists its axes in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// Of a map, of a row kernel's rows, or of a product's batch.
+    /// An axis of a map, of a row kernel's rows, or of a product's batch.
     Outer,
     Row,
     Column,
-    /// Reduced or contracted.
+    /// An axis that is reduced or contracted.
     Inner,
     /// Attention's keys.
     Key,
@@ -308,7 +308,8 @@ fn is_positive(stride: &Size) -> bool {
     stride.terms().all(|(_, coefficient)| coefficient > 0)
 }
 
-/// The lengths of the shortest starts of two shapes that are seen to have as many elements, or else of the wholes.
+/// The lengths of the shortest prefixes of two shapes that provably have equal element counts, or else the lengths of
+/// the whole shapes.
 fn shortest_equal_runs<'a>(from: impl Iterator<Item = &'a Size>, to: impl Iterator<Item = &'a Size>) -> (usize, usize) {
     let products = |sizes: &mut dyn Iterator<Item = &'a Size>| -> Vec<Size> {
         let multiply = |product: &mut Size, size| {

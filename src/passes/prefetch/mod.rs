@@ -1,4 +1,5 @@
-//! Sends a loop's next upload before the host waits for the present iteration.
+//! Software pipelining of uploads: prefetches the next iteration's upload before the host waits for the current
+//! iteration.
 //!
 //! In a loop without such a wait there is nothing to do: the host runs ahead of the GPU, and its uploads with it.
 //!
@@ -11,27 +12,27 @@
 //! ```
 //! After:
 //! ```text
-//! %0 = shelf
+//! %0 = cache_slot
 //! for %n iterations {
-//!     %2 = fetch %0, %i {                           # runs only if nothing was sent for this %i
+//!     %2 = fetch %0, %i {                           # runs only if nothing was prefetched for this %i
 //!         %3 = part %data from 64*%i
 //!         yield (copy %3)
 //!     }
 //!     ...                                           # kernels
-//!     send_ahead %0 {
+//!     prefetch %0 {
 //!         require %i + 1 < %n
 //!         %4 = part %data from 64*%i + 64
 //!         yield (copy %4), %i + 1
 //!     }
 //!     ...                                           # the download
 //! ```
-//! What is sent is only a guess. It comes from tensors that the loop does not change and from a few numbers, its keys,
-//! and it is used only if the next iteration has the same keys. An upload with no keys is the same on every iteration,
-//! but could not be hoisted because it may fail. It stays on its shelf, which moves out of every loop that does not
-//! change it.
+//! A prefetch is speculative. Its data comes from tensors that the loop does not change and from a few numbers, its
+//! *keys*, and it is used only if the next iteration has the same keys. An upload with no keys is loop-invariant, but
+//! could not be hoisted because it may fail. It stays in its cache slot, which is hoisted out of every loop that does
+//! not change it.
 
-mod guess;
-mod recipe;
+mod slice;
+mod speculate;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,8 +40,8 @@ use std::sync::Arc;
 use tl_kernels::Kernel;
 use tl_runtime::host::HostOp;
 
-use self::guess::Guard;
-use self::recipe::{Body, Recipe};
+use self::slice::{BackwardSlice, LoopBody};
+use self::speculate::Guard;
 use super::{Pass, Settings, dce};
 use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Transfer, Type, Value, Values};
 
@@ -48,27 +49,28 @@ pub const PASS: Pass = Pass { name: "prefetch", run, produces: Stage::Fused };
 
 fn run(function: &mut Function, settings: &Settings) {
     let Function { values, kernels, body } = function;
-    let (use_counts, mut steady) = (body.use_counts(), HashMap::new());
+    let (use_counts, mut invariant_slots) = (body.use_counts(), HashMap::new());
     body.rewrite(&mut |block| {
         for mut instruction in std::mem::take(&mut block.instructions) {
             if instruction.op.is_loop() && contains(&instruction, &|inner| inner.is_upload(values)) {
-                let looks_ahead = settings.overlaps && contains(&instruction, &|inner| inner.is_download(values));
-                let (body, use_counts, steady) = (Body::new(&instruction), &use_counts, &mut steady);
-                let (cache, guards, guards_before, draws) = Default::default();
-                let mut sender = Sender {
+                let may_prefetch = settings.overlaps && contains(&instruction, &|inner| inner.is_download(values));
+                let (body, use_counts, invariant_slots) =
+                    (LoopBody::new(&instruction), &use_counts, &mut invariant_slots);
+                let (preheader, guards, guards_before, rng_calls) = Default::default();
+                let mut prefetcher = Prefetcher {
                     values,
                     kernels,
                     use_counts,
-                    steady,
+                    invariant_slots,
                     body,
-                    looks_ahead,
-                    cache,
+                    may_prefetch,
+                    preheader,
                     guards,
                     guards_before,
-                    draws,
+                    rng_calls,
                 };
-                sender.block(&mut instruction.blocks[0]);
-                block.instructions.append(&mut sender.cache);
+                prefetcher.block(&mut instruction.blocks[0]);
+                block.instructions.append(&mut prefetcher.preheader);
             }
             block.instructions.push(instruction);
         }
@@ -82,36 +84,38 @@ fn contains(instruction: &Instruction, is_wanted: &impl Fn(&Instruction) -> bool
 }
 
 /// Works on one loop's body, and the branches in it.
-struct Sender<'a> {
+struct Prefetcher<'a> {
     values: &'a mut Values,
     kernels: &'a [Arc<Kernel>],
     use_counts: &'a HashMap<Value, usize>,
-    /// For each shelf without keys, what its upload is made from.
-    steady: &'a mut HashMap<Value, Vec<Value>>,
-    body: Body,
-    looks_ahead: bool,
-    /// What goes before the loop.
-    cache: Vec<Instruction>,
-    /// What has to hold for an iteration to get this far.
+    /// For each cache slot without keys, the values that its upload is made from.
+    invariant_slots: &'a mut HashMap<Value, Vec<Value>>,
+    body: LoopBody,
+    may_prefetch: bool,
+    /// The cache slots that are made before the loop.
+    preheader: Vec<Instruction>,
+    /// The conditions that must hold for an iteration to get this far.
     guards: Vec<Guard>,
-    /// How many of those come before each value.
+    /// How many of the guards come before each value.
     guards_before: HashMap<Value, usize>,
-    /// The random draws so far.
-    draws: i64,
+    /// The number of calls of the random generator so far in the iteration.
+    rng_calls: i64,
 }
 
-impl Sender<'_> {
+impl Prefetcher<'_> {
     fn block(&mut self, block: &mut Block) {
-        let (outer_guards, mut to_send) = (self.guards.len(), Vec::new());
+        let (outer_guards, mut prefetches) = (self.guards.len(), Vec::new());
         for mut instruction in std::mem::take(&mut block.instructions) {
             let is_last_chance =
                 || instruction.op.is_yield() || contains(&instruction, &|inner| inner.is_download(self.values));
-            if !to_send.is_empty() && is_last_chance() {
-                block.instructions.extend(to_send.drain(..).map(|send| guess::after_draws(send, self.draws)));
+            if !prefetches.is_empty() && is_last_chance() {
+                block
+                    .instructions
+                    .extend(prefetches.drain(..).map(|prefetch| speculate::after_rng_calls(prefetch, self.rng_calls)));
             }
             self.guards_before.extend(instruction.results.iter().map(|&result| (result, self.guards.len())));
             match instruction.op {
-                Op::Host(HostOp::AdvanceRng) => self.draws += 1,
+                Op::Host(HostOp::AdvanceRng) => self.rng_calls += 1,
                 Op::Host(HostOp::Require(_)) => {
                     self.guards.push(Guard { condition: instruction.operands[0], is: true })
                 }
@@ -122,11 +126,11 @@ impl Sender<'_> {
                         self.guards.pop();
                     }
                 }
-                Op::Schedule(Schedule::CacheSlot) if self.stays_steady(instruction.results[0]) => {
-                    self.cache.push(instruction);
+                Op::Schedule(Schedule::CacheSlot) if self.is_invariant(instruction.results[0]) => {
+                    self.preheader.push(instruction);
                     continue;
                 }
-                _ if instruction.is_upload(self.values) => to_send.extend(self.shelve(&mut instruction)),
+                _ if instruction.is_upload(self.values) => prefetches.extend(self.convert_to_fetch(&mut instruction)),
                 _ => {}
             }
             block.instructions.push(instruction);
@@ -134,41 +138,42 @@ impl Sender<'_> {
         self.guards.truncate(outer_guards);
     }
 
-    /// Whether an inner loop's shelf holds the same on every iteration of this one.
-    fn stays_steady(&mut self, slot: Value) -> bool {
-        let inputs = self.steady.remove(&slot).and_then(|inputs| self.body.inputs(inputs, self.values));
-        inputs.map(|inputs| self.steady.insert(slot, inputs)).is_some()
+    /// Whether an inner loop's cache slot has the same contents on every iteration of this loop.
+    fn is_invariant(&mut self, slot: Value) -> bool {
+        let inputs = self.invariant_slots.remove(&slot).and_then(|inputs| self.body.inputs(inputs, self.values));
+        inputs.map(|inputs| self.invariant_slots.insert(slot, inputs)).is_some()
     }
 
-    /// Turns an upload into a fetch if that gains anything, and gives what sends the next iteration's.
-    fn shelve(&mut self, upload: &mut Instruction) -> Option<Instruction> {
+    /// Turns an upload into a fetch if that gains anything, and gives the prefetch for the next iteration, if there is
+    /// one.
+    fn convert_to_fetch(&mut self, upload: &mut Instruction) -> Option<Instruction> {
         let (copy, span) = (upload.results[0], upload.span);
         let guards = &self.guards[..*self.guards_before.get(&upload.operands[0]).unwrap_or(&0)];
-        let planned = Recipe::of(upload, &self.body, self.values, self.kernels, self.use_counts).and_then(|recipe| {
-            let is_sent = self.looks_ahead && !recipe.keys.is_empty();
-            let ahead = is_sent.then(|| guess::next_upload(upload, &recipe.keys, guards, &self.body, self.values));
-            Ok((recipe, ahead.transpose()?))
-        });
-        let (Recipe { steps, keys }, ahead) = match planned {
-            Ok((recipe, ahead)) if recipe.keys.is_empty() || ahead.is_some() => (recipe, ahead),
+        let planned =
+            BackwardSlice::of(upload, &self.body, self.values, self.kernels, self.use_counts).and_then(|slice| {
+                let is_prefetched = self.may_prefetch && !slice.keys.is_empty();
+                let next_upload =
+                    is_prefetched.then(|| speculate::next_upload(upload, &slice.keys, guards, &self.body, self.values));
+                Ok((slice, next_upload.transpose()?))
+            });
+        let (BackwardSlice { steps, keys }, next_upload) = match planned {
+            Ok((slice, next_upload)) if slice.keys.is_empty() || next_upload.is_some() => (slice, next_upload),
             unplanned => {
-                self.values[copy].remark.no_prefetch = unplanned.err().filter(|_| self.looks_ahead);
+                self.values[copy].remark.no_prefetch = unplanned.err().filter(|_| self.may_prefetch);
                 return None;
             }
         };
         let slot = self.values.add(Type::CacheSlot(self.values.device(copy)));
-        self.cache.push(Instruction::new(Op::Schedule(Schedule::CacheSlot), Vec::new(), vec![slot], span));
-        self.steady.extend(self.body.inputs(upload.uses(self.values), self.values).map(|inputs| (slot, inputs)));
+        self.preheader.push(Instruction::schedule(Schedule::CacheSlot, Vec::new(), vec![slot], span));
+        self.invariant_slots
+            .extend(self.body.inputs(upload.uses(self.values), self.values).map(|inputs| (slot, inputs)));
 
         let mut renamed = HashMap::new();
         let plain = Instruction { op: Op::Transfer(Transfer::Copy), ..upload.clone() };
-        let steps = steps.iter().chain([&plain]).map(|step| step.repeat(self.values, &mut renamed)).collect();
+        let steps = steps.iter().chain([&plain]).map(|step| step.duplicate(self.values, &mut renamed)).collect();
         upload.op = Op::Schedule(Schedule::Fetch { reuse_distance: keys.is_empty().then_some(1) });
         upload.operands = [vec![slot], keys].concat();
         upload.blocks = vec![Block::yielding(steps, vec![renamed[&copy]], span)];
-        Some(Instruction {
-            blocks: vec![ahead?],
-            ..Instruction::new(Op::Schedule(Schedule::Prefetch), vec![slot], Vec::new(), span)
-        })
+        Some(Instruction::schedule(Schedule::Prefetch, vec![slot], Vec::new(), span).with_blocks(vec![next_upload?]))
     }
 }

@@ -1,4 +1,5 @@
-//! Starts each copy from a GPU as soon as its tensor is made, so that it waits for no later kernel, and runs under them.
+//! Starts each copy from a GPU as soon as its tensor is made, so that it waits for no later kernel, and overlaps with
+//! them.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,4 +1,4 @@
-//! Which downloads leave their block while they are still on their way, since nothing reads them there.
+//! Finds the downloads that are still in flight when they leave their block, because nothing in the block reads them.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};

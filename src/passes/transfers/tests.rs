@@ -20,15 +20,12 @@ fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Fun
     function
 }
 
-/// `program` without the event at this position among all that are waited for, if there are so many.
+/// `function` without the event at this position among all that are waited for, if there are so many.
 fn without_wait(function: &Function, position: usize) -> Option<Function> {
     let (mut function, mut seen) = (function.clone(), 0);
     function.body.rewrite(&mut |block| {
-        for wait in block
-            .instructions
-            .iter_mut()
-            .filter(|wait| matches!(wait.op, Op::Schedule(Schedule::Wait(..) | Schedule::Sync(_))))
-        {
+        let is_wait = |op: &Op| matches!(op, Op::Schedule(Schedule::Wait(..) | Schedule::Sync(_)));
+        for wait in block.instructions.iter_mut().filter(|wait| is_wait(&wait.op)) {
             wait.operands.retain(|_| {
                 seen += 1;
                 seen != position + 1

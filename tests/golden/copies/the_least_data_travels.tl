@@ -1,4 +1,4 @@
-# Of a slice only the slice travels, and of windows only the data beneath them.
+# For a slice, only the slice is copied. For windows, only their source is.
 @cpu let data = arange(1000.0)
 @cuda let y = data[100:120].unfold(0, 8, 1) * 2
 print(y)

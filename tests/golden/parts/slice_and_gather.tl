@@ -1,4 +1,4 @@
-# Rows that lie together are uploaded from where they are. Shuffled ones are gathered into staging.
+# Contiguous rows are uploaded from where they are. Shuffled ones are gathered into staging.
 @cpu let data = sin(arange(32)).reshape(8, 4)
 @cpu let order = tensor([3, 1, 7, 5, 0, 2, 4, 6])
 @cuda let total = zeros(2, 4)

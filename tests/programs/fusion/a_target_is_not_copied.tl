@@ -1,5 +1,5 @@
 # report: 4 * MiB <= peak < 5 * MiB
-# Rows that are read before an update and used after it are kept, so that the whole need not be.
+# Rows that are read before an update and used after it are stored, so that the target need not be copied.
 let table = sin(arange(1024 * 1024) % 1000).reshape(1024, 1024)
 for i in range(5) {
     let old = table[i]

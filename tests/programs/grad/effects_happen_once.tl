@@ -1,4 +1,4 @@
-# The backward pass of a loop or a branch prints nothing, sees the forward draws, and leaves the generator where it was.
+# The backward pass of a loop or a branch prints nothing, sees the same random numbers, and restores the RNG state.
 fn thinned(x, stop) {
     for i in range(4) {
         print(i, end=" ")

@@ -13,7 +13,7 @@ for a, b in batches([x[:rows], -x[:rows]], size) { print(a, b) }
 for name, batch in zip(["a", "b"], progress(batches(x, 2))) { print(name, batch) }
 print([batch.sum() for batch in batches(x, 4)], list(batches(x, 5)))
 
-# Each loop makes the one draw that `randperm` would.
+# Each loop makes the one call of the generator that `randperm` would.
 let loader, seen = batches([x, x * 10], 3, shuffle=true), zeros(0, dtype=i64)
 seed(5)
 for epoch in range(2) {

@@ -12,7 +12,7 @@ for i in range(10) {
 }
 print(last, kept)
 
-# Each iteration prints what the one before it sent.
+# Each iteration prints what the one before it downloaded.
 @cpu let earlier = tensor(0.0)
 for _ in range(3) {
     x = x + 1

@@ -3,7 +3,7 @@
 # report: 10 * prefetched_bytes >= 7 * up_bytes
 @cpu let data = sin(arange(70.0)).reshape(10, 7)
 
-# The draws keep their order, although the next iteration's noise is made early.
+# The random numbers keep their order, although the next iteration's noise is made early.
 fn noisy_sums(device) {
     seed(5)
     let total = 0.0

@@ -1,4 +1,4 @@
-//! What is known of a block before it is cut into kernels.
+//! The analysis of a block that fusion does before it cuts the block into kernels.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,22 +6,22 @@ use super::inline::may_be_inlined;
 use super::space::{Position, Role, Space};
 use crate::ir::{Control, Instruction, Op, Primitive, Size, Update, Value, Values, View};
 
-pub struct Survey<'a> {
+pub struct BlockAnalysis<'a> {
     values: &'a Values,
     instructions: &'a [Instruction],
     defined_at: HashMap<Value, usize>,
-    /// The tensors whose last use is to be updated or carried into a loop, and the step of that.
+    /// The tensors whose last use is to be updated or carried into a loop, each with the step of that use.
     overwritten_at: HashMap<Value, usize>,
     /// The results of reductions, and of elementwise work on them before they are broadcast.
     statistics: HashSet<Value>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> BlockAnalysis<'a> {
     pub fn new(values: &'a Values, instructions: &'a [Instruction]) -> Self {
         let (defined_at, overwritten_at, statistics) = Default::default();
-        let mut survey = Self { values, instructions, defined_at, overwritten_at, statistics };
-        instructions.iter().enumerate().for_each(|(step, instruction)| survey.note(step, instruction));
-        survey
+        let mut analysis = Self { values, instructions, defined_at, overwritten_at, statistics };
+        instructions.iter().enumerate().for_each(|(step, instruction)| analysis.note(step, instruction));
+        analysis
     }
 
     fn note(&mut self, step: usize, Instruction { op, operands, results, .. }: &Instruction) {
@@ -77,7 +77,7 @@ impl<'a> Survey<'a> {
             return false;
         };
         let earliest = self.defined_at.get(&target).copied().unwrap_or(0);
-        // With each tensor goes whether only elementwise work lies between it and the update.
+        // Each pending tensor has a flag that says whether only elementwise work lies between it and the update.
         let (mut pending, mut seen) = (vec![(value, true)], HashSet::new());
         while let Some((tensor, is_aligned)) = pending.pop() {
             if tensor == target {
@@ -88,11 +88,8 @@ impl<'a> Survey<'a> {
             let is_same_element = is_aligned && op.view_window() == Some(window) && operands[0] == target;
             let may_be_fused = op.as_primitive().is_some_and(may_be_inlined);
             if step >= earliest && may_be_fused && !is_same_element && seen.insert((tensor, is_aligned)) {
-                pending.extend(
-                    operands
-                        .iter()
-                        .map(|&operand| (operand, is_aligned && matches!(op, Op::Primitive(Primitive::Map(_))))),
-                );
+                let stays_aligned = is_aligned && matches!(op, Op::Primitive(Primitive::Map(_)));
+                pending.extend(operands.iter().map(|&operand| (operand, stays_aligned)));
             }
         }
         false

@@ -1,10 +1,10 @@
-//! Writes the block that makes the next iteration's upload during this one.
+//! Writes the block that speculatively makes the next iteration's upload during this one.
 
 use std::collections::HashMap;
 
 use tl_runtime::host::{BinaryOp, HostOp, UnaryOp};
 
-use super::recipe::{Body, Origin};
+use super::slice::{LoopBody, Origin};
 use crate::ir::{Block, Instruction, NoPrefetch, Op, Size, Transfer, Type, Value, Values};
 use crate::source::Span;
 
@@ -14,28 +14,29 @@ pub struct Guard {
     pub is: bool,
 }
 
-/// The block yields the upload and its `keys`. Kernels trust the `guards` that come before them, so it checks those.
+/// Builds a block that yields the next iteration's upload and its `keys`. Kernels rely on the `guards` that come before
+/// them, so the block checks those first.
 pub fn next_upload(
     upload: &Instruction,
     keys: &[Value],
     guards: &[Guard],
-    body: &Body,
+    body: &LoopBody,
     values: &mut Values,
 ) -> Result<Block, NoPrefetch> {
     let (emitted, known) = Default::default();
-    Guesser { body, values, span: upload.span, emitted, known }
+    Speculator { body, values, span: upload.span, emitted, known }
         .upload(upload, keys, guards)
         .ok_or(NoPrefetch::UnknownChoice)
 }
 
-/// A `send_ahead` for a place in the iteration that this many of its draws come before.
-pub fn after_draws(mut send: Instruction, draws: i64) -> Instruction {
-    for instruction in &mut send.blocks[0].instructions {
+/// Adjusts a prefetch for a place in the iteration that comes after this many calls of the random generator.
+pub fn after_rng_calls(mut prefetch: Instruction, rng_calls: i64) -> Instruction {
+    for instruction in &mut prefetch.blocks[0].instructions {
         if let Op::Host(HostOp::PeekRng(others)) = &mut instruction.op {
-            *others -= draws;
+            *others -= rng_calls;
         }
     }
-    send
+    prefetch
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,16 +45,16 @@ enum Iteration {
     Next,
 }
 
-struct Guesser<'a> {
-    body: &'a Body,
+struct Speculator<'a> {
+    body: &'a LoopBody,
     values: &'a mut Values,
     span: Span,
     emitted: Vec<Instruction>,
-    /// For each [`Iteration`], what stands for the body's values.
+    /// For each [`Iteration`], the value that replaces each of the body's values.
     known: [HashMap<Value, Value>; 2],
 }
 
-impl Guesser<'_> {
+impl Speculator<'_> {
     fn upload(mut self, upload: &Instruction, keys: &[Value], guards: &[Guard]) -> Option<Block> {
         if let Some([iteration, iterations]) = self.body.iterations {
             let next = self.value(iteration, Iteration::Next)?;
@@ -67,7 +68,7 @@ impl Guesser<'_> {
             let holds = if is { condition } else { self.emit(HostOp::Unary(UnaryOp::Not), vec![condition]) };
             self.require(holds);
         }
-        self.repeat(&Instruction { op: Op::Transfer(Transfer::Copy), ..upload.clone() }, Iteration::Next)?;
+        self.duplicate(&Instruction { op: Op::Transfer(Transfer::Copy), ..upload.clone() }, Iteration::Next)?;
         let yielded =
             upload.results.iter().chain(keys).map(|value| self.known[Iteration::Next as usize][value]).collect();
         Some(Block::yielding(self.emitted, yielded, self.span))
@@ -78,10 +79,10 @@ impl Guesser<'_> {
         if let Some(&known) = self.known[iteration as usize].get(&value) {
             return Some(known);
         }
-        let guess = match (self.body.origin(value), iteration) {
+        let predicted = match (self.body.origin(value), iteration) {
             (None, _) => value,
             (Some(Origin::Work(work)), _) => {
-                return self.repeat(work, iteration).map(|()| self.known[iteration as usize][&value]);
+                return self.duplicate(work, iteration).map(|()| self.known[iteration as usize][&value]);
             }
             _ if self.values.is_tensor(value) => return None,
             (Some(Origin::Iteration | Origin::Carried(_)), Iteration::This) => value,
@@ -91,21 +92,21 @@ impl Guesser<'_> {
                 next
             }
             (Some(Origin::Carried(next)), Iteration::Next) => self.value(*next, Iteration::This)?,
-            (Some(Origin::Draw(draw, position)), Iteration::Next) => {
-                let op = Op::Host(HostOp::PeekRng(self.body.draws + position));
+            (Some(Origin::RngCall(call, position)), Iteration::Next) => {
+                let op = Op::Host(HostOp::PeekRng(self.body.rng_calls + position));
                 return self
-                    .repeat(&Instruction { op, ..draw.clone() }, iteration)
+                    .duplicate(&Instruction { op, ..call.clone() }, iteration)
                     .map(|()| self.known[iteration as usize][&value]);
             }
-            (Some(Origin::Draw(..) | Origin::Other), _) => return None,
+            (Some(Origin::RngCall(..) | Origin::Other), _) => return None,
         };
-        self.known[iteration as usize].insert(value, guess);
-        Some(guess)
+        self.known[iteration as usize].insert(value, predicted);
+        Some(predicted)
     }
 
-    fn repeat(&mut self, work: &Instruction, iteration: Iteration) -> Option<()> {
+    fn duplicate(&mut self, work: &Instruction, iteration: Iteration) -> Option<()> {
         work.uses(self.values).into_iter().try_for_each(|used| self.value(used, iteration).map(drop))?;
-        self.emitted.push(work.repeat(self.values, &mut self.known[iteration as usize]));
+        self.emitted.push(work.duplicate(self.values, &mut self.known[iteration as usize]));
         Some(())
     }
 

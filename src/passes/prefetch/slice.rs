@@ -1,4 +1,5 @@
-//! How an iteration makes the data for an upload, and what that depends on.
+//! The backward slice of an upload: the instructions of an iteration that make its data, and the numbers that they
+//! depend on.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,52 +11,51 @@ use tl_runtime::value::Kind;
 use crate::ir::{Block, Control, Instruction, NoPrefetch, Op, Schedule, Type, Value, Values};
 
 /// Where the values of a loop's body, and of the branches in it, come from.
-pub struct Body {
+pub struct LoopBody {
     origins: HashMap<Value, Origin>,
-    /// The number of the iteration, and of all iterations, in a `for`.
+    /// In a `for`, the iteration's number and the count of iterations.
     pub iterations: Option<[Value; 2]>,
     pub goes_on: Value,
-    /// The random draws of one iteration, if it takes every branch.
-    pub draws: i64,
+    /// How many times an iteration calls the random generator, if it takes every branch.
+    pub rng_calls: i64,
 }
 
 pub enum Origin {
     Iteration,
-    /// With the value that the next iteration gets.
+    /// A loop-carried value, with the value that the next iteration gets.
     Carried(Value),
-    /// The draw at this position in the iteration.
-    Draw(Instruction, i64),
+    /// The call of the random generator at this position in the iteration.
+    RngCall(Instruction, i64),
     /// Work on the host that may be done again, or early.
     Work(Instruction),
     Other,
 }
 
-impl Body {
-    pub fn new(the_loop: &Instruction) -> Self {
-        let block = &the_loop.blocks[0];
-        let iterations =
-            (the_loop.op == Op::Control(Control::For)).then(|| [block.parameters[0], the_loop.operands[0]]);
-        let carried = the_loop.carried().iter().zip(&block.yielded()[1..]);
+impl LoopBody {
+    pub fn new(looping: &Instruction) -> Self {
+        let block = &looping.blocks[0];
+        let iterations = (looping.op == Op::Control(Control::For)).then(|| [block.parameters[0], looping.operands[0]]);
+        let carried = looping.carried().iter().zip(&block.yielded()[1..]);
         let mut origins: HashMap<_, _> = carried.map(|(&carried, &next)| (carried, Origin::Carried(next))).collect();
         origins.extend(iterations.map(|[iteration, _]| (iteration, Origin::Iteration)));
-        let mut body = Self { origins, iterations, goes_on: block.yielded()[0], draws: 0 };
-        body.survey(block);
+        let mut body = Self { origins, iterations, goes_on: block.yielded()[0], rng_calls: 0 };
+        body.classify(block);
         body
     }
 
-    fn survey(&mut self, block: &Block) {
+    fn classify(&mut self, block: &Block) {
         for instruction in &block.instructions {
             if instruction.op.is_if() {
-                instruction.blocks.iter().for_each(|branch| self.survey(branch));
+                instruction.blocks.iter().for_each(|branch| self.classify(branch));
             }
             let origin = || match instruction.op {
-                Op::Host(HostOp::AdvanceRng) => Origin::Draw(instruction.clone(), self.draws),
+                Op::Host(HostOp::AdvanceRng) => Origin::RngCall(instruction.clone(), self.rng_calls),
                 ref op if op.effect() <= Effect::MayFail && !op.is_copy() => Origin::Work(instruction.clone()),
                 _ => Origin::Other,
             };
             let origins: Vec<_> = instruction.results.iter().map(|&result| (result, origin())).collect();
             self.origins.extend(origins);
-            self.draws += i64::from(instruction.op == Op::Host(HostOp::AdvanceRng));
+            self.rng_calls += i64::from(instruction.op == Op::Host(HostOp::AdvanceRng));
         }
     }
 
@@ -81,35 +81,44 @@ impl Body {
 }
 
 #[derive(Default)]
-pub struct Recipe {
-    /// The instructions in the loop that make its tensors, in order.
+pub struct BackwardSlice {
+    /// The instructions in the loop that make the upload's tensors, in order.
     pub steps: Vec<Instruction>,
-    /// The numbers that decide them, and that may differ from iteration to iteration.
+    /// The numbers that determine those tensors, and that may differ from iteration to iteration.
     pub keys: Vec<Value>,
 }
 
-impl Recipe {
+impl BackwardSlice {
     pub fn of(
         upload: &Instruction,
-        body: &Body,
+        body: &LoopBody,
         values: &Values,
         kernels: &[Arc<Kernel>],
         use_counts: &HashMap<Value, usize>,
     ) -> Result<Self, NoPrefetch> {
-        let mut recipe = Self::default();
+        let mut slice = Self::default();
         let mut seen = HashSet::new();
-        upload.uses(values).into_iter().try_for_each(|used| recipe.add(used, body, values, &mut seen))?;
-        // What other work reads too is made twice.
-        let own_uses = Block::yielding(recipe.steps.clone(), upload.operands.clone(), upload.span).use_counts();
+        upload.uses(values).into_iter().try_for_each(|used| slice.add(used, body, values, &mut seen))?;
+        // A result that other work reads too is computed twice, which is acceptable only if it is cheap.
+        let own_uses = Block::yielding(slice.steps.clone(), upload.operands.clone(), upload.span).use_counts();
         let is_shared = |result: &Value| use_counts.get(result) != own_uses.get(result);
-        let is_costly = |step: &&Instruction| matches!(&step.op, Op::Schedule(Schedule::Launch(l)) if kernels[l.kernel].form != Form::Map);
-        match recipe.steps.iter().filter(is_costly).flat_map(|step| &step.results).any(is_shared) {
+        let is_costly = |step: &&Instruction| match &step.op {
+            Op::Schedule(Schedule::Launch(launch)) => kernels[launch.kernel].form != Form::Map,
+            _ => false,
+        };
+        match slice.steps.iter().filter(is_costly).flat_map(|step| &step.results).any(is_shared) {
             true => Err(NoPrefetch::SharedWork),
-            false => Ok(recipe),
+            false => Ok(slice),
         }
     }
 
-    fn add(&mut self, value: Value, body: &Body, values: &Values, seen: &mut HashSet<Value>) -> Result<(), NoPrefetch> {
+    fn add(
+        &mut self,
+        value: Value,
+        body: &LoopBody,
+        values: &Values,
+        seen: &mut HashSet<Value>,
+    ) -> Result<(), NoPrefetch> {
         let (Some(origin), true) = (body.origin(value), seen.insert(value)) else { return Ok(()) };
         match (origin, &values[value].ty) {
             (Origin::Work(work), ty) => {
