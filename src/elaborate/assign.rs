@@ -73,11 +73,11 @@ impl Evaluator<'_> {
         &mut self,
         pattern: &Pattern,
         value: Value,
-        given_to: Option<Span>,
+        read_extent: Option<Span>,
         scope: &Scope,
     ) -> Result<()> {
         self.destructure(pattern, value, &mut |this, name, value| {
-            this.variables.declare(scope, &name.text, value, given_to);
+            this.variables.declare(scope, &name.text, value, read_extent);
             Ok(())
         })
     }

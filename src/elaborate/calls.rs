@@ -5,7 +5,7 @@ use std::rc::Rc;
 use tl_runtime::device::DeviceId;
 
 use super::flow::{Evaluated, Stop};
-use super::names::keyword_habit;
+use super::names::keyword_hint;
 use super::{Evaluator, Frame};
 use crate::library::{Caller, Closure, Context, Error, Function, Home, Result, Scope, Site, Time, Value};
 use crate::source::Span;
@@ -18,19 +18,19 @@ const BOUNDED: [[&str; 3]; 2] = [["arange", "start", "end"], ["randint", "low", 
 
 impl Closure {
     /// Whether `parameter` takes all further positional arguments.
-    fn gathers(&self, parameter: &Parameter) -> bool {
+    fn is_variadic(&self, parameter: &Parameter) -> bool {
         self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| matches!(&*ty.name.text, "rest" | "sizes"))
     }
 
     /// Whether `parameter` can be given by its name.
-    fn offers(&self, parameter: &Parameter) -> bool {
-        let is_rest = self.gathers(parameter) && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "rest");
+    fn accepts_by_name(&self, parameter: &Parameter) -> bool {
+        let is_rest = self.is_variadic(parameter) && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "rest");
         let is_positional = self.is_library_function() && self.operation.is_some_and(|it| POSITIONAL.contains(&it));
         !is_rest && !is_positional && &*parameter.name.text != WILDCARD
     }
 
     /// Whether `parameter` takes all keyword arguments.
-    fn gathers_keywords(&self, parameter: &Parameter) -> bool {
+    fn is_keyword_variadic(&self, parameter: &Parameter) -> bool {
         self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "keywords")
     }
 }
@@ -69,8 +69,8 @@ impl Evaluator<'_> {
     ) -> Evaluated {
         let home = self.annotation(function.annotation.as_ref(), scope)?;
         let operation = self.frame.is_library.then_some(self.cx.site.operation);
-        let (function, scope, born) = (function.clone(), Some(scope.clone()), self.variables.tick());
-        Ok(Closure { function, name, scope, home, operation, born }.into_value())
+        let (function, scope, created_at) = (function.clone(), Some(scope.clone()), self.variables.tick());
+        Ok(Closure { function, name, scope, home, operation, created_at }.into_value())
     }
 
     pub(super) fn call_expression(
@@ -163,10 +163,10 @@ impl Evaluator<'_> {
         let is_library = self.sources.is_library(closure.function.span.file);
         let frame = Frame { is_library, calls: self.frame.calls + 1, result_home: closure.home, ..Frame::default() };
         let caller = std::mem::replace(&mut self.frame, frame);
-        let route = self.loop_memory.route_through(call.span);
-        let route = std::mem::replace(&mut self.loop_memory.route, route);
+        let call_path = self.loop_memo.path_through(call.span);
+        let call_path = std::mem::replace(&mut self.loop_memo.call_path, call_path);
         let result = self.run(closure, given);
-        (self.frame, self.loop_memory.route, self.cx.site) = (caller, route, call);
+        (self.frame, self.loop_memo.call_path, self.cx.site) = (caller, call_path, call);
         result.map_err(|error| if is_library { error } else { error.came_through(call.span, "in this call") })
     }
 
@@ -182,18 +182,19 @@ impl Evaluator<'_> {
         }
         let mut given: Vec<Option<Value>> = Vec::with_capacity(parameters.len());
         for parameter in parameters {
-            let is_gathered = closure.gathers(parameter) && positional.len() > 0;
-            given.push(if closure.gathers_keywords(parameter) {
+            let takes_rest = closure.is_variadic(parameter) && positional.len() > 0;
+            given.push(if closure.is_keyword_variadic(parameter) {
                 Some(Value::record(keywords.drain(..).map(|(name, value)| (name.text, value)).collect()))
-            } else if is_gathered {
-                Some(gathered(parameter, positional.by_ref().collect()))
+            } else if takes_rest {
+                Some(variadic_list(parameter, positional.by_ref().collect()))
             } else {
                 positional.next()
             });
         }
         if positional.len() > 0 {
-            let most = parameters.len();
-            let title = format!("takes at most {most} argument{}, but got {count}", if most == 1 { "" } else { "s" });
+            let max_count = parameters.len();
+            let title =
+                format!("takes at most {max_count} argument{}, but got {count}", if max_count == 1 { "" } else { "s" });
             return Err(self.wrong_call(closure, self.cx.site.span, &title));
         }
         let is_named = |name: &str| keywords.iter().any(|(keyword, _)| *keyword.text == *name);
@@ -207,16 +208,16 @@ impl Evaluator<'_> {
             let span = if self.frame.is_library { self.cx.site.span } else { keyword.span };
             let Some(position) = parameters.iter().position(|parameter| parameter.name.text == keyword.text) else {
                 let error = self.wrong_call(closure, span, &format!("has no parameter `{}`", keyword.text));
-                return Err(match keyword_habit(&keyword.text).filter(|_| closure.operation.is_some()) {
+                return Err(match keyword_hint(&keyword.text).filter(|_| closure.operation.is_some()) {
                     Some(advice) => error.help(advice),
                     None => error.suggest(&keyword.text, parameters.iter().map(|parameter| &parameter.name.text)),
                 });
             };
             let parameter = &parameters[position];
-            if !closure.offers(parameter) {
+            if !closure.accepts_by_name(parameter) {
                 return Err(self.wrong_call(closure, span, &format!("takes `{}` only by position", keyword.text)));
             }
-            let value = if closure.gathers(parameter) { gathered(parameter, vec![value]) } else { value };
+            let value = if closure.is_variadic(parameter) { variadic_list(parameter, vec![value]) } else { value };
             if given[position].replace(value).is_some() {
                 return Err(self.wrong_call(closure, span, &format!("got `{}` twice", keyword.text)));
             }
@@ -226,7 +227,7 @@ impl Evaluator<'_> {
             .zip(&mut given)
             .filter(|(parameter, given)| given.is_none() && parameter.default.is_none())
         {
-            if parameter.ty.as_ref().is_none_or(|ty| !closure.gathers(parameter) || &*ty.name.text == "sizes") {
+            if parameter.ty.as_ref().is_none_or(|ty| !closure.is_variadic(parameter) || &*ty.name.text == "sizes") {
                 return Err(self.wrong_call(
                     closure,
                     self.cx.site.span,
@@ -240,7 +241,7 @@ impl Evaluator<'_> {
 
     fn wrong_call(&self, closure: &Closure, span: Span, complaint: &str) -> Error {
         let spelt = |parameter: &Parameter| match &parameter.default {
-            _ if closure.gathers(parameter) => format!("{}...", parameter.name.text),
+            _ if closure.is_variadic(parameter) => format!("{}...", parameter.name.text),
             Some(default) => {
                 let star = if parameter.follows_star { "*, " } else { "" };
                 format!("{star}{}={}", parameter.name.text, self.sources.text(default.span))
@@ -257,7 +258,7 @@ impl Evaluator<'_> {
         let (function, call, start) = (&closure.function, self.cx.site, self.mark());
         let scope = Scope::of_function(closure.scope.clone());
         let result = self.bind_parameters(closure, given, call, &scope).and_then(|()| {
-            let value = self.under(closure.home, |this| this.pass_on(&function.body, &scope))?;
+            let value = self.under(closure.home, |this| this.evaluate_tail(&function.body, &scope))?;
             self.cx.site = call;
             Err(self.leave_function(value))
         });
@@ -304,7 +305,7 @@ impl Evaluator<'_> {
 }
 
 /// The list that a `rest` or `sizes` parameter takes.
-fn gathered(parameter: &Parameter, arguments: Vec<Value>) -> Value {
+fn variadic_list(parameter: &Parameter, arguments: Vec<Value>) -> Value {
     let is_sizes = parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "sizes");
     match &arguments[..] {
         [only @ (Value::List(_) | Value::None)] if is_sizes => only.clone(),

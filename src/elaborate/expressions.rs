@@ -11,15 +11,15 @@ use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, S
 impl Evaluator<'_> {
     /// The value of an expression, for use.
     pub(super) fn evaluate(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
-        match self.pass_on(expr, scope)? {
+        match self.evaluate_tail(expr, scope)? {
             Value::Conflict(conflict) => Err(self.conflict_error(&conflict, "this value", expr.span).into()),
             value => Ok(value),
         }
     }
 
     /// The value of an expression that ends a block or function. It may be a conflict, as long as nothing uses it.
-    pub(super) fn pass_on(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
-        self.nested(expr, true, scope)
+    pub(super) fn evaluate_tail(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
+        self.evaluate_nested(expr, true, scope)
     }
 
     pub(super) fn conflict_error(&mut self, conflict: &Conflict, subject: &str, span: Span) -> Error {
@@ -31,7 +31,7 @@ impl Evaluator<'_> {
             .because(conflict.cause.clone())
     }
 
-    pub(super) fn nested(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
+    pub(super) fn evaluate_nested(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
         self.step(expr.span)?;
         self.deeper(|this| this.dispatch(expr, is_used, scope))
     }
@@ -81,13 +81,13 @@ impl Evaluator<'_> {
     }
 
     /// `whole`, unless it starts on an earlier line than `heart`, whose line is the one to report.
-    pub(super) fn on_one_line(&self, whole: Span, heart: Span) -> Span {
+    pub(super) fn on_one_line(&self, whole: Span, focus: Span) -> Span {
         if self.frame.is_library {
             return whole;
         }
-        let before = &self.sources.text(Span { end: heart.start, ..whole }).as_bytes();
+        let before = &self.sources.text(Span { end: focus.start, ..whole }).as_bytes();
         let is_near = before.len() < 200 && !before.contains(&b'\n');
-        if is_near { whole } else { Span { start: heart.start, ..whole } }
+        if is_near { whole } else { Span { start: focus.start, ..whole } }
     }
 
     pub(super) fn evaluate_all(&mut self, exprs: &[Expr], scope: &Rc<Scope>) -> Evaluated<Vec<Value>> {
@@ -156,7 +156,7 @@ impl Evaluator<'_> {
         let condition = self.condition(condition, "a condition", scope)?;
         self.branch(&condition, |this, holds| match otherwise {
             _ if holds => this.block(then, is_used, scope),
-            Some(otherwise) => this.nested(otherwise, is_used, scope),
+            Some(otherwise) => this.evaluate_nested(otherwise, is_used, scope),
             None => Ok(Value::None),
         })
     }

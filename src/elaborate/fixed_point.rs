@@ -34,44 +34,43 @@ struct Carried {
     initial: Value,
     widened: Widened,
     /// How often a number in it may yet be tried as a number again.
-    second_chances: u8,
+    retries_left: u8,
 }
 
 impl Carried {
     fn new((variable, widened): (Rc<Variable>, Widened)) -> Self {
-        Self { initial: variable.value(), variable, widened, second_chances: 2 }
+        Self { initial: variable.value(), variable, widened, retries_left: 2 }
     }
 
     /// Forgets which tensors its numbers became, since other variables may have widened after that was guessed.
     /// Says whether there was anything to forget.
-    fn guess_again(&mut self) -> bool {
-        if self.second_chances == 0 || self.widened.guesses(&self.initial).is_empty() {
+    fn discard_guesses(&mut self) -> bool {
+        if self.retries_left == 0 || self.widened.guesses(&self.initial).is_empty() {
             return false;
         }
-        self.second_chances -= 1;
-        self.widened = self.widened.recalled(&self.initial, None);
+        self.retries_left -= 1;
+        self.widened = self.widened.adapted_to(&self.initial, None);
         true
     }
 }
 
 /// One evaluation of the body, whose block is still open.
-struct Trial {
+struct Speculation {
     operands: Vec<ir::Value>,
     parameters: Vec<ir::Value>,
     /// What each carried variable was as the iteration began.
     starts: Vec<Value>,
     ends: Changes,
     outcome: Outcome,
-    goes_on: Value,
+    continues: Value,
     error: Option<Error>,
 }
 
 impl Evaluator<'_> {
-    pub(super) fn real_loop(&mut self, looping: &Loop) -> Evaluated {
-        let key = self.loop_memory.visit(looping.span);
-        let [mut carried, sure]: [Vec<Carried>; 2] = [true, false].map(|guesses| {
-            self.loop_memory.recall(key, looping.scope, guesses).into_iter().map(Carried::new).collect()
-        });
+    pub(super) fn run_time_loop(&mut self, looping: &Loop) -> Evaluated {
+        let key = self.loop_memo.visit(looping.span);
+        let [mut carried, sure]: [Vec<Carried>; 2] = [true, false]
+            .map(|guesses| self.loop_memo.lookup(key, looping.scope, guesses).into_iter().map(Carried::new).collect());
         let has_guesses = carried.iter().zip(&sure).any(|(guessed, sure)| guessed.widened != sure.widened);
         let (mut fallback, mut has_computed_sizes) = (has_guesses.then_some(sure), false);
         let mut saves = LoopCarriedSaves::default();
@@ -79,47 +78,48 @@ impl Evaluator<'_> {
             let start = self.mark();
             self.cx.saves.add_carried(&saves);
             let first_event = self.cx.saves.count();
-            let trial = self.trial(looping, &carried, key, &start)?;
+            let speculation = self.speculate(looping, &carried, key, &start)?;
             self.here(looping.span);
             if self.cx.saves.find_carried(first_event, &mut saves) {
                 self.roll_back(&start);
                 continue;
             }
-            if !has_computed_sizes && self.compute_sizes_first(&trial, &start) {
+            if !has_computed_sizes && self.compute_sizes_first(&speculation, &start) {
                 has_computed_sizes = true;
                 continue;
             }
             has_computed_sizes = false;
-            let has_widened = self.widen_carried(looping, &mut carried, &trial, &start)?;
-            carried.iter().for_each(|it| self.loop_memory.note_widening(key, &it.variable, &it.widened));
-            if !has_widened && trial.error.is_none() {
-                self.remember(key, looping, &carried, false);
-                return self.emit_loop(looping, &carried, trial, &start);
+            let has_widened = self.widen_carried(looping, &mut carried, &speculation, &start)?;
+            carried.iter().for_each(|it| self.loop_memo.note_widening(key, &it.variable, &it.widened));
+            if !has_widened && speculation.error.is_none() {
+                self.memoize(key, looping, &carried, false);
+                return self.emit_loop(looping, &carried, speculation, &start);
             }
             self.roll_back(&start);
-            let mut may_guess_again = || {
+            let mut may_retry = || {
                 let may_be_stale = carried.len() > 1;
-                may_be_stale && carried.iter_mut().map(Carried::guess_again).filter(|&has| has).count() > 0
+                may_be_stale && carried.iter_mut().map(Carried::discard_guesses).filter(|&has| has).count() > 0
             };
-            if let Some(error) = trial.error.filter(|_| !has_widened)
-                && (self.loop_memory.keeps_failing(key) || fallback.is_none() && !may_guess_again())
+            if let Some(error) = speculation.error.filter(|_| !has_widened)
+                && (self.loop_memo.keeps_failing(key) || fallback.is_none() && !may_retry())
             {
-                self.remember(key, looping, &carried, true);
+                self.memoize(key, looping, &carried, true);
                 return Err(error.into());
             }
             carried = fallback.take().unwrap_or(carried);
         }
     }
 
-    fn remember(&mut self, key: u64, looping: &Loop, carried: &[Carried], has_failed: bool) {
+    fn memoize(&mut self, key: u64, looping: &Loop, carried: &[Carried], has_failed: bool) {
         let found = carried.iter().map(|carried| (&*carried.variable, &carried.widened));
-        self.loop_memory.keep(key, looping.scope, found.collect(), has_failed);
+        self.loop_memo.store(key, looping.scope, found.collect(), has_failed);
     }
 
     /// A number that meets a tensor is made a tensor before the loop, so that tensor's sizes must be known there.
     /// If the trial computed any that are the same on each iteration, takes it back, computes them, and says so.
-    fn compute_sizes_first(&mut self, trial: &Trial, start: &Mark) -> bool {
-        let from_numbers = trial.ends.values().filter(|(variable, _)| variable.value().leaves().any(Value::is_number));
+    fn compute_sizes_first(&mut self, speculation: &Speculation, start: &Mark) -> bool {
+        let from_numbers =
+            speculation.ends.values().filter(|(variable, _)| variable.value().leaves().any(Value::is_number));
         let tensors = from_numbers.flat_map(|(_, end)| end.leaves().filter_map(Value::as_tensor));
         let symbols = tensors.flat_map(|tensor| &tensor.shape).flat_map(ir::Size::symbols);
         let ints = self.cx.builder.invariant_ints(symbols, start.checkpoint.builder);
@@ -131,7 +131,7 @@ impl Evaluator<'_> {
         true
     }
 
-    fn trial(&mut self, looping: &Loop, carried: &[Carried], key: u64, start: &Mark) -> Result<Trial> {
+    fn speculate(&mut self, looping: &Loop, carried: &[Carried], key: u64, start: &Mark) -> Result<Speculation> {
         let (Header::For { iterations: first, .. } | Header::While { holds: first, .. }) = &looping.header;
         let mut operands = vec![self.here(looping.span).operand(first)];
         for Carried { initial, widened, .. } in carried {
@@ -145,17 +145,25 @@ impl Evaluator<'_> {
         }
         let starts = self.receive_carried(carried, &mut parameters);
 
-        let outer_trial = self.frame.trial.replace(None);
-        let outer_route = std::mem::replace(&mut self.loop_memory.route, key);
-        let outer_visits = std::mem::take(&mut self.loop_memory.visits);
-        self.loop_memory.depth += 1;
+        let outer_speculation = self.frame.speculation.replace(None);
+        let outer_path = std::mem::replace(&mut self.loop_memo.call_path, key);
+        let outer_visits = std::mem::take(&mut self.loop_memo.visits);
+        self.loop_memo.depth += 1;
         let ended = self.evaluate_iteration(looping, &parameters, start);
-        self.loop_memory.depth -= 1;
-        (self.loop_memory.route, self.loop_memory.visits) = (outer_route, outer_visits);
-        let error = std::mem::replace(&mut self.frame.trial, outer_trial).flatten();
+        self.loop_memo.depth -= 1;
+        (self.loop_memo.call_path, self.loop_memo.visits) = (outer_path, outer_visits);
+        let error = std::mem::replace(&mut self.frame.speculation, outer_speculation).flatten();
 
-        let (outcome, goes_on) = ended?;
-        Ok(Trial { operands, parameters, starts, ends: self.variables.undo(start.moment), outcome, goes_on, error })
+        let (outcome, continues) = ended?;
+        Ok(Speculation {
+            operands,
+            parameters,
+            starts,
+            ends: self.variables.undo(start.moment),
+            outcome,
+            continues,
+            error,
+        })
     }
 
     /// Gives the carried variables new IR values, which are added to `defined`.
@@ -190,44 +198,51 @@ impl Evaluator<'_> {
         let (Header::While { condition, .. }, false) = (&looping.header, looping.header.is_endless()) else {
             return Ok((outcome, stays));
         };
-        let goes_on = self.tolerate(|this| {
+        let continues = self.defer_errors(|this| {
             this.branch(&stays, |this, stays| {
                 Ok(if stays { this.loop_condition(condition, looping.scope)? } else { Value::Bool(false) })
             })
         });
-        let goes_on = self.settle(start.open_branches, start.moment.time, goes_on)?.value;
-        Ok((outcome, goes_on.unwrap_or(Value::Bool(false))))
+        let continues = self.settle(start.open_branches, start.moment.time, continues)?.value;
+        Ok((outcome, continues.unwrap_or(Value::Bool(false))))
     }
 
     /// Widens each variable to hold what the trial left in it, and says whether any changed.
-    fn widen_carried(&self, looping: &Loop, carried: &mut Vec<Carried>, trial: &Trial, start: &Mark) -> Result<bool> {
+    fn widen_carried(
+        &self,
+        looping: &Loop,
+        carried: &mut Vec<Carried>,
+        speculation: &Speculation,
+        start: &Mark,
+    ) -> Result<bool> {
         let mut has_widened = false;
-        let positions: HashMap<_, _> = carried.iter().map(|carried| carried.variable.born).zip(0..).collect();
-        for (born, (variable, end)) in &trial.ends {
-            let position = positions.get(born).copied().unwrap_or_else(|| {
+        let positions: HashMap<_, _> = carried.iter().map(|carried| carried.variable.created_at).zip(0..).collect();
+        for (created_at, (variable, end)) in &speculation.ends {
+            let position = positions.get(created_at).copied().unwrap_or_else(|| {
                 carried.push(Carried::new((variable.clone(), Widened::Same)));
                 carried.len() - 1
             });
             let mut wider = carried[position].widened.clone();
-            let outcome = wider.widen(trial.starts.get(position).unwrap_or(&carried[position].initial), end, start);
-            if outcome.is_err() && carried.len() > 1 && carried[position].guess_again() {
+            let outcome =
+                wider.widen(speculation.starts.get(position).unwrap_or(&carried[position].initial), end, start);
+            if outcome.is_err() && carried.len() > 1 && carried[position].discard_guesses() {
                 has_widened = true;
                 continue;
             }
             let Carried { initial, widened, .. } = &mut carried[position];
             match outcome {
                 Ok(()) => has_widened |= std::mem::replace(widened, wider) != *widened,
-                Err(clash)
-                    if clash.is_of_structure() && matches!(looping.header, Header::For { can_unroll: true, .. }) =>
+                Err(mismatch)
+                    if mismatch.is_of_structure() && matches!(looping.header, Header::For { can_unroll: true, .. }) =>
                 {
                     let error = self.cx.error(format!("this loop changes the structure of `{}`", variable.name));
                     return Err(error.because(Cause::NeedsConstant(start.checkpoint.values)));
                 }
                 // After an error, the clash may come from the statement that was skipped.
-                Err(_) if trial.error.is_some() || matches!(initial, Value::Conflict(_)) => {}
-                Err(clash) => {
+                Err(_) if speculation.error.is_some() || matches!(initial, Value::Conflict(_)) => {}
+                Err(mismatch) => {
                     let paths = ["before the loop", "after an iteration"];
-                    *initial = clash.into_conflict(&self.cx, &variable.name, paths, start.checkpoint.values);
+                    *initial = mismatch.into_conflict(&self.cx, &variable.name, paths, start.checkpoint.values);
                     (*widened, has_widened) = (Widened::Same, true);
                 }
             }
@@ -235,23 +250,29 @@ impl Evaluator<'_> {
         Ok(has_widened)
     }
 
-    fn emit_loop(&mut self, looping: &Loop, carried: &[Carried], mut trial: Trial, start: &Mark) -> Evaluated {
-        let mut yielded = vec![self.cx.operand(&trial.goes_on)];
+    fn emit_loop(
+        &mut self,
+        looping: &Loop,
+        carried: &[Carried],
+        mut speculation: Speculation,
+        start: &Mark,
+    ) -> Evaluated {
+        let mut yielded = vec![self.cx.operand(&speculation.continues)];
         for Carried { variable, initial, widened, .. } in carried {
-            widened.pass(&mut self.cx, initial, &trial.ends[&variable.born].1, &mut yielded)?;
+            widened.pass(&mut self.cx, initial, &speculation.ends[&variable.created_at].1, &mut yielded)?;
         }
-        let returning = self.returning(&trial.outcome, start)?;
+        let returning = self.returning(&speculation.outcome, start)?;
         if let Some((widened, both)) = &returning {
             widened.pass(&mut self.cx, both, both, &mut yielded)?;
-            widened.receive(&mut self.cx, both, &mut trial.parameters);
+            widened.receive(&mut self.cx, both, &mut speculation.parameters);
         }
-        let body = ir::Block { parameters: trial.parameters, ..self.cx.close_yielding(yielded) };
+        let body = ir::Block { parameters: speculation.parameters, ..self.cx.close_yielding(yielded) };
 
         let mut results = Vec::new();
         self.receive_carried(carried, &mut results);
         let mut returned = None;
         if let Some((widened, both)) = &returning {
-            widened.pass_blank(&mut self.cx, None, &mut trial.operands)?;
+            widened.pass_dummy(&mut self.cx, None, &mut speculation.operands)?;
             returned = Some(widened.receive(&mut self.cx, both, &mut results));
         }
         let op = if let Header::For { .. } = looping.header {
@@ -259,10 +280,10 @@ impl Evaluator<'_> {
         } else {
             Op::Control(Control::While)
         };
-        self.cx.push_nested(op, trial.operands, results, vec![body]);
+        self.cx.push_nested(op, speculation.operands, results, vec![body]);
 
         let Some(Value::List(returned)) = returned else { return Ok(Value::None) };
-        let always = looping.header.is_endless() && !trial.outcome.may(Jump::Break);
+        let always = looping.header.is_endless() && !speculation.outcome.may(Jump::Break);
         let has_returned = if always { Value::Bool(true) } else { returned[0].clone() };
         self.branch(
             &has_returned,
@@ -274,11 +295,11 @@ impl Evaluator<'_> {
     fn returning(&mut self, outcome: &Outcome, start: &Mark) -> Result<Option<(Widened, Value)>> {
         let Some(returned) = &outcome.returned else { return Ok(None) };
         let has_returned = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Return as i64))?;
-        let (widened, returned) = match Widened::leaving(returned, start) {
+        let (widened, returned) = match Widened::escaping(returned, start) {
             Ok(widened) => (widened, returned.clone()),
-            Err(clash) => (
+            Err(mismatch) => (
                 Widened::Same,
-                clash.into_conflict(&self.cx, "", ["on one iteration", "on another"], start.checkpoint.values),
+                mismatch.into_conflict(&self.cx, "", ["on one iteration", "on another"], start.checkpoint.values),
             ),
         };
         Ok(Some((

@@ -55,7 +55,7 @@ impl Evaluator<'_> {
             self.too_deep("expressions and calls", MAX_EVALUATION_DEPTH, span)
         } else if self.cx.builder.depth() > MAX_BLOCK_DEPTH {
             self.too_deep("branches and loops on run-time values", MAX_BLOCK_DEPTH, span)
-        } else if self.loop_memory.depth > MAX_LOOP_DEPTH {
+        } else if self.loop_memo.depth > MAX_LOOP_DEPTH {
             self.too_deep("loops", MAX_LOOP_DEPTH, span)
         } else if steps + (now.copied - at_start.copied) / BYTES_PER_STEP > MAX_STEPS {
             self.here(span).too_large(&format!("takes more than {MAX_STEPS} steps to compile"))

@@ -34,7 +34,7 @@ impl Evaluator<'_> {
     }
 
     /// Does a loop over `sequence`, under a progress bar if that asks for one. A `return` ends the bars itself.
-    pub(super) fn with_bar(
+    pub(super) fn with_progress_bar(
         &mut self,
         sequence: &Sequence,
         span: Span,
@@ -75,14 +75,14 @@ impl Evaluator<'_> {
             let header = Header::For { looping, iterations, can_unroll };
             let is_due_to_loop =
                 |error: &Error| matches!(error.cause, Cause::NeedsConstant(value) if value >= first_inner);
-            match this.real_loop(&Loop { header, span: head(span, looping.body), scope }) {
+            match this.run_time_loop(&Loop { header, span: head(span, looping.body), scope }) {
                 Err(Stop::Error(error)) if is_due_to_loop(&error) => {
                     if can_unroll {
                         this.roll_back(&start);
                         return this.unroll(looping, scope);
                     }
                     // A loop around this one may yet be unrolled, and then the error comes here again.
-                    Err(if this.frame.trial.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
+                    Err(if this.frame.speculation.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
                 }
                 result => result,
             }
@@ -92,7 +92,7 @@ impl Evaluator<'_> {
     pub(super) fn while_loop(&mut self, condition: &Expr, body: &Block, span: Span, scope: &Rc<Scope>) -> Evaluated {
         let holds = self.loop_condition(condition, scope)?;
         let header = Header::While { condition, holds, body };
-        self.in_loop(span, |this| this.real_loop(&Loop { header, span: head(span, body), scope }))
+        self.in_loop(span, |this| this.run_time_loop(&Loop { header, span: head(span, body), scope }))
     }
 
     pub(super) fn loop_condition(&mut self, condition: &Expr, scope: &Rc<Scope>) -> Result<Value> {
@@ -116,14 +116,14 @@ impl Evaluator<'_> {
 
     fn unroll(&mut self, looping: &For, scope: &Rc<Scope>) -> Evaluated {
         let iterations = self.here(looping.sequence_span).constant_length(&looping.sequence)?;
-        let (start, mut series) = (self.mark(), self.start_series());
+        let (start, mut merger) = (self.mark(), self.branch_merger());
         let result = (0..iterations).try_fold(Value::None, |_, position| {
-            self.begin_step(&mut series, None)?;
+            self.begin_step(&mut merger, None)?;
             let iteration_start = self.mark();
             let result = self.iteration(looping, &position.into(), scope);
-            self.land(Jump::Continue, &iteration_start, result)
+            self.resolve_jump(Jump::Continue, &iteration_start, result)
         });
-        self.land(Jump::Break, &start, result)
+        self.resolve_jump(Jump::Break, &start, result)
     }
 
     pub(super) fn iteration(&mut self, looping: &For, position: &Size, scope: &Rc<Scope>) -> Evaluated {
@@ -136,7 +136,9 @@ impl Evaluator<'_> {
 
     pub(super) fn comprehension(&mut self, comprehension: &Comprehension, scope: &Rc<Scope>) -> Evaluated {
         let sequence = self.start_sequence(&comprehension.sequence, scope)?;
-        self.with_bar(&sequence, comprehension.sequence.span, |this| this.collect(comprehension, &sequence, scope))
+        self.with_progress_bar(&sequence, comprehension.sequence.span, |this| {
+            this.collect(comprehension, &sequence, scope)
+        })
     }
 
     fn collect(&mut self, comprehension: &Comprehension, sequence: &Sequence, scope: &Rc<Scope>) -> Evaluated {

@@ -7,14 +7,14 @@
 
 mod assign;
 mod calls;
+mod dead_stores;
 mod expressions;
 mod fixed_point;
 mod flow;
 mod imports;
 mod limits;
-mod loop_memory;
+mod loop_memo;
 mod loops;
-mod lost_updates;
 mod names;
 mod session;
 mod stack;
@@ -79,7 +79,7 @@ struct Evaluator<'a> {
     variables: variables::Variables,
     /// The branches that are still open because their other sides have jumped away, outermost first.
     open_branches: Vec<flow::OpenBranch>,
-    loop_memory: loop_memory::Memory,
+    loop_memo: loop_memo::LoopMemo,
     files: imports::Files,
     library: names::Library,
     meter: limits::Meter,
@@ -98,7 +98,7 @@ struct Frame {
     /// How many of those loops show a progress bar.
     bars: usize,
     /// Present while a real loop's body is being tried with types that may yet widen: the first error in it.
-    trial: Option<Option<Error>>,
+    speculation: Option<Option<Error>>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -109,7 +109,7 @@ impl<'a> Evaluator<'a> {
             frame: Frame::default(),
             variables: variables::Variables::default(),
             open_branches: Vec::new(),
-            loop_memory: loop_memory::Memory::default(),
+            loop_memo: loop_memo::LoopMemo::default(),
             files: imports::Files::default(),
             library: names::Library::new(),
             meter: limits::Meter::default(),

@@ -11,7 +11,7 @@ use crate::syntax::{self, tree::Name, tree::StatementKind, tree::WILDCARD};
 const METHOD_PREFIX: &str = "_method_";
 
 /// Names from Python, and what tl has for them.
-const NAME_HABITS: &[(&[&str], &str)] = &[
+const NAME_HINTS: &[(&[&str], &str)] = &[
     (&["True"], "write `true`"),
     (&["False"], "write `false`"),
     (&["None", "null", "nil"], "write `none`"),
@@ -35,7 +35,7 @@ const NAME_HABITS: &[(&[&str], &str)] = &[
     (&["binary_cross_entropy"], "leave out the `sigmoid`, and write `binary_cross_entropy_with_logits`"),
 ];
 
-const METHOD_HABITS: &[(&[&str], &str)] = &[
+const METHOD_HINTS: &[(&[&str], &str)] = &[
     (&["append", "push"], "nothing is changed in place: write `xs += [x]`"),
     (&["extend"], "nothing is changed in place: write `xs += more`"),
     (&["items"], "write `zip(keys(r), values(r))`"),
@@ -52,7 +52,7 @@ const METHOD_HABITS: &[(&[&str], &str)] = &[
     (&["format"], "write an f-string: `f\"loss {loss:.4f}\"`"),
 ];
 
-const KEYWORD_HABITS: &[(&[&str], &str)] = &[
+const KEYWORD_HINTS: &[(&[&str], &str)] = &[
     (&["non_blocking", "pin_memory"], "leave it out: tl pins and overlaps its copies by itself"),
     (&["requires_grad"], "leave it out: `grad(f)(params)` gives the gradients of a function"),
     (&["inplace", "out"], "assign the result: tl reuses memory by itself"),
@@ -61,12 +61,12 @@ const KEYWORD_HABITS: &[(&[&str], &str)] = &[
 ];
 
 /// What to write for a keyword of PyTorch's or NumPy's that tl's functions do not take.
-pub fn keyword_habit(keyword: &str) -> Option<&'static str> {
-    habit(KEYWORD_HABITS, keyword)
+pub fn keyword_hint(keyword: &str) -> Option<&'static str> {
+    find_hint(KEYWORD_HINTS, keyword)
 }
 
-fn habit(habits: &[(&[&str], &'static str)], name: &str) -> Option<&'static str> {
-    habits.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| *advice)
+fn find_hint(hints: &[(&[&str], &'static str)], name: &str) -> Option<&'static str> {
+    hints.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| *advice)
 }
 
 /// The built-ins, and the functions of those library files that have been parsed.
@@ -101,10 +101,10 @@ impl Evaluator<'_> {
             None => {
                 let error = self.here(span).error(format!("there is no `{name}` here"));
                 let builtins = self.library.builtins.public_names().map(Rc::from);
-                Err(match habit(NAME_HABITS, name) {
+                Err(match find_hint(NAME_HINTS, name) {
                     Some(advice) => error.help(advice),
                     // Only a trial's first error is shown, and each of the others may lead to one more.
-                    None if matches!(self.frame.trial, Some(Some(_))) => error,
+                    None if matches!(self.frame.speculation, Some(Some(_))) => error,
                     None => error.suggest(name, scope.visible_names().into_iter().chain(builtins)),
                 })
             }
@@ -128,7 +128,7 @@ impl Evaluator<'_> {
         let pure = name
             .strip_suffix('_')
             .filter(|pure| Builtins::is_public(pure) && self.library.builtins.get(pure).is_some());
-        match (habit(METHOD_HABITS, name), pure, receiver) {
+        match (find_hint(METHOD_HINTS, name), pure, receiver) {
             (Some(advice), ..) => error.help(advice),
             (_, Some(pure), _) => error.help(format!("nothing is changed in place: write `x = x.{pure}(...)`")),
             (.., Value::Record(fields)) => error.suggest(name, fields.keys()),
@@ -160,7 +160,7 @@ impl Evaluator<'_> {
                     scope: None,
                     home: None,
                     operation: Some(operation),
-                    born: 0,
+                    created_at: 0,
                 };
                 self.library.functions.insert(name.text, closure.into_value());
             }

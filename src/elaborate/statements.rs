@@ -19,13 +19,15 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn statements(&mut self, statements: &[Statement], is_used: bool, scope: &Rc<Scope>) -> Evaluated {
-        let (mut value, mut series) = (Value::None, self.start_series());
+        let (mut value, mut merger) = (Value::None, self.branch_merger());
         for (position, statement) in statements.iter().enumerate() {
             if position > 0 {
-                self.begin_step(&mut series, Some(scope))?;
+                self.begin_step(&mut merger, Some(scope))?;
             }
-            value = self.tolerate(|this| match &statement.kind {
-                StatementKind::Expr(expr) if is_used && position + 1 == statements.len() => this.pass_on(expr, scope),
+            value = self.defer_errors(|this| match &statement.kind {
+                StatementKind::Expr(expr) if is_used && position + 1 == statements.len() => {
+                    this.evaluate_tail(expr, scope)
+                }
                 _ => this.statement(statement, scope).map(|()| Value::None),
             })?;
         }
@@ -54,7 +56,7 @@ impl Evaluator<'_> {
                 let (sequence_span, sequence) = (sequence.span, self.start_sequence(sequence, scope)?);
                 let home = self.annotation(annotation.as_ref(), scope)?;
                 let looping = For { pattern, sequence, sequence_span, body, home };
-                self.with_bar(&looping.sequence, sequence_span, |this| this.for_loop(&looping, span, scope))?;
+                self.with_progress_bar(&looping.sequence, sequence_span, |this| this.for_loop(&looping, span, scope))?;
             }
             StatementKind::While { annotation, condition, body } => {
                 let home = self.annotation(annotation.as_ref(), scope)?;
@@ -69,7 +71,7 @@ impl Evaluator<'_> {
                 self.variables.declare(scope, &alias.text, module, None);
             }
             StatementKind::Return(value) => {
-                let value = value.as_ref().map_or(Ok(Value::None), |value| self.pass_on(value, scope))?;
+                let value = value.as_ref().map_or(Ok(Value::None), |value| self.evaluate_tail(value, scope))?;
                 self.here(span);
                 (0..self.frame.bars).for_each(|_| self.cx.show_progress(Progress::End, &[]));
                 return Err(self.leave_function(value));
@@ -92,10 +94,10 @@ impl Evaluator<'_> {
     /// Evaluates an expression for its effect, and objects if it has none.
     fn discard(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
         if matches!(expr.kind, ExprKind::If { .. } | ExprKind::Block(_) | ExprKind::Placed { .. }) {
-            return self.nested(expr, false, scope);
+            return self.evaluate_nested(expr, false, scope);
         }
         let effects = self.cx.effects;
-        if self.pass_on(expr, scope)?.is_none() || self.cx.effects > effects {
+        if self.evaluate_tail(expr, scope)?.is_none() || self.cx.effects > effects {
             return Ok(Value::None);
         }
         let text = self.sources.text(expr.span);

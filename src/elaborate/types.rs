@@ -80,7 +80,7 @@ impl Evaluator<'_> {
             let sizes =
                 wanted.iter().zip(&tensor.shape).map(|(a, b)| self.cx.agree(a, b, &message, &[&wanted, &tensor.shape]));
             let shape = sizes.collect::<Result<_>>()?;
-            tensor = self.cx.renamed(&tensor, shape)?;
+            tensor = self.cx.with_equal_shape(&tensor, shape)?;
         }
         Ok(self.cx.placed(Value::Tensor(tensor), home))
     }

@@ -37,8 +37,8 @@ impl Variables {
         self.clock - 1
     }
 
-    pub fn declare(&mut self, scope: &Scope, name: &Rc<str>, value: Value, given_to: Option<Span>) {
-        scope.declare(name, self.tick(), given_to, value);
+    pub fn declare(&mut self, scope: &Scope, name: &Rc<str>, value: Value, read_extent: Option<Span>) {
+        scope.declare(name, self.tick(), read_extent, value);
     }
 
     pub fn assign(&mut self, variable: &Rc<Variable>, value: Value) {
@@ -50,8 +50,8 @@ impl Variables {
         let mut changes = Changes::new();
         for (variable, old) in self.trail.drain(moment.assignments..).rev() {
             let new = variable.replace(old);
-            if variable.born < moment.time {
-                changes.entry(variable.born).or_insert((variable, new));
+            if variable.created_at < moment.time {
+                changes.entry(variable.created_at).or_insert((variable, new));
             }
         }
         changes
@@ -61,13 +61,16 @@ impl Variables {
     pub fn assigned_since(&self, moment: Moment) -> Vec<Rc<Variable>> {
         let mut seen = HashSet::new();
         let assigned = self.trail[moment.assignments..].iter().map(|(variable, _)| variable);
-        assigned.filter(|variable| variable.born < moment.time && seen.insert(variable.born)).cloned().collect()
+        assigned
+            .filter(|variable| variable.created_at < moment.time && seen.insert(variable.created_at))
+            .cloned()
+            .collect()
     }
 
     /// Frees the old values since `moment` of the variables in `assigned`, and adds the others to that. Nothing can
     /// be taken back any more to a moment after a variable's first assignment.
-    pub fn forget_repeats(&mut self, moment: Moment, assigned: &mut HashSet<Time>) {
-        let is_repeat = |(variable, _): &mut (Rc<Variable>, Value)| !assigned.insert(variable.born);
+    pub fn compact_trail(&mut self, moment: Moment, assigned: &mut HashSet<Time>) {
+        let is_repeat = |(variable, _): &mut (Rc<Variable>, Value)| !assigned.insert(variable.created_at);
         self.trail.extract_if(moment.assignments.., is_repeat).for_each(drop);
     }
 

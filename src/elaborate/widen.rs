@@ -43,13 +43,13 @@ struct WideSize {
 }
 
 /// Two values that have no common type.
-pub struct Clash {
+pub struct Mismatch {
     /// From the whole value to the parts that clash, as in `.layers[0]`.
     path: String,
     sides: Box<[Value; 2]>,
 }
 
-type Widening = std::result::Result<(), Clash>;
+type Widening = std::result::Result<(), Mismatch>;
 
 /// What a size from an earlier visit to a loop is now, if that is known.
 type SizeNow<'a> = &'a dyn Fn(&Size) -> Option<Size>;
@@ -57,18 +57,18 @@ type SizeNow<'a> = &'a dyn Fn(&Size) -> Option<Size>;
 impl Widened {
     /// Widens this to hold both values. It holds `first` already. `start` is when the paths parted.
     pub fn widen(&mut self, first: &Value, second: &Value, start: &Mark) -> Widening {
-        let clash = || Clash { path: String::new(), sides: Box::new([first.clone(), second.clone()]) };
+        let mismatch = || Mismatch { path: String::new(), sides: Box::new([first.clone(), second.clone()]) };
         if first.is_identical(second) {
             return Ok(());
         }
         if let Some(pairs) = first.paired_with(second) {
             let parts = self.parts(pairs.len()).iter_mut().zip(pairs);
             return parts.enumerate().try_for_each(|(position, (part, (a, b)))| {
-                part.widen(a, b, start).map_err(|clash| clash.inside(first, position))
+                part.widen(a, b, start).map_err(|mismatch| mismatch.inside(first, position))
             });
         }
         let widened = match (first, second) {
-            (Value::Tensor(a), Value::Tensor(b)) => self.as_tensor_like(a).meet(a, b).map(Self::Tensor),
+            (Value::Tensor(a), Value::Tensor(b)) => self.as_tensor_like(a).join(a, b).map(Self::Tensor),
             (Value::Tensor(tensor), number) | (number, Value::Tensor(tensor)) => {
                 Some(self.as_tensor_like(tensor)).filter(|wide| wide.can_be_filled(number, start)).map(Self::Tensor)
             }
@@ -78,37 +78,38 @@ impl Widened {
             }
             .map(Self::Scalar),
         };
-        *self = widened.ok_or_else(clash)?;
+        *self = widened.ok_or_else(mismatch)?;
         Ok(())
     }
 
     /// What must be passed to get `value` out of a block that opened at `start`.
-    pub fn leaving(value: &Value, start: &Mark) -> std::result::Result<Self, Clash> {
+    pub fn escaping(value: &Value, start: &Mark) -> std::result::Result<Self, Mismatch> {
         if let Some(parts) = value.parts() {
             let parts = parts.into_iter().enumerate();
-            let parts = parts.map(|(at, part)| Self::leaving(part, start).map_err(|clash| clash.inside(value, at)));
+            let parts =
+                parts.map(|(at, part)| Self::escaping(part, start).map_err(|mismatch| mismatch.inside(value, at)));
             return parts.collect::<std::result::Result<_, _>>().map(Self::Parts);
         }
         match (value, value.kind()) {
-            _ if was_known(value, start) => Ok(Self::Same),
+            _ if existed_at(value, start) => Ok(Self::Same),
             (_, Some(kind)) => Ok(Self::Scalar(kind)),
             (Value::Tensor(tensor), _) => {
                 let mut wide = WideTensor::of(tensor);
-                wide.sizes.iter_mut().for_each(|size| size.varies = !start.checkpoint.knew_size(&size.first));
+                wide.sizes.iter_mut().for_each(|size| size.varies = !start.checkpoint.had_size(&size.first));
                 Ok(Self::Tensor(wide))
             }
-            _ => Err(Clash { path: String::new(), sides: Box::new([value.clone(), value.clone()]) }),
+            _ => Err(Mismatch { path: String::new(), sides: Box::new([value.clone(), value.clone()]) }),
         }
     }
 
     /// What an earlier visit to a loop found, fitted to the value that enters the loop now.
     ///
     /// That a number became a tensor may depend on types that have widened since, so it is kept only with `guesses`.
-    pub fn recalled(&self, initial: &Value, guesses: Option<SizeNow>) -> Self {
+    pub fn adapted_to(&self, initial: &Value, guesses: Option<SizeNow>) -> Self {
         match (self, initial, initial.kind()) {
             (Self::Parts(known), ..) => match initial.parts().filter(|parts| parts.len() == known.len()) {
                 Some(parts) => {
-                    Self::Parts(known.iter().zip(parts).map(|(known, part)| known.recalled(part, guesses)).collect())
+                    Self::Parts(known.iter().zip(parts).map(|(known, part)| known.adapted_to(part, guesses)).collect())
                 }
                 None => Self::Same,
             },
@@ -135,7 +136,7 @@ impl Widened {
     }
 
     /// Hashes all but the names of run-time sizes, which differ from trial to trial.
-    pub fn hash_outline(&self, hasher: &mut impl Hasher) {
+    pub fn hash_structure(&self, hasher: &mut impl Hasher) {
         std::mem::discriminant(self).hash(hasher);
         match self {
             Self::Same => {}
@@ -144,7 +145,7 @@ impl Widened {
                 (dtype, device(*home)).hash(hasher);
                 sizes.iter().for_each(|size| (size.varies, size.first.as_constant()).hash(hasher));
             }
-            Self::Parts(parts) => parts.iter().for_each(|part| part.hash_outline(hasher)),
+            Self::Parts(parts) => parts.iter().for_each(|part| part.hash_structure(hasher)),
         }
     }
 
@@ -166,7 +167,7 @@ impl Widened {
     }
 
     /// Converts `value`, whose keys may be in another order than `model`'s, and adds the IR values that pass it on.
-    pub fn pass(&self, cx: &mut Context, model: &Value, value: &Value, passed: &mut Vec<ir::Value>) -> Result<()> {
+    pub fn pass(&self, cx: &mut Context, template: &Value, value: &Value, passed: &mut Vec<ir::Value>) -> Result<()> {
         match self {
             Self::Same => {}
             Self::Scalar(kind) if value.kind() == Some(*kind) => passed.push(cx.operand(value)),
@@ -182,8 +183,8 @@ impl Widened {
                 wide.pass(cx, &tensor, passed);
             }
             Self::Parts(parts) => {
-                for (part, (model, value)) in parts.iter().zip(model.paired_with(value).unwrap_or_default()) {
-                    part.pass(cx, model, value, passed)?;
+                for (part, (template, value)) in parts.iter().zip(template.paired_with(value).unwrap_or_default()) {
+                    part.pass(cx, template, value, passed)?;
                 }
             }
         }
@@ -191,7 +192,7 @@ impl Widened {
     }
 
     /// Passes values of the right types, for a path on which nothing will read them. `spare` is used where it fits.
-    pub fn pass_blank(&self, cx: &mut Context, spare: Option<&Value>, passed: &mut Vec<ir::Value>) -> Result<()> {
+    pub fn pass_dummy(&self, cx: &mut Context, placeholder: Option<&Value>, passed: &mut Vec<ir::Value>) -> Result<()> {
         match self {
             Self::Same => {}
             Self::Scalar(kind) => passed.push(cx.operand(&match kind {
@@ -201,17 +202,18 @@ impl Widened {
                 Kind::Str => Value::str(""),
             })),
             Self::Tensor(wide) => {
-                let tensor = match spare.and_then(Value::as_tensor).filter(|spare| wide.holds(spare)) {
-                    Some(spare) => spare.clone(),
+                let tensor = match placeholder.and_then(Value::as_tensor).filter(|placeholder| wide.holds(placeholder))
+                {
+                    Some(placeholder) => placeholder.clone(),
                     None => wide
                         .filled(cx, &Value::Int(0), |size| if size.varies { Size::ZERO } else { size.first.clone() })?,
                 };
                 wide.pass(cx, &tensor, passed);
             }
             Self::Parts(parts) => {
-                let spares = spare.and_then(Value::parts).unwrap_or_default();
+                let placeholders = placeholder.and_then(Value::parts).unwrap_or_default();
                 for (position, part) in parts.iter().enumerate() {
-                    part.pass_blank(cx, spares.get(position).copied(), passed)?;
+                    part.pass_dummy(cx, placeholders.get(position).copied(), passed)?;
                 }
             }
         }
@@ -219,30 +221,30 @@ impl Widened {
     }
 
     /// `model` with new IR values for the parts that are passed. They are added to `defined`.
-    pub fn receive(&self, cx: &mut Context, model: &Value, defined: &mut Vec<ir::Value>) -> Value {
+    pub fn receive(&self, cx: &mut Context, template: &Value, defined: &mut Vec<ir::Value>) -> Value {
         match self {
-            Self::Same => model.clone(),
+            Self::Same => template.clone(),
             Self::Scalar(kind) => {
                 defined.push(cx.builder.values.add(Type::Host(*kind)));
                 Value::run_time(defined[defined.len() - 1], *kind)
             }
             Self::Tensor(wide) => Value::Tensor(wide.receive(cx, defined)),
             Self::Parts(parts) => {
-                let parts = parts.iter().zip(model.parts().unwrap_or_default());
-                model.with_parts(parts.map(|(part, model)| part.receive(cx, model, defined)).collect())
+                let parts = parts.iter().zip(template.parts().unwrap_or_default());
+                template.with_parts(parts.map(|(part, template)| part.receive(cx, template, defined)).collect())
             }
         }
     }
 }
 
 /// Whether a value that is no list or record is made only of what existed at `start`.
-fn was_known(value: &Value, start: &Mark) -> bool {
+fn existed_at(value: &Value, start: &Mark) -> bool {
     match (value, Closure::of(value)) {
-        (_, Some(closure)) => closure.is_library_function() || closure.born < start.moment.time,
+        (_, Some(closure)) => closure.is_library_function() || closure.created_at < start.moment.time,
         (Value::Sequence(sequence), _) => {
-            sequence.as_call().1.iter().flat_map(Value::leaves).all(|leaf| was_known(leaf, start))
+            sequence.as_call().1.iter().flat_map(Value::leaves).all(|leaf| existed_at(leaf, start))
         }
-        _ => value.id().is_none_or(|id| start.checkpoint.knew(id)),
+        _ => value.id().is_none_or(|id| start.checkpoint.had_value(id)),
     }
 }
 
@@ -262,7 +264,7 @@ impl WideTensor {
         Self { dtype: tensor.dtype, home: tensor.home, sizes: tensor.shape.iter().map(fixed).collect() }
     }
 
-    fn meet(mut self, a: &Tensor, b: &Tensor) -> Option<Self> {
+    fn join(mut self, a: &Tensor, b: &Tensor) -> Option<Self> {
         let are_apart = device(a.home).zip(device(b.home)).is_some_and(|(a, b)| a != b);
         if a.dtype != b.dtype || a.rank() != b.rank() || are_apart {
             return None;
@@ -294,7 +296,7 @@ impl WideTensor {
 
     fn can_be_filled(&self, number: &Value, start: &Mark) -> bool {
         number.kind().is_some_and(|kind| self.holds_kind(kind))
-            && self.sizes.iter().all(|size| start.checkpoint.knew_size(&size.first))
+            && self.sizes.iter().all(|size| start.checkpoint.had_size(&size.first))
     }
 
     fn guessed(&self, size_now: SizeNow) -> Option<Self> {
@@ -337,7 +339,7 @@ impl WideTensor {
     }
 }
 
-impl Clash {
+impl Mismatch {
     fn inside(mut self, whole: &Value, position: usize) -> Self {
         let key = if let Value::Record(fields) = whole { fields.get_index(position) } else { None };
         self.path.insert_str(0, &key.map_or_else(|| format!("[{position}]"), |(key, _)| format!(".{key}")));

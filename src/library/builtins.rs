@@ -31,7 +31,7 @@ const FILES: &[LibraryFile] = files![
     "core",
     "make",
     "convert",
-    "each_element",
+    "elementwise",
     "reduce",
     "shape",
     "rearrange",
@@ -52,7 +52,7 @@ const FILES: &[LibraryFile] = files![
 pub const MODULES: &[LibraryFile] = files!["optim"];
 
 const INTRINSICS: &[&[Intrinsic]] = &[
-    super::closeness::INTRINSICS,
+    super::assert_close::INTRINSICS,
     super::command_line::INTRINSICS,
     super::expect::INTRINSICS,
     super::files::INTRINSICS,
@@ -64,7 +64,7 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::tensor::elementwise::INTRINSICS,
     super::tensor::make::INTRINSICS,
     super::tensor::order::INTRINSICS,
-    super::tensor::picking::INTRINSICS,
+    super::tensor::gather_scatter::INTRINSICS,
     super::tensor::products::INTRINSICS,
     super::tensor::random::INTRINSICS,
     super::tensor::reduce::INTRINSICS,

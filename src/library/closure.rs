@@ -14,7 +14,7 @@ pub struct Closure {
     pub home: Option<Home>,
     /// For a function of the library, what errors inside it call it.
     pub operation: Option<&'static str>,
-    pub born: Time,
+    pub created_at: Time,
 }
 
 impl Closure {

@@ -86,7 +86,7 @@ impl Context {
                 Value::Int(index) => Ok(items[self.list_position(index, items.len())?].clone()),
                 index => self.pick(index, items),
             },
-            (Value::Record(fields), [Key::Value(key)]) => match self.unwrapped(key)? {
+            (Value::Record(fields), [Key::Value(key)]) => match self.unwrap_scalar(key)? {
                 key if key.id().is_some() && key.kind() == Some(Kind::Int) => self.pick_field(fields, key),
                 key => {
                     let path = self.expect_key(&key)?;

@@ -6,7 +6,7 @@ use super::builtins::{Intrinsic, intrinsics};
 use super::text::listed;
 use super::{Cause, Context, Result, Value};
 use crate::source::did_you_mean;
-use crate::syntax::without_groups;
+use crate::syntax::without_separators;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![arg];
 
@@ -49,7 +49,7 @@ fn arg(cx: &mut Context, [name, default]: &[Value; 2]) -> Result<Value> {
     let Some((_, text)) = cx.command_line.given.iter().find(|(given, _)| **given == *name) else {
         return Ok(default.clone());
     };
-    let digits = without_groups(text).unwrap_or_default();
+    let digits = without_separators(text).unwrap_or_default();
     let (parsed, wanted) = match default {
         Value::Bool(_) => (text.parse().ok().map(Value::Bool), "`true` or `false`"),
         Value::Int(_) => (digits.parse().ok().map(Value::Int), "an int"),

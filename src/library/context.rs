@@ -31,14 +31,14 @@ pub struct Context {
     pub effects: usize,
     pub warnings: Vec<Diagnostic>,
     /// How many calls of `grad` the work at hand is inside.
-    pub(super) open_gradients: usize,
+    pub(super) grad_depth: usize,
     /// The places inside them where a float tensor has served as a number without `item` being written.
     pub(super) tensors_as_numbers: HashSet<Span>,
     pub saves: FileHistory,
     /// About how much the IR takes beyond a fixed size for each value: shapes, operand lists and literals.
     pub ir_bytes: usize,
     /// The run-time ints that are never negative.
-    pub(super) naturals: BTreeMap<ir::Value, Option<WidenedOne>>,
+    pub(super) non_negative_ints: BTreeMap<ir::Value, Option<WidenedOne>>,
 }
 
 /// What the user wrote that led to the work at hand.
@@ -61,12 +61,12 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn knew(&self, value: ir::Value) -> bool {
+    pub fn had_value(&self, value: ir::Value) -> bool {
         value.index() < self.values
     }
 
-    pub fn knew_size(&self, size: &Size) -> bool {
-        size.symbols().all(|symbol| self.knew(symbol))
+    pub fn had_size(&self, size: &Size) -> bool {
+        size.symbols().all(|symbol| self.had_value(symbol))
     }
 }
 
@@ -80,11 +80,11 @@ impl Context {
             command_line,
             effects: 0,
             warnings: Vec::new(),
-            open_gradients: 0,
+            grad_depth: 0,
             tensors_as_numbers: HashSet::new(),
             saves: FileHistory::default(),
             ir_bytes: 0,
-            naturals: BTreeMap::new(),
+            non_negative_ints: BTreeMap::new(),
         }
     }
 
@@ -98,7 +98,9 @@ impl Context {
         self.saves.keep_first(checkpoint.saves);
         self.warnings.truncate(checkpoint.warnings);
         self.ir_bytes = checkpoint.ir_bytes;
-        while let Some(newest) = self.naturals.last_entry().filter(|newest| !checkpoint.knew(*newest.key())) {
+        while let Some(newest) =
+            self.non_negative_ints.last_entry().filter(|newest| !checkpoint.had_value(*newest.key()))
+        {
             newest.remove();
         }
     }

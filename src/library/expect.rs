@@ -40,10 +40,10 @@ impl Context {
     }
 
     /// The number in a 0-d tensor. Any other value is left as it is.
-    pub(super) fn unwrapped(&mut self, value: &Value) -> Result<Value> {
+    pub(super) fn unwrap_scalar(&mut self, value: &Value) -> Result<Value> {
         match value {
             Value::Tensor(tensor) if tensor.rank() == 0 => {
-                if self.open_gradients > 0 && tensor.dtype.is_float() {
+                if self.grad_depth > 0 && tensor.dtype.is_float() {
                     self.tensors_as_numbers.insert(self.site.span);
                 }
                 self.item(tensor)
@@ -54,7 +54,7 @@ impl Context {
 
     /// `value` as a number or string of this kind. A 0-d tensor serves as a number, and an int as a float.
     pub fn expect_kind(&mut self, value: &Value, kind: Kind, role: &str) -> Result<Value> {
-        let scalar = self.unwrapped(value)?;
+        let scalar = self.unwrap_scalar(value)?;
         match scalar.kind() {
             Some(found) if found == kind => Ok(scalar),
             Some(Kind::Int) if kind == Kind::Float => self.host(HostOp::Unary(UnaryOp::ToFloat), &[scalar]),
@@ -153,7 +153,7 @@ fn constant(cx: &mut Context, [value, role]: &[Value; 2]) -> Result<Value> {
 
 /// A number, or the one in a 0-d tensor.
 fn number(cx: &mut Context, [value]: &[Value; 1]) -> Result<Value> {
-    Some(cx.unwrapped(value)?).filter(Value::is_number).ok_or_else(|| cx.needs("a number", value))
+    Some(cx.unwrap_scalar(value)?).filter(Value::is_number).ok_or_else(|| cx.needs("a number", value))
 }
 
 fn item(cx: &mut Context, [tensor]: &[Value; 1]) -> Result<Value> {

@@ -27,10 +27,10 @@ fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3
     };
 
     cx.builder.open(Block::default());
-    cx.open_gradients += 1;
+    cx.grad_depth += 1;
     let result = caller.call(function, vec![with_leaves(&inputs)]);
     let cx = caller.context();
-    cx.open_gradients -= 1;
+    cx.grad_depth -= 1;
     let (result, primal) = (result?, cx.builder.close());
     cx.site = site;
 
@@ -52,7 +52,7 @@ fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3
 /// `value`, whose gradient passes to what `surrogate()` gives: a tensor of the same type, or `none` to stop it.
 /// Outside of `grad`, `surrogate` is not called.
 fn differentiate_as(caller: &mut dyn Caller, [value, surrogate]: &[Value; 2]) -> Result<Value> {
-    let is_needed = |tensor: &&Tensor| tensor.dtype.is_float() && caller.context().open_gradients > 0;
+    let is_needed = |tensor: &&Tensor| tensor.dtype.is_float() && caller.context().grad_depth > 0;
     let Some(tensor) = value.as_tensor().filter(is_needed) else { return Ok(value.clone()) };
     let surrogate = caller.call(surrogate, Vec::new())?;
     let cx = caller.context();
@@ -120,7 +120,7 @@ impl Context {
         let found = autodiff::differentiate(&mut self.builder, primal, &inputs, output, self.site.span)
             .map_err(|obstacle| self.obstacle(&obstacle))?;
         let mut both_passes = self.builder.close();
-        if self.open_gradients == 0 {
+        if self.grad_depth == 0 {
             autodiff::finish(&mut both_passes, self.site.span);
         }
         both_passes.instructions.into_iter().for_each(|instruction| self.builder.push(instruction));

@@ -14,19 +14,19 @@ const MAX_TERMS: usize = 1024;
 
 /// What a walk over a value meets.
 #[derive(Clone, Copy)]
-pub struct Bulk {
+pub struct TreeSize {
     values: usize,
     depth: usize,
 }
 
-impl Bulk {
+impl TreeSize {
     pub const LEAF: Self = Self { values: 1, depth: 0 };
 
     /// Of a value that has these parts.
-    pub fn around<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Self {
+    pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut whole = Self { values: 1, depth: 1 };
         for part in parts {
-            let Self { values, depth } = part.bulk();
+            let Self { values, depth } = part.tree_size();
             whole = Self { values: whole.values.saturating_add(values), depth: whole.depth.max(depth + 1) };
         }
         whole
@@ -36,7 +36,7 @@ impl Bulk {
 impl Context {
     /// `value`, unless it is a list or record that is too large to work with.
     pub fn within_limits(&self, value: Value) -> Result<Value> {
-        let Bulk { values, depth } = value.bulk();
+        let TreeSize { values, depth } = value.tree_size();
         if depth > MAX_ITEM_DEPTH {
             let error = self.error(format!("lists and records nest more than {MAX_ITEM_DEPTH} deep here"));
             return Err(error.help("`xs + [x]` makes a list longer, and not deeper").because(Cause::Limit));

@@ -3,8 +3,8 @@
 //! An operation folds what is constant and emits IR for the rest, through a [`Context`]. Every function that users can
 //! call is written in tl, in `std/`, over a few intrinsics written in Rust. `builtins` says how to add either.
 
+mod assert_close;
 mod builtins;
-mod closeness;
 mod closure;
 mod collections;
 mod command_line;

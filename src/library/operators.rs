@@ -65,7 +65,7 @@ impl Context {
         for (before, after) in old.shape.iter().zip(&new.shape) {
             self.agree(before, after, &message, &[&old.shape, &new.shape])?;
         }
-        let new = self.renamed(new, old.shape.clone())?;
+        let new = self.with_equal_shape(new, old.shape.clone())?;
         self.cast(&new, old.dtype).map(Value::Tensor)
     }
 
@@ -73,7 +73,7 @@ impl Context {
     fn equal(&mut self, left: &Value, right: &Value) -> Result<Value> {
         let (left, right) = match (left, right) {
             (Value::None, other) | (other, Value::None) => return Ok(Value::Bool(other.is_none())),
-            _ => (self.unwrapped(left)?, self.unwrapped(right)?),
+            _ => (self.unwrap_scalar(left)?, self.unwrap_scalar(right)?),
         };
         match (&left, &right) {
             (Value::List(_), Value::List(_)) | (Value::Record(_), Value::Record(_)) => {

@@ -52,7 +52,7 @@ impl Context {
     }
 
     /// Does all the steps of one operation on `operands` in the place where it runs.
-    pub(super) fn together<T>(&mut self, operands: &[Value], work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn colocated<T>(&mut self, operands: &[Value], work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let home = self.home_of(operands)?;
         self.annotated(home, work)
     }

@@ -15,9 +15,9 @@ pub type Time = u64;
 pub struct Variable {
     pub name: Rc<str>,
     /// No other variable has the same.
-    pub born: Time,
+    pub created_at: Time,
     /// For a parameter or a `for` variable, the code that can read it.
-    pub given_to: Option<Span>,
+    pub read_extent: Option<Span>,
     value: RefCell<Value>,
     _charge: Charge,
 }
@@ -56,9 +56,9 @@ impl Scope {
     }
 
     /// Adds a variable, in place of any that has its name.
-    pub fn declare(&self, name: &Rc<str>, born: Time, given_to: Option<Span>, value: Value) {
+    pub fn declare(&self, name: &Rc<str>, created_at: Time, read_extent: Option<Span>, value: Value) {
         let (value, _charge) = (RefCell::new(value), Charge::of_objects::<Variable>(1));
-        let variable = Rc::new(Variable { name: name.clone(), born, given_to, value, _charge });
+        let variable = Rc::new(Variable { name: name.clone(), created_at, read_extent, value, _charge });
         let mut variables = self.variables.borrow_mut();
         let (position, last) = (variables.insert_full(name.clone(), variable).0, variables.len() - 1);
         variables.move_index(position, last);
@@ -118,7 +118,7 @@ impl Scope {
     }
 
     pub fn declared_since(&self, time: Time) -> Vec<Rc<Variable>> {
-        self.variables.borrow().values().rev().take_while(|variable| variable.born >= time).cloned().collect()
+        self.variables.borrow().values().rev().take_while(|variable| variable.created_at >= time).cloned().collect()
     }
 
     pub fn visible_names(&self) -> Vec<Rc<str>> {

@@ -97,10 +97,10 @@ impl Context {
         if let Sequence::Range { start, stop, step } = sequence {
             let [start, stop, step] = [start, stop, step].map(|int| int.as_size().expect("a range is made of ints"));
             let distance = &stop - &start;
-            if step.is(1) && self.is_natural(&distance) && (start.is(0) || distance.as_constant().is_some()) {
+            if step.is(1) && self.is_non_negative(&distance) && (start.is(0) || distance.as_constant().is_some()) {
                 return Ok(distance);
             }
-            return self.natural(HostOp::RangeLength, &[&start, &stop, &step]);
+            return self.non_negative(HostOp::RangeLength, &[&start, &stop, &step]);
         }
         if let Sequence::Batches(batches) = sequence {
             return self.batch_count(batches);
@@ -109,7 +109,9 @@ impl Context {
         for source in sequence.sources() {
             let length = self.length_of(source)?;
             shortest = Some(match shortest {
-                Some(other) if other != length => self.natural(HostOp::Binary(BinaryOp::Min), &[&other, &length])?,
+                Some(other) if other != length => {
+                    self.non_negative(HostOp::Binary(BinaryOp::Min), &[&other, &length])?
+                }
                 _ => length,
             });
         }

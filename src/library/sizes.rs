@@ -20,17 +20,17 @@ pub(super) struct WidenedOne {
 impl Context {
     /// Notes that a run-time int is never negative. It may be 1 on one path and `instead_of_one` on another.
     pub fn mark_as_size(&mut self, symbol: ir::Value, instead_of_one: Option<Size>) {
-        self.naturals.insert(symbol, instead_of_one.map(|other| WidenedOne { other, span: self.site.span }));
+        self.non_negative_ints.insert(symbol, instead_of_one.map(|other| WidenedOne { other, span: self.site.span }));
     }
 
     /// Whether `size` is surely not negative.
-    pub(super) fn is_natural(&self, size: &Size) -> bool {
+    pub(super) fn is_non_negative(&self, size: &Size) -> bool {
         size.terms().all(|(_, coefficient)| coefficient > 0)
-            && size.symbols().all(|symbol| self.naturals.contains_key(&symbol))
+            && size.symbols().all(|symbol| self.non_negative_ints.contains_key(&symbol))
     }
 
     /// The result of a host operation that never gives a negative int.
-    pub(super) fn natural(&mut self, op: HostOp, operands: &[&Size]) -> Result<Size> {
+    pub(super) fn non_negative(&mut self, op: HostOp, operands: &[&Size]) -> Result<Size> {
         let operands: Vec<Value> = operands.iter().map(|size| self.int(size)).collect();
         let result = self.host(op, &operands)?;
         if let Some(symbol) = result.id() {
@@ -48,7 +48,7 @@ impl Context {
         for (position, text) in message.split("{}").enumerate() {
             pieces.push(Piece::Text(text.to_owned()));
             if let Some(value) = values.get(position) {
-                self.spell(value, &mut pieces);
+                self.append_text(value, &mut pieces);
             }
         }
         if matches!(condition, Value::Bool(false)) {
@@ -90,7 +90,7 @@ impl Context {
     /// As [`Self::agree`], for sizes of which the constant 1 would have been broadcast.
     fn agree_to_broadcast(&mut self, a: &Size, b: &Size, message: &str, shapes: &[&[Size]]) -> Result<Size> {
         for (size, other) in [(a, b), (b, a)] {
-            if let Some(Some(widened)) = size.as_symbol().and_then(|symbol| self.naturals.get(&symbol))
+            if let Some(Some(widened)) = size.as_symbol().and_then(|symbol| self.non_negative_ints.get(&symbol))
                 && widened.other == *other
             {
                 let other = self.size_text(other);
@@ -140,10 +140,10 @@ impl Context {
     /// An int that is not negative.
     pub(super) fn expect_size(&mut self, value: &Value) -> Result<Size> {
         let size = self.expect_int(value, "a size")?;
-        if !self.is_natural(&size) {
+        if !self.is_non_negative(&size) {
             let int = self.int(&size);
-            let is_natural = self.arithmetic(BinaryOp::Ge, &int, &Value::Int(0))?;
-            self.require(&is_natural, "a size cannot be negative, but this is {}", &[int])?;
+            let is_non_negative = self.arithmetic(BinaryOp::Ge, &int, &Value::Int(0))?;
+            self.require(&is_non_negative, "a size cannot be negative, but this is {}", &[int])?;
         }
         Ok(size)
     }

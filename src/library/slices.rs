@@ -14,10 +14,10 @@ pub struct Slice {
 impl Context {
     /// The position that `index` names among `size` items.
     pub fn position(&mut self, index: &Size, size: &Size) -> Result<Size> {
-        if self.is_natural(index) && self.is_natural(&(&(size - index) - &Size::from(1))) {
+        if self.is_non_negative(index) && self.is_non_negative(&(&(size - index) - &Size::from(1))) {
             return Ok(index.clone());
         }
-        self.natural(HostOp::Index, &[index, size])
+        self.non_negative(HostOp::Index, &[index, size])
     }
 
     pub fn slice(&mut self, [start, stop, step]: &[Value; 3], size: &Size) -> Result<Slice> {
@@ -29,8 +29,8 @@ impl Context {
         let [start, stop] = self.slice_bounds([start, stop], size, step < 0)?;
         let distance = &(&stop - &start) * &Size::from(step.signum());
         let length = match step {
-            -1 | 1 if distance == *size || self.is_natural(&distance) => distance,
-            _ => self.natural(HostOp::SliceLength { step }, &[&start, &stop])?,
+            -1 | 1 if distance == *size || self.is_non_negative(&distance) => distance,
+            _ => self.non_negative(HostOp::SliceLength { step }, &[&start, &stop])?,
         };
         // A step that is never taken may be too large to multiply by.
         let step = if length.is(0) || length.is(1) { 1 } else { step };
@@ -47,7 +47,7 @@ impl Context {
             *forwards = self.expect_int(&bound, "the bound of a slice")?;
         }
         let [start, stop] = chosen;
-        Ok(Slice { length: self.natural(HostOp::RangeLength, &[&start, &stop, &step])?, start, step })
+        Ok(Slice { length: self.non_negative(HostOp::RangeLength, &[&start, &stop, &step])?, start, step })
     }
 
     fn slice_bounds(&mut self, [start, stop]: [&Value; 2], size: &Size, backwards: bool) -> Result<[Size; 2]> {
@@ -63,9 +63,9 @@ impl Context {
             let clamped = self.host(HostOp::SliceBound { backwards }, &operands)?;
             return self.expect_int(&clamped, "the bound of a slice");
         }
-        if bound.is(0) || bound == *size || (self.is_natural(&bound) && self.is_natural(&(size - &bound))) {
+        if bound.is(0) || bound == *size || (self.is_non_negative(&bound) && self.is_non_negative(&(size - &bound))) {
             return Ok(bound);
         }
-        self.natural(HostOp::SliceBound { backwards }, &[&bound, size])
+        self.non_negative(HostOp::SliceBound { backwards }, &[&bound, size])
     }
 }

@@ -20,16 +20,16 @@ pub(super) enum Piece {
 
 impl Context {
     /// Adds what `print` writes for `value`.
-    pub(super) fn spell(&self, value: &Value, pieces: &mut Vec<Piece>) {
+    pub(super) fn append_text(&self, value: &Value, pieces: &mut Vec<Piece>) {
         match value {
             Value::RunTime(_) | Value::Tensor(_) => pieces.push(Piece::Value(value.clone())),
-            Value::List(items) => self.spell_parts(["[", "]"], items.iter().map(|item| (None, item)), pieces),
+            Value::List(items) => self.append_parts(["[", "]"], items.iter().map(|item| (None, item)), pieces),
             Value::Record(fields) => {
-                self.spell_parts(["{", "}"], fields.iter().map(|(key, field)| (Some(&**key), field)), pieces);
+                self.append_parts(["{", "}"], fields.iter().map(|(key, field)| (Some(&**key), field)), pieces);
             }
             Value::Sequence(sequence) => {
                 let (function, arguments) = sequence.as_call();
-                self.spell_parts([function, ")"], arguments.iter().map(|argument| (None, argument)), pieces);
+                self.append_parts([function, ")"], arguments.iter().map(|argument| (None, argument)), pieces);
             }
             Value::Str(text) => write(pieces, text),
             Value::None => write(pieces, "none"),
@@ -42,7 +42,7 @@ impl Context {
         }
     }
 
-    fn spell_parts<'a>(
+    fn append_parts<'a>(
         &self,
         [open, close]: [&str; 2],
         parts: impl Iterator<Item = (Option<&'a str>, &'a Value)>,
@@ -52,7 +52,7 @@ impl Context {
         for (position, (key, part)) in parts.enumerate() {
             write(pieces, if position > 0 { ", " } else { "" });
             write(pieces, &key.map_or_else(String::new, |key| format!("{key}: ")));
-            self.spell(part, pieces);
+            self.append_text(part, pieces);
         }
         write(pieces, close);
     }
@@ -70,7 +70,7 @@ impl Context {
     /// What `print` writes for each of `values`, as one string.
     pub fn joined(&mut self, values: &[Value]) -> Result<Value> {
         let mut pieces = Vec::new();
-        values.iter().for_each(|value| self.spell(value, &mut pieces));
+        values.iter().for_each(|value| self.append_text(value, &mut pieces));
         match &self.strings(pieces)?[..] {
             [only] => Ok(only.clone()),
             several => self.host(HostOp::Concat, several),
@@ -155,11 +155,11 @@ fn print(cx: &mut Context, [values, separator, end]: &[Value; 3]) -> Result<Valu
     let mut pieces = Vec::new();
     for (position, value) in cx.expect_list(values)?.iter().enumerate() {
         if position > 0 {
-            cx.spell(separator, &mut pieces);
+            cx.append_text(separator, &mut pieces);
         }
-        cx.spell(value, &mut pieces);
+        cx.append_text(value, &mut pieces);
     }
-    cx.spell(end, &mut pieces);
+    cx.append_text(end, &mut pieces);
     let strings = cx.strings(pieces)?;
     let operands = cx.operands(&strings);
     cx.push(Op::Host(HostOp::Print), operands, Vec::new());
@@ -173,7 +173,7 @@ fn assert(cx: &mut Context, [condition, message]: &[Value; 2]) -> Result<Value> 
         let mut pieces = vec![Piece::Text("assertion failed".to_owned())];
         if !message.is_none() {
             write(&mut pieces, ": ");
-            cx.spell(message, &mut pieces);
+            cx.append_text(message, &mut pieces);
         }
         cx.require_when_run(&condition, pieces);
     }

@@ -41,11 +41,11 @@ impl Value {
     }
 
     /// With its records' keys in the order that they have in `model`, as far as the two have one structure.
-    pub fn ordered_like(&self, model: &Value) -> Value {
-        match model.paired_with(self).filter(|_| !self.is_identical(model)) {
+    pub fn ordered_like(&self, template: &Value) -> Value {
+        match template.paired_with(self).filter(|_| !self.is_identical(template)) {
             Some(pairs) => {
-                let parts = pairs.into_iter().map(|(model, part)| part.ordered_like(model)).collect();
-                if matches!(self, Self::Record(_)) { model } else { self }.with_parts(parts)
+                let parts = pairs.into_iter().map(|(template, part)| part.ordered_like(template)).collect();
+                if matches!(self, Self::Record(_)) { template } else { self }.with_parts(parts)
             }
             None => self.clone(),
         }

@@ -12,7 +12,7 @@ use tl_runtime::files::Tokenizer;
 use tl_runtime::value::{Constant, HostValue, Kind};
 
 use super::builtins::Intrinsic;
-use super::limits::Bulk;
+use super::limits::TreeSize;
 use super::usage::{Charge, charge_string};
 use super::{Cause, Closure, Home, Sequence};
 use crate::ir::{self, Size};
@@ -60,7 +60,7 @@ pub struct TensorValue {
 
 pub struct List {
     items: Vec<Value>,
-    bulk: Bulk,
+    tree_size: TreeSize,
     is_named: Cell<bool>,
     /// Whether its two items are also `.values` and `.indices`.
     pub has_indices: bool,
@@ -69,7 +69,7 @@ pub struct List {
 
 pub struct Record {
     fields: IndexMap<Rc<str>, Value>,
-    bulk: Bulk,
+    tree_size: TreeSize,
     is_named: Cell<bool>,
     _charge: Charge,
 }
@@ -98,7 +98,7 @@ impl Value {
         // A field also has a hash, and a place in the index.
         let _charge = Charge::of_objects::<(Rc<str>, Value, [usize; 2])>(fields.len());
         Self::Record(Rc::new(Record {
-            bulk: Bulk::around(fields.values()),
+            tree_size: TreeSize::of_parts(fields.values()),
             is_named: Cell::new(false),
             fields,
             _charge,
@@ -200,12 +200,12 @@ impl Value {
         }
     }
 
-    pub(super) fn bulk(&self) -> Bulk {
+    pub(super) fn tree_size(&self) -> TreeSize {
         match self {
-            Self::List(list) => list.bulk,
-            Self::Record(record) => record.bulk,
-            Self::Sequence(sequence) => Bulk::around(sequence.sources()),
-            _ => Bulk::LEAF,
+            Self::List(list) => list.tree_size,
+            Self::Record(record) => record.tree_size,
+            Self::Sequence(sequence) => TreeSize::of_parts(sequence.sources()),
+            _ => TreeSize::LEAF,
         }
     }
 
@@ -251,7 +251,7 @@ impl TensorValue {
 impl List {
     pub(super) fn new(items: Vec<Value>, has_indices: bool) -> Self {
         let _charge = Charge::of_objects::<Value>(items.capacity());
-        Self { bulk: Bulk::around(&items), is_named: Cell::new(false), items, has_indices, _charge }
+        Self { tree_size: TreeSize::of_parts(&items), is_named: Cell::new(false), items, has_indices, _charge }
     }
 }
 

@@ -99,12 +99,12 @@ pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Ite
     let lowercase = name.to_lowercase();
     let length = name.chars().count();
     // One slip for every three letters, but a single letter is not a misspelling of every other.
-    let most_edits = (length / 3).max(1).min(length.saturating_sub(1));
+    let max_edits = (length / 3).max(1).min(length.saturating_sub(1));
     candidates
         .into_iter()
         .filter(|candidate| candidate.as_ref() != name && name.len().max(candidate.as_ref().len()) <= MAX_NAME_CHARS)
         .map(|candidate| (strsim::osa_distance(&lowercase, &candidate.as_ref().to_lowercase()), candidate))
-        .filter(|(edits, _)| *edits <= most_edits)
+        .filter(|(edits, _)| *edits <= max_edits)
         .min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))
         .map(|(_, candidate)| candidate)
 }

@@ -10,7 +10,7 @@ use crate::source::{FileId, Span};
 ///
 /// Both kinds of end stand right after the last token before them, which is where an error should point.
 pub fn end_statements(file: FileId, lexemes: Vec<Lexeme>) -> Vec<Lexeme> {
-    let mut kept = Vec::with_capacity(lexemes.len() + 1);
+    let mut output = Vec::with_capacity(lexemes.len() + 1);
     let mut line = Line::start();
     let mut end = Span::new(file, 0..0);
     let mut has_ended = false;
@@ -20,22 +20,22 @@ pub fn end_statements(file: FileId, lexemes: Vec<Lexeme>) -> Vec<Lexeme> {
             continue;
         }
         if has_ended && !matches!(lexeme.token, Token::Dot | Token::Else | Token::CloseBrace) {
-            kept.push(Lexeme { token: Token::Newline, span: end });
+            output.push(Lexeme { token: Token::Newline, span: end });
         }
-        kept.push(lexeme);
+        output.push(lexeme);
         line.advance(lexeme.token);
         end = Span { start: lexeme.span.end, ..lexeme.span };
         has_ended = false;
     }
-    kept.push(Lexeme { token: Token::EndOfFile, span: end });
-    kept
+    output.push(Lexeme { token: Token::EndOfFile, span: end });
+    output
 }
 
 pub struct Line {
     brackets: Vec<Bracket>,
     previous: Token,
     /// Whether `previous` asks for more.
-    goes_on: bool,
+    continues: bool,
 }
 
 struct Bracket {
@@ -46,7 +46,7 @@ struct Bracket {
 
 impl Line {
     pub fn start() -> Self {
-        Self { brackets: Vec::new(), previous: Token::Newline, goes_on: true }
+        Self { brackets: Vec::new(), previous: Token::Newline, continues: true }
     }
 
     /// Whether the innermost bracket is neither `(` nor `[`.
@@ -55,7 +55,7 @@ impl Line {
     }
 
     pub fn can_end(&self) -> bool {
-        !self.goes_on && self.is_among_statements()
+        !self.continues && self.is_among_statements()
     }
 
     pub fn advance(&mut self, token: Token) {
@@ -63,7 +63,7 @@ impl Line {
             let ends_annotation = token == Token::OpenParen && self.previous.is_annotation();
             self.brackets.push(Bracket { opener: token, ends_annotation });
         }
-        self.goes_on = if token.is_closer() {
+        self.continues = if token.is_closer() {
             self.brackets.pop().is_some_and(|bracket| bracket.ends_annotation)
         } else {
             token.is_binary_operator()

@@ -14,7 +14,7 @@ pub fn number(text: &str, span: Span) -> Result<Number, Diagnostic> {
     let digits = text.replace('_', "");
     let malformed = |help: &str| Diagnostic::error(format!("`{text}` is not a number")).at(span, "").help(help);
     let Ok(float) = digits.parse::<f64>() else { return Err(malformed(spelling_of_number(text))) };
-    if without_groups(text).is_none() {
+    if without_separators(text).is_none() {
         return Err(malformed("an underscore stands between two digits, as in `1_000`"));
     }
     if digits.contains(['.', 'e', 'E']) {
@@ -32,7 +32,7 @@ pub fn number(text: &str, span: Span) -> Result<Number, Diagnostic> {
 }
 
 /// A number's text without its underscores, if each stands between two digits.
-pub fn without_groups(text: &str) -> Option<String> {
+pub fn without_separators(text: &str) -> Option<String> {
     let has_digits_around = |(underscore, _): (usize, &str)| {
         text[..underscore].ends_with(|c: char| c.is_ascii_digit())
             && text[underscore + 1..].starts_with(|c: char| c.is_ascii_digit())

@@ -21,7 +21,7 @@ use lalrpop_util::ParseError;
 
 use crate::source::{Diagnostic, FileId, Sources};
 use build::{Builder, Built};
-pub use literal::without_groups;
+pub use literal::without_separators;
 pub use read::MAX_FILE_BYTES;
 use token::{Lexeme, Token};
 use tree::Block;
@@ -44,7 +44,7 @@ pub fn parse(sources: &Sources, file: FileId) -> Result<Block, Diagnostic> {
         Err(_) => {
             let refused = lexemes.len() - unread.len() - 1;
             let expected = expected_at(Builder::new(file, text), &lexemes, refused);
-            Err(explain::refusal(text, &lexemes, refused, &expected))
+            Err(explain::syntax_error(text, &lexemes, refused, &expected))
         }
     }
 }

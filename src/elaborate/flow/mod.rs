@@ -9,7 +9,7 @@
 //! Such open branches are closed, and their sides joined, where the jump lands. When a side only may jump, the `if`
 //! also gives an int that says how it ended, and what follows goes into a second `if` on that.
 
-mod series;
+mod merger;
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
@@ -54,28 +54,28 @@ pub struct Outcome {
     /// The code of the one that it does make.
     pub exit: Value,
     /// After a jump, only the variables born before this matter.
-    horizon: Time,
+    live_before: Time,
     /// What the path that has not jumped takes out of branches that are being merged.
-    staying: Option<Value>,
+    fallthrough: Option<Value>,
 }
 
 impl Default for Outcome {
     fn default() -> Self {
-        Self { value: None, returned: None, jumps: 0, exit: Value::Int(0), horizon: 0, staying: None }
+        Self { value: None, returned: None, jumps: 0, exit: Value::Int(0), live_before: 0, fallthrough: None }
     }
 }
 
 impl Outcome {
-    fn of_jump(jump: Jump, horizon: Time) -> Self {
-        Self { jumps: jump as u8, exit: Value::Int(jump as i64), horizon, ..Self::default() }
+    fn of_jump(jump: Jump, live_before: Time) -> Self {
+        Self { jumps: jump as u8, exit: Value::Int(jump as i64), live_before, ..Self::default() }
     }
 
     pub fn may(&self, jump: Jump) -> bool {
         self.jumps & jump as u8 != 0
     }
 
-    fn needs_variable(&self, born: Time) -> bool {
-        self.value.is_some() || born < self.horizon
+    fn needs_variable(&self, created_at: Time) -> bool {
+        self.value.is_some() || created_at < self.live_before
     }
 }
 
@@ -111,10 +111,10 @@ pub struct OpenBranch {
 }
 
 /// One value that leaves a fork. A side that is `None` will not be read.
-struct Meeting {
+struct Phi {
     sides: [Option<Value>; 2],
     /// What a side that will not be read can pass at no cost.
-    spare: Option<Value>,
+    placeholder: Option<Value>,
     name: String,
 }
 
@@ -130,9 +130,9 @@ impl Evaluator<'_> {
     }
 
     /// In a loop's trial, skips work that fails, because the types that it saw may yet widen.
-    pub(super) fn tolerate(&mut self, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
+    pub(super) fn defer_errors(&mut self, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         let start = self.mark();
-        match (work(self), &mut self.frame.trial) {
+        match (work(self), &mut self.frame.speculation) {
             (Err(Stop::Error(error)), Some(first)) if error.cause == Cause::Program => {
                 first.get_or_insert(error);
                 self.roll_back(&start);
@@ -144,8 +144,8 @@ impl Evaluator<'_> {
 
     /// `break` or `continue`.
     pub(super) fn leave_iteration(&self, jump: Jump) -> Stop {
-        let horizon = self.frame.loops.last().map_or(0, |(_, start)| *start);
-        Stop::Jump(Box::new(Outcome::of_jump(jump, horizon)))
+        let live_before = self.frame.loops.last().map_or(0, |(_, start)| *start);
+        Stop::Jump(Box::new(Outcome::of_jump(jump, live_before)))
     }
 
     pub(super) fn leave_function(&mut self, result: Value) -> Stop {
@@ -180,8 +180,8 @@ impl Evaluator<'_> {
         self.cx.saves.set_on_the_way(first_events, first.outcome.value.is_some());
         self.cx.saves.set_on_the_way(second_events, second.outcome.value.is_some());
         match (first.outcome.value.is_some(), second.outcome.value.is_some()) {
-            (false, true) => self.go_on_in(second, OpenBranch { fork, jumped: first, jumped_first: true }),
-            (true, false) => self.go_on_in(first, OpenBranch { fork, jumped: second, jumped_first: false }),
+            (false, true) => self.continue_in(second, OpenBranch { fork, jumped: first, jumped_first: true }),
+            (true, false) => self.continue_in(first, OpenBranch { fork, jumped: second, jumped_first: false }),
             _ => {
                 self.join(&fork, [first, second], Time::MAX).map_err(Stop::Error).and_then(|joined| self.resume(joined))
             }
@@ -197,7 +197,7 @@ impl Evaluator<'_> {
         Side { block: self.cx.builder.close(), changes: self.variables.undo(fork.start.moment), outcome }
     }
 
-    fn go_on_in(&mut self, side: Side, branch: OpenBranch) -> Evaluated {
+    fn continue_in(&mut self, side: Side, branch: OpenBranch) -> Evaluated {
         self.cx.builder.open(side.block);
         side.changes.into_values().for_each(|(variable, value)| self.variables.assign(&variable, value));
         self.open_branches.push(branch);
@@ -208,13 +208,13 @@ impl Evaluator<'_> {
     pub(super) fn resume(&mut self, mut outcome: Outcome) -> Evaluated {
         let Some(value) = outcome.value.take() else { return Err(Stop::Jump(Box::new(outcome))) };
         if outcome.jumps != 0 {
-            self.go_on_unless_jumped(Side { block: Block::default(), changes: Changes::new(), outcome })?;
+            self.continue_unless_jumped(Side { block: Block::default(), changes: Changes::new(), outcome })?;
         }
         Ok(value)
     }
 
     /// Opens a branch for the paths on which the outcome's code says that there was no jump.
-    fn go_on_unless_jumped(&mut self, mut jumped: Side) -> Result<()> {
+    fn continue_unless_jumped(&mut self, mut jumped: Side) -> Result<()> {
         let has_jumped = self.cx.arithmetic(BinaryOp::Ne, &jumped.outcome.exit, &Value::Int(0))?;
         if jumped.outcome.jumps.is_power_of_two() {
             jumped.outcome.exit = Value::Int(jumped.outcome.jumps.into());
@@ -226,67 +226,72 @@ impl Evaluator<'_> {
     }
 
     /// Closes all but the first `kept` open branches. Variables born at `horizon` or later are read no more.
-    pub(super) fn settle(&mut self, kept: usize, horizon: Time, result: Evaluated) -> Result<Outcome> {
+    pub(super) fn settle(&mut self, keep_open: usize, live_before: Time, result: Evaluated) -> Result<Outcome> {
         let mut outcome = match result {
             Ok(value) => Outcome { value: Some(value), ..Outcome::default() },
             Err(Stop::Jump(outcome)) => *outcome,
             Err(Stop::Error(error)) => return Err(error),
         };
-        for OpenBranch { fork, jumped, jumped_first } in self.open_branches.split_off(kept).into_iter().rev() {
-            let stayed = self.side(&fork, outcome);
-            outcome = self.join(&fork, if jumped_first { [jumped, stayed] } else { [stayed, jumped] }, horizon)?;
+        for OpenBranch { fork, jumped, jumped_first } in self.open_branches.split_off(keep_open).into_iter().rev() {
+            let fell_through = self.side(&fork, outcome);
+            outcome = self.join(
+                &fork,
+                if jumped_first { [jumped, fell_through] } else { [fell_through, jumped] },
+                live_before,
+            )?;
         }
         Ok(outcome)
     }
 
     /// Ends an unrolled loop, or one of its iterations, that began at `start`. The paths that made `jump` go on from
     /// here.
-    pub(super) fn land(&mut self, jump: Jump, start: &Mark, result: Evaluated) -> Evaluated {
+    pub(super) fn resolve_jump(&mut self, jump: Jump, start: &Mark, result: Evaluated) -> Evaluated {
         let mut branches = start.open_branches..self.open_branches.len();
         let first = branches.find(|&at| self.open_branches[at].jumped.outcome.may(jump));
         let mut outcome = self.settle(first.unwrap_or(self.open_branches.len()), start.moment.time, result)?;
         if outcome.may(jump) {
             outcome.jumps &= !(jump as u8);
             outcome.value = Some(Value::None);
-            let has_landed = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(jump as i64))?;
+            let is_this_jump = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(jump as i64))?;
             outcome.exit = match outcome.jumps {
                 0 => Value::Int(0),
-                _ => self.cx.host(HostOp::Select, &[has_landed, Value::Int(0), outcome.exit])?,
+                _ => self.cx.host(HostOp::Select, &[is_this_jump, Value::Int(0), outcome.exit])?,
             };
         }
         self.resume(outcome)
     }
 
     /// Emits the `if`, and assigns to the variables that its sides changed.
-    fn join(&mut self, fork: &Fork, [first, second]: [Side; 2], horizon: Time) -> Result<Outcome> {
+    fn join(&mut self, fork: &Fork, [first, second]: [Side; 2], live_before: Time) -> Result<Outcome> {
         self.cx.saves.set_on_the_way(fork.first_event..self.cx.saves.count(), true);
         let mut changed = first.changes.clone();
         changed.extend(second.changes.clone());
-        changed.retain(|&born, _| {
-            born < horizon && [&first, &second].iter().any(|side| side.outcome.needs_variable(born))
+        changed.retain(|&created_at, _| {
+            created_at < live_before && [&first, &second].iter().any(|side| side.outcome.needs_variable(created_at))
         });
-        let of_variables = changed.iter().map(|(&born, (variable, _))| {
-            let on = |side: &Side| side.changes.get(&born).map_or_else(|| variable.value(), |(_, new)| new.clone());
-            let sides = [&first, &second].map(|side| side.outcome.needs_variable(born).then(|| on(side)));
-            Meeting { sides, spare: Some(variable.value()), name: variable.name.to_string() }
+        let of_variables = changed.iter().map(|(&created_at, (variable, _))| {
+            let on =
+                |side: &Side| side.changes.get(&created_at).map_or_else(|| variable.value(), |(_, new)| new.clone());
+            let sides = [&first, &second].map(|side| side.outcome.needs_variable(created_at).then(|| on(side)));
+            Phi { sides, placeholder: Some(variable.value()), name: variable.name.to_string() }
         });
         let (a, b) = (&first.outcome, &second.outcome);
         let of_outcome = [
             [Some(a.exit.clone()), Some(b.exit.clone())],
             [a.value.clone(), b.value.clone()],
             [a.returned.clone(), b.returned.clone()],
-            [a.staying.clone(), b.staying.clone()],
+            [a.fallthrough.clone(), b.fallthrough.clone()],
         ];
-        let of_outcome = of_outcome.map(|sides| Meeting { sides, spare: None, name: String::new() });
-        let meetings: Vec<Meeting> = of_outcome.into_iter().chain(of_variables).collect();
-        let (jumps, horizon) = (a.jumps | b.jumps, a.horizon.max(b.horizon));
+        let of_outcome = of_outcome.map(|sides| Phi { sides, placeholder: None, name: String::new() });
+        let phis: Vec<Phi> = of_outcome.into_iter().chain(of_variables).collect();
+        let (jumps, live_before) = (a.jumps | b.jumps, a.live_before.max(b.live_before));
 
         let site = std::mem::replace(&mut self.cx.site, fork.site);
-        let mut joined = self.emit_if(fork, [first.block, second.block], &meetings)?.into_iter();
+        let mut joined = self.emit_if(fork, [first.block, second.block], &phis)?.into_iter();
         self.cx.site = site;
         let mut next = || joined.next().flatten();
         let exit = next().unwrap_or(Value::Int(0));
-        let outcome = Outcome { exit, value: next(), returned: next(), staying: next(), jumps, horizon };
+        let outcome = Outcome { exit, value: next(), returned: next(), fallthrough: next(), jumps, live_before };
         for ((variable, _), value) in changed.into_values().zip(joined.flatten()) {
             self.assign_named(&variable, value);
         }
@@ -294,47 +299,50 @@ impl Evaluator<'_> {
     }
 
     /// What each meeting gives after the `if`.
-    fn emit_if(&mut self, fork: &Fork, blocks: [Block; 2], meetings: &[Meeting]) -> Result<Vec<Option<Value>>> {
-        let plans: Vec<Option<(Widened, Value)>> = meetings.iter().map(|meeting| self.plan(fork, meeting)).collect();
+    fn emit_if(&mut self, fork: &Fork, blocks: [Block; 2], phis: &[Phi]) -> Result<Vec<Option<Value>>> {
+        let plans: Vec<Option<(Widened, Value)>> = phis.iter().map(|phi| self.plan(fork, phi)).collect();
         let mut closed = Vec::new();
         for (position, block) in blocks.into_iter().enumerate() {
             self.cx.builder.open(block);
             let mut yielded = Vec::new();
-            for (meeting, plan) in meetings.iter().zip(&plans) {
-                match (plan, &meeting.sides[position]) {
+            for (phi, plan) in phis.iter().zip(&plans) {
+                match (plan, &phi.sides[position]) {
                     (None, _) => {}
-                    (Some((widened, model)), Some(value)) => widened.pass(&mut self.cx, model, value, &mut yielded)?,
+                    (Some((widened, template)), Some(value)) => {
+                        widened.pass(&mut self.cx, template, value, &mut yielded)?
+                    }
                     (Some((widened, _)), None) => {
-                        widened.pass_blank(&mut self.cx, meeting.spare.as_ref(), &mut yielded)?
+                        widened.pass_dummy(&mut self.cx, phi.placeholder.as_ref(), &mut yielded)?
                     }
                 }
             }
             closed.push(self.cx.close_yielding(yielded));
         }
         let mut results = Vec::new();
-        let mut receive = |(widened, model): (Widened, Value)| widened.receive(&mut self.cx, &model, &mut results);
+        let mut receive =
+            |(widened, template): (Widened, Value)| widened.receive(&mut self.cx, &template, &mut results);
         let joined = plans.into_iter().map(|plan| plan.map(&mut receive)).collect();
         self.cx.push_nested(Op::Control(Control::If), vec![fork.condition], results, closed);
         Ok(joined)
     }
 
     /// What must be passed, and the value to take the other parts from.
-    fn plan(&self, fork: &Fork, meeting: &Meeting) -> Option<(Widened, Value)> {
-        let (widened, model) = match &meeting.sides {
+    fn plan(&self, fork: &Fork, phi: &Phi) -> Option<(Widened, Value)> {
+        let (widened, template) = match &phi.sides {
             [None, None] => return None,
-            [Some(only), None] | [None, Some(only)] => (Widened::leaving(only, &fork.start), only.clone()),
+            [Some(only), None] | [None, Some(only)] => (Widened::escaping(only, &fork.start), only.clone()),
             [Some(first), Some(second)] => {
                 // A path that is not taken must not reorder a record's keys.
-                let first = meeting.spare.as_ref().map_or_else(|| first.clone(), |before| first.ordered_like(before));
+                let first = phi.placeholder.as_ref().map_or_else(|| first.clone(), |before| first.ordered_like(before));
                 let mut widened = Widened::Same;
                 (widened.widen(&first, second, &fork.start).map(|()| widened), first)
             }
         };
         Some(match widened {
-            Ok(widened) => (widened, model),
-            Err(clash) => {
+            Ok(widened) => (widened, template),
+            Err(mismatch) => {
                 let paths = ["on one path", "on the other"];
-                (Widened::Same, clash.into_conflict(&self.cx, &meeting.name, paths, fork.condition.index()))
+                (Widened::Same, mismatch.into_conflict(&self.cx, &phi.name, paths, fork.condition.index()))
             }
         })
     }

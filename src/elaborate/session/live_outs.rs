@@ -73,7 +73,8 @@ impl LiveOuts {
         let (known, first_own) = (self.results.into_iter().zip(results).collect(), tensors.values.len());
         let mut settler = Settler { known, first_own, recipes: self.recipes, tensors, settled: HashMap::new() };
         let mut seen = HashSet::new();
-        for variable in self.roots.iter().flat_map(Root::variables).filter(|variable| seen.insert(variable.born)) {
+        for variable in self.roots.iter().flat_map(Root::variables).filter(|variable| seen.insert(variable.created_at))
+        {
             variable.replace(variable.value().deep_map(&mut |leaf| settler.value(leaf)));
         }
         let answer = answer.deep_map(&mut |leaf| settler.value(leaf));
@@ -114,14 +115,15 @@ fn ids_in(values: impl Iterator<Item = Value>) -> BTreeSet<ir::Value> {
 /// The variables below the top level that the closures in `value` may read, also through each other. Going by the
 /// names in a closure's text spares the other locals of the call that made it, which may be large.
 fn captured(value: &Value, top: &Scope, sources: &Sources) -> Vec<Rc<Variable>> {
-    let is_local = |variable: &Rc<Variable>| top.find(&variable.name).is_none_or(|other| other.born != variable.born);
+    let is_local =
+        |variable: &Rc<Variable>| top.find(&variable.name).is_none_or(|other| other.created_at != variable.created_at);
     let (mut variables, mut seen) = (Vec::<Rc<Variable>>::new(), HashSet::new());
     let (mut value, mut visited) = (value.clone(), 0);
     loop {
         for_each_leaf(&value, |leaf| {
             if let Some(Closure { function, scope: Some(scope), .. }) = Closure::of(leaf) {
                 let named = partial::names(sources.text(function.span)).filter_map(|name| scope.find(name));
-                variables.extend(named.filter(|variable| is_local(variable) && seen.insert(variable.born)));
+                variables.extend(named.filter(|variable| is_local(variable) && seen.insert(variable.created_at)));
             }
         });
         let Some(next) = variables.get(visited) else { return variables };

@@ -18,8 +18,8 @@ use tl_runtime::device::DeviceId;
 use self::live_outs::LiveOuts;
 pub use self::parameters::{Extent, Layout, Parameter, TensorParameter};
 use self::tensors::SessionTensors;
+use super::dead_stores::Reads;
 use super::flow::Evaluated;
-use super::lost_updates::Reads;
 use super::variables::Variables;
 use super::{Elaborated, Evaluator, names};
 use crate::ir::{self, Builder, Control, Instruction, Op};
@@ -151,9 +151,10 @@ impl Undo {
     /// The scope's variables that have been declared or assigned to since it was made.
     fn changed(&self) -> Vec<Rc<Variable>> {
         let before: HashMap<Time, &Value> =
-            self.before.iter().flatten().map(|(old, value)| (old.born, value)).collect();
-        let is_unchanged =
-            |variable: &Rc<Variable>| before.get(&variable.born).is_some_and(|old| old.is_identical(&variable.value()));
+            self.before.iter().flatten().map(|(old, value)| (old.created_at, value)).collect();
+        let is_unchanged = |variable: &Rc<Variable>| {
+            before.get(&variable.created_at).is_some_and(|old| old.is_identical(&variable.value()))
+        };
         self.scope.own_variables().into_iter().filter(|variable| !is_unchanged(variable)).collect()
     }
 }
@@ -177,7 +178,7 @@ impl Evaluator<'_> {
         };
         self.statements(earlier, false, top)?;
         let effects = self.cx.effects;
-        let value = match self.pass_on(expr, top)? {
+        let value = match self.evaluate_tail(expr, top)? {
             // A file may have this statement too, since it never uses the value.
             Value::Conflict(_) if self.cx.effects > effects => Value::None,
             Value::Conflict(conflict) => return Err(self.conflict_error(&conflict, "this value", expr.span).into()),

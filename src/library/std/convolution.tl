@@ -29,19 +29,19 @@ fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([
     let rank = weight.ndim - 2
     let stride, dilation = _per_axis(stride, rank, "stride", 1), _per_axis(dilation, rank, "dilation", 1)
     _check_filters(input, weight, groups, weight.shape[1] * groups)
-    let reach = _reach(weight.shape[2:], dilation)
+    let reach = _dilated_size(weight.shape[2:], dilation)
     let margins = _margins(padding, reach, stride)
     let padded = [size + sum(margin) for size, margin in zip(input.shape[-rank:], margins)]
     let fits = _every([size >= span for size, span in zip(padded, reach)])
     _require(fits, "cannot fit a kernel that spans {} into an input of size {} after padding", [reach, padded])
     let counts = [(size - span) // step + 1 for size, span, step in zip(padded, reach, stride)]
     let windows = _windows(_padded(input, margins, 0), counts, weight.shape[2:], stride, dilation)
-    let filtered = _filtered(_widened(windows), _widened(weight), groups)
+    let filtered = _im2col_matmul(_upcast(windows), _upcast(weight), groups)
     # With very different numbers of channels and filters, the weight's gradient is cheaper from the windows.
     let is_balanced = (weight.shape[1] >= 16) | (weight.shape[1] * groups == weight.shape[0])
     let is_inside = _every([max(margin) < span for margin, span in zip(margins, reach)])
     if _is((stride == [1] * rank) & is_balanced & is_inside, true) {
-        let surrogate = fn() => _convolved_by_inputs(_widened(input), _widened(weight), margins, dilation, counts, groups)
+        let surrogate = fn() => _convolved_by_inputs(_upcast(input), _upcast(weight), margins, dilation, counts, groups)
         filtered = _differentiate_as(filtered, surrogate)
     }
     _biased(filtered, bias, rank, input.dtype)
@@ -53,7 +53,7 @@ fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([
 fn _convolved_by_inputs(input, weight, margins, dilation, counts, groups) {
     let rank, filters, kernel = len(counts), weight.shape[0], weight.shape[2:]
     let batched = if input.ndim == rank + 2 { input } else { input[none] }
-    let images, sizes, reach = batched.shape[0], batched.shape[2:], _reach(kernel, dilation)
+    let images, sizes, reach = batched.shape[0], batched.shape[2:], _dilated_size(kernel, dilation)
     let flipped = flip(weight, list(range(2, 2 + rank)))
     let by_taps = _reshape(flipped, [groups, filters // groups, weight.shape[1], _product(kernel)]).mT
     let rows = _reshape(by_taps, [groups, filters // groups * _product(kernel), weight.shape[1]])
@@ -90,15 +90,15 @@ fn conv_transpose2d(
     _check_filters(input, weight, groups, channels)
     let is_small = _every([added < maximum(step, gap) for added, step, gap in zip(extra, stride, dilation)])
     _require(is_small, "needs an `output_padding` below the stride or the dilation, but got {}", [extra])
-    let sizes, reach = input.shape[-2:], _reach(weight.shape[2:], dilation)
+    let sizes, reach = input.shape[-2:], _dilated_size(weight.shape[2:], dilation)
     let growth = [reach[axis] + extra[axis] - stride[axis] - padding[axis] for axis in [0, 1]]
     let height, width = [sizes[axis] * stride[axis] + growth[axis] - padding[axis] for axis in [0, 1]]
     _require((height > 0) & (width > 0), "would turn an input of size {} into {}", [sizes, [height, width]])
 
     let batched = if input.ndim == 4 { input } else { input[none] }
     let uncropped = [len(batched), weight.shape[1] * groups, height + 2 * padding[0], width + 2 * padding[1]]
-    let frame = _fill(uncropped, 0, _widened(input).dtype)
-    let spread = fn(taps) => _spread_inputs(_widened(batched), _widened(taps), groups)
+    let frame = _fill(uncropped, 0, _upcast(input).dtype)
+    let spread = fn(taps) => _spread_inputs(_upcast(batched), _upcast(taps), groups)
     let targets = fn(first) => [[0, [3, 1]], [0, [0, 1]]] + [
         [first[axis] * dilation[axis], [1 + axis, dilation[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]
     ]
@@ -144,7 +144,7 @@ fn _check_filters(input, weight, groups, channels) {
 
 # `[batch?, channels, counts..., kernel...]` times `[outputs, channels / groups, kernel...]`. The whole batch goes into
 # the columns of one product for each group, so that small images share a pass over the weights.
-fn _filtered(windows, weight, groups) {
+fn _im2col_matmul(windows, weight, groups) {
     let rank = weight.ndim - 2
     let is_batched = windows.ndim == 2 * rank + 2
     let batched = if is_batched { windows } else { windows[none] }
@@ -161,7 +161,7 @@ fn _biased(images, bias, rank, dtype) {
     if bias.dtype != dtype { _needs(f"a bias of dtype {dtype}", bias) }
     let shape = [images.shape[-rank - 1]]
     _check_shape(bias, "bias", shape)
-    _cast(images + _reshape(_widened(bias), shape + [1] * rank), dtype)
+    _cast(images + _reshape(_upcast(bias), shape + [1] * rank), dtype)
 }
 
 # What follows is shared with pooling.
@@ -175,24 +175,24 @@ fn _check_images(input, rank) {
 }
 
 # An int for each of `rank` axes, from one for all or a list.
-fn _per_axis(option, rank, name, least) {
+fn _per_axis(option, rank, name, lower_bound) {
     let given = if _kind(option) == "list" { option } else { [option] }
     let numbers = [if _is_tensor(item) { _number(item) } else { item } for item in given]
     if len(numbers) not in [1, rank] { _needs(f"an int or a list of {rank} for `{name}`", option) }
     for number in numbers {
         if _kind(number) != "int" { _needs(f"ints for `{name}`", number) }
-        _require(number >= least, "needs `{}` to be at least {}, but got {}", [name, least, option])
+        _require(number >= lower_bound, "needs `{}` to be at least {}, but got {}", [name, lower_bound, option])
     }
     numbers * (rank // len(numbers))
 }
 
 fn _ceil_div(dividend, divisor) => (dividend + divisor - 1) // divisor
-fn _reach(kernel, dilation) => [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation)]
+fn _dilated_size(kernel, dilation) => [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation)]
 
 # `margins` has the amounts before and after each of the last axes.
 fn _padded(input, margins, value) {
     if _is(margins == [[0, 0]] * len(margins), true) { return input }
-    pad(input, _joined(margins[::-1]), value=value)
+    pad(input, _chain(margins[::-1]), value=value)
 }
 
 # `[..., sizes...]` as `[..., counts..., kernel...]`.

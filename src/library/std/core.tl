@@ -10,7 +10,7 @@ fn _is_half(dtype) => dtype in [f16, bf16]
 fn _as(x, dtype) => _cast(x, _or(dtype, x.dtype))
 
 # Halves are computed in f32.
-fn _widened(x) => if _is_half(x.dtype) { _cast(x, f32) } else { x }
+fn _upcast(x) => if _is_half(x.dtype) { _cast(x, f32) } else { x }
 
 # The compile error for an argument of the wrong type.
 fn _needs(wanted, found, help=none) => _fail(f"needs {wanted}, but got {_describe(found)}", help)
@@ -35,7 +35,7 @@ fn _every(conditions) {
     holds
 }
 
-fn _joined(lists) {
+fn _chain(lists) {
     let items = []
     for part in lists { items += part }
     items

@@ -1,7 +1,7 @@
 # `einsum`. A term is a tensor with a label for each dimension: a letter, or ".1" for the last under `...`, and so on.
 
 fn einsum(equation: str, operands: sizes) => @on(operands) {
-    let inputs, output = _sides(_constant(equation, "the equation"))
+    let inputs, output = _parse_equation(_constant(equation, "the equation"))
     if len(inputs) != len(operands) {
         _fail(f"needs {len(inputs)} operands for \"{equation}\", but got {len(operands)}", none)
     }
@@ -19,15 +19,15 @@ fn einsum(equation: str, operands: sizes) => @on(operands) {
 
 fn _letters() => list("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
 fn _occurrences(label, labels) => len([other for other in labels if other == label])
-fn _place(label, labels) => [place for place, other in enumerate(labels) if other == label][0]
+fn _index_of(label, labels) => [place for place, other in enumerate(labels) if other == label][0]
 fn _distinct(labels) => [label for place, label in enumerate(labels) if label not in labels[:place]]
-fn _all_labels(terms) => _joined([term.labels for term in terms])
+fn _all_labels(terms) => _chain([term.labels for term in terms])
 fn _without_pair(terms, first, second) => [term for place, term in enumerate(terms) if place not in [first, second]]
 
 # The characters for each operand, and those for the output, or `none`.
-fn _sides(equation) {
+fn _parse_equation(equation) {
     let characters = [character for character in list(equation) if character != " "]
-    let arrow = if "-" in characters { _place("-", characters) } else { len(characters) }
+    let arrow = if "-" in characters { _index_of("-", characters) } else { len(characters) }
     let inputs = [[]]
     for character in characters[:arrow] {
         if character == "," { inputs += [[]] } else { inputs[-1] += [character] }
@@ -39,7 +39,7 @@ fn _sides(equation) {
 
 # The labels that `written` stands for, if its `...` covers this many dimensions.
 fn _labels(written, covered) {
-    let dots = if "." in written { _place(".", written) } else { len(written) }
+    let dots = if "." in written { _index_of(".", written) } else { len(written) }
     let has_ellipsis = written[dots:dots + 3] == ["."] * 3
     let before, after = written[:dots], written[dots + 3 * int(has_ellipsis):]
     for character in before + after {
@@ -66,7 +66,7 @@ fn _label_sizes(terms) {
         let shape = term.tensor.shape
         for label, size in zip(term.labels, shape) {
             if label not in sizes or _is(sizes[label], 1) { sizes[label] = size }
-            let name, first = if label in _letters() { label } else { "..." }, shape[_place(label, term.labels)]
+            let name, first = if label in _letters() { label } else { "..." }, shape[_index_of(label, term.labels)]
             _require(size == first, "needs one size for `{}` within an operand, but got the shape {}", [name, shape])
             let fits = _is(size, 1) or size == sizes[label]
             _require(fits, "got both {} and {} as the size of `{}`", [sizes[label], size, name])
@@ -95,7 +95,7 @@ fn _without_repeats(term, sizes, broadcasts) {
 
 # The term's tensor with a dimension for each of `labels`. It must have the size 1 along any others.
 fn _arranged(term, labels, sizes) {
-    let coordinates = [if label in labels { [0, [_place(label, labels), 1]] } else { [0] } for label in term.labels]
+    let coordinates = [if label in labels { [0, [_index_of(label, labels), 1]] } else { [0] } for label in term.labels]
     _window(term.tensor, [sizes[label] for label in labels], coordinates)
 }
 
@@ -107,12 +107,12 @@ fn _summed(term, kept) {
 
 # The two terms with the smallest product. A run-time size counts as a large one.
 fn _cheapest_pair(terms, wanted, sizes) {
-    let best, least = [0, 1], inf
-    for first, second in _joined([[[first, second] for first in range(second)] for second in range(len(terms))]) {
+    let best, min_cost = [0, 1], inf
+    for first, second in _chain([[[first, second] for first in range(second)] for second in range(len(terms))]) {
         let needed = wanted + _all_labels(_without_pair(terms, first, second))
         let kept = [sizes[label] for label in _distinct(terms[first].labels + terms[second].labels) if label in needed]
         let cost = _product([if _is_constant(size) { float(size) } else { 1024.0 } for size in kept])
-        if cost < least { best, least = [first, second], cost }
+        if cost < min_cost { best, min_cost = [first, second], cost }
     }
     best
 }
@@ -128,7 +128,7 @@ fn _term_product(left, right, needed, sizes) {
     if inner == [] or (rows + columns == [] and left.tensor.dtype == right.tensor.dtype) {
         let a, b = _arranged(left, labels + inner, sizes), _arranged(right, labels + inner, sizes)
         if inner == [] { return {tensor: a * b, labels} }
-        return {tensor: _cast(sum(_widened(a) * _widened(b), list(range(len(labels), a.ndim))), a.dtype), labels}
+        return {tensor: _cast(sum(_upcast(a) * _upcast(b), list(range(len(labels), a.ndim))), a.dtype), labels}
     }
     let matrices = fn(term, down, across) {
         let merged = shape(batch) + [_product(shape(down)), _product(shape(across))]

@@ -5,7 +5,7 @@ fn _check_indices(index) {
 }
 
 # `index` as i64, which is an error when the program runs unless each element is in `0..size`.
-fn _checked(index, size) => _gather(_iota([size], 0), [index], index.shape)
+fn _bounds_checked(index, size) => _gather(_iota([size], 0), [index], index.shape)
 
 fn _at_least_1d(x) => if x.ndim == 0 { x[none] } else { x }
 
@@ -63,7 +63,7 @@ fn _scattered(input, dim, index, src, adds) {
     let picks = _picks_along(target, axis, ids)
     if source.ndim != ids.ndim { _needs(f"a source with {ids.ndim} dimensions", src) }
     _check_within(ids, source, _axes(ids))
-    _reshape(_scatter(target, picks, _corner(source, ids.shape), adds), input.shape)
+    _reshape(_scatter(target, picks, _leading_slice(source, ids.shape), adds), input.shape)
 }
 
 fn _check_source(input, source) {
@@ -73,7 +73,7 @@ fn _check_source(input, source) {
 }
 
 # The first elements along each dimension.
-fn _corner(input, shape) => _window(input, shape, _whole(input))
+fn _leading_slice(input, shape) => _window(input, shape, _identity_window(input))
 
 fn index_add(input: tensor, dim: int, index: tensor, source: tensor, *, alpha=1) => @on([input, index, source]) {
     let axis, target, ids, rows = _axis(input, dim), _at_least_1d(input), _index_vector(index), _at_least_1d(source)
@@ -82,7 +82,7 @@ fn index_add(input: tensor, dim: int, index: tensor, source: tensor, *, alpha=1)
     shape[axis] = len(ids)
     _require(rows.shape == shape, "needs a source of shape {}, but got {}", [shape, source.shape])
     let scaled = if _is(alpha, 1) { rows } else { rows * _factor(_number(alpha), input.dtype) }
-    _reshape(_scatter(target, list(range(axis)) + [ids], _corner(scaled, shape), true), input.shape)
+    _reshape(_scatter(target, list(range(axis)) + [ids], _leading_slice(scaled, shape), true), input.shape)
 }
 
 # `number` as one that leaves a tensor of this dtype its dtype.
@@ -92,10 +92,10 @@ fn bincount(input: tensor[length], weights: tensor[length] = none, minlength: in
     if _is_float(input.dtype) or input.dtype == bool { _needs("integers", input, "convert them with `.long()`") }
     _require(minlength >= 0, "needs a `minlength` that is not negative, but got {}", [minlength])
     let ids = _cast(input, i64)
-    let least, greatest = [_item(_reduce(end, ids, 0, false)) for end in ["min", "max"]]
-    _require(least >= 0, "cannot count the negative number {}", [least])
+    let lowest, highest = [_item(_reduce(end, ids, 0, false)) for end in ["min", "max"]]
+    _require(lowest >= 0, "cannot count the negative number {}", [lowest])
     let counts = if weights == none { ones_like(ids) } else { _cast(weights, _single_or_double(weights.dtype)) }
-    _scatter(zeros(maximum(greatest + 1, minlength), dtype=counts.dtype), [ids], counts, true)
+    _scatter(zeros(maximum(highest + 1, minlength), dtype=counts.dtype), [ids], counts, true)
 }
 
 fn _single_or_double(dtype) => if dtype == f32 { f32 } else { f64 }
@@ -110,7 +110,7 @@ fn one_hot(input: tensor, num_classes: int = -1) => @on([input]) {
     _check_indices(input)
     let count = if _is(num_classes, -1) { maximum(int(amax(input)) + 1, 1) } else { num_classes }
     _require(count > 0, "needs at least one class, but got {}", [count])
-    _cast(_checked(input, count)[..., none] == _iota([count], 0), i64)
+    _cast(_bounds_checked(input, count)[..., none] == _iota([count], 0), i64)
 }
 
 fn embedding(input: tensor, weight: tensor[count, width], padding_idx: int = none) => @on([input, weight]) {

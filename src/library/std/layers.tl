@@ -99,7 +99,7 @@ fn _check_parameter(part, name, shape, input) {
 
 # A vector, or `none`, ready to broadcast along the dimension 1 of `input`.
 fn _per_channel(part, input) {
-    if part == none { none } else { _reshape(_widened(part), part.shape + [1] * (input.ndim - 2)) }
+    if part == none { none } else { _reshape(_upcast(part), part.shape + [1] * (input.ndim - 2)) }
 }
 
 fn _standardized(x, dims, eps) {

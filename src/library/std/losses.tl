@@ -38,11 +38,11 @@ fn l1_loss(
 fn _distance_loss(distance, input, target, weight, reduction) => @on([input, target, weight]) {
     let dtype = _common_dtype([input[none], target[none]])
     if not _is_float(dtype) { _check_float(input) }
-    let losses = distance(_widened(_cast(input, dtype)) - _widened(_cast(target, dtype)))
+    let losses = distance(_upcast(_cast(input, dtype)) - _upcast(_cast(target, dtype)))
     if weight == none { return _reduced_losses(losses, reduction, dtype) }
     _check_shape(weight, "weight", input.shape)
     let weighted_dtype = _common_dtype([input[none], target[none], weight[none]])
-    _reduced_losses(losses * weight, reduction, weighted_dtype, _widened(weight))
+    _reduced_losses(losses * weight, reduction, weighted_dtype, _upcast(weight))
 }
 
 fn binary_cross_entropy_with_logits(
@@ -57,8 +57,8 @@ fn binary_cross_entropy_with_logits(
     _check_float(input)
     _check_float(target)
     _check_shape(target, "target", input.shape)
-    let x, y = _widened(input), _widened(target)
-    let spread = fn(factors) => _widened(_expand(factors, x.shape))
+    let x, y = _upcast(input), _upcast(target)
+    let spread = fn(factors) => _upcast(_expand(factors, x.shape))
     let log_sigmoid = where(x < 0, x, 0) - log1p(exp(where(x < 0, x, -x)))
     let emphasis = if pos_weight == none { 1 } else { (spread(pos_weight) - 1) * y + 1 }
     let losses = (1 - y) * x - emphasis * log_sigmoid
@@ -76,7 +76,7 @@ fn nll_loss(
     reduction: str = "mean",
 ) => @on([input, target, weight]) {
     _check_classes(input, weight)
-    let losses, weights = _label_losses(_widened(input), target, weight, ignore_index, 0)
+    let losses, weights = _label_losses(_upcast(input), target, weight, ignore_index, 0)
     _reduced_losses(losses, _reduction(reduction, size_average, reduce), input.dtype, weights)
 }
 
@@ -94,14 +94,14 @@ fn cross_entropy(
     let is_share = (label_smoothing >= 0) & (label_smoothing <= 1)
     _require(is_share, "needs a `label_smoothing` from 0 to 1, but got {}", [label_smoothing])
     let axis, reduction = _class_axis(input), _reduction(reduction, size_average, reduce)
-    let logs = log_softmax(_widened(input), axis)
+    let logs = log_softmax(_upcast(input), axis)
     if target.ndim != input.ndim or not _is_float(target.dtype) {
         let losses, weights = _label_losses(logs, target, weight, ignore_index, label_smoothing)
         return _reduced_losses(losses, reduction, input.dtype, weights)
     }
     _check_shape(target, "target", input.shape)
     _require(ignore_index < 0, "takes `ignore_index` only with labels as its target, not with probabilities", [])
-    let smoothed = _widened(target) * (1 - label_smoothing) + label_smoothing / maximum(input.shape[axis], 1)
+    let smoothed = _upcast(target) * (1 - label_smoothing) + label_smoothing / maximum(input.shape[axis], 1)
     _reduced_losses(-_class_sum(logs * smoothed, weight), reduction, _common_dtype([input, target]))
 }
 

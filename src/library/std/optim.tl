@@ -30,12 +30,12 @@ fn clip_grad_norm(grads, max_norm: float) {
     _check_not_negative({max_norm})
     let total = none
     for g in [g for g in leaves(grads) if _is_trained(g)] {
-        let squares = sum(square(if _is_tensor(g) { _widened(g) } else { tensor(g, dtype=f64) }))
-        total = if total == none { squares } else { total + _beside(squares, total) }
+        let squares = sum(square(if _is_tensor(g) { _upcast(g) } else { tensor(g, dtype=f64) }))
+        total = if total == none { squares } else { total + _colocated(squares, total) }
     }
     if total == none { return grads }
     let scale = clamp(max_norm / (sqrt(total) + 1e-6), max=1.0)
-    tree_map(fn(g) => if _is_trained(g) { _in_dtype_of(g, g * _beside(scale, g)) } else { g }, grads)
+    tree_map(fn(g) => if _is_trained(g) { _in_dtype_of(g, g * _colocated(scale, g)) } else { g }, grads)
 }
 
 fn _adam_update(betas, eps) {
@@ -59,7 +59,7 @@ fn _optimizer(default_lr, slots, update) {
     _check_rate(default_lr)
     fn init(params) {
         let state = {step: 0}
-        let zeros = tree_map(fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_wide(p)) } else { 0.0 }, params)
+        let zeros = tree_map(fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_upcast_leaf(p)) } else { 0.0 }, params)
         for slot in slots { state[slot] = zeros }
         state
     }
@@ -73,8 +73,8 @@ fn _optimizer(default_lr, slots, update) {
         fn advance(p, g, old: rest) {
             let results = [p] + old
             if _is_trained(p) {
-                let new = _call(update, [_wide(it) for it in [_beside(lr, g), _beside(count, g), p, g] + old], {})
-                results = [_in_dtype_of(p, new[0])] + [_in_dtype_of(_wide(p), slot) for slot in new[1:]]
+                let new = _call(update, [_upcast_leaf(it) for it in [_colocated(lr, g), _colocated(count, g), p, g] + old], {})
+                results = [_in_dtype_of(p, new[0])] + [_in_dtype_of(_upcast_leaf(p), slot) for slot in new[1:]]
             }
             fn(place) => results[place]
         }
@@ -92,12 +92,12 @@ fn _is_trained(leaf) {
 }
 
 # Halves are too narrow for the squares of gradients and for `eps`, so their state and their step are in f32.
-fn _wide(leaf) => if _is_tensor(leaf) { _widened(leaf) } else { leaf }
+fn _upcast_leaf(leaf) => if _is_tensor(leaf) { _upcast(leaf) } else { leaf }
 
 fn _in_dtype_of(leaf, value) => if _is_tensor(leaf) and _is_tensor(value) { _cast(value, leaf.dtype) } else { value }
 
 # A number or a 0-d tensor, where it can meet `leaf`.
-fn _beside(scalar, leaf) {
+fn _colocated(scalar, leaf) {
     let is_elsewhere = _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device
     if is_elsewhere { scalar.to(leaf.device) } else { scalar }
 }

@@ -42,17 +42,17 @@ fn _least_number(x) {
     where(all(isnan(x), -1), nan, amin(where(isnan(x), inf, x), -1))
 }
 
-fn cumsum(input: tensor, dim: int, *, dtype: dtype = none) => _running("sum", input, dim, dtype)
-fn cumprod(input: tensor, dim: int, *, dtype: dtype = none) => _running("prod", input, dim, dtype)
+fn cumsum(input: tensor, dim: int, *, dtype: dtype = none) => _cumulative("sum", input, dim, dtype)
+fn cumprod(input: tensor, dim: int, *, dtype: dtype = none) => _cumulative("prod", input, dim, dtype)
 
-fn _running(operation, input, dim, dtype) {
+fn _cumulative(operation, input, dim, dtype) {
     let dtype = _or(dtype, if _is_float(input.dtype) { input.dtype } else { i64 })
     let terms = _at_least_1d(_without_bools(_cast(input, dtype), i64))
     _reshape(_cast(_scan(operation, terms, dim), dtype), input.shape)
 }
 
 # For each of the values, how many elements in its row of `ascending` are at most as great, not counting the last.
-fn _search(ascending: tensor[_, size], values: tensor[_, _]) {
+fn _searchsorted(ascending: tensor[_, size], values: tensor[_, _]) {
     let found, left = zeros_like(values, i64), size
     while left > 1 {
         let step = left // 2

@@ -5,7 +5,7 @@ fn pad(input: tensor, pad: list, mode: str = "constant", value=none) => @on([inp
         _fail(f"needs two amounts for each of at most {input.ndim} dimensions, but got {len(pad)}", none)
     }
     let edges = [_edges(input.ndim - 1 - pair, pad[2 * pair], pad[2 * pair + 1]) for pair in range(len(pad) // 2)]
-    if _constant(mode, "`mode`") == "constant" { return _framed(_cropped(input, edges), edges, _or(value, 0)) }
+    if _constant(mode, "`mode`") == "constant" { return _constant_pad(_cropped(input, edges), edges, _or(value, 0)) }
     let margins = {reflect: _reflected, replicate: _replicated, circular: _wrapped}
     if mode not in margins { _needs("\"constant\", \"reflect\", \"replicate\" or \"circular\" for `mode`", mode) }
     if value != none { _require(_number(value) == 0, "takes no `value` in the mode {}", [mode]) }
@@ -33,8 +33,8 @@ fn _cropped(input, edges) {
     input
 }
 
-fn _framed(input, edges, value) {
-    let shape, inside = input.shape, _whole(input)
+fn _constant_pad(input, edges, value) {
+    let shape, inside = input.shape, _identity_window(input)
     for edge in edges {
         shape[edge.axis] += sum(edge.added)
         inside[edge.axis][0] = edge.added[0]
@@ -45,13 +45,13 @@ fn _framed(input, edges, value) {
 
 # Each margin takes in those of the earlier dimensions, which fills the corners.
 fn _extended(input, edges, margins) {
-    let padded = _framed(input, edges, 0)
+    let padded = _constant_pad(input, edges, 0)
     for edge in edges {
         let axis, size, before = edge.axis, input.shape[edge.axis], edge.added[0]
         let sources = margins(size, before, max(edge.added))
         for start, length, first in zip([0, before + size], edge.added, sources.firsts) {
             if _is(length, 0) { continue }
-            let place = _whole(padded)
+            let place = _identity_window(padded)
             place[axis][0] = start
             let coordinate = if sources.step == 0 { [before + first] } else { [before + first, [axis, sources.step]] }
             padded = _update(padded, place, _along(padded, axis, length, coordinate))

@@ -1,7 +1,7 @@
 # Pooling and resizing images.
 
 fn max_pool2d(input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false) => @on([input]) {
-    let pools = _pools(input, kernel_size, stride, padding, dilation, ceil_mode)
+    let pools = _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode)
     let windows = _pooled_windows(input, pools, -inf)
     # Among equals, the first gets the whole gradient.
     _differentiate_as(_reduce("max", windows, [-2, -1], false), fn() {
@@ -19,8 +19,8 @@ fn avg_pool2d(
     count_include_pad: bool = true,
     divisor_override: int = none,
 ) => @on([input]) {
-    let pools = _pools(input, kernel_size, stride, padding, 1, ceil_mode)
-    let totals = _reduce("sum", _widened(_pooled_windows(input, pools, 0)), [-2, -1], false)
+    let pools = _pool_geometry(input, kernel_size, stride, padding, 1, ceil_mode)
+    let totals = _reduce("sum", _upcast(_pooled_windows(input, pools, 0)), [-2, -1], false)
     if divisor_override != none {
         _require(divisor_override != 0, "needs a `divisor_override` that is not zero", [])
         return _cast(totals / divisor_override, input.dtype)
@@ -36,14 +36,14 @@ fn avg_pool2d(
 }
 
 # The checked options for both axes, with the number of windows along each, and the padding that they need.
-fn _pools(input, kernel_size, stride, padding, dilation, ceil_mode) {
+fn _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode) {
     _check_images(input, 2)
     let kernel = _per_axis(kernel_size, 2, "kernel_size", 1)
     let stride = if stride == none or _is(stride == [], true) { kernel } else { _per_axis(stride, 2, "stride", 1) }
     let padding, dilation = _per_axis(padding, 2, "padding", 0), _per_axis(dilation, 2, "dilation", 1)
     let is_thin = _every([amount <= size // 2 for amount, size in zip(padding, kernel)])
     _require(is_thin, "can pad by half of the kernel size {} at most, but got {}", [kernel, padding])
-    let sizes, reach, counts, margins = input.shape[-2:], _reach(kernel, dilation), [], []
+    let sizes, reach, counts, margins = input.shape[-2:], _dilated_size(kernel, dilation), [], []
     for size, span, step, amount in zip(sizes, reach, stride, padding) {
         # With `ceil_mode` the last window may hang over the end, but may not start beyond the input.
         let after = amount + where(ceil_mode, minimum(step - 1, span - 1 - amount), 0)
@@ -108,7 +108,7 @@ fn interpolate(
     let wanted, steps = _resized(input.shape[2:], size, scale_factor, _or(recompute_scale_factor, false))
     if is_nearest { return _each_axis(input, rank, fn(lines, axis) => _nearest(lines, wanted[axis], steps[axis])) }
     let blended = fn(lines, axis) => _linear(lines, wanted[axis], steps[axis], _or(align_corners, false), antialias)
-    _cast(_each_axis(_widened(input), 2, blended), input.dtype)
+    _cast(_each_axis(_upcast(input), 2, blended), input.dtype)
 }
 
 # The sizes of the result, and how far a step along each goes in the input.

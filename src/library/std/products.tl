@@ -13,8 +13,8 @@ fn linear(input: tensor[..., width], weight: tensor, bias: tensor = none) => @on
     if bias == none { return input @ weight.T }
     _check_one_dtype(input, weight)
     if bias.dtype != input.dtype { _needs(f"a bias of dtype {input.dtype}", bias) }
-    let product = _widened(input) @ _widened(weight).T
-    _cast(product + _expand(_widened(bias), product.shape), input.dtype)
+    let product = _upcast(input) @ _upcast(weight).T
+    _cast(product + _expand(_upcast(bias), product.shape), input.dtype)
 }
 
 fn cdist(
@@ -28,9 +28,9 @@ fn cdist(
     _check_one_dtype(x1, x2)
     _require(p >= 0, "needs a `p` that is not negative, but got {}", [p])
     _on_floats(x1, fn(a) {
-        let b = _widened(x2)
+        let b = _upcast(x2)
         if p == 2 and (mode == modes[1] or (mode == modes[0] and (rows > 25 or columns > 25))) {
-            return _root(maximum(sum(a * a, -1, true) + sum(b * b, -1)[..., none, :] - 2 * (a @ b.mT), 0))
+            return _safe_sqrt(maximum(sum(a * a, -1, true) + sum(b * b, -1)[..., none, :] - 2 * (a @ b.mT), 0))
         }
         let differences = a[..., none, :] - b[..., none, :, :]
         let distances = _norm(differences, if p == inf and width == 0 { 1.0 } else { p }, -1, false)
@@ -81,7 +81,7 @@ fn _causal_diagonal(causal, diagonal, keys) {
 fn _fused_attention(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale) {
     let result, block = _attention(q, k, v, mask, diagonal, scale), 64
     _differentiate_as(result, fn() {
-        let q, k, v = _widened(q), _widened(k), _widened(v)
+        let q, k, v = _upcast(q), _upcast(k), _upcast(v)
         if _is(queries <= block, true) {
             return _cast(_attention_weights(q, k, mask, diagonal, scale) @ v, result.dtype)
         }
@@ -113,7 +113,7 @@ fn _finite_part(x) => where(isfinite(x), x, 0)
 # As in the attention primitive, a query that sees no key has weights of zero. A hidden key may hold NaN or infinity,
 # which must not meet a zero in a product, so the gradients leave it out too.
 fn _attention_weights(q, k, mask, diagonal, scale) {
-    let q, k = _widened(q), _widened(k)
+    let q, k = _upcast(q), _upcast(k)
     let products = q @ k.mT
     if _hides_keys(mask, diagonal) {
         products = _differentiate_as(products, fn() => q @ _finite_part(k).mT)

@@ -53,11 +53,11 @@ fn repeat_interleave(
 fn _repeated_positions(repeats, total) {
     _check_indices(repeats)
     if total == none {
-        let least, all = _item(_reduce("min", repeats, 0, false)), _item(sum(repeats))
-        _require(least >= 0, "cannot repeat an element {} times", [least])
+        let lowest, all = _item(_reduce("min", repeats, 0, false)), _item(sum(repeats))
+        _require(lowest >= 0, "cannot repeat an element {} times", [lowest])
         total = all
     }
-    let ends = cumsum(_checked(repeats, total + 1), 0)
+    let ends = cumsum(_bounds_checked(repeats, total + 1), 0)
     cumsum(narrow(_scatter(zeros(total + 1, dtype=i64), [ends], ones_like(ends), true), 0, 0, total), 0)
 }
 

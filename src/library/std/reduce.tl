@@ -34,7 +34,7 @@ fn var(input: tensor, dim=none, unbiased: bool = none, keepdim: bool = false, *,
 }
 
 fn std(input: tensor, dim=none, unbiased: bool = none, keepdim: bool = false, *, correction: float = none) {
-    _on_floats(input, fn(x) => _root(_variance(x, dim, unbiased, keepdim, correction)))
+    _on_floats(input, fn(x) => _safe_sqrt(_variance(x, dim, unbiased, keepdim, correction)))
 }
 
 fn _variance(x, dim, unbiased, keepdim, correction) {
@@ -56,7 +56,7 @@ fn norm(input: tensor, p="fro", dim=none, keepdim: bool = false, dtype: dtype = 
 fn _norm(x, p, dim, keepdim) {
     let dims = _reduced(x, dim)
     if p < 0 { _require(_count(x, dims) > 0, "has no value for a negative `p` and the empty shape {}", [x.shape]) }
-    if p == 2 { return _root(sum(x * x, dims, keepdim)) }
+    if p == 2 { return _safe_sqrt(sum(x * x, dims, keepdim)) }
     if p == 1 { return sum(abs(x), dims, keepdim) }
     if p == 0 { return sum(x != 0, dims, keepdim, x.dtype) }
     if p == inf { return amax(abs(x), dims, keepdim) }
@@ -69,7 +69,7 @@ fn _norm(x, p, dim, keepdim) {
 }
 
 # A square root whose gradient at zero is zero, as a norm's is.
-fn _root(squares) => _differentiate_as(sqrt(squares), fn() => sqrt(where(squares == 0, 1, squares)))
+fn _safe_sqrt(squares) => _differentiate_as(sqrt(squares), fn() => sqrt(where(squares == 0, 1, squares)))
 
 fn logsumexp(input: tensor, dim, keepdim: bool = false) => _on_floats(input * 1.0, fn(x) {
     let dims = _reduced(x, dim)
@@ -98,17 +98,17 @@ fn amin(input: tensor, dim=none, keepdim: bool = false) {
 fn argmax(input: tensor, dim: int = none, keepdim: bool = false) => _extreme("argmax", input, dim, keepdim)
 fn argmin(input: tensor, dim: int = none, keepdim: bool = false) => _extreme("argmin", input, dim, keepdim)
 
-fn max(values: rest, dim: int = none, keepdim: bool = none) => _best(_largest(), values, dim, keepdim, false)
-fn min(values: rest, dim: int = none, keepdim: bool = none) => _best(_smallest(), values, dim, keepdim, false)
-fn _method_max(values: rest, dim: int = none, keepdim: bool = none) => _best(_largest(), values, dim, keepdim, true)
-fn _method_min(values: rest, dim: int = none, keepdim: bool = none) => _best(_smallest(), values, dim, keepdim, true)
+fn max(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_largest(), values, dim, keepdim, false)
+fn min(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_smallest(), values, dim, keepdim, false)
+fn _method_max(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_largest(), values, dim, keepdim, true)
+fn _method_min(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_smallest(), values, dim, keepdim, true)
 
 fn _largest() => {of_two: maximum, value: amax, position: argmax}
 fn _smallest() => {of_two: minimum, value: amin, position: argmin}
 
 # The forms of `max` and `min`: of a tensor, along its dimension, of two tensors, of a list, and of several numbers.
 # In `max(x, 0)` the 0 is a dimension, unless `x` is 0-d; in `x.max(0)` it always is.
-fn _best(best, values, dim, keepdim, is_method) {
+fn _extremum(best, values, dim, keepdim, is_method) {
     if len(values) == 0 { _fail("needs an argument", none) }
     let first = values[0]
     let has_dimension = _is_tensor(first) and (is_method or first.ndim > 0 or len(values) == 1)
@@ -131,12 +131,12 @@ fn _best(best, values, dim, keepdim, is_method) {
     let items = if len(values) == 1 { list(first) } else { values }
     if len(items) == 0 { _fail("got an empty list", none) }
     let result = items[0]
-    for item in items[1:] { result = best.of_two(_able_to_hold(result, item), _able_to_hold(item, result)) }
+    for item in items[1:] { result = best.of_two(_promoted_for(result, item), _promoted_for(item, result)) }
     result
 }
 
 # An integer tensor becomes i64 beside an int that its dtype might wrap.
-fn _able_to_hold(x, other) {
+fn _promoted_for(x, other) {
     if not _is_tensor(x) or _is_float(x.dtype) or _kind(other) != "int" { return x }
     if _is_constant(other) and other >= 0 and other < 128 { x } else { _cast(x, i64) }
 }
@@ -146,11 +146,11 @@ fn _at_positions(x, axis, positions, keepdim) {
     if x.ndim == 0 { x } else { _reduce("sum", where(_iota(x.shape, axis) == positions, x, 0), axis, keepdim) }
 }
 
-fn any(input, dim=none, keepdim: bool = false) => _truth("max", input, dim, keepdim)
-fn all(input, dim=none, keepdim: bool = false) => _truth("min", input, dim, keepdim)
+fn any(input, dim=none, keepdim: bool = false) => _any_or_all("max", input, dim, keepdim)
+fn all(input, dim=none, keepdim: bool = false) => _any_or_all("min", input, dim, keepdim)
 
 # Here alone `[]` means no dimension. As in PyTorch, u8 stays u8.
-fn _truth(operation, input: tensor, dim, keepdim) {
+fn _any_or_all(operation, input: tensor, dim, keepdim) {
     let found = _reduce(operation, _cast(_cast(input, bool), u8), dim, keepdim) > 0
     if input.dtype == u8 { _cast(found, u8) } else { found }
 }

@@ -17,7 +17,7 @@ fn _axis(input, dim) => _dimension(dim, maximum(input.ndim, 1))
 fn _axes(input) => list(range(input.ndim))
 
 # The coordinates of the window that shows a tensor as it is.
-fn _whole(input) => [[0, [axis, 1]] for axis in _axes(input)]
+fn _identity_window(input) => [[0, [axis, 1]] for axis in _axes(input)]
 
 fn flatten(input: tensor, start_dim: int = 0, end_dim: int = -1) {
     let first, last, shape = _axis(input, start_dim), _axis(input, end_dim), input.shape
@@ -59,7 +59,7 @@ fn expand(input: tensor, size: sizes) {
 
 # `input` with `length` and `coordinate` for the dimension `axis`, and the further sizes `added` at the end.
 fn _along(input, axis, length, coordinate, added=[]) {
-    let shape, coordinates = input.shape, _whole(input)
+    let shape, coordinates = input.shape, _identity_window(input)
     shape[axis], coordinates[axis] = length, coordinate
     _window(input, shape + added, coordinates)
 }
@@ -86,7 +86,7 @@ fn diagonal(input: tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) {
     let row, column = _dimension(dim1, input.ndim), _dimension(dim2, input.ndim)
     if row == column { _fail(f"needs two different dimensions, but got {dim1} and {dim2}", none) }
     let kept = [axis for axis in _axes(input) if axis not in [row, column]]
-    let coordinates = _whole(input)
+    let coordinates = _identity_window(input)
     for position, axis in enumerate(kept) { coordinates[axis] = [0, [position, 1]] }
     coordinates[row], coordinates[column] = _diagonal_coordinates(offset, len(kept))
     let length = minimum(input.shape[row] - coordinates[row][0], input.shape[column] - coordinates[column][0])

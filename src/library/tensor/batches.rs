@@ -21,25 +21,25 @@ pub struct Batches {
 
 #[derive(Clone)]
 enum Order {
-    AsStored,
+    Sequential,
     /// Each loop calls this function with the number of rows and `shuffle`.
-    ToDraw(Value),
-    Drawn(Tensor),
+    ToShuffle(Value),
+    Shuffled(Tensor),
 }
 
 impl Batches {
     /// These batches as one loop sees them, in an order of its own if they are shuffled.
     pub fn started(&self, caller: &mut dyn Caller) -> Result<Self> {
-        let Order::ToDraw(draw) = &self.order else { return Ok(self.clone()) };
+        let Order::ToShuffle(make_order) = &self.order else { return Ok(self.clone()) };
         let cx = caller.context();
         // The order is drawn where the data is, if that is one place.
         let mut homes = self.data.tensors().map(|tensor| tensor.home);
         let home = homes.next().flatten();
         let home = home.filter(|home| homes.all(|other| other.is_some_and(|other| other.device == home.device)));
         let (rows, outer) = (cx.int(&self.rows), std::mem::replace(&mut cx.annotation, home));
-        let order = caller.call(draw, vec![rows, self.shuffle.clone()]);
+        let order = caller.call(make_order, vec![rows, self.shuffle.clone()]);
         caller.context().annotation = outer;
-        Ok(Self { order: Order::Drawn(caller.context().expect_tensor(&order?)?), ..self.clone() })
+        Ok(Self { order: Order::Shuffled(caller.context().expect_tensor(&order?)?), ..self.clone() })
     }
 
     /// `change` may give the tensors' sizes another form, but keeps their values.
@@ -47,7 +47,7 @@ impl Batches {
         let (data, size, shuffle) = (change(&self.data), change(&self.size), change(&self.shuffle));
         let rows = data.tensors().next().map_or_else(Size::default, |tensor| tensor.shape[0].clone());
         let order = match &self.order {
-            Order::ToDraw(draw) => Order::ToDraw(change(draw)),
+            Order::ToShuffle(make_order) => Order::ToShuffle(change(make_order)),
             other => other.clone(),
         };
         Self { data, size, shuffle, drop_last: self.drop_last, rows, order }
@@ -63,8 +63,8 @@ impl Context {
         let (rows, size) = (&batches.rows, batches.size());
         match (rows.exact_div(&size), batches.drop_last) {
             (Some(count), _) => Ok(count),
-            (None, true) => self.natural(HostOp::Binary(BinaryOp::FloorDiv), &[rows, &size]),
-            (None, false) => self.natural(HostOp::RangeLength, &[&Size::ZERO, rows, &size]),
+            (None, true) => self.non_negative(HostOp::Binary(BinaryOp::FloorDiv), &[rows, &size]),
+            (None, false) => self.non_negative(HostOp::RangeLength, &[&Size::ZERO, rows, &size]),
         }
     }
 
@@ -77,12 +77,12 @@ impl Context {
         } else if self.batch_count(batches)?.is(1) {
             rows.clone()
         } else {
-            self.natural(HostOp::Binary(BinaryOp::Min), &[&size, &(rows - &start)])?
+            self.non_negative(HostOp::Binary(BinaryOp::Min), &[&size, &(rows - &start)])?
         };
         let chosen = match &batches.order {
-            Order::AsStored => None,
-            Order::Drawn(order) => Some(self.annotated(None, |cx| cx.rows(order, &start, &length))?),
-            Order::ToDraw(_) => {
+            Order::Sequential => None,
+            Order::Shuffled(order) => Some(self.annotated(None, |cx| cx.rows(order, &start, &length))?),
+            Order::ToShuffle(_) => {
                 let error = self.error("shuffled batches have no order until a loop starts");
                 return Err(error.help("go over them with `for`, or fix an order with `list(...)`"));
             }
@@ -124,9 +124,10 @@ impl Context {
 }
 
 /// `size` is a positive int, `shuffle` a bool, and `drop_last` a constant one.
-fn batches(cx: &mut Context, [data, size, shuffle, drop_last, draw]: &[Value; 5]) -> Result<Value> {
+fn batches(cx: &mut Context, [data, size, shuffle, drop_last, make_order]: &[Value; 5]) -> Result<Value> {
     let rows = cx.common_rows(data)?;
-    let order = if matches!(shuffle, Value::Bool(false)) { Order::AsStored } else { Order::ToDraw(draw.clone()) };
+    let order =
+        if matches!(shuffle, Value::Bool(false)) { Order::Sequential } else { Order::ToShuffle(make_order.clone()) };
     let (data, size, shuffle) = (data.clone(), size.clone(), shuffle.clone());
     let drop_last = matches!(drop_last, Value::Bool(true));
     cx.sequence_value(Sequence::Batches(Batches { data, size, shuffle, drop_last, rows, order }))

@@ -56,8 +56,12 @@ impl Context {
             return Err(self.inapplicable(&operands));
         }
         if op == BinaryOp::Pow && dtype.is_integer() && right.kind() == Some(Kind::Int) {
-            let is_natural = self.arithmetic(BinaryOp::Ge, right, &Value::Int(0))?;
-            self.require(&is_natural, "an integer tensor cannot be raised to the negative power {}", &operands[1..])?;
+            let is_non_negative = self.arithmetic(BinaryOp::Ge, right, &Value::Int(0))?;
+            self.require(
+                &is_non_negative,
+                "an integer tensor cannot be raised to the negative power {}",
+                &operands[1..],
+            )?;
             self.check_fits(right, dtype)?;
         }
         // A 0-d factor, such as a loss scale, need not fit in the halves that it scales.
@@ -83,14 +87,14 @@ impl Context {
     /// Broadcasts the tensors among the operands, and casts each to the dtype beside it.
     fn map(&mut self, op: Elementwise, operands: &[(&Value, DType)], dtype: DType) -> Result<Value> {
         let values: Vec<Value> = operands.iter().map(|(value, _)| (*value).clone()).collect();
-        self.together(&values, |cx| {
+        self.colocated(&values, |cx| {
             let mut shapes = values.iter().filter_map(Value::as_tensor).map(|tensor| &tensor.shape);
             let first = shapes.next().cloned().unwrap_or_default();
             let shape = shapes.try_fold(first, |shape, other| cx.broadcast_shapes(&shape, other))?;
             let ready = operands.iter().map(|&(value, dtype)| match value {
                 Value::Tensor(tensor) => {
                     let cast = cx.cast(tensor, dtype)?;
-                    cx.stretched(&cast, shape.clone()).map(Value::Tensor)
+                    cx.broadcast_unchecked(&cast, shape.clone()).map(Value::Tensor)
                 }
                 number if narrows_numbers(op, dtype) => cx.narrowed(number, dtype, &shape),
                 number => Ok(number.clone()),
@@ -105,8 +109,9 @@ impl Context {
         match (number, number.as_host_value()) {
             (Value::Int(int), _) if dtype.is_integer() => Ok(Value::Int(wrapped(*int, dtype))),
             (_, Some(constant)) => {
-                let stored = Literal::from_numbers(dtype, Vec::new(), &[constant]);
-                let read = stored.and_then(|stored| evaluate(&HostOp::Item, &[HostValue::Tensor(stored.to_tensor())]));
+                let literal = Literal::from_numbers(dtype, Vec::new(), &[constant]);
+                let read =
+                    literal.and_then(|literal| evaluate(&HostOp::Item, &[HostValue::Tensor(literal.to_tensor())]));
                 let read = read.map_err(|error| self.host_error(error))?;
                 Ok(Value::from_constant(read.to_constant().expect("an element is a number")))
             }
@@ -188,7 +193,7 @@ fn select(cx: &mut Context, operands @ [condition, if_true, if_false]: &[Value; 
     // As in PyTorch, a choice that is too large for a half becomes an infinity.
     let range = if dtype.is_float() { dtype.computed_as().dtype() } else { dtype };
     let (if_true, if_false) = (&cx.in_range(if_true, range)?, &cx.in_range(if_false, range)?);
-    cx.together(operands, |cx| {
+    cx.colocated(operands, |cx| {
         let mask = match condition {
             Value::Tensor(mask) => mask.clone(),
             number => cx.filled(number, DType::Bool, Vec::new())?,

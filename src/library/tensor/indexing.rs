@@ -102,7 +102,7 @@ impl Context {
         Ok(match key {
             Key::Value(Value::Sequence(range)) if let Sequence::Range { start, step, .. } = &**range => {
                 let length = self.length(range)?;
-                let counted = Value::Tensor(self.numbered(vec![length])?);
+                let counted = Value::Tensor(self.linear_indices(vec![length])?);
                 let distances = self.binary(BinaryOp::Mul, &counted, step)?;
                 Key::Value(self.binary(BinaryOp::Add, start, &distances)?)
             }
@@ -122,7 +122,7 @@ impl Context {
                 for (own, size) in index.shape.iter().zip(sizes) {
                     self.agree(own, size, message, &[&index.shape, sizes])?;
                 }
-                return self.renamed(index, sizes.to_vec());
+                return self.with_equal_shape(index, sizes.to_vec());
             }
             (DType::I32 | DType::I64, Key::Value(written)) if sizes[0].as_constant().is_some() => {
                 for constant in written.leaves().filter(|leaf| leaf.id().is_none()).filter_map(Value::as_size) {
@@ -151,7 +151,7 @@ impl Context {
         }
         let operands: Vec<Value> =
             indices.iter().map(|(_, index)| index).chain([&view]).cloned().map(Value::Tensor).collect();
-        self.together(&operands, |cx| {
+        self.colocated(&operands, |cx| {
             let (source, indices) = cx.without_masks(&view, indices)?;
             cx.gather_part(&source, &indices)
         })
@@ -181,38 +181,41 @@ impl Context {
     fn gather_part(&mut self, source: &Tensor, indices: &[(usize, Tensor)]) -> Result<Tensor> {
         let common =
             indices.iter().try_fold(Vec::new(), |shape, (_, index)| self.broadcast_shapes(&shape, &index.shape))?;
-        let kept: Vec<usize> = (0..source.rank()).filter(|axis| indices.iter().all(|(at, _)| at != axis)).collect();
+        let unindexed: Vec<usize> =
+            (0..source.rank()).filter(|axis| indices.iter().all(|(at, _)| at != axis)).collect();
         // A 0-d tensor counts as an int, which takes no part in this.
-        let mut places =
-            indices.iter().filter(|(_, index)| index.rank() > 0).map(|(at, _)| kept.partition_point(|axis| axis < at));
+        let mut places = indices
+            .iter()
+            .filter(|(_, index)| index.rank() > 0)
+            .map(|(at, _)| unindexed.partition_point(|axis| axis < at));
         let first = places.next().unwrap_or(0);
         let place = if places.all(|place| place == first) { first } else { 0 };
 
-        let mut shape: Vec<Size> = kept.iter().map(|&axis| source.shape[axis].clone()).collect();
+        let mut shape: Vec<Size> = unindexed.iter().map(|&axis| source.shape[axis].clone()).collect();
         shape.splice(place..place, common.iter().cloned());
         let mut picks = vec![Pick::Axis(0); source.rank()];
-        for (position, &axis) in kept.iter().enumerate() {
+        for (position, &axis) in unindexed.iter().enumerate() {
             picks[axis] = Pick::Axis(if position < place { position } else { position + common.len() });
         }
         let mut operands = vec![Value::Tensor(source.clone())];
         for (axis, index) in indices {
             picks[*axis] = Pick::Operand(operands.len());
-            let padded = [index.shape.clone(), vec![Size::from(1); kept.len() - place]].concat();
+            let padded = [index.shape.clone(), vec![Size::from(1); unindexed.len() - place]].concat();
             let padded = self.reshaped(index, padded)?;
-            operands.push(Value::Tensor(self.stretched(&padded, shape.clone())?));
+            operands.push(Value::Tensor(self.broadcast_unchecked(&padded, shape.clone())?));
         }
         self.emit(Gather { picks, wraps: true }, &operands, source.dtype, shape)
     }
 
     /// `target` with `target[keys] = value`. It runs where a placed target is, whatever the annotation.
     pub fn write_part(&mut self, target: &Tensor, keys: &[Key], value: &Value) -> Result<Tensor> {
-        let keys = keys.iter().map(|key| self.with_int_if_at_hand(key)).collect::<Result<Vec<_>>>()?;
+        let keys = keys.iter().map(|key| self.with_host_index(key)).collect::<Result<Vec<_>>>()?;
         let operands: Vec<Value> = key_values(&keys).chain([value.clone()]).collect();
         let home = if target.home.is_some() { target.home } else { self.home_of(&operands)? };
         self.annotated(home, |cx| {
             let selection = cx.selection(target, &keys)?;
             let part = match &selection.indices[..] {
-                [] => cx.fitted(value, target.dtype, selection.shape.clone())?,
+                [] => cx.assigned_tensor(value, target.dtype, selection.shape.clone())?,
                 [(axis, mask)] if is_same_under(mask, value, selection.shape.len() - axis) => {
                     let old = cx.view(target, Window(selection.coordinates.clone()), selection.shape.clone())?;
                     cx.masked(&old, *axis, mask, value)?
@@ -225,13 +228,13 @@ impl Context {
     }
 
     /// An int makes a window, which is cheaper than a scatter, but one from a GPU would have to be waited for.
-    fn with_int_if_at_hand(&mut self, key: &Key) -> Result<Key> {
+    fn with_host_index(&mut self, key: &Key) -> Result<Key> {
         match key {
             Key::Value(index @ Value::Tensor(tensor))
                 if matches!(tensor.dtype, DType::I32 | DType::I64)
                     && tensor.home.map_or(self.default_device, |home| home.device) == DeviceId::Cpu =>
             {
-                self.unwrapped(index).map(Key::Value)
+                self.unwrap_scalar(index).map(Key::Value)
             }
             other => Ok(other.clone()),
         }
@@ -241,27 +244,31 @@ impl Context {
     fn masked(&mut self, old: &Tensor, axis: usize, mask: &Tensor, value: &Value) -> Result<Tensor> {
         let ones = |count: usize| vec![Size::from(1); count];
         let (before, after) = (&old.shape[..axis], &old.shape[axis + mask.rank()..]);
-        let new = self.fitted(value, old.dtype, [before, &ones(1), after].concat())?;
-        let new = self.renamed(&new, [before, &ones(1), after].concat())?;
+        let new = self.assigned_tensor(value, old.dtype, [before, &ones(1), after].concat())?;
+        let new = self.with_equal_shape(&new, [before, &ones(1), after].concat())?;
         let new = self.reshaped(&new, [before, &ones(mask.rank()), after].concat())?;
         let mask = self.reshaped(mask, [mask.shape.clone(), ones(after.len())].concat())?;
-        let operands =
-            [self.stretched(&mask, old.shape.clone())?, self.stretched(&new, old.shape.clone())?, old.clone()];
+        let operands = [
+            self.broadcast_unchecked(&mask, old.shape.clone())?,
+            self.broadcast_unchecked(&new, old.shape.clone())?,
+            old.clone(),
+        ];
         self.emit(Elementwise::Select, &operands.map(Value::Tensor), old.dtype, old.shape.clone())
     }
 
     fn scatter_part(&mut self, target: &Tensor, mut selection: Selection, value: &Value) -> Result<Tensor> {
         let leading = selection.shrink_rows(&target.shape);
         let row = &target.shape[leading..];
-        let numbered = self.numbered([&target.shape[..leading], &vec![Size::from(1); row.len()]].concat())?;
-        let positions = self.selected(&numbered, selection)?;
+        let linear_indices =
+            self.linear_indices([&target.shape[..leading], &vec![Size::from(1); row.len()]].concat())?;
+        let positions = self.selected(&linear_indices, selection)?;
         let shape = [&positions.shape[..positions.rank() - row.len()], row].concat();
-        let rows = self.fitted(value, target.dtype, shape)?;
+        let rows = self.assigned_tensor(value, target.dtype, shape)?;
         self.scattered(target, leading, &positions, &rows, false)
     }
 
     /// What an assignment writes to a part of this dtype and shape.
-    fn fitted(&mut self, value: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
+    fn assigned_tensor(&mut self, value: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
         let tensor = match value {
             Value::Tensor(tensor) => tensor,
             _ if value.is_number() => return self.filled_in_range(value, dtype, shape),
@@ -272,7 +279,7 @@ impl Context {
         let tensor = self.reshaped(tensor, tensor.shape[dropped..].to_vec())?;
         let shape = self.broadcast_into(&tensor.shape, &shape)?;
         let cast = self.cast(&tensor, dtype)?;
-        self.stretched(&cast, shape)
+        self.broadcast_unchecked(&cast, shape)
     }
 }
 

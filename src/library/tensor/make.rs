@@ -186,7 +186,7 @@ fn cat(cx: &mut Context, [tensors, dimension]: &[Value; 2]) -> Result<Value> {
         return Err(cx.complaint("cannot join 0-d tensors").help("`stack` can"));
     }
     let axis = cx.expect_dimension(dimension, parts[0].rank())?;
-    cx.together(&tensors, |cx| {
+    cx.colocated(&tensors, |cx| {
         let (shape, starts) = cx.joined_shape(&parts, axis)?;
         let mut joined = cx.filled(&Value::Int(0), dtype, shape.clone())?;
         for (part, start) in parts.iter().zip(starts).filter(|(part, _)| !part.shape[axis].is(0)) {

@@ -2,10 +2,10 @@
 
 pub(super) mod batches;
 pub(super) mod elementwise;
+pub(super) mod gather_scatter;
 mod indexing;
 pub(super) mod make;
 pub(super) mod order;
-pub(super) mod picking;
 pub(super) mod products;
 mod promotion;
 pub(super) mod random;

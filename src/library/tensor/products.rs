@@ -32,7 +32,7 @@ impl Context {
         let message =
             format!("`{}` cannot multiply the shapes {{}} and {{}}: the inner sizes differ", self.site.operation);
         let depth = self.agree(columns_of(left), rows_of(right), &message, &[&left.shape, &right.shape])?;
-        self.together(&operands, |cx| match right.rank() {
+        self.colocated(&operands, |cx| match right.rank() {
             1 | 2 => cx.rows_by_matrix(left, right, &depth),
             _ => cx.batched_product(left, right, &depth),
         })
@@ -71,7 +71,7 @@ impl Context {
     }
 
     fn batched(&mut self, tensor: &Tensor, batch: &[Size], matrix: [&Size; 2]) -> Result<Value> {
-        self.stretched(tensor, batch.iter().chain(matrix).cloned().collect()).map(Value::Tensor)
+        self.broadcast_unchecked(tensor, batch.iter().chain(matrix).cloned().collect()).map(Value::Tensor)
     }
 }
 
@@ -89,7 +89,7 @@ fn attention(cx: &mut Context, all @ [query, key, value, mask, diagonal, scale]:
     let batch = cx.broadcast_shapes(&batch, batch_of(&value))?;
     let diagonal = if diagonal.is_none() { None } else { Some(cx.expect_int(diagonal, "a diagonal")?) };
     let (queries, features) = (rows_of(&query), columns_of(&value));
-    cx.together(&all[..4], |cx| {
+    cx.colocated(&all[..4], |cx| {
         let mut operands = vec![
             cx.batched(&query, &batch, [queries, &depth])?,
             cx.batched(&key, &batch, [&keys, &depth])?,

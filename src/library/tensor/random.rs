@@ -22,9 +22,9 @@ fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
 /// An i32 tensor of the first words of the generator's next call.
 fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
     let shape = cx.expect_shape(shape)?;
-    let draw = [Type::INT; 2].map(|int| cx.builder.values.add(int));
-    cx.push(Op::Host(HostOp::AdvanceRng), Vec::new(), draw.to_vec());
-    cx.emit(Routine::RandomBits(RandomBits), &draw.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape)
+    let rng_state = [Type::INT; 2].map(|int| cx.builder.values.add(int));
+    cx.push(Op::Host(HostOp::AdvanceRng), Vec::new(), rng_state.to_vec());
+    cx.emit(Routine::RandomBits(RandomBits), &rng_state.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape)
         .map(Value::Tensor)
 }
 

@@ -45,7 +45,7 @@ fn reduce(cx: &mut Context, all @ [name, operand, dim, keepdim]: &[Value; 4]) ->
     let sizes =
         || tensor.shape.iter().enumerate().map(|(axis, size)| (!dimensions.contains(&axis)).then(|| size.clone()));
     let (shape, with_ones) = (sizes().flatten().collect(), sizes().map(|size| size.unwrap_or(Size::from(1))).collect());
-    cx.together(&all[1..2], |cx| {
+    cx.colocated(&all[1..2], |cx| {
         let reduced = match (dimensions.is_empty(), op.gives_position()) {
             (true, true) => cx.filled(&Value::Int(0), DType::I64, shape)?,
             (true, false) => cx.unchanged(&tensor),

@@ -20,12 +20,12 @@ impl Context {
     }
 
     /// `tensor`, where it is, with other names for sizes that have been checked to be equal.
-    pub fn renamed(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+    pub fn with_equal_shape(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
         self.annotated(None, |cx| cx.view(tensor, Window::identity(shape.len()), shape))
     }
 
     /// `tensor` broadcast to a shape that it has been checked to fit.
-    pub(super) fn stretched(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+    pub(super) fn broadcast_unchecked(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
         let coordinate = |(axis, size): (usize, &Size)| match size.is(1) && !shape[axis].is(1) {
             true => Coordinate::fixed(Size::ZERO),
             false => Coordinate::along(axis),
@@ -37,7 +37,7 @@ impl Context {
     /// `tensor` broadcast to exactly this shape.
     pub(super) fn expanded(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
         self.broadcast_into(&tensor.shape, &shape)?;
-        self.stretched(tensor, shape)
+        self.broadcast_unchecked(tensor, shape)
     }
 
     /// The result's axis `i` is the tensor's dimension `order[i]`.
@@ -104,7 +104,7 @@ impl Context {
         let remainder = self.arithmetic(BinaryOp::Mod, &dividend, &divisor)?;
         let divides = self.arithmetic(BinaryOp::Eq, &remainder, &Value::Int(0))?;
         self.require(&divides, &message, &shown)?;
-        self.natural(HostOp::Binary(BinaryOp::FloorDiv), &[&count, given])
+        self.non_negative(HostOp::Binary(BinaryOp::FloorDiv), &[&count, given])
     }
 }
 

@@ -6,18 +6,18 @@
 mod brackets;
 mod characters;
 mod expectation;
-mod habits;
+mod foreign_syntax;
 
 use super::token::{Lexeme, Token};
 use crate::source::Diagnostic;
 
 /// The error for `lexemes[refused]`. `expected` holds the grammar's terminals that could stand there, in quotes.
-pub fn refusal(text: &str, lexemes: &[Lexeme], refused: usize, expected: &[String]) -> Diagnostic {
+pub fn syntax_error(text: &str, lexemes: &[Lexeme], refused: usize, expected: &[String]) -> Diagnostic {
     let site =
         Site { text, before: &lexemes[..refused], found: lexemes[refused], after: &lexemes[refused + 1..], expected };
     characters::explain(&site)
         .or_else(|| brackets::explain(&site))
-        .or_else(|| habits::explain(&site))
+        .or_else(|| foreign_syntax::explain(&site))
         .unwrap_or_else(|| expectation::explain(&site))
 }
 

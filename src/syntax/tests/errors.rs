@@ -78,7 +78,7 @@ fn expectations_are_in_the_users_words() {
 }
 
 #[test]
-fn habits_get_their_spelling_in_tl() {
+fn foreign_syntax_gets_its_spelling_in_tl() {
     assert_errors(&[
         ("def f(x):\n    return x", "def", "write `fn name(x) { ... }`"),
         ("if a {} elif b {}", "elif", "write `else if`"),

@@ -11,7 +11,7 @@ pub const INTRINSICS: &[Intrinsic] = intrinsics![gather, scatter, true_positions
 
 impl Context {
     /// An i64 tensor in which each element is its own row-major position.
-    pub(super) fn numbered(&mut self, shape: Vec<Size>) -> Result<Tensor> {
+    pub(super) fn linear_indices(&mut self, shape: Vec<Size>) -> Result<Tensor> {
         let positions = self.emit(Iota(0), &[], DType::I64, vec![shape.iter().product()])?;
         self.reshaped(&positions, shape)
     }
@@ -58,7 +58,8 @@ impl Context {
         let skipped = Value::Int(-1);
         let places =
             self.emit(Elementwise::Select, &[Value::Tensor(mask), before, skipped], DType::I64, flat.clone())?;
-        let (target, positions) = (self.filled(&Value::Int(0), DType::I64, vec![count.into()])?, self.numbered(flat)?);
+        let (target, positions) =
+            (self.filled(&Value::Int(0), DType::I64, vec![count.into()])?, self.linear_indices(flat)?);
         self.scattered(&target, 1, &places, &positions, false)
     }
 
@@ -80,7 +81,7 @@ impl Context {
 /// checked, or an integer tensor that broadcasts to `shape`. A negative index is out of range.
 fn gather(cx: &mut Context, all @ [source, picks, shape]: &[Value; 3]) -> Result<Value> {
     let (source, picks, shape) = (cx.expect_tensor(source)?, cx.expect_list(picks)?, cx.expect_shape(shape)?);
-    cx.together(&all[..2], |cx| cx.gathered(&source, &picks, shape).map(Value::Tensor))
+    cx.colocated(&all[..2], |cx| cx.gathered(&source, &picks, shape).map(Value::Tensor))
 }
 
 /// `target` with `values`, of its dtype, written or added where a gather with these picks would read. The last
@@ -88,14 +89,14 @@ fn gather(cx: &mut Context, all @ [source, picks, shape]: &[Value; 3]) -> Result
 fn scatter(cx: &mut Context, all @ [target, picks, values, adds]: &[Value; 4]) -> Result<Value> {
     let (target, picks, values) = (cx.expect_tensor(target)?, cx.expect_list(picks)?, cx.expect_tensor(values)?);
     let (outer, row) = target.shape.split_at(picks.len());
-    cx.together(&all[..3], |cx| {
-        let numbered = cx.numbered(outer.to_vec())?;
-        let positions = cx.gathered(&numbered, &picks, values.shape[..values.rank() - row.len()].to_vec())?;
+    cx.colocated(&all[..3], |cx| {
+        let linear_indices = cx.linear_indices(outer.to_vec())?;
+        let positions = cx.gathered(&linear_indices, &picks, values.shape[..values.rank() - row.len()].to_vec())?;
         cx.scattered(&target, outer.len(), &positions, &values, matches!(adds, Value::Bool(true))).map(Value::Tensor)
     })
 }
 
 fn true_positions(cx: &mut Context, all @ [mask]: &[Value; 1]) -> Result<Value> {
     let mask = cx.expect_tensor(mask)?;
-    cx.together(all, |cx| cx.true_positions(&mask).map(Value::Tensor))
+    cx.colocated(all, |cx| cx.true_positions(&mask).map(Value::Tensor))
 }

@@ -33,7 +33,7 @@ fn _dtype_of(input) => _common_dtype([input])
 fn _on_floats(input, f) {
     if not _is_tensor(input) { return f(float(input)) }
     _check_float(input)
-    _cast(f(_widened(input)), input.dtype)
+    _cast(f(_upcast(input)), input.dtype)
 }
 
 fn round(input, decimals: int = none) {
@@ -76,9 +76,9 @@ fn _clamp_surrogate(input, min, max, clamped) {
 
 # A bound beyond a dtype's range is harmless, unless it forces the elements out to `forced`.
 fn _check_bound(bound, forced, dtype) {
-    let least = if dtype == u8 { 0 } else { -2 ** {i8: 7, i16: 15, i32: 31}[str(dtype)] }
-    let most = if dtype == u8 { 255 } else { -least - 1 }
-    _require((least <= forced) & (forced <= most), "got the bound {}, which {} cannot hold", [bound, dtype])
+    let lowest = if dtype == u8 { 0 } else { -2 ** {i8: 7, i16: 15, i32: 31}[str(dtype)] }
+    let highest = if dtype == u8 { 255 } else { -lowest - 1 }
+    _require((lowest <= forced) & (forced <= highest), "got the bound {}, which {} cannot hold", [bound, dtype])
 }
 
 fn where(condition, input, other) => _select(condition, input, other)
@@ -138,14 +138,14 @@ fn _logistic(x) => _differentiate_as(1 / (1 + exp(-x)), fn() {
 fn silu(input) => _on_floats(input, fn(x) => _differentiate_as(x / (1 + exp(-x)), fn() => x * _logistic(x)))
 fn leaky_relu(input, negative_slope: float = 0.01) => _on_floats(input, fn(x) => where(x > 0, x, x * negative_slope))
 
-fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => _unless(x > 0, x, fn(x) => alpha * expm1(x)))
+fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => _safe_where(x > 0, x, fn(x) => alpha * expm1(x)))
 
 fn softplus(input, beta: float = 1.0, threshold: float = 20.0) {
-    _on_floats(input, fn(x) => _unless(x * beta > threshold, x, fn(x) => log1p(exp(x * beta)) / beta))
+    _on_floats(input, fn(x) => _safe_where(x * beta > threshold, x, fn(x) => log1p(exp(x * beta)) / beta))
 }
 
 # `x` where it `stays`, and `f(x)` elsewhere. `f` never sees what stays, where an overflow would spoil the gradient.
-fn _unless(stays, x, f) => where(stays, x, f(where(stays, 0.0, x)))
+fn _safe_where(stays, x, f) => where(stays, x, f(where(stays, 0.0, x)))
 
 fn gelu(input, *, approximate: str = "none") {
     if _constant(approximate, "`approximate`") == "none" {

@@ -17,7 +17,7 @@ use crate::syntax::tree::{
 impl Evaluator<'_> {
     /// Checks an assignment to `variable`, written at `target` in `statement`.
     pub(super) fn check_is_read(&self, variable: &Variable, target: Span, statement: Span) -> Result<()> {
-        let (Some(extent), Some(reads)) = (variable.given_to, self.files.reads.get(&statement.file)) else {
+        let (Some(extent), Some(reads)) = (variable.read_extent, self.files.reads.get(&statement.file)) else {
             return Ok(());
         };
         let repeating = self.frame.loops.iter().map(|(span, _)| span.start).find(|start| *start > extent.start);

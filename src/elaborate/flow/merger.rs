@@ -18,7 +18,7 @@ use crate::library::{Result, Scope, Time, Value};
 
 const MAX_OPEN_BRANCHES: usize = 16;
 
-pub struct Series {
+pub struct BranchMerger {
     /// The last moment between two steps at which none of the branches that are to be closed was open.
     base: Mark,
     /// When the latest step began, and how many branches were open then.
@@ -28,25 +28,29 @@ pub struct Series {
 }
 
 impl Evaluator<'_> {
-    pub(in crate::elaborate) fn start_series(&self) -> Series {
+    pub(in crate::elaborate) fn branch_merger(&self) -> BranchMerger {
         let base = self.mark();
-        Series { base, step: (base.moment, base.open_branches), assigned: HashSet::new() }
+        BranchMerger { base, step: (base.moment, base.open_branches), assigned: HashSet::new() }
     }
 
     /// Comes before each step. `declaring` is the scope that the steps share, if they do.
-    pub(in crate::elaborate) fn begin_step(&mut self, series: &mut Series, declaring: Option<&Scope>) -> Result<()> {
-        let (began, were_open) = series.step;
+    pub(in crate::elaborate) fn begin_step(
+        &mut self,
+        merger: &mut BranchMerger,
+        declaring: Option<&Scope>,
+    ) -> Result<()> {
+        let (began, were_open) = merger.step;
         if self.open_branches.len() == were_open {
-            self.variables.forget_repeats(began, &mut series.assigned);
+            self.variables.compact_trail(began, &mut merger.assigned);
         } else {
-            series.assigned.clear();
+            merger.assigned.clear();
         }
-        match self.open_branches.len() - series.base.open_branches {
-            0 => series.base = self.mark(),
+        match self.open_branches.len() - merger.base.open_branches {
+            0 => merger.base = self.mark(),
             1..MAX_OPEN_BRANCHES => {}
-            _ => series.base = self.merge_branches(&series.base, declaring)?,
+            _ => merger.base = self.merge_branches(&merger.base, declaring)?,
         }
-        series.step = (self.variables.now(), self.open_branches.len());
+        merger.step = (self.variables.now(), self.open_branches.len());
         Ok(())
     }
 
@@ -54,25 +58,25 @@ impl Evaluator<'_> {
     fn merge_branches(&mut self, base: &Mark, declaring: Option<&Scope>) -> Result<Mark> {
         let mut variables = self.variables.assigned_since(base.moment);
         variables.extend(declaring.map(|scope| scope.declared_since(base.moment.time)).unwrap_or_default());
-        let staying = Value::list(variables.iter().map(|variable| variable.value()).collect());
+        let fallthrough = Value::list(variables.iter().map(|variable| variable.value()).collect());
         // A function that was made inside the branches cannot leave them.
-        let returns_function = |branch: &OpenBranch| branch.jumped.outcome.horizon == Time::MAX;
-        if Widened::leaving(&staying, base).is_err()
+        let returns_function = |branch: &OpenBranch| branch.jumped.outcome.live_before == Time::MAX;
+        if Widened::escaping(&fallthrough, base).is_err()
             || self.open_branches[base.open_branches..].iter().any(returns_function)
         {
             return Ok(self.mark());
         }
-        let stays = Outcome { staying: Some(staying), ..Outcome::default() };
+        let stays = Outcome { fallthrough: Some(fallthrough), ..Outcome::default() };
         let mut outcome = self.settle(base.open_branches, base.moment.time, Err(Stop::Jump(Box::new(stays))))?;
         let mut changes: Changes = self.variables.undo(base.moment);
-        let staying = outcome.staying.take().unwrap_or(Value::None);
-        for (variable, value) in variables.iter().zip(staying.parts().unwrap_or_default()) {
-            changes.entry(variable.born).or_insert_with(|| (variable.clone(), variable.value()));
+        let fallthrough = outcome.fallthrough.take().unwrap_or(Value::None);
+        for (variable, value) in variables.iter().zip(fallthrough.parts().unwrap_or_default()) {
+            changes.entry(variable.created_at).or_insert_with(|| (variable.clone(), variable.value()));
             self.assign_named(variable, value.clone());
         }
-        changes.retain(|&born, _| outcome.needs_variable(born));
+        changes.retain(|&created_at, _| outcome.needs_variable(created_at));
         let next = self.mark();
-        self.go_on_unless_jumped(Side { block: Default::default(), changes, outcome })?;
+        self.continue_unless_jumped(Side { block: Default::default(), changes, outcome })?;
         Ok(next)
     }
 }

@@ -5,11 +5,14 @@ use crate::source::{Diagnostic, Span};
 use crate::syntax::token::{Lexeme, Token};
 
 pub fn explain(site: &Site) -> Option<Diagnostic> {
-    foreign_word(site).or_else(|| foreign_sign(site)).or_else(|| slash_comment(site)).or_else(|| foreign_form(site))
+    foreign_keyword(site)
+        .or_else(|| foreign_operator(site))
+        .or_else(|| slash_comment(site))
+        .or_else(|| foreign_form(site))
 }
 
 /// Other languages' keywords are names in tl, so the parser mostly stops at the token after them.
-fn foreign_word(site: &Site) -> Option<Diagnostic> {
+fn foreign_keyword(site: &Site) -> Option<Diagnostic> {
     let among = |lexeme: &Lexeme, words: &[&str]| words.contains(&site.text(*lexeme));
     let stops_after_word = site.found.token != Token::Newline && !site.found.token.is_closer();
     let is_in_its_place = site.statement().len() == 1 || among(&site.previous(), &["lambda", "mut"]);
@@ -48,7 +51,7 @@ fn spelling_of_word(word: &str) -> Option<&'static str> {
 }
 
 /// Signs that tl reads as two tokens, of which the parser refuses one.
-const FOREIGN_SIGNS: [(&str, &str); 11] = [
+const FOREIGN_OPERATORS: [(&str, &str); 11] = [
     ("&&", "write `and` for bools, and `&` for tensors"),
     ("||", "write `or` for bools, and `|` for tensors"),
     ("===", "write `==`"),
@@ -62,7 +65,7 @@ const FOREIGN_SIGNS: [(&str, &str); 11] = [
     ("..", "write `range(a, b)`, or `a:b` in an index"),
 ];
 
-fn foreign_sign(site: &Site) -> Option<Diagnostic> {
+fn foreign_operator(site: &Site) -> Option<Diagnostic> {
     let start = site.found.span.range().start;
     let (previous, found) = (site.previous(), site.found);
     if previous.token.is_bitwise() && found.token == Token::Equal && site.touches_previous() {
@@ -70,7 +73,7 @@ fn foreign_sign(site: &Site) -> Option<Diagnostic> {
         let error = Diagnostic::error(format!("tl has no `{sign}=`")).at(previous.span.to(found.span), "");
         return Some(error.help(format!("write `x = x {sign} y`")));
     }
-    FOREIGN_SIGNS.iter().filter(|_| found.token != Token::Ellipsis && !found.span.range().is_empty()).find_map(
+    FOREIGN_OPERATORS.iter().filter(|_| found.token != Token::Ellipsis && !found.span.range().is_empty()).find_map(
         |(sign, help)| {
             let mut starts = start.saturating_sub(sign.len() - 1)..=start;
             let start = starts.find(|&start| site.text.as_bytes()[start..].starts_with(sign.as_bytes()))?;

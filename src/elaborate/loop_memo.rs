@@ -19,81 +19,83 @@ use crate::source::Span;
 const MAX_FAILURES: usize = 3;
 
 #[derive(Default)]
-pub struct Memory {
+pub struct LoopMemo {
     /// A hash of the calls and loops that led here.
-    pub route: u64,
+    pub call_path: u64,
     /// How often the innermost trial has come by each route.
     pub visits: HashMap<u64, usize>,
     /// How many trials are under way.
     pub depth: usize,
-    found: HashMap<u64, Found>,
+    entries: HashMap<u64, MemoEntry>,
     /// A hash of each way in which a variable of some loop has widened.
     widenings: HashSet<u64>,
 }
 
-struct Found {
+struct MemoEntry {
     variables: Vec<(Rc<str>, Widened)>,
     /// Each trial numbers its values anew, so the run-time sizes in guesses are kept as places among some variable's.
     sizes: HashMap<Size, (Rc<str>, usize)>,
     /// How many widenings were known.
-    age: usize,
+    generation: usize,
     failures: usize,
 }
 
-impl Memory {
+impl LoopMemo {
     /// The route after a step from the current one.
-    pub fn route_through(&self, step: impl Hash) -> u64 {
+    pub fn path_through(&self, step: impl Hash) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (self.route, step).hash(&mut hasher);
+        (self.call_path, step).hash(&mut hasher);
         hasher.finish()
     }
 
     /// A key that this visit to a loop shares with the same visit in other trials of the loops around it.
     pub fn visit(&mut self, span: Span) -> u64 {
-        let visits = self.visits.entry(self.route_through(span)).or_default();
+        let visits = self.visits.entry(self.path_through(span)).or_default();
         *visits += 1;
         let visit = (span, *visits);
-        self.route_through(visit)
+        self.path_through(visit)
     }
 
     pub fn note_widening(&mut self, key: u64, variable: &Variable, widened: &Widened) {
         let mut hasher = DefaultHasher::new();
         (key, &variable.name).hash(&mut hasher);
-        widened.hash_outline(&mut hasher);
+        widened.hash_structure(&mut hasher);
         self.widenings.insert(hasher.finish());
     }
 
     /// Keeps what a visit has found. The variables are as they were before the loop.
-    pub fn keep(&mut self, key: u64, scope: &Scope, carried: Vec<(&Variable, &Widened)>, has_failed: bool) {
+    pub fn store(&mut self, key: u64, scope: &Scope, carried: Vec<(&Variable, &Widened)>, has_failed: bool) {
         if self.depth == 0 {
-            (self.found, self.widenings) = Default::default();
+            (self.entries, self.widenings) = Default::default();
             return;
         }
         let guessed = carried.iter().flat_map(|(variable, widened)| widened.guesses(&variable.value()));
         let wanted: HashSet<Size> = guessed.flatten().filter(|size| size.as_constant().is_none()).collect();
         let variables = carried.iter().map(|(variable, widened)| (variable.name.clone(), (*widened).clone())).collect();
-        let failures = if has_failed { self.found.get(&key).map_or(0, |found| found.failures) + 1 } else { 0 };
-        let sizes = places_of(wanted, scope);
-        self.found.insert(key, Found { variables, sizes, age: self.widenings.len(), failures });
+        let failures = if has_failed { self.entries.get(&key).map_or(0, |entry| entry.failures) + 1 } else { 0 };
+        let sizes = locations_of(wanted, scope);
+        self.entries.insert(key, MemoEntry { variables, sizes, generation: self.widenings.len(), failures });
     }
 
     pub fn keeps_failing(&self, key: u64) -> bool {
-        self.found.get(&key).is_some_and(|found| found.failures >= MAX_FAILURES && found.age == self.widenings.len())
+        self.entries
+            .get(&key)
+            .is_some_and(|entry| entry.failures >= MAX_FAILURES && entry.generation == self.widenings.len())
     }
 
-    pub fn recall(&self, key: u64, scope: &Scope, with_guesses: bool) -> Vec<(Rc<Variable>, Widened)> {
-        let Some(found) = self.found.get(&key) else { return Vec::new() };
+    pub fn lookup(&self, key: u64, scope: &Scope, with_guesses: bool) -> Vec<(Rc<Variable>, Widened)> {
+        let Some(entry) = self.entries.get(&key) else { return Vec::new() };
         let size_now = |size: &Size| {
-            let Some((name, position)) = found.sizes.get(size) else { return size.as_constant().map(Size::from) };
+            let Some((name, position)) = entry.sizes.get(size) else { return size.as_constant().map(Size::from) };
             sizes_in(&scope.find(name)?.value()).nth(*position)
         };
-        let guesses = (with_guesses && found.age == self.widenings.len()).then_some(&size_now as _);
-        let recalled = |(name, widened): &(Rc<str>, Widened)| {
+        let guesses = (with_guesses && entry.generation == self.widenings.len()).then_some(&size_now as _);
+        let adapted_to = |(name, widened): &(Rc<str>, Widened)| {
             let variable = scope.find_in_function(name)?;
-            let widened = widened.recalled(&variable.value(), guesses);
+            let widened = widened.adapted_to(&variable.value(), guesses);
             Some((variable, widened))
         };
-        found.variables.iter().filter_map(recalled).collect()
+        entry.variables.iter().filter_map(adapted_to).collect()
     }
 }
 
@@ -104,17 +106,17 @@ fn sizes_in(value: &Value) -> impl Iterator<Item = Size> {
 }
 
 /// For each size that a variable has: the oldest such variable, and the position among its sizes.
-fn places_of(mut wanted: HashSet<Size>, scope: &Scope) -> HashMap<Size, (Rc<str>, usize)> {
-    let mut places = HashMap::new();
+fn locations_of(mut wanted: HashSet<Size>, scope: &Scope) -> HashMap<Size, (Rc<str>, usize)> {
+    let mut locations = HashMap::new();
     if wanted.is_empty() {
-        return places;
+        return locations;
     }
     let mut variables: Vec<_> = scope.visible_names().iter().filter_map(|name| scope.find(name)).collect();
-    variables.sort_by_key(|variable| variable.born);
+    variables.sort_by_key(|variable| variable.created_at);
     for variable in variables {
         for (position, size) in sizes_in(&variable.value()).enumerate().filter(|(_, size)| wanted.remove(size)) {
-            places.insert(size, (variable.name.clone(), position));
+            locations.insert(size, (variable.name.clone(), position));
         }
     }
-    places
+    locations
 }
