@@ -8,22 +8,22 @@ use crate::library::{Error, Key, Result, Scope, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{BinaryOp, Name, Pattern, Place, StepKind, Target};
 
-/// One step towards a part, with its subscripts evaluated.
+/// One projection in an assigned place, with its subscripts evaluated.
 enum Step {
     Field(Rc<str>),
     Index(Vec<Key>),
 }
 
-/// What happens to the part.
+/// The assignment to make at the end of the projections.
 struct Change {
-    /// With `op=`, the operator.
+    /// The operator of a compound assignment such as `+=`.
     op: Option<BinaryOp>,
     value: Value,
     statement: Span,
 }
 
 impl Evaluator<'_> {
-    /// Gives the user's name to what is in `value`.
+    /// Names the IR values in `value` after the user's variable.
     pub(super) fn name(&mut self, value: &Value, name: &str) {
         if !self.frame.is_library {
             value.give_name(&mut self.cx.builder.values, &|| name.to_owned());
@@ -54,7 +54,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// `let`, which assigns to the variables that the function has already.
+    /// Evaluates a `let`. If the function already has a variable of that name, this assigns to it.
     pub(super) fn bind(&mut self, pattern: &Pattern, value: Value, statement: Span, scope: &Scope) -> Result<()> {
         self.destructure(pattern, value, &mut |this, name, value| {
             match scope.find_in_function(&name.text) {
@@ -68,7 +68,7 @@ impl Evaluator<'_> {
         })
     }
 
-    /// The variables of a `for` or a comprehension, which are always new.
+    /// Binds the variables of a `for` or a comprehension, which are always new.
     pub(super) fn bind_new(
         &mut self,
         pattern: &Pattern,
@@ -124,7 +124,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// `owner` with a change to the part that the steps lead to.
+    /// Returns a copy of `owner` with `change` applied to the part that `steps` lead to.
     fn changed(&mut self, owner: &Value, steps: &[(Step, Span)], change: Change) -> Result<Value> {
         let Some(((step, span), rest)) = steps.split_first() else {
             let Some(op) = change.op else { return Ok(change.value) };

@@ -1,4 +1,4 @@
-//! Calls. Every call is inlined.
+//! Function calls: matching arguments to parameters, and inlining. Every call is inlined.
 
 use std::rc::Rc;
 
@@ -13,7 +13,7 @@ use crate::syntax::tree::{self, Expr, Name, Parameter, WILDCARD};
 
 /// The functions that take no keywords, here as in Python.
 const POSITIONAL: [&str; 10] = ["range", "len", "list", "str", "int", "float", "keys", "values", "progress", "seed"];
-/// Functions whose first argument is the upper bound if it stands alone. Its name is still that of the lower one.
+/// Functions whose first argument is the upper bound if it is the only one, though it has the lower bound's name.
 const BOUNDED: [[&str; 3]; 2] = [["arange", "start", "end"], ["randint", "low", "high"]];
 
 impl Closure {
@@ -95,7 +95,7 @@ impl Evaluator<'_> {
         })
     }
 
-    /// The receiver's field, or else the built-in, whatever the program has given that name to.
+    /// Calls the receiver's field, or else the built-in of that name, even if a variable shadows the built-in.
     pub(super) fn method_call(
         &mut self,
         receiver: &Expr,

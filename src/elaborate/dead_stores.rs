@@ -1,7 +1,7 @@
-//! Finds assignments to a parameter or a `for` variable that nothing reads afterwards.
+//! Dead store detection: finds assignments to a parameter or a `for` variable that nothing reads afterwards.
 //!
-//! In PyTorch `for p in params: p -= step` changes the list. Here it would silently do nothing. The text decides,
-//! so that a read in a branch that a constant rules out still counts.
+//! In PyTorch `for p in params: p -= step` changes the list. Here it would silently do nothing. The analysis is
+//! syntactic, so a read still counts if it is in a branch that a constant rules out.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -34,7 +34,7 @@ impl Evaluator<'_> {
 /// Where in a file each name is read.
 #[derive(Default)]
 pub struct Reads {
-    /// In order, each with the start of the innermost function around it.
+    /// The offsets of each name's reads in ascending order, each with the start of the innermost enclosing function.
     places: HashMap<Rc<str>, Vec<(u32, u32)>>,
     function: u32,
     /// How many calls and blocks have been seen.
@@ -89,7 +89,7 @@ impl Reads {
         }
     }
 
-    /// In `p[i] -= 0.1 * p[i]`, what is read of `p` goes nowhere but back into it.
+    /// Visits an assignment. In `p[i] -= 0.1 * p[i]`, the read of `p` only feeds `p` itself, so it does not count.
     fn change(&mut self, place: &Place, value: &Expr) {
         let name = &place.variable.text;
         self.place(place);
@@ -108,7 +108,7 @@ impl Reads {
         }
     }
 
-    /// Changing a variable further does not count as reading it.
+    /// Visits the subscripts of an assigned place. Assigning to a variable does not count as reading it.
     fn place(&mut self, place: &Place) {
         for step in &place.steps {
             if let StepKind::Index(subscripts) = &step.kind {

@@ -1,4 +1,4 @@
-//! Expressions.
+//! Evaluates expressions.
 
 use std::rc::Rc;
 
@@ -9,7 +9,7 @@ use crate::source::Span;
 use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, Subscript, UnaryOp};
 
 impl Evaluator<'_> {
-    /// The value of an expression, for use.
+    /// Evaluates an expression whose value is used, so a conflict is an error.
     pub(super) fn evaluate(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
         match self.evaluate_tail(expr, scope)? {
             Value::Conflict(conflict) => Err(self.conflict_error(&conflict, "this value", expr.span).into()),
@@ -17,7 +17,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The value of an expression that ends a block or function. It may be a conflict, as long as nothing uses it.
+    /// Evaluates the tail expression of a block or function. The result may be a conflict, as long as nothing uses it.
     pub(super) fn evaluate_tail(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
         self.evaluate_nested(expr, true, scope)
     }
@@ -80,7 +80,8 @@ impl Evaluator<'_> {
         }
     }
 
-    /// `whole`, unless it starts on an earlier line than `heart`, whose line is the one to report.
+    /// Returns `whole`, trimmed to start at `focus` if it starts on an earlier line, so that errors report `focus`'s
+    /// line.
     pub(super) fn on_one_line(&self, whole: Span, focus: Span) -> Span {
         if self.frame.is_library {
             return whole;

@@ -1,4 +1,5 @@
-//! Real loops. The body is tried, and taken back, until the types of the variables that it changes stop widening.
+//! Run-time loops, typed by fixed-point iteration. The body is evaluated speculatively and rolled back until the types
+//! of the loop-carried variables stop widening.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -27,13 +28,13 @@ pub enum Header<'a> {
     While { condition: &'a Expr, holds: Value, body: &'a Block },
 }
 
-/// A variable that the loop assigns to.
+/// A loop-carried variable, which is one that the loop assigns to.
 struct Carried {
     variable: Rc<Variable>,
-    /// What it is before the loop. If the loop gives it another type, this becomes a conflict.
+    /// The value before the loop. It becomes a conflict if the loop gives the variable an incompatible type.
     initial: Value,
     widened: Widened,
-    /// How often a number in it may yet be tried as a number again.
+    /// How many more times the variable's guesses may be discarded.
     retries_left: u8,
 }
 
@@ -42,8 +43,8 @@ impl Carried {
         Self { initial: variable.value(), variable, widened, retries_left: 2 }
     }
 
-    /// Forgets which tensors its numbers became, since other variables may have widened after that was guessed.
-    /// Says whether there was anything to forget.
+    /// Discards the guesses about which numbers become tensors, since other variables may have widened after they were
+    /// made. Returns whether there were any.
     fn discard_guesses(&mut self) -> bool {
         if self.retries_left == 0 || self.widened.guesses(&self.initial).is_empty() {
             return false;
@@ -54,11 +55,11 @@ impl Carried {
     }
 }
 
-/// One evaluation of the body, whose block is still open.
+/// One speculative evaluation of the body, whose block is still open.
 struct Speculation {
     operands: Vec<ir::Value>,
     parameters: Vec<ir::Value>,
-    /// What each carried variable was as the iteration began.
+    /// The value of each carried variable at the start of the iteration.
     starts: Vec<Value>,
     ends: Changes,
     outcome: Outcome,
@@ -115,8 +116,9 @@ impl Evaluator<'_> {
         self.loop_memo.store(key, looping.scope, found.collect(), has_failed);
     }
 
-    /// A number that meets a tensor is made a tensor before the loop, so that tensor's sizes must be known there.
-    /// If the trial computed any that are the same on each iteration, takes it back, computes them, and says so.
+    /// Hoists loop-invariant sizes. A number that widens to a tensor is converted before the loop, so the tensor's
+    /// sizes must be known there. If the speculation computed such sizes, this rolls it back, emits them, and returns
+    /// true.
     fn compute_sizes_first(&mut self, speculation: &Speculation, start: &Mark) -> bool {
         let from_numbers =
             speculation.ends.values().filter(|(variable, _)| variable.value().leaves().any(Value::is_number));
@@ -176,7 +178,7 @@ impl Evaluator<'_> {
         carried.iter().map(receive).collect()
     }
 
-    /// How an iteration ends, and whether another follows.
+    /// Evaluates one iteration. Returns its outcome, and whether another iteration follows.
     fn evaluate_iteration(
         &mut self,
         looping: &Loop,
@@ -207,7 +209,7 @@ impl Evaluator<'_> {
         Ok((outcome, continues.unwrap_or(Value::Bool(false))))
     }
 
-    /// Widens each variable to hold what the trial left in it, and says whether any changed.
+    /// Widens each variable to cover its value at the end of the speculation. Returns whether any type changed.
     fn widen_carried(
         &self,
         looping: &Loop,
@@ -238,7 +240,7 @@ impl Evaluator<'_> {
                     let error = self.cx.error(format!("this loop changes the structure of `{}`", variable.name));
                     return Err(error.because(Cause::NeedsConstant(start.checkpoint.values)));
                 }
-                // After an error, the clash may come from the statement that was skipped.
+                // After an error, the mismatch may come from the statement that was skipped.
                 Err(_) if speculation.error.is_some() || matches!(initial, Value::Conflict(_)) => {}
                 Err(mismatch) => {
                     let paths = ["before the loop", "after an iteration"];
@@ -291,7 +293,7 @@ impl Evaluator<'_> {
         )
     }
 
-    /// If an iteration may return: the list of whether it does and what, and how that leaves the loop.
+    /// If an iteration may return, gives the pair of a has-returned flag and the returned value, with the pair's type.
     fn returning(&mut self, outcome: &Outcome, start: &Mark) -> Result<Option<(Widened, Value)>> {
         let Some(returned) = &outcome.returned else { return Ok(None) };
         let has_returned = self.cx.arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Return as i64))?;

@@ -1,4 +1,4 @@
-//! What keeps the evaluator within its memory, and makes a program that unrolls without end fail soon.
+//! Resource limits, which bound the evaluator's memory and make a program that unrolls without end fail soon.
 
 use tl_runtime::interrupt;
 
@@ -8,7 +8,7 @@ use crate::source::Span;
 
 const MAX_EVALUATION_DEPTH: usize = 20_000;
 const MAX_CALL_DEPTH: usize = 2000;
-/// Of the branches and loops that are left for the run. A pass may look through all that one holds.
+/// The maximum nesting of run-time branches and loops. It is limited because a pass may walk each block's contents.
 const MAX_BLOCK_DEPTH: usize = 1000;
 const MAX_LOOP_DEPTH: usize = 64;
 const MAX_STEPS: i64 = 30_000_000;
@@ -18,7 +18,7 @@ const MAX_LIVE_BYTES: i64 = 3 << 29;
 
 const RECURSION: &str = "every call is inlined, so recursion must end on constants";
 
-/// What the evaluator has used.
+/// The resources that the evaluator has used.
 pub struct Meter {
     /// How many expressions and loops are under way.
     depth: usize,

@@ -1,10 +1,10 @@
-//! What the real loops in a nest have found so far.
+//! Memoizes the fixed points of nested run-time loops.
 //!
-//! A loop inside another is visited again each time the outer one is tried. It starts from what it found the last
-//! time, so that the cost of nesting adds up and does not multiply.
+//! An inner loop is visited again on each speculation of the outer loop. It starts from its previous result, so that
+//! the costs of nested loops add up instead of multiplying.
 //!
-//! Widening only goes one way, so most findings stay true. But which tensor a number becomes is a *guess*, since it
-//! depends on variables that may widen later. A guess is kept only until some loop widens in a way that none has yet.
+//! Widening is monotonic, so most results stay valid. But the tensor type that a number widens to is a *guess*, since
+//! it depends on variables that may widen later. A guess is invalidated when any loop widens in a new way.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,16 +15,16 @@ use crate::ir::Size;
 use crate::library::{Scope, Value, Variable};
 use crate::source::Span;
 
-/// After this many in a row, a loop tries other guesses only if something new has widened.
+/// After this many failures in a row, a loop tries other guesses only if something new has widened.
 const MAX_FAILURES: usize = 3;
 
 #[derive(Default)]
 pub struct LoopMemo {
     /// A hash of the calls and loops that led here.
     pub call_path: u64,
-    /// How often the innermost trial has come by each route.
+    /// How often the innermost speculation has reached each call path.
     pub visits: HashMap<u64, usize>,
-    /// How many trials are under way.
+    /// How many speculations are in progress.
     pub depth: usize,
     entries: HashMap<u64, MemoEntry>,
     /// A hash of each way in which a variable of some loop has widened.
@@ -33,22 +33,23 @@ pub struct LoopMemo {
 
 struct MemoEntry {
     variables: Vec<(Rc<str>, Widened)>,
-    /// Each trial numbers its values anew, so the run-time sizes in guesses are kept as places among some variable's.
+    /// Each speculation numbers its values anew, so a run-time size in a guess is stored as the name of a variable and
+    /// a position among that variable's sizes.
     sizes: HashMap<Size, (Rc<str>, usize)>,
-    /// How many widenings were known.
+    /// How many widenings were known when the entry was stored.
     generation: usize,
     failures: usize,
 }
 
 impl LoopMemo {
-    /// The route after a step from the current one.
+    /// Returns the current call path, extended by `step`.
     pub fn path_through(&self, step: impl Hash) -> u64 {
         let mut hasher = DefaultHasher::new();
         (self.call_path, step).hash(&mut hasher);
         hasher.finish()
     }
 
-    /// A key that this visit to a loop shares with the same visit in other trials of the loops around it.
+    /// Returns a memo key that identifies this visit to a loop across all speculations of the enclosing loops.
     pub fn visit(&mut self, span: Span) -> u64 {
         let visits = self.visits.entry(self.path_through(span)).or_default();
         *visits += 1;
@@ -63,7 +64,7 @@ impl LoopMemo {
         self.widenings.insert(hasher.finish());
     }
 
-    /// Keeps what a visit has found. The variables are as they were before the loop.
+    /// Stores the result of a visit. The variables must have the values that they had before the loop.
     pub fn store(&mut self, key: u64, scope: &Scope, carried: Vec<(&Variable, &Widened)>, has_failed: bool) {
         if self.depth == 0 {
             (self.entries, self.widenings) = Default::default();
@@ -99,13 +100,13 @@ impl LoopMemo {
     }
 }
 
-/// The sizes of its tensors, and its ints.
+/// The sizes of the tensors in `value`, and the ints in it.
 fn sizes_in(value: &Value) -> impl Iterator<Item = Size> {
     let sizes = |leaf: &Value| leaf.as_tensor().map_or_else(|| Vec::from_iter(leaf.as_size()), |it| it.shape.clone());
     value.leaves().flat_map(sizes)
 }
 
-/// For each size that a variable has: the oldest such variable, and the position among its sizes.
+/// Finds, for each wanted size, the oldest variable that has it and its position among that variable's sizes.
 fn locations_of(mut wanted: HashSet<Size>, scope: &Scope) -> HashMap<Size, (Rc<str>, usize)> {
     let mut locations = HashMap::new();
     if wanted.is_empty() {

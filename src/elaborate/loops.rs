@@ -1,4 +1,4 @@
-//! `for` and `while`: which loops are unrolled, and which are real.
+//! Evaluates `for` and `while`, and decides which loops are unrolled and which become run-time loops.
 
 use std::rc::Rc;
 
@@ -22,7 +22,7 @@ pub struct For<'a> {
     pub sequence: Sequence,
     pub sequence_span: Span,
     pub body: &'a Block,
-    /// Of the body alone.
+    /// The loop's placement annotation, which applies only to the body.
     pub home: Option<Home>,
 }
 
@@ -33,7 +33,7 @@ impl Evaluator<'_> {
         Ok(Sequence::start(&source, self)?)
     }
 
-    /// Does a loop over `sequence`, under a progress bar if that asks for one. A `return` ends the bars itself.
+    /// Runs `work` under a progress bar if `sequence` asks for one. A `return` ends the open bars itself.
     pub(super) fn with_progress_bar(
         &mut self,
         sequence: &Sequence,
@@ -52,7 +52,7 @@ impl Evaluator<'_> {
         result.inspect(|_| self.here(span).show_progress(Progress::End, &[]))
     }
 
-    /// The item with which an iteration starts.
+    /// Returns the item for an iteration, and advances the progress bar.
     fn next_item(&mut self, sequence: &Sequence, position: &Size, span: Span) -> Result<Value> {
         let cx = self.at(span, "for");
         if sequence.has_progress() {
@@ -81,7 +81,8 @@ impl Evaluator<'_> {
                         this.roll_back(&start);
                         return this.unroll(looping, scope);
                     }
-                    // A loop around this one may yet be unrolled, and then the error comes here again.
+                    // An enclosing loop may still be unrolled, which would raise this error again, so add the note only
+                    // once.
                     Err(if this.frame.speculation.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
                 }
                 result => result,
@@ -106,7 +107,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// `span` is the part of the loop that is repeated.
+    /// Runs `work` inside a loop. `span` is the part of the loop that is repeated.
     fn in_loop(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         self.frame.loops.push((span, self.variables.now().time));
         let result = self.deeper(work);
@@ -168,7 +169,7 @@ impl Header<'_> {
     }
 }
 
-/// What stands before a loop's body, which is all that an error needs to underline.
+/// The span of a loop's header, which is all that an error needs to underline.
 fn head(statement: Span, body: &Block) -> Span {
     Span { end: body.span.start + 1, ..statement }
 }

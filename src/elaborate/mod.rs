@@ -1,9 +1,9 @@
-//! From a syntax tree to the IR, by a staged evaluator.
+//! Elaboration: turns a syntax tree into IR by partial evaluation.
 //!
-//! The evaluator runs the program as far as it can be run now. It computes constants, inlines calls, and dissolves
-//! lists, records and closures; what depends on a tensor or another run-time value becomes IR. `library` holds the
-//! values and the operations on them. Here are assignments (`variables`), calls, types, and control flow: `flow` for
-//! branches and jumps, `loops` and `fixed_point` for loops, and `widen` for what a value becomes where paths meet.
+//! The evaluator runs as much of the program as it can at compile time. It folds constants, inlines calls, and replaces
+//! lists, records and closures by their parts. Whatever depends on a run-time value becomes IR. `library` holds the
+//! values and their operations. This module has assignments (`variables`), calls, types and control flow: `flow` for
+//! branches and jumps, `loops` and `fixed_point` for loops, and `widen` for the type of a value at a join.
 
 mod assign;
 mod calls;
@@ -34,7 +34,7 @@ use crate::source::Diagnostic;
 use crate::source::{FileId, Sources, Span};
 
 pub struct Options {
-    /// Where unplaced tensors count as being.
+    /// The device that unplaced tensors are taken to be on.
     pub default_device: DeviceId,
     /// The command line's `name=value` pairs, which `arg` reads.
     pub arguments: Vec<(String, String)>,
@@ -91,13 +91,13 @@ struct Frame {
     is_library: bool,
     /// How many calls are under way.
     calls: usize,
-    /// Where an annotated function's result ends up.
+    /// The placement of the result, if the function has an annotation.
     result_home: Option<Home>,
     /// The loops under way, outermost first, each with the time at which it started.
     loops: Vec<(Span, Time)>,
     /// How many of those loops show a progress bar.
     bars: usize,
-    /// Present while a real loop's body is being tried with types that may yet widen: the first error in it.
+    /// This is `Some` while a loop's body is evaluated speculatively, and then holds the first error in the body.
     speculation: Option<Option<Error>>,
 }
 
@@ -116,7 +116,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The context, for an operation written at `span`. Inside the library, the user's call stays the site.
+    /// Returns the context, with its site set to `span`. Inside the library, the site remains the user's call.
     fn at(&mut self, span: Span, operation: &'static str) -> &mut Context {
         if !self.frame.is_library {
             self.cx.site = Site { span, operation };

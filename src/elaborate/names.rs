@@ -1,4 +1,4 @@
-//! Looking up names and methods, and what to say when there are none.
+//! Name resolution for variables, built-ins and methods, with hints for names that are not found.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -103,7 +103,8 @@ impl Evaluator<'_> {
                 let builtins = self.library.builtins.public_names().map(Rc::from);
                 Err(match find_hint(NAME_HINTS, name) {
                     Some(advice) => error.help(advice),
-                    // Only a trial's first error is shown, and each of the others may lead to one more.
+                    // Only a speculation's first error is shown, and each skipped statement may cause another, so skip
+                    // the search.
                     None if matches!(self.frame.speculation, Some(Some(_))) => error,
                     None => error.suggest(name, scope.visible_names().into_iter().chain(builtins)),
                 })

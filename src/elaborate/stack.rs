@@ -1,10 +1,10 @@
-//! Room on the stack for the compiler, whichever thread calls it.
+//! Grows the stack on demand, so that the compiler can run on any thread.
 
-/// What the parser, a pass or a walk over a value needs at the deepest nesting that the limits allow. Unoptimised code
-/// has larger frames.
+/// The stack that the parser, a pass or a walk over a value needs at the maximum nesting depth. Unoptimised code has
+/// larger frames.
 const MIN_FREE_BYTES: usize = if cfg!(debug_assertions) { 48 << 20 } else { 16 << 20 };
 
-/// Does `work` with that much stack free, on a new segment if need be. Only the pages that it touches take memory.
+/// Runs `work` with `MIN_FREE_BYTES` of stack free, on a new segment if needed. Untouched pages take no memory.
 ///
 /// Each entry to the compiler goes through here, and so does each level of the evaluator's recursion.
 pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {

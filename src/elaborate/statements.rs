@@ -13,7 +13,7 @@ use crate::source::Span;
 use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Name, Statement, StatementKind};
 
 impl Evaluator<'_> {
-    /// A block's value is that of its last statement, if it `is_used`.
+    /// Evaluates a block. If `is_used`, its value is that of its last statement.
     pub(super) fn block(&mut self, block: &Block, is_used: bool, scope: &Rc<Scope>) -> Evaluated {
         self.statements(&block.statements, is_used, &scope.inner())
     }
@@ -91,7 +91,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Evaluates an expression for its effect, and objects if it has none.
+    /// Evaluates an expression for its effect, and reports an error if it has none.
     fn discard(&mut self, expr: &Expr, scope: &Rc<Scope>) -> Evaluated {
         if matches!(expr.kind, ExprKind::If { .. } | ExprKind::Block(_) | ExprKind::Placed { .. }) {
             return self.evaluate_nested(expr, false, scope);
@@ -113,7 +113,7 @@ impl Evaluator<'_> {
         Err(self.here(expr.span).error("this has no effect, and its value is unused").help(help).into())
     }
 
-    /// Where an annotation says that operations run.
+    /// Evaluates an annotation to the placement that it asks for.
     pub(super) fn annotation(&mut self, annotation: Option<&Annotation>, scope: &Rc<Scope>) -> Evaluated<Option<Home>> {
         let Some(Annotation { kind, span }) = annotation else { return Ok(None) };
         let device = match kind {
@@ -141,7 +141,7 @@ impl Evaluator<'_> {
         result
     }
 
-    /// As [`Self::under`], and the value ends up there.
+    /// Runs `work` as [`Self::under`] does, and moves the result to `home`.
     pub(super) fn placed_under(
         &mut self,
         home: Option<Home>,
@@ -153,7 +153,7 @@ impl Evaluator<'_> {
     }
 }
 
-/// Whether `receiver.method(...)` is a built-in's work on a variable, and not a call of a record's field.
+/// Whether `receiver.method(...)` calls a built-in on a variable, rather than a function in a record's field.
 fn acts_on_variable(receiver: &Expr, method: &Name, scope: &Scope) -> bool {
     let ExprKind::Name(name) = &receiver.kind else { return false };
     let value = scope.find(name).map(|variable| variable.value());

@@ -1,4 +1,4 @@
-//! Written types, which are checked against the value at hand and bind the names of sizes.
+//! Type annotations. Each is checked against a value, and binds the names of the sizes in it.
 
 use std::rc::Rc;
 
@@ -24,7 +24,7 @@ impl Evaluator<'_> {
         self.checked(ty, value, &role, scope)
     }
 
-    /// `value` as a value of the type. An error points at the current site.
+    /// Checks `value` against the type, and converts it if needed. An error points at the current site.
     pub(super) fn checked(&mut self, ty: &Type, value: Value, role: Role, scope: &Rc<Scope>) -> Evaluated {
         let (name, site) = (&*ty.name.text, self.cx.site);
         let dtype = DType::ALL.into_iter().find(|dtype| dtype.name() == name);
@@ -44,7 +44,7 @@ impl Evaluator<'_> {
         })
     }
 
-    /// The types that only the standard library can write.
+    /// Checks one of the types that only the standard library can write.
     fn checked_in_library(&self, name: &str, value: Value, role: Role) -> Result<Value> {
         match (name, &value) {
             ("dtype", _) => self.cx.expect_dtype(&value, &role()).map(Value::DType),
@@ -85,7 +85,7 @@ impl Evaluator<'_> {
         Ok(self.cx.placed(Value::Tensor(tensor), home))
     }
 
-    /// The shape that `sizes` ask for. Where they ask for nothing, or bind a name, it is `actual`'s.
+    /// Returns the shape that `sizes` require. A size that is unconstrained, or binds a name, is taken from `actual`.
     fn wanted_shape(&mut self, sizes: &[tree::Size], actual: &[Size], scope: &Rc<Scope>) -> Evaluated<Vec<Size>> {
         let mut wanted = actual.to_vec();
         let rest = sizes.iter().position(|size| matches!(size, tree::Size::Rest(_))).unwrap_or(sizes.len());

@@ -1,4 +1,4 @@
-//! A record of the assignments to variables, so that a branch or a loop's body can be taken back.
+//! An undo log (a trail) of assignments, so that a branch or a loop's body can be rolled back.
 
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
@@ -31,7 +31,7 @@ impl Variables {
         Moment { time: self.clock, assignments: self.trail.len() }
     }
 
-    /// The time at which something is made.
+    /// Advances the logical clock, and returns the timestamp for a new variable or closure.
     pub fn tick(&mut self) -> Time {
         self.clock += 1;
         self.clock - 1
@@ -45,7 +45,7 @@ impl Variables {
         self.trail.push((variable.clone(), variable.replace(value)));
     }
 
-    /// Takes back the assignments since `moment`, and gives what the variables that existed then had become.
+    /// Undoes the assignments since `moment`, and returns the last values of the variables that existed then.
     pub fn undo(&mut self, moment: Moment) -> Changes {
         let mut changes = Changes::new();
         for (variable, old) in self.trail.drain(moment.assignments..).rev() {
@@ -67,8 +67,8 @@ impl Variables {
             .collect()
     }
 
-    /// Frees the old values since `moment` of the variables in `assigned`, and adds the others to that. Nothing can
-    /// be taken back any more to a moment after a variable's first assignment.
+    /// Drops the trail entries since `moment` for the variables in `assigned`, and adds the other variables to that
+    /// set. Afterwards it is no longer possible to roll back to a point after a variable's first assignment.
     pub fn compact_trail(&mut self, moment: Moment, assigned: &mut HashSet<Time>) {
         let is_repeat = |(variable, _): &mut (Rc<Variable>, Value)| !assigned.insert(variable.created_at);
         self.trail.extract_if(moment.assignments.., is_repeat).for_each(drop);

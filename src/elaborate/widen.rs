@@ -1,6 +1,6 @@
-//! What a value becomes where paths meet, and how it is passed from block to block as IR values.
+//! Type widening: finds the common type of values at a control-flow join, and passes them as block arguments.
 //!
-//! Only the parts that differ are passed. The rest, such as the constants in a record, stay as they are.
+//! Only the parts that differ are passed. The other parts, such as the constants in a record, stay as they are.
 
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
@@ -34,28 +34,28 @@ pub struct WideTensor {
 
 #[derive(Clone, PartialEq)]
 struct WideSize {
-    /// On the first path that has a tensor.
+    /// The size on the first path that has a tensor.
     first: Size,
-    /// Whether it is passed as an int before the tensor.
+    /// Whether the size differs between paths, in which case it is passed as an int before the tensor.
     varies: bool,
-    /// If it is the constant 1 on one path, what it is on the other.
+    /// If the size is the constant 1 on one path, this is its value on the other path.
     instead_of_one: Option<Size>,
 }
 
 /// Two values that have no common type.
 pub struct Mismatch {
-    /// From the whole value to the parts that clash, as in `.layers[0]`.
+    /// The path from the whole value to the mismatched parts, as in `.layers[0]`.
     path: String,
     sides: Box<[Value; 2]>,
 }
 
 type Widening = std::result::Result<(), Mismatch>;
 
-/// What a size from an earlier visit to a loop is now, if that is known.
+/// Maps a size from an earlier visit to a loop to its current value, if that is known.
 type SizeNow<'a> = &'a dyn Fn(&Size) -> Option<Size>;
 
 impl Widened {
-    /// Widens this to hold both values. It holds `first` already. `start` is when the paths parted.
+    /// Widens this type, which already covers `first`, to cover `second` too. The paths forked at `start`.
     pub fn widen(&mut self, first: &Value, second: &Value, start: &Mark) -> Widening {
         let mismatch = || Mismatch { path: String::new(), sides: Box::new([first.clone(), second.clone()]) };
         if first.is_identical(second) {
@@ -82,7 +82,7 @@ impl Widened {
         Ok(())
     }
 
-    /// What must be passed to get `value` out of a block that opened at `start`.
+    /// Returns the parts that must be yielded for `value` to escape from a block that opened at `start`.
     pub fn escaping(value: &Value, start: &Mark) -> std::result::Result<Self, Mismatch> {
         if let Some(parts) = value.parts() {
             let parts = parts.into_iter().enumerate();
@@ -102,9 +102,10 @@ impl Widened {
         }
     }
 
-    /// What an earlier visit to a loop found, fitted to the value that enters the loop now.
+    /// Adapts the result of an earlier visit to a loop to the value that enters the loop now.
     ///
-    /// That a number became a tensor may depend on types that have widened since, so it is kept only with `guesses`.
+    /// A number's widening to a tensor may depend on types that have widened since, so it is reused only with
+    /// `guesses`.
     pub fn adapted_to(&self, initial: &Value, guesses: Option<SizeNow>) -> Self {
         match (self, initial, initial.kind()) {
             (Self::Parts(known), ..) => match initial.parts().filter(|parts| parts.len() == known.len()) {
@@ -135,7 +136,7 @@ impl Widened {
         }
     }
 
-    /// Hashes all but the names of run-time sizes, which differ from trial to trial.
+    /// Hashes everything but the symbols of run-time sizes, which differ from one speculation to the next.
     pub fn hash_structure(&self, hasher: &mut impl Hasher) {
         std::mem::discriminant(self).hash(hasher);
         match self {
@@ -166,7 +167,8 @@ impl Widened {
         }
     }
 
-    /// Converts `value`, whose keys may be in another order than `model`'s, and adds the IR values that pass it on.
+    /// Converts `value` to this type, and appends its IR values to `passed`. Its keys may be in another order than
+    /// those of `template`.
     pub fn pass(&self, cx: &mut Context, template: &Value, value: &Value, passed: &mut Vec<ir::Value>) -> Result<()> {
         match self {
             Self::Same => {}
@@ -191,7 +193,7 @@ impl Widened {
         Ok(())
     }
 
-    /// Passes values of the right types, for a path on which nothing will read them. `spare` is used where it fits.
+    /// Passes dummy values of the right types on a path where they are dead. `placeholder` is used where its type fits.
     pub fn pass_dummy(&self, cx: &mut Context, placeholder: Option<&Value>, passed: &mut Vec<ir::Value>) -> Result<()> {
         match self {
             Self::Same => {}
@@ -220,7 +222,7 @@ impl Widened {
         Ok(())
     }
 
-    /// `model` with new IR values for the parts that are passed. They are added to `defined`.
+    /// Returns `template` with new IR values for the parts that are passed, and appends those values to `defined`.
     pub fn receive(&self, cx: &mut Context, template: &Value, defined: &mut Vec<ir::Value>) -> Value {
         match self {
             Self::Same => template.clone(),
@@ -237,7 +239,7 @@ impl Widened {
     }
 }
 
-/// Whether a value that is no list or record is made only of what existed at `start`.
+/// Whether a leaf value is made only of what existed at `start`.
 fn existed_at(value: &Value, start: &Mark) -> bool {
     match (value, Closure::of(value)) {
         (_, Some(closure)) => closure.is_library_function() || closure.created_at < start.moment.time,
@@ -356,8 +358,8 @@ impl Mismatch {
         }
     }
 
-    /// The value that stands for this until it is read. `paths` says when each side holds, and `decider` is the
-    /// index of the run-time value that chooses between them.
+    /// Makes a poison value, which is an error only if it is read. `paths` describes when each side holds, and
+    /// `decider` is the index of the run-time value that chooses between the sides.
     pub fn into_conflict(self, cx: &Context, name: &str, paths: [&str; 2], decider: usize) -> Value {
         if let Some(earlier) = self.sides.iter().find(|side| matches!(side, Value::Conflict(_))) {
             return earlier.clone();

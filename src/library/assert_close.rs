@@ -23,7 +23,7 @@ fn tolerance(cx: &mut Context, value: &Value, role: &str) -> Result<Value> {
     Ok(value)
 }
 
-/// `label` leads from the whole trees to this pair, as in `.layers[0]`.
+/// Compares two subtrees. `label` is their path from the roots, as in `.layers[0]`.
 fn compare(cx: &mut Context, label: &str, [a, b]: [&Value; 2], tolerances: &[Value; 2]) -> Result<()> {
     if let Some(pairs) = a.paired_with(b) {
         let steps: Vec<String> = match a {

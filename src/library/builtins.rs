@@ -1,4 +1,4 @@
-//! The names that every program has.
+//! The built-in names: constants, intrinsics, and the functions of the standard library.
 //!
 //! **To add a function**, write it in a file of `std/`, starting a line with `fn`. A new file goes in [`FILES`], or
 //! in [`MODULES`] if it must be imported. A file is parsed when it is first used. Library code alone can:
@@ -146,7 +146,7 @@ impl Builtins {
         Self(values.chain(FILES.iter().flat_map(written)).chain(helpers_of_modules).collect())
     }
 
-    /// Any built-in, also one that only the library may name.
+    /// Looks up any built-in, including those that only the library may name.
     pub fn get(&self, name: &str) -> Option<Builtin> {
         self.0.get(name).cloned()
     }
@@ -161,7 +161,7 @@ impl Builtins {
 }
 
 impl LibraryFile {
-    /// Found without parsing the file.
+    /// The names of the file's functions, found without parsing the file.
     pub fn functions(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.text.lines().filter_map(|line| Some(line.strip_prefix("fn ")?.split_once('(')?.0))
     }

@@ -1,4 +1,4 @@
-//! Functions that are written in tl, with the variables that they can read.
+//! Closures: functions written in tl, with the scopes that they capture.
 
 use std::rc::Rc;
 
@@ -8,11 +8,11 @@ use crate::syntax::tree;
 pub struct Closure {
     pub function: Rc<tree::Function>,
     pub name: Option<Rc<str>>,
-    /// `None` for a function at the top of a library file, which sees only the built-ins.
+    /// The captured scope. It is `None` for a top-level library function, which sees only the built-ins.
     pub scope: Option<Rc<Scope>>,
-    /// Its annotation.
+    /// The placement that the function's annotation asks for.
     pub home: Option<Home>,
-    /// For a function of the library, what errors inside it call it.
+    /// For a library function, the operation name that errors inside it report.
     pub operation: Option<&'static str>,
     pub created_at: Time,
 }
@@ -33,7 +33,7 @@ impl Closure {
         self.scope.is_none()
     }
 
-    /// As the subject of an error.
+    /// The function's name, worded as the subject of an error message.
     pub fn title(&self) -> String {
         self.name.as_ref().map_or("this function".to_owned(), |name| format!("`{name}`"))
     }

@@ -13,7 +13,7 @@ use crate::ir::Size;
 
 pub const TENSOR_FIELDS: [&str; 6] = ["shape", "ndim", "dtype", "device", "T", "mT"];
 
-/// One of the things between the brackets of `x[...]`.
+/// One evaluated subscript of `x[...]`.
 #[derive(Clone)]
 pub enum Key {
     Value(Value),
@@ -225,7 +225,7 @@ impl Context {
         }
     }
 
-    /// The part at a path such as `h.0.weight`. A key that has dots in it comes first.
+    /// Returns the part at a path such as `h.0.weight`. A key that itself contains dots takes precedence.
     pub(super) fn follow(&self, owner: &Value, path: &str) -> Result<Value> {
         if let Some(part) = part_named(owner, path) {
             return Ok(part.clone());
@@ -250,7 +250,7 @@ impl Context {
     }
 }
 
-/// The number that a key stands for. `01` and `+1` are other keys than `1`.
+/// Parses a key as a number. Only the canonical form counts, so `01` and `+1` are different keys from `1`.
 fn number_named<T: FromStr + ToString>(key: &str) -> Option<T> {
     key.parse().ok().filter(|number: &T| number.to_string() == key)
 }

@@ -20,7 +20,7 @@ impl CommandLine {
         Self { given, asked: BTreeSet::new() }
     }
 
-    /// What is wrong, if a value was given that the program has not used.
+    /// Returns an error message if an argument was given twice, or the program never asked for it.
     pub fn unused(&self) -> Option<String> {
         let mut seen = BTreeSet::new();
         if let Some((name, _)) = self.given.iter().find(|(name, _)| !seen.insert(name)) {

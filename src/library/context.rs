@@ -1,4 +1,4 @@
-//! What every operation needs: the program so far, the place in the user's code, and the annotation in force.
+//! The context of every operation: the IR builder, the current source location, and the annotation in force.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
@@ -17,7 +17,7 @@ use super::{CommandLine, Error, Home, Result, Tensor, Value};
 use crate::ir::{self, Block, Builder, Control, Instruction, Op, Placement, Size, TensorType, Type, Values};
 use crate::source::{Diagnostic, Span};
 
-/// What one term of a size takes, in a tensor's type and in the operation that makes it.
+/// The approximate memory for one term of a size, in a tensor's type and in the operation that makes the tensor.
 const BYTES_PER_TERM: usize = 128;
 
 pub struct Context {
@@ -30,9 +30,9 @@ pub struct Context {
     /// How many calls so far have done something that the user can see.
     pub effects: usize,
     pub warnings: Vec<Diagnostic>,
-    /// How many calls of `grad` the work at hand is inside.
+    /// How many calls of `grad` enclose the current code.
     pub(super) grad_depth: usize,
-    /// The places inside them where a float tensor has served as a number without `item` being written.
+    /// The places inside `grad` where a float tensor was implicitly converted to a number.
     pub(super) tensors_as_numbers: HashSet<Span>,
     pub saves: FileHistory,
     /// About how much the IR takes beyond a fixed size for each value: shapes, operand lists and literals.
@@ -41,7 +41,7 @@ pub struct Context {
     pub(super) non_negative_ints: BTreeMap<ir::Value, Option<WidenedOne>>,
 }
 
-/// What the user wrote that led to the work at hand.
+/// The user's code that led to the current operation.
 #[derive(Clone, Copy)]
 pub struct Site {
     pub span: Span,
@@ -49,7 +49,7 @@ pub struct Site {
     pub operation: &'static str,
 }
 
-/// A moment that [`Context::roll_back`] returns to.
+/// A state that [`Context::roll_back`] can return to.
 #[derive(Clone, Copy)]
 pub struct Checkpoint {
     pub builder: ir::Checkpoint,
@@ -109,7 +109,7 @@ impl Context {
         Error::new(self.site.span, title)
     }
 
-    /// An error whose subject is the operation at hand: "`cat` " and then the complaint.
+    /// Makes an error that starts with the current operation's name, such as "`cat` ", followed by the complaint.
     pub fn complaint(&self, complaint: impl Display) -> Error {
         self.error(format!("`{}` {complaint}", self.site.operation))
     }
@@ -145,7 +145,7 @@ impl Context {
         self.ir_bytes += bytes;
     }
 
-    /// Ends the open block, and gives it.
+    /// Ends the open block with a `yield`, and returns the block.
     pub fn close_yielding(&mut self, yielded: Vec<ir::Value>) -> Block {
         self.push(Op::Control(Control::Yield), yielded, Vec::new());
         self.builder.close()
@@ -178,7 +178,7 @@ impl Context {
 }
 
 impl Value {
-    /// Gives the user's name to the tensors and run-time numbers in it that have none yet.
+    /// Gives the user's name to the tensors and run-time numbers in this value that have no name yet.
     pub fn give_name(&self, values: &mut Values, name: &dyn Fn() -> String) {
         match self {
             _ if self.mark_as_named() => {}

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Sequence, Value};
 
 impl Value {
-    /// With `change` made to each value in it that is no list, record or sequence. What stays the same is shared.
+    /// Applies `change` to each nested value that is not a list, record or sequence. Unchanged parts are shared.
     pub fn deep_map(&self, change: &mut dyn FnMut(&Value) -> Value) -> Value {
         if let Self::Sequence(sequence) = self {
             return Self::Sequence(Rc::new(sequence.map_parts(&mut |part| part.deep_map(change))));
@@ -13,7 +13,7 @@ impl Value {
         let Some(parts) = self.parts() else { return change(self) };
         let changed: Vec<Value> = parts.iter().map(|part| part.deep_map(change)).collect();
         let is_same = |(old, new): (&&Value, &Value)| match (old, new) {
-            // A session reuses ids, so equal ones do not show that two tensors are the same.
+            // A session reuses ids, so equal ids do not show that two tensors are the same.
             (Self::Tensor(old), Self::Tensor(new)) => Rc::ptr_eq(old, new),
             _ => old.id().is_none() && old.is_identical(new),
         };

@@ -1,4 +1,4 @@
-//! A compile error on its way out of the evaluator.
+//! A compile error as it propagates out of the evaluator.
 
 use crate::source::{Diagnostic, Span, did_you_mean};
 
@@ -11,14 +11,14 @@ const MAX_CALLS_SHOWN: usize = 6;
 pub struct Error {
     pub diagnostic: Diagnostic,
     pub cause: Cause,
-    /// The user's calls that it has come out of, innermost first.
+    /// The user's calls that the error has propagated through, innermost first.
     calls: Vec<Span>,
 }
 
-/// What a loop that meets an error can do about it.
+/// The cause of an error, which tells an enclosing loop whether it can recover.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
-    /// It may go away once the loop's variables have widened.
+    /// An ordinary error, which may go away once the loop's variables have widened.
     Program,
     /// Something depends on the run-time value with this index. Unrolling a loop that defines that value may help.
     NeedsConstant(usize),

@@ -1,4 +1,4 @@
-//! Takes a value as the type that an operation needs, or says why it cannot be.
+//! Type checks and coercions for the arguments of operations.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -94,7 +94,7 @@ impl Context {
         }
     }
 
-    /// One of `rank` dimensions, where a negative one counts from the end.
+    /// Takes `value` as one of `rank` dimensions. A negative dimension counts from the end.
     pub(super) fn expect_dimension(&mut self, value: &Value, rank: usize) -> Result<usize> {
         let dimension = self.expect_constant_int(value, "a dimension")?;
         let count = rank as i64;
@@ -145,7 +145,7 @@ fn is_constant(_: &mut Context, [value]: &[Value; 1]) -> Result<Value> {
     Ok(Value::Bool(value.id().is_none()))
 }
 
-/// `value`, which must be a constant. `role` says what it is.
+/// Returns `value`, which must be a constant. `role` names it in the error.
 fn constant(cx: &mut Context, [value, role]: &[Value; 2]) -> Result<Value> {
     let role = cx.expect_constant_str(role, "a message")?;
     if value.id().is_some() { Err(cx.needs_constant(&role, value)) } else { Ok(value.clone()) }

@@ -1,4 +1,4 @@
-//! `grad`: elaborating a function into a block, and handing that to `autodiff`.
+//! `grad`: traces a function into a block, and passes the block to `autodiff` for reverse-mode differentiation.
 
 use tl_kernels::DType;
 
@@ -16,7 +16,7 @@ fn call(caller: &mut dyn Caller, [function, positional, keywords]: &[Value; 3]) 
     caller.call_with(function, positional, keywords.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
-/// `[f(first), the gradient for first]`
+/// Returns the list of `function(first)` and its gradient with respect to `first`.
 fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3]) -> Result<Value> {
     let cx = caller.context();
     let site = cx.site;
@@ -49,8 +49,8 @@ fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3
     Ok(Value::list(vec![result, with_leaves(&gradients.collect::<Vec<_>>())]))
 }
 
-/// `value`, whose gradient passes to what `surrogate()` gives: a tensor of the same type, or `none` to stop it.
-/// Outside of `grad`, `surrogate` is not called.
+/// Gives `value` a custom derivative: its gradient flows into the result of `surrogate()`, which is a tensor of the
+/// same type, or `none` to stop the gradient. Outside of `grad`, `surrogate` is not called.
 fn differentiate_as(caller: &mut dyn Caller, [value, surrogate]: &[Value; 2]) -> Result<Value> {
     let is_needed = |tensor: &&Tensor| tensor.dtype.is_float() && caller.context().grad_depth > 0;
     let Some(tensor) = value.as_tensor().filter(is_needed) else { return Ok(value.clone()) };

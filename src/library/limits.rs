@@ -1,4 +1,4 @@
-//! The largest lists, records, strings and shapes, and the errors for passing them.
+//! Limits on the sizes of lists, records, strings and shapes, and the errors for exceeding them.
 
 use tl_runtime::value::{MAX_ITEMS, check_text_length};
 
@@ -7,12 +7,12 @@ use crate::ir::{MAX_VALUES, Size};
 
 const MAX_ITEM_DEPTH: usize = 1000;
 const MAX_DIMENSIONS: usize = 32;
-/// With more, a tensor's bytes could not be counted in 64 bits.
+/// With more elements, a tensor's bytes could not be counted in 64 bits.
 const MAX_ELEMENTS: i64 = i64::MAX / 8;
-/// In the polynomial that counts a tensor's elements.
+/// The maximum number of terms in the polynomial that counts a tensor's elements.
 const MAX_TERMS: usize = 1024;
 
-/// What a walk over a value meets.
+/// The node count and depth of a nested value, which bound the cost of walking it.
 #[derive(Clone, Copy)]
 pub struct TreeSize {
     values: usize,
@@ -22,7 +22,7 @@ pub struct TreeSize {
 impl TreeSize {
     pub const LEAF: Self = Self { values: 1, depth: 0 };
 
-    /// Of a value that has these parts.
+    /// The size of a value that has these parts.
     pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut whole = Self { values: 1, depth: 1 };
         for part in parts {
@@ -34,7 +34,7 @@ impl TreeSize {
 }
 
 impl Context {
-    /// `value`, unless it is a list or record that is too large to work with.
+    /// Returns `value`, or an error if it is a list or record that is too large to work with.
     pub fn within_limits(&self, value: Value) -> Result<Value> {
         let TreeSize { values, depth } = value.tree_size();
         if depth > MAX_ITEM_DEPTH {

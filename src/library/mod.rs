@@ -1,4 +1,4 @@
-//! What programs compute with: values, the operations on them, and the built-in functions.
+//! The evaluator's values, the operations on them, and the built-in functions.
 //!
 //! An operation folds what is constant and emits IR for the rest, through a [`Context`]. Every function that users can
 //! call is written in tl, in `std/`, over a few intrinsics written in Rust. `builtins` says how to add either.

@@ -1,4 +1,4 @@
-//! Operations on numbers and strings, which are folded when their operands are constants.
+//! Operations on numbers and strings, with constant folding and symbolic simplification of ints.
 
 use std::rc::Rc;
 
@@ -88,7 +88,7 @@ impl Context {
         Value::list(shape.iter().map(|size| self.int(size)).collect())
     }
 
-    /// `left and right`, where both bools are computed already.
+    /// Computes `left and right` without short-circuiting, since both bools are already evaluated.
     pub(super) fn both(&mut self, left: Value, right: Value) -> Result<Value> {
         match (left, right) {
             (Value::Bool(false), _) | (_, Value::Bool(false)) => Ok(Value::Bool(false)),
@@ -119,7 +119,7 @@ pub fn kind_of_elements(dtype: DType) -> Kind {
     }
 }
 
-/// That is an error only if the program gets there.
+/// Whether this divides by zero. Such a division is not folded, since it is an error only if the program reaches it.
 fn divides_by_zero(op: &HostOp, operands: &[HostValue]) -> bool {
     matches!(op, HostOp::Binary(BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Mod))
         && operands[1].as_float() == Some(0.0)

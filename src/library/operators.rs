@@ -1,4 +1,4 @@
-//! What each operator means for each kind of operand.
+//! Dispatches each operator on the kinds of its operands.
 
 use tl_runtime::host::{self, HostOp};
 use tl_runtime::value::Kind;
@@ -69,7 +69,7 @@ impl Context {
         self.cast(&new, old.dtype).map(Value::Tensor)
     }
 
-    /// One bool, also for lists and records.
+    /// Tests for structural equality. The result is a single bool, even for lists and records.
     fn equal(&mut self, left: &Value, right: &Value) -> Result<Value> {
         let (left, right) = match (left, right) {
             (Value::None, other) | (other, Value::None) => return Ok(Value::Bool(other.is_none())),

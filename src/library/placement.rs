@@ -1,4 +1,4 @@
-//! Where operations run: under the innermost annotation, or else where their placed operands are.
+//! Device placement. An operation runs where the innermost annotation says, or else where its placed operands are.
 
 use tl_runtime::device::DeviceId;
 
@@ -9,7 +9,7 @@ use crate::source::Span;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![devices];
 
-/// A device, and the annotation or call that chose it.
+/// A placement: a device, and the annotation or call that chose it.
 #[derive(Clone, Copy)]
 pub struct Home {
     pub device: DeviceId,
@@ -51,13 +51,13 @@ impl Context {
         result
     }
 
-    /// Does all the steps of one operation on `operands` in the place where it runs.
+    /// Runs `work` so that everything it emits is placed where one operation on `operands` would run.
     pub(super) fn colocated<T>(&mut self, operands: &[Value], work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let home = self.home_of(operands)?;
         self.annotated(home, work)
     }
 
-    /// `tensor` at `home`, where `None` makes it unplaced.
+    /// Moves `tensor` to `home`. A `home` of `None` makes it unplaced.
     pub fn moved(&mut self, tensor: &Tensor, home: Option<Home>) -> Tensor {
         let device = |home: Option<Home>| home.map(|home| home.device);
         if device(tensor.home) == device(home) {
@@ -68,7 +68,7 @@ impl Context {
         copy
     }
 
-    /// `value` with each of its tensors at `home`, if there is one.
+    /// Moves each tensor in `value` to `home`, if there is one.
     pub fn placed(&mut self, value: Value, home: Option<Home>) -> Value {
         let is_elsewhere = |tensor: &Tensor| tensor.home.map(|home| home.device) != home.map(|home| home.device);
         if home.is_none() || !value.tensors().any(is_elsewhere) {
@@ -80,7 +80,7 @@ impl Context {
         })
     }
 
-    /// `value`, which is on the CPU, with each of its tensors in page-locked memory.
+    /// Copies each tensor in `value`, which is on the CPU, to pinned (page-locked) memory.
     pub fn pinned(&mut self, value: &Value) -> Value {
         value.map_leaves(&mut |leaf| match leaf {
             Value::Tensor(tensor) => {
@@ -92,7 +92,7 @@ impl Context {
         })
     }
 
-    /// The result of an operation that has nothing to do but obey the annotation.
+    /// Returns the result of a no-op, which must still move `tensor` to the annotated device.
     pub(super) fn unchanged(&mut self, tensor: &Tensor) -> Tensor {
         self.moved(tensor, self.annotation.or(tensor.home))
     }

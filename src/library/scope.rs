@@ -1,4 +1,4 @@
-//! Variables, and the scopes that hold them. Closures capture scopes, so these are part of what a value is.
+//! Variables and lexical scopes. They are defined beside the values because closures capture scopes.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -9,12 +9,12 @@ use super::Value;
 use super::usage::Charge;
 use crate::source::Span;
 
-/// Counts the variables and closures made so far, so it tells which were made inside a block.
+/// A logical timestamp. It counts the variables and closures made so far, which tells those made inside a block.
 pub type Time = u64;
 
 pub struct Variable {
     pub name: Rc<str>,
-    /// No other variable has the same.
+    /// The time of the declaration, which also identifies the variable uniquely.
     pub created_at: Time,
     /// For a parameter or a `for` variable, the code that can read it.
     pub read_extent: Option<Span>,
@@ -27,7 +27,8 @@ impl Variable {
         self.value.borrow().clone()
     }
 
-    /// Gives the old value. Nothing records the change, so the caller must if it is to be taken back.
+    /// Sets the value, and returns the old one. The change is not logged, so the caller must log it to allow a
+    /// rollback.
     pub fn replace(&self, value: Value) -> Value {
         self.value.replace(value)
     }
@@ -99,12 +100,12 @@ impl Scope {
         }
     }
 
-    /// In the order of their declarations.
+    /// The variables of this scope alone, in the order of their declarations.
     pub fn own_variables(&self) -> Vec<Rc<Variable>> {
         self.variables.borrow().values().cloned().collect()
     }
 
-    /// What [`Self::restore`] goes back to.
+    /// Captures the variables and their values for [`Self::restore`].
     pub fn snapshot(&self) -> Vec<(Rc<Variable>, Value)> {
         self.own_variables().into_iter().map(|variable| (variable.clone(), variable.value())).collect()
     }

@@ -1,4 +1,4 @@
-//! What `for` goes over. A sequence has a length and an item at each position, so a loop needs only a counter.
+//! The sequences that `for` iterates over. Each has a length and random access, so a loop needs only a counter.
 
 use std::rc::Rc;
 
@@ -27,7 +27,7 @@ pub enum Sequence {
     },
     Zip(Vec<Value>),
     Batches(Batches),
-    /// As `Of`, and a loop over it shows a bar.
+    /// Like `Of`, but a loop over it shows a progress bar.
     Progress(Value),
 }
 
@@ -62,7 +62,7 @@ impl Sequence {
         test(self) || self.sources().iter().any(|source| matches!(source, Value::Sequence(inner) if inner.has(test)))
     }
 
-    /// The items of `source` as a loop that starts now sees them: shuffled batches get their order.
+    /// Prepares `source` for a loop that starts now, which is when shuffled batches get their order.
     pub fn start(source: &Value, caller: &mut dyn Caller) -> Result<Self> {
         let Value::Sequence(sequence) = source else { return Ok(Self::Of(source.clone())) };
         let mut start = |inner: &Value| Self::start(inner, caller).map(|started| Value::Sequence(Rc::new(started)));
@@ -76,7 +76,7 @@ impl Sequence {
         })
     }
 
-    /// The call that makes it, up to its opening bracket, and the arguments.
+    /// Returns the text of the call that makes this sequence, up to its opening bracket, and the call's arguments.
     pub fn as_call(&self) -> (&'static str, Vec<Value>) {
         match self {
             Self::Of(items) => ("list(", vec![items.clone()]),
@@ -203,7 +203,7 @@ impl Context {
     }
 }
 
-/// Its arguments are ints.
+/// Makes a range. The caller has checked that the arguments are ints.
 fn range(cx: &mut Context, [start, stop, step]: &[Value; 3]) -> Result<Value> {
     cx.sequence_value(Sequence::Range { start: start.clone(), stop: stop.clone(), step: step.clone() })
 }

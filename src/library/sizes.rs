@@ -1,4 +1,4 @@
-//! Checks on sizes: made now if the sizes are constants, and else when the program runs.
+//! Shape checks and broadcasting. Constant sizes are checked at compile time, and symbolic ones at run time.
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
@@ -75,7 +75,8 @@ impl Context {
         self.builder.emit_check(Op::Host(HostOp::Require(message.into())), operands, self.site.span);
     }
 
-    /// The simpler of two sizes that must be equal. Each `{}` in the message takes the next of `shapes`.
+    /// Checks that two sizes are equal, and returns the simpler one. Each `{}` in the message takes the next of
+    /// `shapes`.
     pub fn agree(&mut self, a: &Size, b: &Size, message: &str, shapes: &[&[Size]]) -> Result<Size> {
         if a != b {
             let sides = [self.int(a), self.int(b)];
@@ -87,7 +88,7 @@ impl Context {
         Ok(std::cmp::min_by_key(a, b, |size| size.symbols().max()).clone())
     }
 
-    /// As [`Self::agree`], for sizes of which the constant 1 would have been broadcast.
+    /// Like [`Self::agree`], but the error explains that only the constant 1 broadcasts.
     fn agree_to_broadcast(&mut self, a: &Size, b: &Size, message: &str, shapes: &[&[Size]]) -> Result<Size> {
         for (size, other) in [(a, b), (b, a)] {
             if let Some(Some(widened)) = size.as_symbol().and_then(|symbol| self.non_negative_ints.get(&symbol))
@@ -123,7 +124,7 @@ impl Context {
             .collect()
     }
 
-    /// `target`, or a simpler way to say it, once `shape` is known to broadcast to it.
+    /// Checks that `shape` broadcasts to `target`, and returns `target` with its sizes simplified where possible.
     pub(super) fn broadcast_into(&mut self, shape: &[Size], target: &[Size]) -> Result<Vec<Size>> {
         let message = format!("`{}` cannot broadcast the shape {{}} to {{}}", self.site.operation);
         let Some(added) = target.len().checked_sub(shape.len()) else {
@@ -137,7 +138,7 @@ impl Context {
         Ok(result)
     }
 
-    /// An int that is not negative.
+    /// Takes `value` as an int, and checks that it is not negative.
     pub(super) fn expect_size(&mut self, value: &Value) -> Result<Size> {
         let size = self.expect_int(value, "a size")?;
         if !self.is_non_negative(&size) {
@@ -153,7 +154,7 @@ impl Context {
     }
 }
 
-/// An error unless the condition holds: at compile time if it is a constant. The complaint follows the name of the
+/// Fails unless the condition holds, at compile time if it is a constant. The complaint follows the name of the
 /// function that the user called, and each `{}` in it takes the next of `values`.
 fn require(cx: &mut Context, [condition, complaint, values]: &[Value; 3]) -> Result<Value> {
     let complaint = cx.expect_constant_str(complaint, "a message")?;

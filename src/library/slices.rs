@@ -1,4 +1,4 @@
-//! Python's rules for an index or a slice along one dimension, applied now where the numbers are constants.
+//! Python's rules for an index or a slice along one dimension, folded at compile time where the numbers are constants.
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
@@ -32,7 +32,7 @@ impl Context {
             -1 | 1 if distance == *size || self.is_non_negative(&distance) => distance,
             _ => self.non_negative(HostOp::SliceLength { step }, &[&start, &stop])?,
         };
-        // A step that is never taken may be too large to multiply by.
+        // With at most one element the step is unused, and multiplying by it might overflow.
         let step = if length.is(0) || length.is(1) { 1 } else { step };
         Ok(Slice { start, length, step: step.into() })
     }

@@ -1,4 +1,4 @@
-//! Values as text: for `print` and f-strings when the program runs, and for errors now.
+//! Formats values as text: at run time for `print` and f-strings, and at compile time for errors.
 
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{FormatSpec, Kind, MAX_STRING_BYTES};
@@ -57,7 +57,7 @@ impl Context {
         write(pieces, close);
     }
 
-    /// One string for each piece.
+    /// Converts each piece to a string value.
     fn strings(&mut self, pieces: Vec<Piece>) -> Result<Vec<Value>> {
         let string = |piece| match piece {
             Piece::Text(text) => self.check_text_length(text.len()).map(|()| Value::str(&text)),
@@ -90,7 +90,7 @@ impl Context {
         self.host(HostOp::Format(spec), &[value])
     }
 
-    /// The text as far as it is known now, with names in place of run-time values.
+    /// Renders the text at compile time, with names in place of run-time values.
     pub(super) fn preview(&self, pieces: &[Piece]) -> String {
         let text = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),
@@ -136,7 +136,7 @@ impl Context {
 
 fn write(pieces: &mut Vec<Piece>, text: &str) {
     match pieces.last_mut() {
-        // It will be refused.
+        // The text is already over the limit and will be rejected, so stop growing it.
         Some(Piece::Text(last)) if last.len() > MAX_STRING_BYTES => {}
         Some(Piece::Text(last)) => last.push_str(text),
         _ if text.is_empty() => {}

@@ -1,4 +1,4 @@
-//! `timeit`
+//! The intrinsic behind `timeit`, which traces a function into a block that the executor times.
 
 use tl_runtime::value::Kind;
 

@@ -1,4 +1,4 @@
-//! Lists and records as trees, whose leaves are all other values.
+//! Lists and records as trees, like JAX's pytrees. Every other value is a leaf.
 
 use std::rc::Rc;
 
@@ -21,7 +21,7 @@ impl Value {
         Some(parts)
     }
 
-    /// This list or record with other parts, as many as it has.
+    /// Rebuilds this list or record from `parts`, of which there must be as many as it has.
     pub fn with_parts(&self, parts: Vec<Value>) -> Value {
         match self {
             Self::Record(fields) => Self::record(fields.keys().cloned().zip(parts).collect()),
@@ -29,7 +29,7 @@ impl Value {
         }
     }
 
-    /// Each part with its counterpart, if the two are lists of one length or records with the same keys.
+    /// Pairs each part with its counterpart, if the two are lists of one length or records with the same keys.
     pub fn paired_with<'a>(&'a self, other: &'a Value) -> Option<Vec<(&'a Value, &'a Value)>> {
         match (self, other) {
             (Self::List(a), Self::List(b)) if a.len() == b.len() => Some(a.iter().zip(b.iter()).collect()),
@@ -40,7 +40,7 @@ impl Value {
         }
     }
 
-    /// With its records' keys in the order that they have in `model`, as far as the two have one structure.
+    /// Reorders the keys of the records in this value to match `template`, as far as the two have one structure.
     pub fn ordered_like(&self, template: &Value) -> Value {
         match template.paired_with(self).filter(|_| !self.is_identical(template)) {
             Some(pairs) => {
@@ -100,7 +100,7 @@ fn tree_map(caller: &mut dyn Caller, [function, tree, others]: &[Value; 3]) -> R
     caller.context().within_limits(tree.map_leaves(&mut |_| results.next().expect("there is one for each leaf")))
 }
 
-/// Adds a row for each leaf of `tree`: that leaf, and what is in its place in the others.
+/// Adds a row for each leaf of `tree`, which holds that leaf and the corresponding part of each tree in `others`.
 fn zip_leaves(cx: &Context, tree: &Value, others: &[&Value], rows: &mut Vec<Vec<Value>>) -> Result<()> {
     let Some(parts) = tree.parts() else {
         rows.push([tree].iter().chain(others).map(|&leaf| leaf.clone()).collect());

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 /// About what the allocator, a reference count and an entry in a table add to an object.
 const OVERHEAD_BYTES: usize = 64;
-/// A shorter string is left to the charge of whatever holds it.
+/// A shorter string is not counted separately, since the charge for its container covers it.
 const MIN_CHARGED_STRING: usize = 64;
 /// Unused strings are not searched for until there are this many bytes of strings.
 const MIN_SWEPT_BYTES: usize = 1 << 20;
 
-/// In bytes. Only the difference between two readings means anything.
+/// Counters in bytes. Only the difference between two readings is meaningful.
 #[derive(Clone, Copy)]
 pub struct Usage {
-    /// All that has been allocated or walked over, which measures time.
+    /// The total bytes allocated or walked over, which is a proxy for time.
     pub copied: i64,
     pub live: i64,
 }
@@ -24,7 +24,7 @@ pub struct Usage {
 /// Counts some bytes as live until it is dropped.
 pub struct Charge(i64);
 
-/// The long strings. A string has no room for a charge, so its charge lasts until a sweep finds no other holder.
+/// The long strings. A string cannot store its own charge, so the charge lasts until a sweep finds the string unused.
 #[derive(Default)]
 struct Strings {
     charged: Vec<(Arc<str>, Charge)>,
@@ -46,7 +46,7 @@ fn add(copied: i64, live: i64) {
     USAGE.set(Usage { copied: now.copied + copied, live: now.live + live });
 }
 
-/// Counts work that takes as long as copying this many bytes, and keeps none.
+/// Counts work that takes as long as copying this many bytes, but leaves no memory live.
 pub(super) fn count_copy(bytes: usize) {
     add(bytes as i64, 0);
 }
@@ -57,7 +57,7 @@ impl Charge {
         Self(bytes as i64)
     }
 
-    /// For one allocation that holds so many objects.
+    /// Charges for one allocation that holds `count` objects.
     pub(super) fn of_objects<T>(count: usize) -> Self {
         Self::new(count * size_of::<T>() + OVERHEAD_BYTES)
     }
@@ -75,7 +75,7 @@ pub(super) fn charge_string(text: &Arc<str>) {
         return;
     }
     STRINGS.with_borrow_mut(|strings| {
-        // Sweeping after each eighth of growth takes linear time in all.
+        // Sweeping only after growth by an eighth keeps the total time linear.
         if strings.bytes > MIN_SWEPT_BYTES + strings.bytes_after_sweep + strings.bytes_after_sweep / 8 {
             strings.charged.retain(|(text, _)| Arc::strong_count(text) > 1);
             strings.bytes = strings.charged.iter().map(|(text, _)| text.len()).sum();
@@ -86,7 +86,7 @@ pub(super) fn charge_string(text: &Arc<str>) {
     });
 }
 
-/// Lets go of every string, once an evaluator has finished.
+/// Releases every tracked string, once an evaluator has finished.
 pub fn release_strings() {
     STRINGS.take();
 }

@@ -1,4 +1,4 @@
-//! The values of the staged evaluator: known now, or standing for something that the program computes when it runs.
+//! The values of the partial evaluator. Each is either static, or a symbol for a value computed at run time.
 
 use std::cell::Cell;
 use std::ops::Deref;
@@ -35,16 +35,16 @@ pub enum Value {
     Function(Function),
     DType(DType),
     Device(DeviceId),
-    /// Only the standard library ever holds one.
+    /// A tokenizer. Only the standard library ever holds one.
     Tokenizer(Rc<Tokenizer>),
-    /// Paths with different types have met. It is an error to use it, so it is never an operand or an item.
+    /// A poison value, made by joining incompatible types. Using it is an error, so it is never an operand or an item.
     Conflict(Rc<Conflict>),
 }
 
 pub struct RunTime {
     pub id: ir::Value,
     pub kind: Kind,
-    /// An int's normal form.
+    /// For an int, its normal form as a polynomial.
     pub size: Option<Size>,
 }
 
@@ -54,7 +54,7 @@ pub struct TensorValue {
     pub id: ir::Value,
     pub dtype: DType,
     pub shape: Vec<Size>,
-    /// `None` if it is unplaced.
+    /// The tensor's placement, or `None` if it is unplaced.
     pub home: Option<Home>,
 }
 
@@ -83,7 +83,7 @@ pub enum Function {
 pub struct Conflict {
     /// The `if` or loop where the paths meet.
     pub span: Span,
-    /// Both sides.
+    /// Describes the type on each path.
     pub note: String,
     pub help: &'static str,
     pub cause: Cause,
@@ -144,7 +144,7 @@ impl Value {
         self.as_constant().map(HostValue::from)
     }
 
-    /// `None` unless it is a number or a string.
+    /// The kind of a number or a string, and `None` for any other value.
     pub fn kind(&self) -> Option<Kind> {
         match self {
             Self::RunTime(value) => Some(value.kind),
@@ -209,7 +209,7 @@ impl Value {
         }
     }
 
-    /// Notes that all in a list or record has a name, and says whether that was known, which spares a walk over it.
+    /// Marks a list or record as fully named. Returns whether it already was, in which case it need not be walked.
     pub(super) fn mark_as_named(&self) -> bool {
         match self {
             Self::List(list) => list.is_named.replace(true),

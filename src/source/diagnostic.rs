@@ -7,7 +7,7 @@ use codespan_reporting::term::{self, DisplayStyle, termcolor::Buffer};
 
 use super::{FileId, Sources, Span};
 
-/// Comparing two names takes the product of their lengths.
+/// Longer names get no suggestion, since the edit distance takes time in the product of the two lengths.
 const MAX_NAME_CHARS: usize = 200;
 /// A longer line of source would bury the message.
 const MAX_LINE_SHOWN: usize = 1000;
@@ -22,7 +22,7 @@ impl Diagnostic {
         Diagnostic(Box::new(codespan::Diagnostic::error().with_message(title.into())))
     }
 
-    /// For what can only be the compiler's own fault.
+    /// Makes an internal compiler error, for a failure that cannot be the program's fault.
     pub fn bug(what: &str) -> Diagnostic {
         Diagnostic::error(format!("internal error: {what}"))
             .note("this is a bug in tl, not in your program; please report it with the program")
@@ -39,7 +39,7 @@ impl Diagnostic {
         self
     }
 
-    /// Points at a cause, or at the other side of a clash.
+    /// Adds a secondary label, which points at a cause or at the other side of a mismatch.
     pub fn also(mut self, span: Span, label: impl Into<String>) -> Diagnostic {
         self.0.labels.push(Label::secondary(span.file, span.range()).with_message(label.into()));
         self
@@ -98,7 +98,7 @@ pub fn colours_are_wanted() -> bool {
 pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let lowercase = name.to_lowercase();
     let length = name.chars().count();
-    // One slip for every three letters, but a single letter is not a misspelling of every other.
+    // Allow one edit for every three letters, but do not treat one letter as a misspelling of every other letter.
     let max_edits = (length / 3).max(1).min(length.saturating_sub(1));
     candidates
         .into_iter()

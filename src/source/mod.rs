@@ -1,4 +1,4 @@
-//! The files of a program, places in them, and messages about those places.
+//! The source map: a program's files, spans within them, and diagnostics about those spans.
 
 mod diagnostic;
 
@@ -95,7 +95,7 @@ impl Sources {
         &text[start..text[end..].find('\n').map_or(text.len(), |newline| end + newline)]
     }
 
-    /// As in `model.tl:12`.
+    /// Formats a span's file and line, as in `model.tl:12`.
     pub fn place(&self, span: Span) -> String {
         format!("{}:{}", self.name(span.file), self.line(span))
     }

@@ -1,14 +1,15 @@
-//! Decides which newlines end a statement.
+//! Decides which newlines end a statement, as automatic semicolon insertion does.
 //!
-//! A line goes on where the innermost bracket is `(` or `[`; after a binary operator, an assignment, `=>`, `,` or an
-//! annotation; and when the next line starts with `.` or `else`. Newlines just inside braces go too, for records' sake.
+//! A statement continues where the innermost bracket is `(` or `[`; after a binary operator, an assignment, `=>`, `,`
+//! or an annotation; and when the next line starts with `.` or `else`. Newlines just inside braces are dropped too, so
+//! that a record can span lines.
 
 use super::token::{Lexeme, Token};
 use crate::source::{FileId, Span};
 
 /// Keeps only the newlines that end a statement, and ends the file.
 ///
-/// Both kinds of end stand right after the last token before them, which is where an error should point.
+/// Each newline and the end of the file are placed right after the preceding token, where an error should point.
 pub fn end_statements(file: FileId, lexemes: Vec<Lexeme>) -> Vec<Lexeme> {
     let mut output = Vec::with_capacity(lexemes.len() + 1);
     let mut line = Line::start();
@@ -34,13 +35,13 @@ pub fn end_statements(file: FileId, lexemes: Vec<Lexeme>) -> Vec<Lexeme> {
 pub struct Line {
     brackets: Vec<Bracket>,
     previous: Token,
-    /// Whether `previous` asks for more.
+    /// Whether the statement must continue after `previous`.
     continues: bool,
 }
 
 struct Bracket {
     opener: Token,
-    /// As in `@cuda(1)`.
+    /// Whether the bracket holds an annotation's argument, as in `@cuda(1)`.
     ends_annotation: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Cuts text into tokens. It never fails: what is not tl becomes a token that the parser refuses.
+//! The lexer. It never fails: invalid text becomes an error token, which the parser rejects.
 //!
 //! An f-string is split into its parts, so that one parser reads the values in it, at their true places:
 //! `f"a {x:.1f}"` gives `f"`, `a `, `{`, `x`, `:`, `.1f`, `}` and `"`.
@@ -18,7 +18,7 @@ pub fn lex(file: FileId, text: &str) -> Vec<Lexeme> {
     lexer.lexemes
 }
 
-/// What the automaton finds in a part of `text`.
+/// The raw tokens that the generated lexer finds in a part of `text`.
 fn tokens(text: &str, part: Range<usize>) -> impl Iterator<Item = (Token, Range<usize>)> {
     let offset = part.start;
     Token::lexer(&text[part])

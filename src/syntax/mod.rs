@@ -1,7 +1,8 @@
-//! From text to a syntax tree.
+//! Parses text into a syntax tree.
 //!
-//! `read` gets the text, `lexer` cuts it into tokens, and `layout` drops the newlines that do not end a statement.
-//! The parser, generated from `grammar/tl.lalrpop`, makes its nodes through `build`. `explain` words what it refuses.
+//! `read` loads the text, `lexer` splits it into tokens, and `layout` drops the newlines that do not end a statement.
+//! The LALR(1) parser, generated from `grammar/tl.lalrpop`, makes its nodes through `build`. `explain` writes the
+//! syntax errors.
 
 mod build;
 mod explain;
@@ -57,8 +58,8 @@ fn read(mut builder: Builder, lexemes: &mut dyn Iterator<Item = Lexeme>) -> Buil
 
 /// The grammar's terminals that could stand in place of `lexemes[position]`.
 ///
-/// An LALR parser may finish several nodes before it refuses a token, and then no longer knows what could have
-/// continued them. A token that no rule takes stops it at once.
+/// An LALR parser may make several reductions before it rejects a token, and then no longer knows what could have
+/// continued those nodes. So this parses again with a token that no rule accepts, which stops the parser at once.
 fn expected_at(builder: Builder, lexemes: &[Lexeme], position: usize) -> Vec<String> {
     let probe = Lexeme { token: Token::Stray, ..lexemes[position] };
     match read(builder, &mut lexemes[..position].iter().copied().chain([probe])) {

@@ -1,4 +1,4 @@
-//! Text that is still being typed: whether it asks for more, and what its parts are.
+//! Incomplete input in the REPL: whether it needs more lines, and how to highlight it.
 
 use std::ops::Range;
 
@@ -17,9 +17,9 @@ pub const KEYWORDS: [&str; 18] = [
 pub struct Draft {
     text: String,
     line: Option<Line>,
-    /// Counted apart from the other brackets, so that a mistake among those does not hide the end of a block.
+    /// Braces are counted apart from other brackets, so that an unbalanced `(` or `[` does not hide the end of a block.
     open_braces: usize,
-    /// No further line can mend it.
+    /// Whether the text has an error that no further line can fix.
     is_broken: bool,
 }
 
@@ -49,7 +49,8 @@ impl Draft {
         self.line.is_none()
     }
 
-    /// A broken block is read to its end too, or else the rest of it would run as statements of their own.
+    /// Whether more lines are needed. A block with an error is also read to its end, or else the rest of it would run
+    /// as separate statements.
     pub fn asks_for_more(&self) -> bool {
         self.open_braces > 0 || !self.is_broken && self.line.as_ref().is_some_and(|line| !line.can_end())
     }
@@ -69,7 +70,7 @@ impl Draft {
     }
 }
 
-/// Whether `line` goes on with the statement above it. `None` if it has no code, so that a later line decides.
+/// Whether `line` continues the statement above it. Returns `None` if it has no code, so that a later line decides.
 pub fn goes_on_above(line: &str) -> Option<bool> {
     lex(line).first().map(|first| matches!(first.token, Token::Dot | Token::Else))
 }
@@ -86,7 +87,7 @@ pub enum Category {
     Comment,
 }
 
-/// The parts of `text` that are not names or signs, in order.
+/// The spans of `text` to highlight, in order. Names and punctuation are left out.
 pub fn categories(text: &str) -> Vec<(Range<usize>, Category)> {
     let (mut found, mut end) = (Vec::new(), 0);
     let tokens = lex(text).into_iter().map(|Lexeme { token, span }| (token, span.range()));

@@ -1,10 +1,10 @@
-//! The words and signs of the language.
+//! The tokens of the language.
 
 use logos::Logos;
 
 use crate::source::Span;
 
-/// A token where it was written. Its text is read from the source when it is needed.
+/// A token with its span. Its text is read from the source when it is needed.
 #[derive(Clone, Copy)]
 pub struct Lexeme {
     pub token: Token,

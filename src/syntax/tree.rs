@@ -84,7 +84,7 @@ pub enum AnnotationKind {
 #[derive(Debug)]
 pub struct Function {
     pub annotation: Option<Annotation>,
-    /// Those with a default come last.
+    /// The parameters that have a default come last.
     pub parameters: Vec<Parameter>,
     pub result: Option<Type>,
     /// What follows `=>`, or an [`ExprKind::Block`].
@@ -119,9 +119,9 @@ pub enum Size {
     Any,
     /// `...`
     Rest(Span),
-    /// A bare name: checked if the function has it, and bound if not.
+    /// A bare name. It is checked if the function has a variable of that name, and is bound otherwise.
     Name(Name),
-    /// Anything else, `(width)` included, which is checked.
+    /// Any other expression, including `(width)`. Its value is checked against the size.
     Expr(Expr),
 }
 
@@ -265,7 +265,7 @@ pub struct Keyword {
     pub value: Expr,
 }
 
-/// One of the things between the brackets of `x[...]`.
+/// One subscript of `x[...]`.
 #[derive(Debug)]
 pub enum Subscript {
     /// Any expression. The parser refuses `x[(i, j)]`, so a list here holds positions along one dimension.

@@ -1,12 +1,12 @@
-//! Keeps the cost of a long series, of statements or of unrolled iterations, linear.
+//! Merges open branches, so that a long run of statements or unrolled iterations compiles in linear time.
 //!
-//! Each step that may jump leaves a branch open, and all later steps would lie inside it. So after a few, the open
-//! branches are closed, and one takes their place:
+//! A step is one statement or iteration. Each step that may jump leaves a branch open, and all later steps would nest
+//! inside that branch. So after a few steps, the open branches are closed and replaced by a single one:
 //! ```text
 //! exit, a, b = if c { yield 1, a0, _ } else { ...; if d { yield 1, a1, _ } else { ...; yield 0, _, b2 } }
 //! if exit != 0 { yield a } else { the later steps, which go on with b }
 //! ```
-//! The path that has not jumped does not meet the others here, so its constants stay constants.
+//! The fallthrough path is not joined with the paths that jumped, so its constants stay constants.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,7 @@ use crate::library::{Result, Scope, Time, Value};
 const MAX_OPEN_BRANCHES: usize = 16;
 
 pub struct BranchMerger {
-    /// The last moment between two steps at which none of the branches that are to be closed was open.
+    /// The last point between two steps at which none of the branches to be merged was open.
     base: Mark,
     /// When the latest step began, and how many branches were open then.
     step: (Moment, usize),
@@ -33,7 +33,7 @@ impl Evaluator<'_> {
         BranchMerger { base, step: (base.moment, base.open_branches), assigned: HashSet::new() }
     }
 
-    /// Comes before each step. `declaring` is the scope that the steps share, if they do.
+    /// Must be called before each step. `declaring` is the scope that the steps share, if they share one.
     pub(in crate::elaborate) fn begin_step(
         &mut self,
         merger: &mut BranchMerger,
@@ -54,7 +54,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Makes one open branch of those since `base`, and gives the next base.
+    /// Merges the branches opened since `base` into one, and returns the next base.
     fn merge_branches(&mut self, base: &Mark, declaring: Option<&Scope>) -> Result<Mark> {
         let mut variables = self.variables.assigned_since(base.moment);
         variables.extend(declaring.map(|scope| scope.declared_since(base.moment.time)).unwrap_or_default());

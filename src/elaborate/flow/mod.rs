@@ -1,4 +1,4 @@
-//! Branches on run-time conditions, and `break`, `continue` and `return`.
+//! Lowers run-time branches, `break`, `continue` and `return` to structured control flow, with phis at the joins.
 //!
 //! The IR has no jumps. When one side of an `if` jumps, the other side's block stays open, and evaluation goes on
 //! inside it:
@@ -6,8 +6,8 @@
 //! if c { return a }        if c { yield a } else { rest; yield b }
 //! rest; b
 //! ```
-//! Such open branches are closed, and their sides joined, where the jump lands. When a side only may jump, the `if`
-//! also gives an int that says how it ended, and what follows goes into a second `if` on that.
+//! An open branch is closed, and its sides are joined, at the jump's target. When a side jumps on only some paths, the
+//! `if` also yields an exit code, and the code that follows goes into a second `if` that tests the code.
 
 mod merger;
 
@@ -21,7 +21,7 @@ use crate::library::{Cause, Checkpoint, Error, Result, Site, Time, Value};
 
 pub type Evaluated<T = Value> = std::result::Result<T, Stop>;
 
-/// Why evaluation does not go on to what is written next.
+/// The reason why evaluation does not continue with the next statement.
 pub enum Stop {
     Error(Error),
     /// Every path has jumped.
@@ -34,7 +34,7 @@ impl From<Error> for Stop {
     }
 }
 
-/// The numbers are bits of a set, and the codes by which the running program tells jumps apart. No jump is 0.
+/// Each number is both a bit in a set of jumps and the jump's exit code at run time. The code 0 means no jump.
 #[derive(Clone, Copy)]
 pub enum Jump {
     Continue = 1,
@@ -45,17 +45,17 @@ pub enum Jump {
 /// The ways in which some code may end.
 #[derive(Clone)]
 pub struct Outcome {
-    /// Its value, if it may reach its end.
+    /// The code's value, if some path reaches its end.
     pub value: Option<Value>,
-    /// What it returns, if it may.
+    /// The returned value, if some path returns.
     pub returned: Option<Value>,
-    /// The set of jumps that it may make.
+    /// The set of jumps that the code may make.
     jumps: u8,
-    /// The code of the one that it does make.
+    /// The exit code of the jump that is made at run time.
     pub exit: Value,
-    /// After a jump, only the variables born before this matter.
+    /// After a jump, only the variables created before this time are live.
     live_before: Time,
-    /// What the path that has not jumped takes out of branches that are being merged.
+    /// The values that the fallthrough path carries out of the branches that are being merged.
     fallthrough: Option<Value>,
 }
 
@@ -79,7 +79,7 @@ impl Outcome {
     }
 }
 
-/// A moment in both the IR and the variables.
+/// A checkpoint of the IR, the variables and the open branches, to which evaluation can roll back.
 #[derive(Clone, Copy)]
 pub struct Mark {
     pub checkpoint: Checkpoint,
@@ -92,7 +92,7 @@ struct Fork {
     condition: ir::Value,
     site: Site,
     start: Mark,
-    /// How long the history of files was.
+    /// The length of the file history at the fork.
     first_event: usize,
 }
 
@@ -110,10 +110,10 @@ pub struct OpenBranch {
     jumped_first: bool,
 }
 
-/// One value that leaves a fork. A side that is `None` will not be read.
+/// A phi: one value that is joined after a fork. A side is `None` if the value is dead on that path.
 struct Phi {
     sides: [Option<Value>; 2],
-    /// What a side that will not be read can pass at no cost.
+    /// An existing value that a dead side can yield at no cost.
     placeholder: Option<Value>,
     name: String,
 }
@@ -129,7 +129,7 @@ impl Evaluator<'_> {
         self.open_branches.truncate(mark.open_branches);
     }
 
-    /// In a loop's trial, skips work that fails, because the types that it saw may yet widen.
+    /// Runs `work`. During speculation, a failure is recorded and rolled back, because widening may still fix it.
     pub(super) fn defer_errors(&mut self, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         let start = self.mark();
         match (work(self), &mut self.frame.speculation) {
@@ -142,7 +142,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// `break` or `continue`.
+    /// Makes the jump for a `break` or a `continue`.
     pub(super) fn leave_iteration(&self, jump: Jump) -> Stop {
         let live_before = self.frame.loops.last().map_or(0, |(_, start)| *start);
         Stop::Jump(Box::new(Outcome::of_jump(jump, live_before)))
@@ -171,7 +171,7 @@ impl Evaluator<'_> {
             let first_event = self.cx.saves.count();
             let result = side(self, holds);
             let outcome = self.settle(fork.start.open_branches, fork.start.moment.time, result)?;
-            // What one side saves comes before other code only once evaluation goes on from that side.
+            // A file saved on one side is visible to later code only once evaluation continues from that side.
             let events = first_event..self.cx.saves.count();
             self.cx.saves.set_on_the_way(events.clone(), false);
             Ok::<_, Error>((self.side(&fork, outcome), events))
@@ -204,7 +204,7 @@ impl Evaluator<'_> {
         self.resume(side.outcome)
     }
 
-    /// Goes on after code that ended in this way, on the paths that did not jump.
+    /// Continues after code with this outcome, on the paths that did not jump.
     pub(super) fn resume(&mut self, mut outcome: Outcome) -> Evaluated {
         let Some(value) = outcome.value.take() else { return Err(Stop::Jump(Box::new(outcome))) };
         if outcome.jumps != 0 {
@@ -213,7 +213,7 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
-    /// Opens a branch for the paths on which the outcome's code says that there was no jump.
+    /// Opens a branch for the paths whose exit code says that they did not jump.
     fn continue_unless_jumped(&mut self, mut jumped: Side) -> Result<()> {
         let has_jumped = self.cx.arithmetic(BinaryOp::Ne, &jumped.outcome.exit, &Value::Int(0))?;
         if jumped.outcome.jumps.is_power_of_two() {
@@ -225,7 +225,8 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Closes all but the first `kept` open branches. Variables born at `horizon` or later are read no more.
+    /// Closes and joins all but the first `keep_open` open branches. Variables created at `live_before` or later are
+    /// dead.
     pub(super) fn settle(&mut self, keep_open: usize, live_before: Time, result: Evaluated) -> Result<Outcome> {
         let mut outcome = match result {
             Ok(value) => Outcome { value: Some(value), ..Outcome::default() },
@@ -243,8 +244,7 @@ impl Evaluator<'_> {
         Ok(outcome)
     }
 
-    /// Ends an unrolled loop, or one of its iterations, that began at `start`. The paths that made `jump` go on from
-    /// here.
+    /// Ends an unrolled loop, or one iteration of it, that began at `start`. The paths that made `jump` rejoin here.
     pub(super) fn resolve_jump(&mut self, jump: Jump, start: &Mark, result: Evaluated) -> Evaluated {
         let mut branches = start.open_branches..self.open_branches.len();
         let first = branches.find(|&at| self.open_branches[at].jumped.outcome.may(jump));
@@ -298,7 +298,7 @@ impl Evaluator<'_> {
         Ok(outcome)
     }
 
-    /// What each meeting gives after the `if`.
+    /// Emits the `if`, and returns the result of each phi.
     fn emit_if(&mut self, fork: &Fork, blocks: [Block; 2], phis: &[Phi]) -> Result<Vec<Option<Value>>> {
         let plans: Vec<Option<(Widened, Value)>> = phis.iter().map(|phi| self.plan(fork, phi)).collect();
         let mut closed = Vec::new();
@@ -326,7 +326,7 @@ impl Evaluator<'_> {
         Ok(joined)
     }
 
-    /// What must be passed, and the value to take the other parts from.
+    /// Returns which parts of a phi must be yielded, and the template value that supplies the other parts.
     fn plan(&self, fork: &Fork, phi: &Phi) -> Option<(Widened, Value)> {
         let (widened, template) = match &phi.sides {
             [None, None] => return None,

@@ -102,8 +102,8 @@ fn conv_transpose2d(
     let targets = fn(first) => [[0, [3, 1]], [0, [0, 1]]] + [
         [first[axis] * dilation[axis], [1 + axis, dilation[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]
     ]
-    # Each input is added to the outputs that it reaches, and meets no padding: an infinity times zero would be NaN.
-    # The taps within one stride reach different outputs, so they go together.
+    # Each input is added to the outputs that it reaches, and is never multiplied by padding: infinity times zero is
+    # NaN. The taps within one stride reach different outputs, so they are added in one update.
     let sums, block = frame, [_ceil_div(step, gap) for step, gap in zip(stride, dilation)]
     for row in range(0, weight.shape[2], block[0]) {
         for column in range(0, weight.shape[3], block[1]) {
@@ -174,7 +174,7 @@ fn _check_images(input, rank) {
     }
 }
 
-# An int for each of `rank` axes, from one for all or a list.
+# Expands an option, which is one int or a list of ints, to an int for each of `rank` axes.
 fn _per_axis(option, rank, name, lower_bound) {
     let given = if _kind(option) == "list" { option } else { [option] }
     let numbers = [if _is_tensor(item) { _number(item) } else { item } for item in given]
@@ -195,7 +195,7 @@ fn _padded(input, margins, value) {
     pad(input, _chain(margins[::-1]), value=value)
 }
 
-# `[..., sizes...]` as `[..., counts..., kernel...]`.
+# Views `[..., sizes...]` as sliding windows of shape `[..., counts..., kernel...]`.
 fn _windows(input, counts, kernel, stride, dilation) {
     let rank, first = len(kernel), input.ndim - len(kernel)
     let sliding = [[0, [first + axis, stride[axis]], [first + rank + axis, dilation[axis]]] for axis in range(rank)]

@@ -24,7 +24,7 @@ fn _distinct(labels) => [label for place, label in enumerate(labels) if label no
 fn _all_labels(terms) => _chain([term.labels for term in terms])
 fn _without_pair(terms, first, second) => [term for place, term in enumerate(terms) if place not in [first, second]]
 
-# The characters for each operand, and those for the output, or `none`.
+# Splits an equation into the characters for each operand and those for the output, which is `none` without `->`.
 fn _parse_equation(equation) {
     let characters = [character for character in list(equation) if character != " "]
     let arrow = if "-" in characters { _index_of("-", characters) } else { len(characters) }
@@ -105,7 +105,7 @@ fn _summed(term, kept) {
     {tensor: sum(term.tensor, dims), labels: [label for label in term.labels if label in kept]}
 }
 
-# The two terms with the smallest product. A run-time size counts as a large one.
+# Greedily picks the pair of terms with the smallest product. A run-time size counts as a large one.
 fn _cheapest_pair(terms, wanted, sizes) {
     let best, min_cost = [0, 1], inf
     for first, second in _chain([[[first, second] for first in range(second)] for second in range(len(terms))]) {

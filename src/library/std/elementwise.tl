@@ -1,4 +1,4 @@
-# Functions of each element, or of numbers.
+# Elementwise functions, which also take numbers.
 
 fn abs(input) => _unary("abs", input)
 fn neg(input) => -input
@@ -29,7 +29,7 @@ fn square(input) => if _dtype_of(input) == bool { input ** 2 } else { input * in
 
 fn _dtype_of(input) => _common_dtype([input])
 
-# `f` of a float, or of a float tensor: halves are rounded only at the end.
+# Applies `f` to a float or a float tensor. Half-precision inputs are computed in f32 and rounded only at the end.
 fn _on_floats(input, f) {
     if not _is_tensor(input) { return f(float(input)) }
     _check_float(input)
@@ -63,8 +63,8 @@ fn clamp(input, min=none, max=none) => @on([input, min, max]) {
     _differentiate_as(clamped, fn() => _cast(_clamp_surrogate(input, min, max, clamped), dtype))
 }
 
-# As in PyTorch, an element at a bound gets nothing if that is a number, and half if it is a tensor. Between two equal
-# tensors it gets all.
+# As in PyTorch, an element at a bound gets no gradient if the bound is a number, and half of it if the bound is a
+# tensor. Between two equal tensor bounds, it gets the whole gradient.
 fn _clamp_surrogate(input, min, max, clamped) {
     if not (_is_tensor(min) or _is_tensor(max)) {
         let is_above = if min == none { true } else { input > min }
@@ -90,7 +90,7 @@ fn masked_fill(input: tensor, mask: tensor, value) => @on([input, mask, value]) 
     where(mask, if is_scalar_tensor { _fill_value(value, input.dtype) } else { full([], value, input.dtype) }, input)
 }
 
-# A 0-d tensor in `dtype`, and an error if it would overflow or wrap there.
+# Casts a 0-d tensor to `dtype`, with an error if it would overflow or wrap.
 fn _fill_value(value, dtype) {
     let converted = _cast(value, dtype)
     if dtype in [value.dtype, bool, f64] { return converted }
@@ -144,7 +144,7 @@ fn softplus(input, beta: float = 1.0, threshold: float = 20.0) {
     _on_floats(input, fn(x) => _safe_where(x * beta > threshold, x, fn(x) => log1p(exp(x * beta)) / beta))
 }
 
-# `x` where it `stays`, and `f(x)` elsewhere. `f` never sees what stays, where an overflow would spoil the gradient.
+# Gives `x` where `stays`, and `f(x)` elsewhere. The inner `where` keeps an overflow in `f` from spoiling the gradient.
 fn _safe_where(stays, x, f) => where(stays, x, f(where(stays, 0.0, x)))
 
 fn gelu(input, *, approximate: str = "none") {

@@ -4,7 +4,7 @@ fn _check_indices(index) {
     if index.dtype not in [i64, i32] { _needs("i64 or i32 indices", index, "convert them with `.long()`") }
 }
 
-# `index` as i64, which is an error when the program runs unless each element is in `0..size`.
+# Returns `index` as i64, with a run-time check that each element is in `0..size`.
 fn _bounds_checked(index, size) => _gather(_iota([size], 0), [index], index.shape)
 
 fn _at_least_1d(x) => if x.ndim == 0 { x[none] } else { x }
@@ -85,7 +85,7 @@ fn index_add(input: tensor, dim: int, index: tensor, source: tensor, *, alpha=1)
     _reshape(_scatter(target, list(range(axis)) + [ids], _leading_slice(scaled, shape), true), input.shape)
 }
 
-# `number` as one that leaves a tensor of this dtype its dtype.
+# Converts `number` so that multiplying by it does not promote a tensor of this dtype.
 fn _factor(number, dtype) => if _is_float(dtype) { number } else if dtype == bool { number != 0 } else { int(number) }
 
 fn bincount(input: tensor[length], weights: tensor[length] = none, minlength: int = 0) => @on([input, weights]) {

@@ -115,7 +115,7 @@ fn _check_classes(input, weight) {
 
 fn _class_sum(x, weight) => sum(if weight == none { x } else { x * _per_channel(weight, x) }, _class_axis(x))
 
-# The loss for each label, and what the label counts for in a mean.
+# Returns the loss for each label, and each label's weight in a mean.
 fn _label_losses(logs, target, weight, ignore_index, smoothing) {
     if target.dtype not in [i64, u8] { _needs("i64 labels as its target", target, "convert them with `.long()`") }
     let axis = _class_axis(logs)

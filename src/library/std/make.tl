@@ -6,7 +6,7 @@ fn tensor(data, *, dtype: dtype = none, device: device = none) => @on(device) {
     _with_gradient_for(data, result, fn() => _stacked(data, result.dtype))
 }
 
-# `result` was made from `numbers`, and those of them that are 0-d tensors get their gradients through `surrogate`.
+# Routes the gradient of `result` through `surrogate` to the 0-d tensors among the `numbers` that it was made from.
 fn _with_gradient_for(numbers, result, surrogate) => _differentiate_as(result, fn() {
     let has_tensors = true in [_is_tensor(leaf) for leaf in leaves(numbers)]
     if has_tensors { @on(result.device) { surrogate() } } else { none }

@@ -59,7 +59,8 @@ fn _optimizer(default_lr, slots, update) {
     _check_rate(default_lr)
     fn init(params) {
         let state = {step: 0}
-        let zeros = tree_map(fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_upcast_leaf(p)) } else { 0.0 }, params)
+        let zero = fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_upcast_leaf(p)) } else { 0.0 }
+        let zeros = tree_map(zero, params)
         for slot in slots { state[slot] = zeros }
         state
     }
@@ -69,11 +70,12 @@ fn _optimizer(default_lr, slots, update) {
         _check_step(params, grads, state, slots)
         let next = {step: state.step + 1}
         let count = if _is_tensor(next.step) { _cast(next.step, f64) } else { next.step }
-        # Each leaf's results hide in a function, which `tree_map` does not look into.
+        # Each leaf's results are wrapped in a closure, so that `tree_map` treats them as one leaf.
         fn advance(p, g, old: rest) {
             let results = [p] + old
             if _is_trained(p) {
-                let new = _call(update, [_upcast_leaf(it) for it in [_colocated(lr, g), _colocated(count, g), p, g] + old], {})
+                let operands = [_colocated(lr, g), _colocated(count, g), p, g] + old
+                let new = _call(update, [_upcast_leaf(it) for it in operands], {})
                 results = [_in_dtype_of(p, new[0])] + [_in_dtype_of(_upcast_leaf(p), slot) for slot in new[1:]]
             }
             fn(place) => results[place]
@@ -96,7 +98,7 @@ fn _upcast_leaf(leaf) => if _is_tensor(leaf) { _upcast(leaf) } else { leaf }
 
 fn _in_dtype_of(leaf, value) => if _is_tensor(leaf) and _is_tensor(value) { _cast(value, leaf.dtype) } else { value }
 
-# A number or a 0-d tensor, where it can meet `leaf`.
+# Moves a 0-d tensor to the device of `leaf`. A number is returned unchanged.
 fn _colocated(scalar, leaf) {
     let is_elsewhere = _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device
     if is_elsewhere { scalar.to(leaf.device) } else { scalar }
@@ -108,8 +110,8 @@ fn _check_not_negative(settings) {
     }
 }
 
-# Only a constant's sign is checked, since a schedule may round to just below 0. A tensor stays one, so that the host
-# does not wait for it and a gradient can reach it.
+# Only a constant rate's sign is checked, since a schedule may round to just below 0. A tensor rate is not converted to
+# a number, so that the host does not wait for it and a gradient can reach it.
 fn _check_rate(lr) {
     if _kind(lr) not in ["int", "float"] and not (_is_tensor(lr) and lr.ndim == 0) {
         _needs("a number for `lr`", lr, "an optimizer holds no parameters: they go to its `init` and `step`")

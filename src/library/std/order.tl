@@ -24,8 +24,8 @@ fn topk(input: tensor, k: int, dim: int = -1, largest: bool = true, sorted: bool
     _chosen(input, dim, transpose(gather(candidates, -1, best(gather(rows, -1, candidates))), dim, -1))
 }
 
-# Positions in ascending order, among which are those of each row's top `k`: sorting these is far cheaper than sorting
-# the row. They are the `k` blocks with the best elements, and what is left over after the last block.
+# Returns ascending positions that include each row's top `k`, since sorting these is far cheaper than sorting the row.
+# They cover the `k` blocks with the best elements, and the remainder after the last block.
 fn _candidates(rows: tensor[..., size], k, largest) => @on([rows]) {
     let length, batch = maximum(int(sqrt(size / k)), 16), rows.shape[:-1]
     let blocks = unfold(rows, -1, length, length)
@@ -36,7 +36,7 @@ fn _candidates(rows: tensor[..., size], k, largest) => @on([rows]) {
     _cat([inside, _expand(arange(size - size % length, size), batch + [size % length])], -1)
 }
 
-# Along the last dimension. It is NaN only if all are.
+# The minimum along the last dimension, ignoring NaN. The result is NaN only if all the elements are.
 fn _least_number(x) {
     if not _is_float(x.dtype) { return amin(x, -1) }
     where(all(isnan(x), -1), nan, amin(where(isnan(x), inf, x), -1))
@@ -51,7 +51,7 @@ fn _cumulative(operation, input, dim, dtype) {
     _reshape(_cast(_scan(operation, terms, dim), dtype), input.shape)
 }
 
-# For each of the values, how many elements in its row of `ascending` are at most as great, not counting the last.
+# Binary search: counts the elements of each row of `ascending`, except its last, that are at most each value.
 fn _searchsorted(ascending: tensor[_, size], values: tensor[_, _]) {
     let found, left = zeros_like(values, i64), size
     while left > 1 {

@@ -43,7 +43,7 @@ fn _constant_pad(input, edges, value) {
     if _is(shape == input.shape, true) { clone(input) } else { _update(frame, inside, input) }
 }
 
-# Each margin takes in those of the earlier dimensions, which fills the corners.
+# Each margin includes the margins of the earlier dimensions, which fills the corners.
 fn _extended(input, edges, margins) {
     let padded = _constant_pad(input, edges, 0)
     for edge in edges {

@@ -3,7 +3,7 @@
 fn max_pool2d(input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false) => @on([input]) {
     let pools = _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode)
     let windows = _pooled_windows(input, pools, -inf)
-    # Among equals, the first gets the whole gradient.
+    # In a tie, the first element gets the whole gradient.
     _differentiate_as(_reduce("max", windows, [-2, -1], false), fn() {
         let places = _iota(pools.kernel, 0) * pools.kernel[1] + _iota(pools.kernel, 1)
         _reduce("sum", where(places == _reduce("argmax", windows, [-2, -1], true), windows, 0), [-2, -1], false)
@@ -144,7 +144,7 @@ fn _linear(lines: tensor[..., size], count, step, aligns, antialias) {
     let taken = lines[..., minimum(positions, size - 1)]
     if lines.dtype != u8 { return sum(taken * weights, -1) }
 
-    # As PyTorch blends bytes: with weights in 16-bit fixed point, as fine as the largest allows.
+    # Bytes are blended as in PyTorch, with 16-bit fixed-point weights that are as precise as the largest weight allows.
     let inside = where(positions < size, weights, 0)
     let weights = inside / sum(inside, -1, true)
     let unit = 2.0 ** minimum(ceil(log2(32767.5 / amax(weights))) - 1, 22)

@@ -77,7 +77,7 @@ fn _causal_diagonal(causal, diagonal, keys) {
     if _is(causal, false) { none } else if causal { diagonal } else { keys }
 }
 
-# The attention primitive. Its backward pass computes the scores again, for a block of queries at a time.
+# Fused attention. As in flash attention, the backward pass recomputes the scores for a block of queries at a time.
 fn _fused_attention(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale) {
     let result, block = _attention(q, k, v, mask, diagonal, scale), 64
     _differentiate_as(result, fn() {
@@ -99,7 +99,7 @@ fn _fused_attention(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask
     })
 }
 
-# `count` from `start` on along a dimension of this size. What is `none`, or surely broadcast along it, stays as it is.
+# Narrows `x` to `count` elements from `start` along `dim`. It is unchanged if it is `none` or broadcasts along `dim`.
 fn _part(x, dim, size, start, count) {
     if x == none or x.ndim < -dim or (_is(x.shape[dim], 1) and not _is(size, 1)) { return x }
     let axis, shape = x.ndim + dim, x.shape
@@ -130,8 +130,8 @@ fn _attention_weights(q, k, mask, diagonal, scale) {
     hidden_as(0, powers / where(largest == -inf, 1, _reduce("sum", powers, -1, true)))
 }
 
-# `weights @ v`, except that a NaN or infinity in `v` reaches only the queries that see its key. Attention with equal
-# scores carries those to them.
+# Computes `weights @ v`, except that a NaN or infinity in `v` reaches only the queries that see its key. A second
+# attention, with equal scores, carries the non-finite values to those queries.
 fn _weighted_values(weights: tensor[..., keys], v, mask, diagonal) {
     if not _hides_keys(mask, diagonal) { return weights @ v }
     let q, k = zeros(weights.shape[:-1] + [1], dtype=v.dtype), zeros(keys, 1, dtype=v.dtype)
@@ -146,7 +146,7 @@ fn _attend(attended, q, k, v, mask, diagonal, scale, may_share) => @on([q, k, v,
     let scale = if scale == none { rsqrt(maximum(q.shape[-1], 1)) } else { scale }
     if not (_shares_heads(q, k) or _shares_heads(q, v)) { return attended(q, k, v, mask, diagonal, scale) }
 
-    # The heads that share a key head get a dimension of their own, along which the keys are broadcast.
+    # For grouped-query attention, the heads that share a key head get a new dimension, along which the keys broadcast.
     let heads, groups = q.shape[-3], (if _shares_heads(q, k) { k } else { v }).shape[-3]
     if not may_share { _fail(f"got {heads} query heads but {groups} key heads", "pass `enable_gqa=true`") }
     if heads % groups != 0 { _fail(f"cannot share {groups} key heads evenly among {heads} query heads", none) }

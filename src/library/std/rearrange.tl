@@ -49,7 +49,7 @@ fn repeat_interleave(
     repeated
 }
 
-# Each position, as often as `repeats` says: how many runs have ended so far.
+# Repeats each position as often as `repeats` says, by counting how many runs have ended before each output.
 fn _repeated_positions(repeats, total) {
     _check_indices(repeats)
     if total == none {

@@ -79,7 +79,7 @@ fn logsumexp(input: tensor, dim, keepdim: bool = false) => _on_floats(input * 1.
     if _constant(keepdim, "`keepdim`") { result } else { squeeze(result, dims) }
 })
 
-# The least or greatest element, or its position, of which there must be one.
+# Reduces to the minimum or maximum, or to its position. It is an error if there are no elements.
 fn _extreme(operation, input, dim, keepdim) {
     let dims = _reduced(input, dim)
     let has_elements = _count(input, dims) > 0
@@ -100,8 +100,12 @@ fn argmin(input: tensor, dim: int = none, keepdim: bool = false) => _extreme("ar
 
 fn max(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_largest(), values, dim, keepdim, false)
 fn min(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_smallest(), values, dim, keepdim, false)
-fn _method_max(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_largest(), values, dim, keepdim, true)
-fn _method_min(values: rest, dim: int = none, keepdim: bool = none) => _extremum(_smallest(), values, dim, keepdim, true)
+fn _method_max(values: rest, dim: int = none, keepdim: bool = none) {
+    _extremum(_largest(), values, dim, keepdim, true)
+}
+fn _method_min(values: rest, dim: int = none, keepdim: bool = none) {
+    _extremum(_smallest(), values, dim, keepdim, true)
+}
 
 fn _largest() => {of_two: maximum, value: amax, position: argmax}
 fn _smallest() => {of_two: minimum, value: amin, position: argmin}
@@ -135,13 +139,13 @@ fn _extremum(best, values, dim, keepdim, is_method) {
     result
 }
 
-# An integer tensor becomes i64 beside an int that its dtype might wrap.
+# Casts an integer tensor to i64 if `other` is an int that might wrap in the tensor's dtype.
 fn _promoted_for(x, other) {
     if not _is_tensor(x) or _is_float(x.dtype) or _kind(other) != "int" { return x }
     if _is_constant(other) and other >= 0 and other < 128 { x } else { _cast(x, i64) }
 }
 
-# What a gather of one position along `axis` gives. Its gradient is elementwise work that fuses, and not a scatter.
+# Gathers one position along `axis` with a masked sum, so that the gradient is elementwise and fuses, unlike a scatter.
 fn _at_positions(x, axis, positions, keepdim) {
     if x.ndim == 0 { x } else { _reduce("sum", where(_iota(x.shape, axis) == positions, x, 0), axis, keepdim) }
 }
@@ -149,7 +153,7 @@ fn _at_positions(x, axis, positions, keepdim) {
 fn any(input, dim=none, keepdim: bool = false) => _any_or_all("max", input, dim, keepdim)
 fn all(input, dim=none, keepdim: bool = false) => _any_or_all("min", input, dim, keepdim)
 
-# Here alone `[]` means no dimension. As in PyTorch, u8 stays u8.
+# Unlike in the other reductions, `[]` means no dimension here. As in PyTorch, u8 stays u8.
 fn _any_or_all(operation, input: tensor, dim, keepdim) {
     let found = _reduce(operation, _cast(_cast(input, bool), u8), dim, keepdim) > 0
     if input.dtype == u8 { _cast(found, u8) } else { found }

@@ -31,7 +31,7 @@ fn squeeze(input: tensor, dim: sizes = none) {
         for size in shape { _ = _constant(size, "without a `dim`, each size that `squeeze` sees") }
     }
     for axis in dims {
-        # The result's rank cannot wait for the run, so a run-time size that is named must be 1.
+        # The result's rank must be known at compile time, so a run-time size that `dim` names must be 1.
         _require(_is_constant(shape[axis]) or shape[axis] == 1, "cannot drop the dimension {} of {}", [axis, shape])
     }
     let is_dropped = fn(axis) => axis in dims and (not _is_constant(shape[axis]) or shape[axis] == 1)
@@ -107,7 +107,7 @@ fn split(tensor: tensor, split_size_or_sections, dim: int = 0) {
 
 fn _method_split(input: tensor, split_size, dim: int = 0) => split(input, split_size, dim)
 
-# As many of `split_size` as fit in `size`, and what is left.
+# Splits `size` into as many pieces of `split_size` as fit, followed by the remainder.
 fn _equal_lengths(size, split_size: int) {
     if _is(size, 0) and _is(split_size >= 0, true) { return [0] }
     _require(split_size > 0, "needs a positive size for the pieces, but got {}", [split_size])

@@ -22,17 +22,17 @@ pub struct Batches {
 #[derive(Clone)]
 enum Order {
     Sequential,
-    /// Each loop calls this function with the number of rows and `shuffle`.
+    /// Each loop gets its order by calling this function with the number of rows and `shuffle`.
     ToShuffle(Value),
     Shuffled(Tensor),
 }
 
 impl Batches {
-    /// These batches as one loop sees them, in an order of its own if they are shuffled.
+    /// Prepares the batches for one loop, with a new order if they are shuffled.
     pub fn started(&self, caller: &mut dyn Caller) -> Result<Self> {
         let Order::ToShuffle(make_order) = &self.order else { return Ok(self.clone()) };
         let cx = caller.context();
-        // The order is drawn where the data is, if that is one place.
+        // The order is generated on the data's device, if all of the data is on one.
         let mut homes = self.data.tensors().map(|tensor| tensor.home);
         let home = homes.next().flatten();
         let home = home.filter(|home| homes.all(|other| other.is_some_and(|other| other.device == home.device)));
@@ -42,7 +42,7 @@ impl Batches {
         Ok(Self { order: Order::Shuffled(caller.context().expect_tensor(&order?)?), ..self.clone() })
     }
 
-    /// `change` may give the tensors' sizes another form, but keeps their values.
+    /// Applies `change` to each part. It may give the tensors' sizes another form, but must keep their values.
     pub fn map_parts(&self, change: &mut dyn FnMut(&Value) -> Value) -> Self {
         let (data, size, shuffle) = (change(&self.data), change(&self.size), change(&self.shuffle));
         let rows = data.tensors().next().map_or_else(Size::default, |tensor| tensor.shape[0].clone());
@@ -68,7 +68,7 @@ impl Context {
         }
     }
 
-    /// The batch at a position below their count. It is cut where the data is, whatever the annotation.
+    /// Returns the batch at a valid position. It is sliced on the data's device, whatever the annotation says.
     pub fn batch_at(&mut self, batches: &Batches, position: &Size) -> Result<Value> {
         let (rows, size) = (&batches.rows, batches.size());
         let start = position * &size;
@@ -107,7 +107,7 @@ impl Context {
         self.view(tensor, window, shape)
     }
 
-    /// The first size of all the tensors in `data`.
+    /// Checks that all the tensors in `data` have the same first size, and returns that size.
     fn common_rows(&mut self, data: &Value) -> Result<Size> {
         let message = "`batches` needs tensors with the same number of rows, but got the shapes {} and {}";
         let mut found: Option<(&Tensor, Size)> = None;

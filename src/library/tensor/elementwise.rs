@@ -1,4 +1,4 @@
-//! Operations on each element. On numbers alone they are the host's.
+//! Elementwise operations. If all the operands are numbers, the operation runs on the host.
 
 use tl_kernels::{self as kernels, DType};
 use tl_runtime::host::{BinaryOp, HostOp, UnaryOp, evaluate};
@@ -40,7 +40,7 @@ impl Context {
         self.map(Elementwise::Unary(op), &[(operand, dtype)], dtype)
     }
 
-    /// Each operand is a number or a tensor.
+    /// Applies a binary operation. Each operand is a number or a tensor.
     pub fn binary(&mut self, op: BinaryOp, left: &Value, right: &Value) -> Result<Value> {
         let operands = [left.clone(), right.clone()];
         if operands.iter().all(|operand| operand.as_tensor().is_none()) {
@@ -104,7 +104,7 @@ impl Context {
         })
     }
 
-    /// A number as `dtype` would store it: rounded, or wrapped. One that is not a constant becomes a tensor.
+    /// Rounds or wraps a number as `dtype` would store it. A number that is not a constant becomes a tensor.
     fn narrowed(&mut self, number: &Value, dtype: DType, shape: &[Size]) -> Result<Value> {
         match (number, number.as_host_value()) {
             (Value::Int(int), _) if dtype.is_integer() => Ok(Value::Int(wrapped(*int, dtype))),
@@ -123,8 +123,8 @@ impl Context {
     }
 }
 
-/// Whether a number is first made to fit the tensors' dtype, as in PyTorch: `halves == 0.1` can be true. Products
-/// and quotients use all its digits, and an integer's bounds need none dropped.
+/// Whether a number is first narrowed to the tensors' dtype, as in PyTorch, where `halves == 0.1` can be true. Products
+/// and quotients use the number's full precision, and integer `min` and `max` need no narrowing.
 fn narrows_numbers(op: Elementwise, dtype: DType) -> bool {
     use kernels::BinaryOp::{Add, FloorDiv, Max, Min, Mod, Pow, Sub};
     dtype.is_narrow()
@@ -136,7 +136,7 @@ fn narrows_numbers(op: Elementwise, dtype: DType) -> bool {
         }
 }
 
-/// What a kernel does for `op` on operands that meet in `common`, and the dtype that it does it in.
+/// Returns the kernel operation for `op` on operands promoted to `common`, and the dtype that it computes in.
 fn kernel_op(op: BinaryOp, common: DType) -> (kernels::BinaryOp, DType) {
     use kernels::BinaryOp as Kernel;
     let is_bool = common == DType::Bool;
@@ -167,14 +167,14 @@ fn kernel_op(op: BinaryOp, common: DType) -> (kernels::BinaryOp, DType) {
     }
 }
 
-/// The host's [`UnaryOp`] of this name, on a number or on each element.
+/// Applies the named [`UnaryOp`] to a number, or elementwise to a tensor.
 fn unary(cx: &mut Context, [name, operand]: &[Value; 2]) -> Result<Value> {
     let name = cx.expect_constant_str(name, "an operation")?;
     let op = UnaryOp::all().find(|op| *op.name() == *name).expect("the library names an operation");
     cx.unary(op, operand)
 }
 
-/// The host's [`BinaryOp`] of this name, on numbers or on each element.
+/// Applies the named [`BinaryOp`] to numbers, or elementwise to tensors.
 fn binary(cx: &mut Context, [name, left, right]: &[Value; 3]) -> Result<Value> {
     let name = cx.expect_constant_str(name, "an operation")?;
     let op = BinaryOp::ALL.iter().find(|op| *op.name() == *name).expect("the library names an operation");
@@ -207,7 +207,7 @@ fn cast(cx: &mut Context, [tensor, dtype]: &[Value; 2]) -> Result<Value> {
     Ok(Value::Tensor(cx.unchanged(&cast)))
 }
 
-/// The dtype in which a list of tensors and numbers meet.
+/// The promoted dtype of a list of tensors and numbers.
 fn common_dtype(cx: &mut Context, [operands]: &[Value; 1]) -> Result<Value> {
     let operands = cx.expect_list(operands)?;
     cx.check_numeric(&operands).map(|()| Value::DType(result_dtype(&operands)))

@@ -1,4 +1,4 @@
-//! Reading and writing elements at positions that other tensors hold.
+//! Gather and scatter: reading and writing elements at the positions in index tensors.
 
 use tl_kernels::{DType, ReduceOp, Routine, Scatter};
 use tl_runtime::host::BinaryOp;
@@ -16,7 +16,7 @@ impl Context {
         self.reshaped(&positions, shape)
     }
 
-    /// `target` with `rows` written or added at the row-major `positions` among its `leading` dimensions.
+    /// Writes or adds `rows` into `target`, at the row-major `positions` within its `leading` dimensions.
     pub(super) fn scattered(
         &mut self,
         target: &Tensor,
@@ -77,15 +77,15 @@ impl Context {
     }
 }
 
-/// A tensor of `shape`. Each dimension of the source has a pick: an axis of the result, whose size the caller has
-/// checked, or an integer tensor that broadcasts to `shape`. A negative index is out of range.
+/// Gathers a tensor of `shape`. Each dimension of the source has a pick: either an axis of the result, whose size the
+/// caller has checked, or an integer tensor that broadcasts to `shape`. A negative index is out of range.
 fn gather(cx: &mut Context, all @ [source, picks, shape]: &[Value; 3]) -> Result<Value> {
     let (source, picks, shape) = (cx.expect_tensor(source)?, cx.expect_list(picks)?, cx.expect_shape(shape)?);
     cx.colocated(&all[..2], |cx| cx.gathered(&source, &picks, shape).map(Value::Tensor))
 }
 
-/// `target` with `values`, of its dtype, written or added where a gather with these picks would read. The last
-/// dimensions may have no picks: they are taken whole, and the shape of `values` ends in them.
+/// Writes or adds `values` into `target`, which has the same dtype, where a gather with these picks would read. The
+/// last dimensions may have no picks. They are then taken whole, and the shape of `values` ends with their sizes.
 fn scatter(cx: &mut Context, all @ [target, picks, values, adds]: &[Value; 4]) -> Result<Value> {
     let (target, picks, values) = (cx.expect_tensor(target)?, cx.expect_list(picks)?, cx.expect_tensor(values)?);
     let (outer, row) = target.shape.split_at(picks.len());

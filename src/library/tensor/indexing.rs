@@ -1,6 +1,8 @@
-//! `x[i, a:b:c, none, ..., ids, mask]`: ints and slices make a window, and tensors gather from what it shows.
+//! Tensor indexing, as in `x[i, a:b:c, none, ..., ids, mask]`. Basic indexing (ints and slices) makes a view, and
+//! advanced indexing (tensors and masks) gathers from that view.
 //!
-//! To assign through tensors, the same keys read each element's position from an iota, and a scatter writes there.
+//! To assign with advanced indexing, the same keys read each element's position from an iota, and a scatter writes
+//! there.
 
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
@@ -10,7 +12,7 @@ use crate::ir::{Coordinate, Elementwise, Gather, Pick, Size, Update, Window};
 use crate::library::slices::Slice;
 use crate::library::{Context, Key, Result, Sequence, Tensor, Value};
 
-/// What the keys choose, with the dimensions that tensors index left whole.
+/// The view that basic indexing selects. The dimensions that tensors index are left whole.
 #[derive(Default)]
 struct Selection {
     coordinates: Vec<Coordinate>,
@@ -25,8 +27,8 @@ impl Selection {
         self.shape.push(size.clone());
     }
 
-    /// Leaves only the first element of each row, and gives how many dimensions come before the rows. A row is the last
-    /// dimensions of the source, as far back as they are taken whole.
+    /// Narrows each row to its first element, and returns how many dimensions come before the rows. A row consists of
+    /// the trailing dimensions of the source that are taken whole.
     fn shrink_rows(&mut self, source: &[Size]) -> usize {
         let indexed = self.indices.last().map_or(0, |(axis, index)| axis + dimensions_indexed(index));
         let mut leading = source.len();
@@ -53,7 +55,7 @@ fn dimensions_used(key: &Key) -> usize {
     }
 }
 
-/// Those of the keys that are single values.
+/// The keys that are single values, rather than slices or `...`.
 fn key_values(keys: &[Key]) -> impl Iterator<Item = Value> {
     keys.iter().filter_map(|key| if let Key::Value(value) = key { Some(value.clone()) } else { None })
 }
@@ -114,7 +116,7 @@ impl Context {
         })
     }
 
-    /// `index`, once all that can be checked of it without its elements fits dimensions of these sizes.
+    /// Checks `index` against dimensions of these sizes, as far as that is possible without reading its elements.
     fn checked_index(&mut self, index: &Tensor, written: &Key, sizes: &[Size]) -> Result<Tensor> {
         match (index.dtype, written) {
             (DType::Bool, _) => {
@@ -157,7 +159,7 @@ impl Context {
         })
     }
 
-    /// Joins the dimensions under each mask into one, which the positions of the mask's true elements index.
+    /// Replaces each mask by the positions of its true elements, and flattens the dimensions that it covers into one.
     fn without_masks(
         &mut self,
         source: &Tensor,
@@ -177,13 +179,14 @@ impl Context {
         Ok((self.reshaped(source, shape)?, indices))
     }
 
-    /// The indices broadcast together. Their shape stands where they did if they are neighbours, and else first.
+    /// Gathers by NumPy's rule: the indices broadcast together, and their shape replaces the indexed dimensions if
+    /// those are adjacent, or else comes first.
     fn gather_part(&mut self, source: &Tensor, indices: &[(usize, Tensor)]) -> Result<Tensor> {
         let common =
             indices.iter().try_fold(Vec::new(), |shape, (_, index)| self.broadcast_shapes(&shape, &index.shape))?;
         let unindexed: Vec<usize> =
             (0..source.rank()).filter(|axis| indices.iter().all(|(at, _)| at != axis)).collect();
-        // A 0-d tensor counts as an int, which takes no part in this.
+        // A 0-d tensor counts as an int, so it does not affect adjacency.
         let mut places = indices
             .iter()
             .filter(|(_, index)| index.rank() > 0)
@@ -227,7 +230,8 @@ impl Context {
         })
     }
 
-    /// An int makes a window, which is cheaper than a scatter, but one from a GPU would have to be waited for.
+    /// Turns a 0-d index on the CPU into an int, since updating a view is cheaper than a scatter. An index on a GPU
+    /// stays a tensor, because reading it would make the host wait.
     fn with_host_index(&mut self, key: &Key) -> Result<Key> {
         match key {
             Key::Value(index @ Value::Tensor(tensor))
@@ -240,7 +244,8 @@ impl Context {
         }
     }
 
-    /// `old` with `value` wherever the mask, which starts at `axis`, is true. Nothing has to count those places.
+    /// Selects `value` where the mask, which starts at `axis`, is true, and `old` elsewhere. This avoids counting the
+    /// mask.
     fn masked(&mut self, old: &Tensor, axis: usize, mask: &Tensor, value: &Value) -> Result<Tensor> {
         let ones = |count: usize| vec![Size::from(1); count];
         let (before, after) = (&old.shape[..axis], &old.shape[axis + mask.rank()..]);
@@ -267,7 +272,7 @@ impl Context {
         self.scattered(target, leading, &positions, &rows, false)
     }
 
-    /// What an assignment writes to a part of this dtype and shape.
+    /// Casts and broadcasts an assigned value to the dtype and shape of the part that it replaces.
     fn assigned_tensor(&mut self, value: &Value, dtype: DType, shape: Vec<Size>) -> Result<Tensor> {
         let tensor = match value {
             Value::Tensor(tensor) => tensor,
@@ -283,7 +288,8 @@ impl Context {
     }
 }
 
-/// Whether `mask` is one, and `value` is the same for all its places. It starts `rank` dimensions from the end.
+/// Whether `mask` is a bool tensor, and `value` is the same at every position that it selects. The mask starts `rank`
+/// dimensions from the end.
 fn is_same_under(mask: &Tensor, value: &Value, rank: usize) -> bool {
     let varies = |value: &Tensor| value.shape.iter().rev().nth(rank - mask.rank()).is_some_and(|size| !size.is(1));
     mask.dtype == DType::Bool && !value.as_tensor().is_some_and(varies)

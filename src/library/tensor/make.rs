@@ -1,4 +1,4 @@
-//! New tensors: from numbers, from positions, and from other tensors end to end.
+//! Tensor creation: fills, literals, iota and concatenation.
 
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
@@ -34,7 +34,7 @@ impl Context {
         self.filled(&number, dtype, shape)
     }
 
-    /// `value`, and an error, now or in the run, if it is a number that would wrap or overflow in `dtype`.
+    /// Returns `value`, after checking at compile time or at run time that it would not wrap or overflow in `dtype`.
     pub(super) fn in_range(&mut self, value: &Value, dtype: DType) -> Result<Value> {
         let may_not_fit = match value.kind() {
             Some(Kind::Int) => matches!(dtype, DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::F16),
@@ -50,7 +50,8 @@ impl Context {
         Literal::from_numbers(dtype, Vec::new(), &[constant]).map(drop).map_err(|error| self.host_error(error))
     }
 
-    /// The tensor that a host operation gives after the results in `before`: unplaced, or where the annotation says.
+    /// Emits a host operation whose results are `before` and then a tensor. Returns the tensor, which is unplaced
+    /// unless an annotation places it.
     pub fn made_by_host(
         &mut self,
         op: HostOp,
@@ -153,7 +154,8 @@ fn fill(cx: &mut Context, [shape, number, dtype]: &[Value; 3]) -> Result<Value> 
     cx.filled_in_range(number, dtype, shape).map(Value::Tensor)
 }
 
-/// `value`, and an error about a fill value where the bool tensor of the same shape is false. The host does not wait.
+/// Returns `value`, with a device-side assertion about a fill value that fails where the bool tensor of the same shape
+/// is false. The host does not wait for the check.
 fn if_in_range(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
     let value = cx.expect_tensor(value)?;
     let op = Elementwise::Checked(CheckKind::FillValue(value.dtype));
@@ -172,7 +174,7 @@ fn tensor(cx: &mut Context, [data, dtype]: &[Value; 2]) -> Result<Value> {
     cx.tensor_of(data, dtype).map(Value::Tensor)
 }
 
-/// Writes each part into a tensor of zeros.
+/// Concatenates by writing each part into a tensor of zeros.
 fn cat(cx: &mut Context, [tensors, dimension]: &[Value; 2]) -> Result<Value> {
     let tensors = cx.expect_list(tensors)?;
     let mut parts = tensors.iter().map(|part| cx.expect_tensor(part)).collect::<Result<Vec<_>>>()?;

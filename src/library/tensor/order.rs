@@ -26,7 +26,7 @@ fn scan(cx: &mut Context, [name, tensor, dim]: &[Value; 3]) -> Result<Value> {
     cx.scanned(&tensor, if is_sum { ReduceOp::Sum } else { ReduceOp::Prod }, dimension).map(Value::Tensor)
 }
 
-/// The positions that put the last dimension in order.
+/// Argsort: returns the indices that sort the last dimension.
 fn sort(cx: &mut Context, all @ [tensor, descending]: &[Value; 2]) -> Result<Value> {
     let shape = cx.expect_tensor(tensor)?.shape.clone();
     let op = Routine::Sort(Sort { descending: matches!(descending, Value::Bool(true)) });

@@ -1,4 +1,4 @@
-//! PyTorch's rules for the dtype of a result.
+//! Type promotion: PyTorch's rules for the dtype of a result.
 
 use tl_kernels::DType;
 use tl_runtime::value::Kind;
@@ -23,8 +23,8 @@ pub(super) fn default_dtype(kind: Kind) -> DType {
     }
 }
 
-/// The dtype in which tensors and numbers meet. A 0-d tensor counts only if it is of a higher kind (bool, integer,
-/// float) than the tensors with dimensions, and a number only if it is of a higher kind than every tensor.
+/// The promoted dtype of tensors and numbers. A 0-d tensor counts only if it is of a higher kind (bool, integer, float)
+/// than the tensors with dimensions, and a number only if it is of a higher kind than every tensor.
 pub(super) fn result_dtype(operands: &[Value]) -> DType {
     let among = |has_dimensions: bool| {
         let tensors = operands.iter().filter_map(Value::as_tensor);
@@ -36,7 +36,7 @@ pub(super) fn result_dtype(operands: &[Value]) -> DType {
     [among(true), among(false), numbers].into_iter().flatten().reduce(winner).unwrap_or(DType::F32)
 }
 
-/// What is left of `int` in an integer dtype.
+/// Wraps `int` around to the range of an integer dtype.
 pub(super) fn wrapped(int: i64, dtype: DType) -> i64 {
     let dropped = 64 - 8 * dtype.bytes();
     if dtype == DType::U8 { int & 0xff } else { int << dropped >> dropped }

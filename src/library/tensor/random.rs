@@ -1,4 +1,4 @@
-//! The random generator.
+//! The intrinsics for the counter-based random number generator.
 
 use tl_kernels::{DType, RandomBits, Routine};
 use tl_runtime::host::HostOp;
@@ -11,7 +11,7 @@ use crate::library::{Context, Result, Value};
 
 pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, random_bits, if_probabilities];
 
-/// Its argument is an int.
+/// Seeds the generator. The caller has checked that the argument is an int.
 fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
     let operands = cx.operands(operands);
     cx.push(Op::Host(HostOp::Seed), operands, Vec::new());
@@ -19,7 +19,7 @@ fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
     Ok(Value::None)
 }
 
-/// An i32 tensor of the first words of the generator's next call.
+/// Advances the RNG state, and returns an i32 tensor of the first words of that call's stream.
 fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
     let shape = cx.expect_shape(shape)?;
     let rng_state = [Type::INT; 2].map(|int| cx.builder.values.add(int));
@@ -28,7 +28,8 @@ fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
         .map(Value::Tensor)
 }
 
-/// `value`, and an error about probabilities where the bool tensor of the same shape is false. The host does not wait.
+/// Returns `value`, with a device-side assertion about probabilities that fails where the bool tensor of the same shape
+/// is false. The host does not wait for the check.
 fn if_probabilities(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
     let value = cx.expect_tensor(value)?;
     let op = Elementwise::Checked(CheckKind::Probabilities);

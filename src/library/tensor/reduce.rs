@@ -32,7 +32,7 @@ fn dimensions(cx: &mut Context, [tensor, dim]: &[Value; 2]) -> Result<Value> {
     Ok(Value::list(cx.reduced_dimensions(dim, rank)?.into_iter().map(Value::count).collect()))
 }
 
-/// The [`ReduceOp`] of this name, on a tensor that is not bool. With no elements it gives the operation's identity.
+/// Applies the named [`ReduceOp`] to a tensor that is not bool. With no elements it gives the operation's identity.
 fn reduce(cx: &mut Context, all @ [name, operand, dim, keepdim]: &[Value; 4]) -> Result<Value> {
     let name = cx.expect_constant_str(name, "an operation")?;
     let op = *ReduceOp::ALL.iter().find(|op| *op.name() == *name).expect("the library names an operation");

@@ -1,4 +1,4 @@
-//! Other ways to see a tensor's elements. All but a reshape that merges or splits dimensions are windows.
+//! Views and reshapes. Each is a window (an affine index map), except a reshape that merges or splits dimensions.
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
@@ -8,7 +8,7 @@ use crate::library::{Context, Result, Tensor, Value};
 
 pub const INTRINSICS: &[Intrinsic] = intrinsics![dimension, reshape, permute, expand, window, update];
 
-/// An inferred size with more becomes a symbol of its own, or products of such sizes would grow without end.
+/// An inferred size with more factors becomes a new symbol. Otherwise products of such sizes would grow without end.
 const MAX_FACTORS: usize = 32;
 
 impl Context {
@@ -19,7 +19,7 @@ impl Context {
         self.emit(View(window), &[Value::Tensor(tensor.clone())], tensor.dtype, shape)
     }
 
-    /// `tensor`, where it is, with other names for sizes that have been checked to be equal.
+    /// Gives `tensor` a shape whose sizes have been checked to equal its own. The tensor keeps its placement.
     pub fn with_equal_shape(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
         self.annotated(None, |cx| cx.view(tensor, Window::identity(shape.len()), shape))
     }
@@ -57,7 +57,7 @@ impl Context {
         let long_axes = |shape: &[Size]| (0..shape.len()).filter(|&axis| !shape[axis].is(1)).collect::<Vec<_>>();
         let (dimensions, axes) = (long_axes(&tensor.shape), long_axes(&shape));
         let keeps_sizes = dimensions.iter().map(|&at| &tensor.shape[at]).eq(axes.iter().map(|&at| &shape[at]));
-        // One long dimension alone can only have been given another name.
+        // If only one dimension is not 1, its size can only have changed its symbolic form.
         if !keeps_sizes && (dimensions.len(), axes.len()) != (1, 1) {
             return self.emit(Primitive::Reshape, &[Value::Tensor(tensor.clone())], tensor.dtype, shape);
         }
@@ -114,7 +114,7 @@ fn dimension(cx: &mut Context, [dimension, rank]: &[Value; 2]) -> Result<Value> 
     cx.expect_dimension(dimension, rank as usize).map(Value::count)
 }
 
-/// One size may be -1.
+/// Reshapes a tensor. One size may be -1, and is then inferred.
 fn reshape(cx: &mut Context, [tensor, wanted]: &[Value; 2]) -> Result<Value> {
     let (tensor, sizes) = (cx.expect_tensor(tensor)?, cx.expect_list(wanted)?);
     let is_free = |size: &Value| matches!(size, Value::Int(-1));
@@ -151,8 +151,8 @@ fn expand(cx: &mut Context, [tensor, shape]: &[Value; 2]) -> Result<Value> {
     Ok(Value::Tensor(cx.unchanged(&expanded)))
 }
 
-/// Any window, which the caller has checked to stay inside the tensor. Each of the tensor's dimensions has a
-/// coordinate `[offset, [axis, step], ...]`.
+/// Makes a view through any window, which the caller has checked to stay inside the tensor. Each of the tensor's
+/// dimensions has a coordinate `[offset, [axis, step], ...]`.
 fn window(cx: &mut Context, [tensor, shape, coordinates]: &[Value; 3]) -> Result<Value> {
     let (tensor, shape) = (cx.expect_tensor(tensor)?, cx.expect_shape(shape)?);
     let window = cx.expect_window(coordinates, shape.len())?;
@@ -160,7 +160,7 @@ fn window(cx: &mut Context, [tensor, shape, coordinates]: &[Value; 3]) -> Result
     Ok(Value::Tensor(cx.unchanged(&view)))
 }
 
-/// `target` with `part`, of the same dtype, in place of what such a window shows. It must show no element twice.
+/// Writes `part` into a window of `target`, which has the same dtype. The window must not overlap itself.
 fn update(cx: &mut Context, [target, coordinates, part]: &[Value; 3]) -> Result<Value> {
     let (whole, rank) = (cx.expect_tensor(target)?, cx.expect_tensor(part)?.rank());
     let window = cx.expect_window(coordinates, rank)?;

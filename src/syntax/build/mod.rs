@@ -1,7 +1,7 @@
-//! The parser's actions: they make nodes, and enforce the rules that the grammar cannot state.
+//! The parser's semantic actions, which make nodes and enforce the rules that the grammar cannot state.
 //!
-//! Nodes are made from the inside out, and from left to right. So whatever was noted since a node's start lies
-//! within that node, and the rules that depend on nesting need a stack but no walk over the tree.
+//! Nodes are made bottom-up, from left to right. So whatever was recorded since a node's start lies within that node,
+//! and the rules that depend on nesting need only a stack, not a walk over the tree.
 
 mod expression;
 mod statement;
@@ -66,7 +66,7 @@ impl<'text> Builder<'text> {
         self.jumps.push((self.span(bytes), jump));
     }
 
-    /// Notes a new node, so that a tree too deep even to drop is never made.
+    /// Records a new node and checks its depth, since even dropping a very deep tree would overflow the stack.
     fn nest(&mut self, bytes: Bytes) -> Built<Span> {
         let span = self.span(bytes);
         let depth = 1 + take_since(&mut self.roots, span).map(|(_, depth)| depth).max().unwrap_or(0);
@@ -82,7 +82,7 @@ impl<'text> Builder<'text> {
         Ok(span)
     }
 
-    /// Settles the jumps in `body` that `is_target_of` accepts, and leaves the others to what encloses it.
+    /// Resolves the jumps in `body` that `is_target_of` accepts, and leaves the others to the enclosing construct.
     fn catch_jumps(&mut self, body: Span, is_target_of: impl Fn(Jump) -> bool) {
         let passing: Vec<_> = take_since(&mut self.jumps, body).filter(|&(_, jump)| !is_target_of(jump)).collect();
         self.jumps.extend(passing);

@@ -1,4 +1,4 @@
-//! Errors for brackets that do not pair up. They show both ends.
+//! Errors for unbalanced brackets. Each error points at both ends.
 
 use super::{Site, first_unmatched};
 use crate::source::Diagnostic;

@@ -1,4 +1,4 @@
-//! Errors for what is not a token at all: stray characters, and strings that do not end.
+//! Lexical errors: stray characters and unterminated strings.
 
 use super::Site;
 use crate::source::Diagnostic;

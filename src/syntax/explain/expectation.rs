@@ -1,4 +1,4 @@
-//! The error of last resort: what was expected and what was found, in a few of the user's words.
+//! The fallback syntax error, "expected X, found Y", worded in the user's terms.
 
 use super::Site;
 use crate::source::Diagnostic;
@@ -32,7 +32,7 @@ fn expected(site: &Site) -> String {
     phrase.to_string()
 }
 
-/// Those of `terminals` that could stand here, as in "`,` or `)`".
+/// Lists the `terminals` that the parser would accept here, as in "`,` or `)`".
 fn one_of(site: &Site, terminals: &[&str]) -> String {
     let choices: Vec<_> = terminals.iter().filter(|sign| site.expects(sign)).map(|sign| format!("`{sign}`")).collect();
     match choices.as_slice() {
@@ -56,7 +56,7 @@ fn is_keyword(site: &Site) -> bool {
     site.found.token != Token::Name && site.text(site.found).starts_with(char::is_alphabetic)
 }
 
-/// The remedy for a slip that this pair of tokens suggests.
+/// The help text for a common mistake that the previous token and the rejected one suggest.
 fn hint(site: &Site) -> Option<&'static str> {
     use Token::*;
     let next = site.after.first().map(|next| next.token);

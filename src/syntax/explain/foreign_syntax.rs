@@ -1,4 +1,4 @@
-//! Errors for what is right in Python, or in the family of C, and has another spelling in tl.
+//! Errors for syntax that is valid in Python or in C-like languages, but is spelled differently in tl.
 
 use super::Site;
 use crate::source::{Diagnostic, Span};
@@ -50,7 +50,7 @@ fn spelling_of_word(word: &str) -> Option<&'static str> {
     })
 }
 
-/// Signs that tl reads as two tokens, of which the parser refuses one.
+/// Operators of other languages that tl lexes as two tokens, one of which the parser rejects.
 const FOREIGN_OPERATORS: [(&str, &str); 11] = [
     ("&&", "write `and` for bools, and `&` for tensors"),
     ("||", "write `or` for bools, and `|` for tensors"),
@@ -83,7 +83,7 @@ fn foreign_operator(site: &Site) -> Option<Diagnostic> {
     )
 }
 
-/// A `//` with nothing to divide, or one that is followed by two words in a row.
+/// Detects a C-style comment: a `//` with nothing to divide, or one that is followed by two words in a row.
 fn slash_comment(site: &Site) -> Option<Diagnostic> {
     let slashes = match (site.before, site.found.token) {
         (_, Token::SlashSlash) => site.found,

@@ -1,7 +1,7 @@
-//! Words the error for a token that the parser refused.
+//! Builds the syntax error for a token that the parser rejected.
 //!
-//! The likeliest cause wins: a character that is not tl, a bracket left open, a habit from another language.
-//! Failing those, the error says what could have stood there.
+//! The causes are tried from the most likely: an invalid character, an unbalanced bracket, and another language's
+//! syntax. If none applies, the error lists what the parser expected.
 
 mod brackets;
 mod characters;
@@ -40,7 +40,7 @@ impl Site<'_> {
         &self.text[lexeme.span.range().start..]
     }
 
-    /// The token before the refused one. A file starts as a line does.
+    /// The token before the rejected one. At the start of a file, this is a newline.
     fn previous(&self) -> Lexeme {
         self.before.last().copied().unwrap_or(Lexeme { token: Token::Newline, ..self.found })
     }
@@ -88,7 +88,7 @@ impl Site<'_> {
     }
 }
 
-/// The first bracket that `is_wanted` whose partner does not come earlier in `lexemes`.
+/// Finds the first bracket that passes `is_wanted` and has no partner earlier in `lexemes`.
 fn first_unmatched<'a>(
     lexemes: impl IntoIterator<Item = &'a Lexeme>,
     is_wanted: fn(Token) -> bool,
