@@ -7,7 +7,6 @@
 
 mod assign;
 mod calls;
-mod dead_stores;
 mod expressions;
 mod fixed_point;
 mod flow;
@@ -15,6 +14,7 @@ mod imports;
 mod limits;
 mod loop_memo;
 mod loops;
+mod lost_updates;
 mod names;
 mod session;
 mod stack;
