@@ -121,7 +121,7 @@ fn a_failed_call_names_its_line_and_uses_no_random_numbers() {
 #[test]
 fn a_small_stack_is_enough_for_the_deepest_programs() {
     let work = || {
-        let nested = format!("{}k{}", "if k > 0 { 1 + ".repeat(900), " } else { 0 }".repeat(900));
+        let nested = format!("{}k{}", "(if k > 0 { 1 + ".repeat(900), " } else { 0 })".repeat(900));
         let mut session = session(&format!(
             "fn down(n) => if n > 0 {{ 1 + down(n - 1) }} else {{ 0 }}\nfn f(k) => {nested} + down(1900)"
         ));

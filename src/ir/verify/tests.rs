@@ -40,6 +40,10 @@ impl Draft {
         self.vector(Iota(0), &[], length, Placement::CPU)
     }
 
+    fn allocate(&mut self) -> Value {
+        self.vector(Op::Schedule(Schedule::Allocate), &[], 4, Placement::CPU)
+    }
+
     fn statement(&mut self, op: Op, operands: &[Value], blocks: Vec<Block>) {
         self.builder.push(Instruction::new(op, operands.to_vec(), Vec::new(), self.span).with_blocks(blocks));
     }
@@ -103,23 +107,23 @@ fn operands_are_local_once_copies_are_in() {
 
 #[test]
 fn what_both_branches_free_is_gone_afterwards() {
-    refuses("moved or freed", Stage::Local, |draft, mistake| {
-        let (condition, tensor) = (draft.constant(Constant::Bool(true)), draft.iota(4));
+    refuses("moved or freed", Stage::Scheduled, |draft, mistake| {
+        let (condition, tensor) = (draft.constant(Constant::Bool(true)), draft.allocate());
         let branches = [(); 2]
             .map(|()| draft.block(&[], |draft| draft.statement(Op::Schedule(Schedule::Free), &[tensor], Vec::new())));
         draft.statement(Op::Control(Control::If), &[condition], branches.into());
         if mistake {
-            draft.vector(Primitive::Reshape, &[tensor], 4, Placement::CPU);
+            draft.vector(Op::Schedule(Schedule::Alias), &[tensor], 4, Placement::CPU);
         }
     });
 }
 
 #[test]
 fn a_loop_frees_only_its_own_values() {
-    refuses("more than once", Stage::Local, |draft, mistake| {
-        let (condition, outer) = (draft.constant(Constant::Bool(true)), draft.iota(4));
+    refuses("more than once", Stage::Scheduled, |draft, mistake| {
+        let (condition, outer) = (draft.constant(Constant::Bool(true)), draft.allocate());
         let body = draft.block(&[condition], |draft| {
-            let inner = draft.iota(4);
+            let inner = draft.allocate();
             draft.statement(Op::Schedule(Schedule::Free), &[if mistake { outer } else { inner }], Vec::new());
         });
         draft.statement(Op::Control(Control::While), &[condition], vec![body]);
