@@ -80,7 +80,7 @@ pub fn implicit_stop_gradient(
     let (mut edges, mut numbers) = (Vec::new(), Vec::new());
     block.walk(&mut |instruction @ Instruction { op, operands, results, span, .. }| {
         edges.extend(flows(instruction));
-        if *op == Op::Host(HostOp::Item) && conversions.contains(span) {
+        if *op == Op::Host(HostOp::Item) && conversions.contains(&span.place()) {
             edges.push((operands[0], results[0]));
             numbers.push((results[0], *span));
         } else if let (&[result], true) = (&results[..], instruction.blocks.is_empty()) {

@@ -129,6 +129,7 @@ impl Differentiator<'_> {
             };
             trace.push((instruction, residuals));
         }
+        let forward_end = self.builder.checkpoint();
         seeds.iter().for_each(|&(value, cotangent)| self.accumulate(value, cotangent, span));
         trace.iter().rev().try_for_each(|(instruction, residuals)| match residuals {
             _ if self.builder.values.len() > MAX_VALUES => Err(Obstacle { span, kind: ObstacleKind::TooLarge }),
@@ -138,7 +139,9 @@ impl Differentiator<'_> {
             }
             Residuals::Branch(state) => self.backward_branch(instruction, *state),
             Residuals::Loop(tapes) => self.backward_loop(instruction, tapes),
-        })
+        })?;
+        self.builder.mark_backward_since(forward_end);
+        Ok(())
     }
 
     /// Adds to the cotangent of `value`, if it is active.

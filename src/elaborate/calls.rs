@@ -7,6 +7,7 @@ use tl_runtime::device::DeviceId;
 use super::flow::{Evaluated, Stop};
 use super::names::keyword_hint;
 use super::{Evaluator, Frame};
+use crate::ir::Callee;
 use crate::library::{Caller, Closure, Context, Error, Function, Home, Result, Scope, Site, Time, Value};
 use crate::source::Span;
 use crate::syntax::tree::{self, Expr, Name, Parameter, WILDCARD};
@@ -161,11 +162,17 @@ impl Evaluator<'_> {
             self.cx.site.operation = operation;
         }
         let is_library = self.sources.is_library(closure.function.span.file);
+        let callee = match is_library {
+            true => (!self.frame.is_library).then_some(Callee::Library(self.cx.site.operation)),
+            false => Some(Callee::User(closure.function.span)),
+        };
+        let outer_call = callee.map(|callee| self.cx.builder.enter_call(call.span, callee));
         let frame = Frame { is_library, calls: self.frame.calls + 1, result_home: closure.home, ..Frame::default() };
         let caller = std::mem::replace(&mut self.frame, frame);
         let call_path = self.loop_memo.path_through(call.span);
         let call_path = std::mem::replace(&mut self.loop_memo.call_path, call_path);
         let result = self.run(closure, given);
+        outer_call.into_iter().for_each(|outer| self.cx.builder.leave_call(outer));
         (self.frame, self.loop_memo.call_path, self.cx.site) = (caller, call_path, call);
         result.map_err(|error| if is_library { error } else { error.came_through(call.span, "in this call") })
     }

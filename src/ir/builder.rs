@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use tl_runtime::host::{Effect, HostOp};
 use tl_runtime::value::Constant;
 
-use super::{Block, Control, Function, Instruction, Op, Type, Value, Values};
-use crate::source::Span;
+use super::{Block, Callee, Control, Function, InlinedCall, InlinedCalls, Instruction, Op, Type, Value, Values};
+use crate::source::{Provenance, Span};
 
 /// What makes two instructions interchangeable.
 type Key = (Op, Vec<Value>);
@@ -17,6 +17,9 @@ pub struct Builder {
     current: OpenBlock,
     /// The blocks around the current one, outermost first.
     around: Vec<OpenBlock>,
+    pub calls: InlinedCalls,
+    /// The innermost call under way, and whether any instruction has come from it yet.
+    call: (Provenance, bool),
 }
 
 #[derive(Default)]
@@ -43,6 +46,38 @@ impl Builder {
     /// Makes `value` the next parameter of the open block.
     pub fn add_parameter(&mut self, value: Value) {
         self.current.block.parameters.push(value);
+    }
+
+    /// Makes the instructions that follow a part of this call. Gives what [`Self::leave_call`] takes.
+    pub fn enter_call(&mut self, site: Span, callee: Callee) -> (Provenance, bool) {
+        self.calls.0.push(InlinedCall { site: Span { provenance: self.call.0, ..site }, callee });
+        std::mem::replace(&mut self.call, (Provenance::of_call(self.calls.0.len() - 1), false))
+    }
+
+    pub fn leave_call(&mut self, (outer, outer_is_used): (Provenance, bool)) {
+        let (inner, is_used) = self.call;
+        // Most calls compute only constants.
+        if let Some(call) = inner.call().filter(|_| !is_used) {
+            self.calls.0.truncate(call);
+        }
+        self.call = (outer, outer_is_used || is_used);
+    }
+
+    /// Marks the instructions of the open block since `checkpoint` as parts of a backward pass.
+    pub fn mark_backward_since(&mut self, checkpoint: Checkpoint) {
+        fn mark(instructions: &mut [Instruction]) {
+            for Instruction { span, blocks, .. } in instructions {
+                span.provenance = span.provenance.backward();
+                blocks.iter_mut().for_each(|block| mark(&mut block.instructions));
+            }
+        }
+        mark(&mut self.current.block.instructions[checkpoint.instructions..]);
+    }
+
+    /// `span`, as a part of the innermost call under way.
+    pub fn in_current_call(&mut self, span: Span) -> Span {
+        self.call.1 = true;
+        Span { provenance: self.call.0, ..span }
     }
 
     pub fn push(&mut self, instruction: Instruction) {
@@ -161,14 +196,14 @@ impl Builder {
         }
     }
 
-    /// The values, and the outermost block, which yields nothing yet.
-    pub fn into_parts(self) -> (Values, Block) {
-        (self.values, self.current.block)
+    /// The outermost block yields nothing yet.
+    pub fn into_parts(self) -> (Values, Block, InlinedCalls) {
+        (self.values, self.current.block, self.calls)
     }
 
     /// A function without results.
     pub fn finish(mut self, span: Span) -> Function {
         self.push(Instruction::new(Op::Control(Control::Yield), Vec::new(), Vec::new(), span));
-        Function { values: self.values, kernels: Vec::new(), body: self.current.block }
+        Function { values: self.values, kernels: Vec::new(), body: self.current.block, calls: self.calls }
     }
 }

@@ -4,6 +4,7 @@
 //! the values of the blocks around it; values leave it only through its closing [`Control::Yield`].
 
 mod builder;
+mod calls;
 mod names;
 mod op;
 mod primitive;
@@ -26,6 +27,7 @@ use tl_kernels::Kernel;
 use tl_runtime::device::DeviceId;
 
 pub use builder::{Builder, Checkpoint};
+pub use calls::{Attribution, Callee, InlinedCall, InlinedCalls};
 pub use op::{Control, Op, Transfer};
 pub use primitive::{
     Attention, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall, Update, View, Views,
@@ -63,6 +65,7 @@ pub struct Function {
     /// The kernels that [`Launch`] refers to. No two are equal.
     pub kernels: Vec<Arc<Kernel>>,
     pub body: Block,
+    pub calls: InlinedCalls,
 }
 
 /// What is known about each value.

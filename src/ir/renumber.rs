@@ -3,14 +3,14 @@
 
 use std::collections::HashMap;
 
-use super::{Block, Function, Value, Values};
+use super::{Block, Function, InlinedCalls, Value, Values};
 
 impl Function {
     /// `body` must define every value that it uses. They get new numbers, in the order of their definitions.
-    pub fn renumbered(values: &Values, mut body: Block) -> Self {
+    pub fn renumbered(values: &Values, mut body: Block, calls: InlinedCalls) -> Self {
         let mut renumberer = Renumberer { old: values, new: Values::default(), numbers: HashMap::new() };
         renumberer.block(&mut body);
-        Self { values: renumberer.new, kernels: Vec::new(), body }
+        Self { values: renumberer.new, kernels: Vec::new(), body, calls }
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Launch {
     pub checks: Vec<(CheckKind, Span)>,
     /// The places of all the operations that were fused into it.
     pub spans: Vec<Span>,
+    /// The one that its time is charged to: that of its product, if it has one, or else that of its last operation.
+    pub main_span: Span,
 }
 
 /// A number that a kernel takes.

@@ -137,7 +137,8 @@ impl Context {
     pub fn push_nested(&mut self, op: Op, operands: Vec<ir::Value>, results: Vec<ir::Value>, blocks: Vec<Block>) {
         let literal_bytes = if let Op::Host(HostOp::Literal(literal)) = &op { literal.bytes.len() } else { 0 };
         self.count_ir_bytes(size_of_val(&operands[..]) + literal_bytes);
-        self.builder.push(Instruction { blocks, ..Instruction::new(op, operands, results, self.site.span) });
+        let span = self.builder.in_current_call(self.site.span);
+        self.builder.push(Instruction { blocks, ..Instruction::new(op, operands, results, span) });
     }
 
     fn count_ir_bytes(&mut self, bytes: usize) {

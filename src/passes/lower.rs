@@ -21,7 +21,7 @@ pub struct Lowered {
 
 /// The function's plan, and what each of its origins stands for.
 pub fn draft(function: &Function, sources: &Sources) -> (Draft, Vec<Span>) {
-    let Function { values, kernels, body } = function;
+    let Function { values, kernels, body, .. } = function;
     let mut registers = HashMap::new();
     let mut define = |&value: &Value| _ = registers.insert(value, Register(registers.len()));
     body.parameters.iter().for_each(&mut define);

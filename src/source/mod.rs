@@ -18,16 +18,47 @@ pub struct Span {
     pub file: FileId,
     pub start: u32,
     pub end: u32,
+    /// Only the IR's spans have one.
+    pub provenance: Provenance,
+}
+
+/// Which of the instructions that come from one place in the source is meant: that of which inlined call, and whether
+/// it belongs to a backward pass. It is one word, since every instruction and every node of the tree has a span.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Provenance(u32);
+
+impl Provenance {
+    /// `call` is a position in the function's list of inlined calls.
+    pub fn of_call(call: usize) -> Self {
+        Self((call as u32 + 1) << 1)
+    }
+
+    pub fn call(self) -> Option<usize> {
+        (self.0 as usize >> 1).checked_sub(1)
+    }
+
+    pub fn backward(self) -> Self {
+        Self(self.0 | 1)
+    }
+
+    pub fn is_backward(self) -> bool {
+        self.0 & 1 == 1
+    }
 }
 
 impl Span {
     pub fn new(file: FileId, bytes: Range<usize>) -> Span {
-        Span { file, start: bytes.start as u32, end: bytes.end as u32 }
+        Span { file, start: bytes.start as u32, end: bytes.end as u32, provenance: Provenance::default() }
     }
 
     /// The smallest span that covers both, which are in one file.
     pub fn to(self, other: Span) -> Span {
-        Span { file: self.file, start: self.start.min(other.start), end: self.end.max(other.end) }
+        Span { start: self.start.min(other.start), end: self.end.max(other.end), ..self }
+    }
+
+    /// The same place in the source, whichever call it was reached through.
+    pub fn place(self) -> Span {
+        Span { provenance: Provenance::default(), ..self }
     }
 
     pub fn range(self) -> Range<usize> {

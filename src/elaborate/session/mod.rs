@@ -59,6 +59,14 @@ pub struct Entry<'a> {
     pub answer: Value,
 }
 
+/// What the evaluator has made of an entry.
+struct Evaluation {
+    answer: Value,
+    body: ir::Block,
+    calls: ir::InlinedCalls,
+    warnings: Vec<Diagnostic>,
+}
+
 /// Puts a scope back as it was when it is dropped, which a panic does too.
 struct Undo {
     scope: Rc<Scope>,
@@ -85,12 +93,12 @@ impl SessionState {
     ) -> std::result::Result<(Entry<'_>, Elaborated), Diagnostic> {
         let whole = Span::new(file, 0..sources.contents(file).trim_end().len());
         let undo = Undo { scope: self.top.clone(), before: Some(self.top.snapshot()) };
-        let (answer, mut body, warnings) = self.evaluate(sources, file, ending)?;
+        let Evaluation { answer, mut body, calls, warnings } = self.evaluate(sources, file, ending)?;
         let arguments = self.tensors.bind(&mut body, whole);
         let live_outs = (!matches!(ending, Ending::Call(_))).then(|| {
             LiveOuts::yield_from(&mut body, (&self.top, undo.changed(), &answer), &mut self.tensors, sources, whole)
         });
-        let function = ir::Function::renumbered(&self.tensors.values, body);
+        let function = ir::Function::renumbered(&self.tensors.values, body, calls);
         self.tensors.forget_entry_values();
         Ok((
             Entry { tensors: &mut self.tensors, undo, live_outs, arguments, answer },
@@ -98,13 +106,12 @@ impl SessionState {
         ))
     }
 
-    /// Gives the answer, the entry's instructions, and its warnings.
     fn evaluate(
         &mut self,
         sources: &mut Sources,
         file: FileId,
         ending: Ending,
-    ) -> std::result::Result<(Value, ir::Block, Vec<Diagnostic>), Diagnostic> {
+    ) -> std::result::Result<Evaluation, Diagnostic> {
         self.tensors.forget_entry_values();
         let mut cx = Context::new(Span::new(file, 0..0), self.default_device, CommandLine::new(Vec::new()));
         cx.builder = Builder::with_values(take(&mut self.tensors.values));
@@ -118,7 +125,7 @@ impl SessionState {
         let evaluate = || evaluator.in_file(file, |this, tree| this.entry(tree, ending, &self.top));
         let answer = panic::catch_unwind(AssertUnwindSafe(evaluate));
         let Evaluator { cx, variables, library, files, .. } = evaluator;
-        let (values, mut body) = cx.builder.into_parts();
+        let (values, mut body, calls) = cx.builder.into_parts();
         (self.clock, self.library, self.reads) = (variables.now().time, Some(library), files.reads);
         self.tensors.values = values;
 
@@ -127,7 +134,7 @@ impl SessionState {
             let results = answer.leaves().filter_map(Value::id).collect();
             body.instructions.push(Instruction::new(Op::Control(Control::Yield), results, Vec::new(), cx.site.span));
         }
-        Ok((answer, body, cx.warnings))
+        Ok(Evaluation { answer, body, calls, warnings: cx.warnings })
     }
 }
 

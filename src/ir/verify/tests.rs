@@ -7,8 +7,8 @@ use tl_runtime::value::Constant;
 
 use super::{Stage, verify};
 use crate::ir::{
-    Block, Builder, Control, Coordinate, Elementwise, Instruction, Iota, Op, Placement, Primitive, Schedule, Size,
-    TensorType, Transfer, Type, Value, View, Window,
+    Block, Builder, Control, Coordinate, Elementwise, Instruction, Iota, Op, Placement, Schedule, Size, TensorType,
+    Transfer, Type, Value, View, Window,
 };
 use crate::source::{Sources, Span};
 

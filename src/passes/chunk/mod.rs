@@ -36,7 +36,7 @@ pub const PASS: Pass = Pass { name: "chunk", run, produces: Stage::Fused };
 const CHUNK_BYTES: i64 = PIECE_BYTES as i64;
 
 fn run(function: &mut Function, settings: &Settings) {
-    let Function { values, kernels, body } = function;
+    let Function { values, kernels, body, .. } = function;
     let budget = settings.gpu_memory.and_then(|bytes| bytes.try_into().ok()).unwrap_or(i64::MAX);
     // Without overlap, the only reason to cut an upload is to make it fit in memory.
     let large = if settings.overlaps { (4 * CHUNK_BYTES).min(budget / 4) } else { budget / 2 };

@@ -53,7 +53,8 @@ pub fn emit(
         }))
     });
     let (destinations, spans) = (destinations.collect(), group.spans.clone());
-    let launch = Launch { kernel: register(kernel), numbers, destinations, checks: meanings, spans };
+    let launch =
+        Launch { kernel: register(kernel), numbers, destinations, checks: meanings, spans, main_span: group.main_span };
     Instruction::schedule(Schedule::Launch(Box::new(launch)), operands, results, group.spans[0])
 }
 

@@ -15,6 +15,8 @@ pub struct Group {
     pub stores: Vec<Store>,
     /// The spans of the fused operations. The first is that of the group's root operation.
     pub spans: Vec<Span>,
+    /// That of its product, if it has one, or else the first.
+    pub main_span: Span,
 }
 
 #[derive(PartialEq)]
@@ -88,7 +90,7 @@ pub struct Store {
 impl Group {
     pub fn new(step: usize, span: Span) -> Self {
         let (space, reads, stores) = Default::default();
-        Self { step, space, form: Form::Map, reads, stores, spans: vec![span] }
+        Self { step, space, form: Form::Map, reads, stores, spans: vec![span], main_span: span }
     }
 
     pub fn flat(&self, read: ReadId) -> Index {

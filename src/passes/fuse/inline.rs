@@ -31,6 +31,9 @@ impl Partition<'_> {
         if !instruction.op.is_view() && !group.spans.contains(&instruction.span) {
             group.spans.push(instruction.span);
         }
+        if instruction.op == Op::Primitive(Primitive::Contract) {
+            group.main_span = instruction.span;
+        }
         true
     }
 

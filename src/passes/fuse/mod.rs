@@ -51,7 +51,7 @@ pub const UNFUSED: Pass = Pass { run: |function, settings| run(function, setting
 fn run(function: &mut Function, settings: &Settings, fuses: bool) {
     localize::localize(function);
     let chain_ends = streamed::chain_ends(function, settings);
-    let Function { values, kernels, body } = function;
+    let Function { values, kernels, body, .. } = function;
     Fuser { values, constants: constants(body), kernels, positions: HashMap::new(), chain_ends, fuses }.block(body);
     dce::remove(function);
 }

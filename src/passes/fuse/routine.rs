@@ -30,6 +30,6 @@ pub fn emit(
     let mut numbers = numbers.into_iter().map(|int| Argument::Number(int, ScalarType::I64)).collect();
     let axes: Vec<Dim> = extents.iter().map(|extent| dim(&mut numbers, extent)).collect();
     let kernel = register(routine.kernel(dtype, axes, vec![ScalarType::I64; numbers.len()]));
-    let launch = Launch { kernel, numbers, destinations, checks: Vec::new(), spans: vec![span] };
+    let launch = Launch { kernel, numbers, destinations, checks: Vec::new(), spans: vec![span], main_span: span };
     Instruction::schedule(Schedule::Launch(Box::new(launch)), operands, results, span)
 }

@@ -48,7 +48,7 @@ use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Tran
 pub const PASS: Pass = Pass { name: "prefetch", run, produces: Stage::Fused };
 
 fn run(function: &mut Function, settings: &Settings) {
-    let Function { values, kernels, body } = function;
+    let Function { values, kernels, body, .. } = function;
     let (use_counts, mut invariant_slots) = (body.use_counts(), HashMap::new());
     body.rewrite(&mut |block| {
         for mut instruction in std::mem::take(&mut block.instructions) {

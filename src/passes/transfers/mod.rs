@@ -208,10 +208,10 @@ impl Scheduler<'_> {
         let mut needs =
             [needs, &self.deferred.iter().flat_map(|work| work.operands.clone()).collect::<Vec<_>>()].concat();
         // The rest of the statement will want its other downloads next.
-        let asked = needs.iter().filter_map(|need| Some(self.in_flight.copies.get(need)?.span));
-        let spans: HashSet<Span> = asked.chain([user.span]).collect();
+        let asked = needs.iter().filter_map(|need| Some(self.in_flight.copies.get(need)?.span.place()));
+        let spans: HashSet<Span> = asked.chain([user.span.place()]).collect();
         needs.extend(
-            self.in_flight.copies.iter().filter(|(_, other)| spans.contains(&other.span)).map(|(copy, _)| copy),
+            self.in_flight.copies.iter().filter(|(_, other)| spans.contains(&other.span.place())).map(|(copy, _)| copy),
         );
         let events = self.retire(&needs, Stream::Download).into_iter().map(|arrival| arrival.event).collect();
         self.emit(Op::Schedule(Schedule::Sync(self.cause(user))), events, user.span);
