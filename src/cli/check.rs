@@ -1,5 +1,7 @@
 //! `tl check`.
 
+use std::rc::Rc;
+
 use clap::Args;
 
 use super::compile::Program;
@@ -21,7 +23,8 @@ pub struct Check {
 impl Check {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
-        let (function, settings, _) = self.program.elaborate(sources, file)?;
-        Ok(schedule(function, &settings).map(drop)?)
+        let (function, settings, machine) = self.program.elaborate(sources, file, Rc::default())?;
+        let interrupt = &machine.environment().interrupt;
+        Ok(schedule(function, &settings, interrupt).map(drop)?)
     }
 }

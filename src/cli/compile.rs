@@ -1,8 +1,10 @@
 //! The arguments that name a program, and its elaboration.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use clap::Args;
+use tl_formats::Disk;
 use tl_runtime::Machine;
 
 use super::flags::Flags;
@@ -37,10 +39,16 @@ impl Program {
     }
 
     /// Gives the IR before any pass, the settings for the passes, and the machine. Prints the warnings.
-    pub fn elaborate(&self, sources: &mut Sources, file: FileId) -> Result<(Function, Settings, Machine), Failure> {
-        let mut machine = self.flags.machine();
+    pub fn elaborate(
+        &self,
+        sources: &mut Sources,
+        file: FileId,
+        disk: Rc<Disk>,
+    ) -> Result<(Function, Settings, Machine), Failure> {
+        let environment = disk.environment();
+        let mut machine = self.flags.machine(environment.clone());
         let settings = self.flags.settings(&mut machine);
-        let options = Options { default_device: settings.default_device, arguments: self.values.clone() };
+        let options = Options { default_device: settings.default_device, arguments: self.values.clone(), environment };
         let Elaborated { function, warnings } = elaborate(sources, file, &options)?;
         warnings.iter().for_each(|warning| warning.print(sources));
         Ok((function, settings, machine))

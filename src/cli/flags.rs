@@ -6,7 +6,7 @@ use std::{env, thread};
 
 use clap::{Args, ValueEnum};
 use tl_runtime::device::DeviceId;
-use tl_runtime::{GpuPolicy, Machine, Pinning, Transfers};
+use tl_runtime::{Environment, GpuPolicy, Machine, Pinning, Transfers};
 
 use crate::passes::Settings;
 
@@ -37,18 +37,18 @@ pub struct Flags {
 
 impl Flags {
     /// A machine whose `print` writes to standard output.
-    pub fn machine(&self) -> Machine {
-        self.machine_printing_to(Box::new(io::stdout()))
+    pub fn machine(&self, environment: Environment) -> Machine {
+        self.machine_printing_to(Box::new(io::stdout()), environment)
     }
 
-    pub fn machine_printing_to(&self, output: Box<dyn Write>) -> Machine {
+    pub fn machine_printing_to(&self, output: Box<dyn Write>, environment: Environment) -> Machine {
         let policy = match self.gpu {
             Gpu::Auto => GpuPolicy::Auto,
             Gpu::Require => GpuPolicy::Require,
             Gpu::Off => GpuPolicy::Off,
         };
         let threads = self.threads.map_or_else(core_count, |threads| threads.get().into());
-        let mut machine = Machine::new(policy, threads, output);
+        let mut machine = Machine::new(policy, threads, output, environment);
         machine.seed(self.seed);
         let pinning = match self.pin {
             Pin::Auto => Pinning::Auto,

@@ -1,5 +1,7 @@
 //! `tl ir`.
 
+use std::rc::Rc;
+
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
@@ -26,10 +28,11 @@ pub struct Ir {
 impl Ir {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
-        let (mut function, settings, _) = self.program.elaborate(sources, file)?;
+        let (mut function, settings, machine) = self.program.elaborate(sources, file, Rc::default())?;
+        let interrupt = &machine.environment().interrupt;
         let text = match &self.after {
-            Some(last) => run_until(&mut function, &settings, last).map(|()| function.text(sources)),
-            None => schedule(function, &settings).map(|function| function.text(sources)),
+            Some(last) => run_until(&mut function, &settings, interrupt, last).map(|()| function.text(sources)),
+            None => schedule(function, &settings, interrupt).map(|function| function.text(sources)),
         };
         Ok(print(&text?)?)
     }

@@ -13,6 +13,7 @@ mod output;
 mod output_files;
 mod repl;
 mod run;
+mod signals;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -64,7 +65,10 @@ impl Command {
 /// Runs the command that the process was started with. It installs handlers for signals and panics.
 pub fn main() -> ExitCode {
     let command = Command::try_parse_from(arguments()).unwrap_or_else(|error| mistakes::with_tip(error).exit());
-    tl_runtime::handle_signals();
+    // The REPL installs its own handlers, with which Ctrl-C only interrupts an entry.
+    if !matches!(command, Command::Repl(_)) {
+        signals::install_handlers(None);
+    }
     output::hold_back_panics();
     panic::catch_unwind(|| with_stack(|| exit_code(&command))).unwrap_or_else(|_| {
         output::last_panic().print(&Sources::default());

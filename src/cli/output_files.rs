@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use tl_formats::{Access, Disk, is_same_file};
 use tl_runtime::Machine;
-use tl_runtime::files::{self, Access, Format, Reservation, TableOptions, check_unreserved, is_same_file};
+use tl_runtime::files::{Files, Format, TableOptions};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
@@ -17,17 +19,17 @@ use crate::ir::{self, Op};
 use crate::passes::{Scheduled, schedule};
 use crate::source::{FileId, Sources};
 
-/// While it lives, the program can neither load nor save these files.
+/// A program that is compiled through this can neither load nor save these files.
 pub struct OutputFiles {
-    /// Each path, after the flag that names it.
+    /// Each flag, and the path that it names.
     outputs: Vec<(&'static str, PathBuf)>,
-    reservation: Reservation,
+    disk: Rc<Disk>,
 }
 
 impl OutputFiles {
     pub fn reserve(outputs: impl IntoIterator<Item = (&'static str, PathBuf)>) -> Self {
         let outputs = Vec::from_iter(outputs);
-        Self { reservation: Reservation::new(outputs.iter().map(|(_, path)| path.clone()).collect()), outputs }
+        Self { disk: Rc::new(Disk::reserving(outputs.iter().map(|(_, path)| path.clone()).collect())), outputs }
     }
 
     /// Compiles `file`, which `program` has read, unless it is known by then to use one of the outputs.
@@ -38,20 +40,20 @@ impl OutputFiles {
         sources: &mut Sources,
     ) -> Result<(Scheduled, Machine), Failure> {
         self.refuse(program.path(), "the program itself")?;
-        let (function, settings, machine) = self.unless_used(program.elaborate(sources, file))?;
+        let (function, settings, machine) = self.unless_used(program.elaborate(sources, file, self.disk.clone()))?;
         if !self.outputs.is_empty() {
             let mut imports = sources.user_files().filter(|import| *import != file);
             imports
                 .try_for_each(|import| self.refuse(sources.name(import).as_ref(), "a file that the program imports"))?;
             // This comes before the passes, which remove the loads whose results are unused.
-            probe_constant_paths(&function);
+            probe_constant_paths(&function, &self.disk);
         }
-        Ok((self.unless_used(schedule(function, &settings))?, machine))
+        Ok((self.unless_used(schedule(function, &settings, &machine.environment().interrupt))?, machine))
     }
 
     /// Passes on the outcome of compiling or running, unless that tried to use one of the outputs.
     pub fn unless_used<T>(&self, outcome: Result<T, impl Into<Failure>>) -> Result<T, Failure> {
-        match self.reservation.conflict() {
+        match self.disk.conflict() {
             Some((position, Access::Load)) => Err(self.refusal(position, "a file that the program loads")),
             Some((position, Access::Save)) => Err(self.refusal(position, "a file that the program saves")),
             None => outcome.map_err(Into::into),
@@ -83,10 +85,10 @@ impl OutputFiles {
     }
 }
 
-/// Checks the constant path of each `load` and `save` against the reservation, which records any conflict.
+/// Checks the constant path of each `load` and `save` against the reserved paths. `disk` records any conflict.
 ///
 /// The compiler has not opened the file of a `load` with `like=`, and the run may never reach it.
-fn probe_constant_paths(function: &ir::Function) {
+fn probe_constant_paths(function: &ir::Function, disk: &Disk) {
     let (mut strings, mut uses) = (HashMap::new(), HashMap::new());
     function.body.walk(&mut |instruction| {
         let access = match &instruction.op {
@@ -102,9 +104,10 @@ fn probe_constant_paths(function: &ir::Function) {
     });
     let options = TableOptions::default();
     for (path, access) in uses.into_iter().filter(|(path, _)| !path.contains("://")) {
-        if check_unreserved(path.as_ref(), access).is_ok() && Format::to_load(path, &options) == Ok(Format::Shards) {
+        if disk.check_unreserved(path.as_ref(), access).is_ok() && Format::to_load(path, &options) == Ok(Format::Shards)
+        {
             // Reading an index opens its shards. Any other error is left for the run to report.
-            let _ = files::inspect(path, &options);
+            let _ = disk.inspect(path, &options);
         }
     }
 }

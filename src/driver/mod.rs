@@ -20,12 +20,12 @@ pub enum Notice<'a> {
 /// A function that a machine has loaded, with the places in the source that its errors point to.
 pub struct Executable {
     pub function: tl_runtime::Function,
-    /// What each of its plan's origins stands for.
+    /// The source span of each of its plan's origins.
     pub spans: Vec<Span>,
 }
 
 impl Executable {
-    /// Refuses a function that is sure not to fit on a GPU before any kernel is compiled.
+    /// Lowers and loads a function. If it is sure not to fit on a GPU, it is refused before any kernel is compiled.
     pub fn load(
         function: &Scheduled,
         sources: &Sources,

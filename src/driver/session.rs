@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use tl_runtime::Machine;
+use tl_runtime::{Interrupt, Machine};
 
 use super::{CompiledFunction, Executable, Notice};
 use crate::elaborate::{Elaborated, Ending, Parameter, SessionState, with_stack};
@@ -29,9 +29,15 @@ pub struct Finished {
 }
 
 impl Session {
+    /// Programs are compiled with the machine's files, and its interrupt flag stops compiling as well as running.
     pub fn new(machine: Machine, settings: Settings, notify: impl Fn(Notice) + 'static) -> Self {
-        let state = SessionState::new(settings.default_device);
+        let state = SessionState::new(settings.default_device, machine.environment().clone());
         Self { state, machine, sources: Sources::default(), settings, notify: Box::new(notify) }
+    }
+
+    /// The flag that stops this session's work. A clone can be raised from another thread.
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.machine.environment().interrupt
     }
 
     /// Runs a program's text, and keeps its variables. After an error they are as they were.
@@ -72,13 +78,13 @@ impl Session {
         })
     }
 
-    /// In the order of their declarations. Every size in them is a constant.
+    /// The variables, in the order of their declarations. Every size in them is a constant.
     pub(crate) fn variables(&self) -> Vec<(Rc<str>, Value)> {
         self.state.variables()
     }
 
     pub fn forget_variables(&mut self) {
-        self.state = SessionState::new(self.settings.default_device);
+        self.state = SessionState::new(self.settings.default_device, self.machine.environment().clone());
     }
 }
 
@@ -96,5 +102,5 @@ fn load(
     if pins {
         machine.best_device();
     }
-    Executable::load(&schedule(function, settings)?, sources, machine, notify)
+    Executable::load(&schedule(function, settings, &machine.environment().interrupt)?, sources, machine, notify)
 }

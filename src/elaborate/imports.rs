@@ -8,20 +8,21 @@ use super::flow::Evaluated;
 use super::lost_updates::Reads;
 use super::{Evaluator, Frame};
 use crate::library::{Builtin, Builtins, Cause, Error, MODULES, Result, Scope, Time, Value};
-use crate::source::{FileId, Span};
-use crate::syntax::{self, tree::Block, tree::Name};
+use crate::source::{Diagnostic, FileId, Span};
+use crate::syntax::{self, tree::Block, tree::Name, unreadable};
 
 const MAX_IMPORT_DEPTH: usize = 200;
 
 /// The user's files that have been parsed.
 #[derive(Default)]
-pub struct Files {
+pub struct ParsedFiles {
+    /// By their canonical paths.
     ids: HashMap<PathBuf, FileId>,
     trees: HashMap<FileId, Rc<Block>>,
     pub reads: HashMap<FileId, Reads>,
-    /// The records of those that leave nothing for the run, so that importing them again would change nothing.
+    /// The records of the files that emit no IR and have no effect, so that a second import can reuse them.
     modules: HashMap<FileId, Value>,
-    /// Those that are being run, the program's own first.
+    /// The files that are being run, the program's own first.
     running: Vec<FileId>,
 }
 
@@ -51,20 +52,23 @@ impl Evaluator<'_> {
             let tree = syntax::parse(self.sources, file)?;
             self.files.reads.insert(file, Reads::of(&tree));
             self.files.trees.insert(file, Rc::new(tree));
-            self.files.ids.extend(Path::new(self.sources.name(file)).canonicalize().ok().map(|path| (path, file)));
+            self.files.ids.insert(self.cx.environment.files.canonical_path(self.sources.name(file).as_ref()), file);
         }
         Ok(self.files.trees[&file].clone())
+    }
+
+    /// Each file is read once, however its path is written.
+    fn find_or_read(&mut self, path: &Path) -> std::result::Result<FileId, Diagnostic> {
+        let (files, name) = (&self.cx.environment.files, path.display().to_string());
+        let stream = files.open_source(path).map_err(|cause| unreadable(&name, &cause))?;
+        let known = self.files.ids.get(&files.canonical_path(path)).copied();
+        known.map_or_else(|| self.sources.read_from(&name, stream), Ok)
     }
 
     /// A record of the file's variables. `path` is relative to the file that `span` is in.
     pub(super) fn import_file(&mut self, path: &str, span: Span) -> Result<Value> {
         let path = Path::new(self.sources.name(span.file)).parent().unwrap_or(Path::new("")).join(path);
-        // Opening a named pipe would wait for a writer.
-        if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
-            return Err(Error::new(span, format!("cannot read `{}`: it is not a regular file", path.display())));
-        }
-        let known = path.canonicalize().ok().and_then(|path| self.files.ids.get(&path).copied());
-        let file = known.map_or_else(|| self.sources.read(&path), Ok).map_err(|unreadable| unreadable.at(span, ""))?;
+        let file = self.find_or_read(&path).map_err(|error| error.at(span, ""))?;
         if let Some(first) = self.files.running.iter().position(|running| *running == file) {
             let circle: Vec<&str> =
                 self.files.running[first..].iter().chain([&file]).map(|file| self.sources.name(*file)).collect();

@@ -1,6 +1,6 @@
 //! Resource limits, which bound the evaluator's memory and make a program that unrolls without end fail soon.
 
-use tl_runtime::interrupt;
+use tl_runtime::check_interrupt;
 
 use super::{Evaluator, with_stack};
 use crate::library::{Cause, Error, Result, Usage, release_strings, usage};
@@ -61,7 +61,7 @@ impl Evaluator<'_> {
             self.here(span).too_large(&format!("takes more than {MAX_STEPS} steps to compile"))
         } else if now.live - at_start.live + self.cx.ir_bytes as i64 > MAX_LIVE_BYTES {
             self.here(span).too_large(&format!("takes more than {} MiB to compile", MAX_LIVE_BYTES >> 20))
-        } else if let Err(stop) = interrupt::check() {
+        } else if let Err(stop) = check_interrupt(&self.cx.environment.interrupt) {
             self.here(span).error(stop.message)
         } else {
             return self.cx.check_value_count();

@@ -23,6 +23,7 @@ mod types;
 mod variables;
 mod widen;
 
+use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
 
 pub use session::{Ending, Extent, Layout, Parameter, SessionState, TensorParameter};
@@ -38,6 +39,7 @@ pub struct Options {
     pub default_device: DeviceId,
     /// The command line's `name=value` pairs, which `arg` reads.
     pub arguments: Vec<(String, String)>,
+    pub environment: Environment,
 }
 
 pub struct Elaborated {
@@ -61,7 +63,8 @@ impl From<Diagnostic> for Failure {
 pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<Elaborated, Failure> {
     let command_line = CommandLine::new(options.arguments.clone());
     let start = Span::new(file, 0..0);
-    let mut evaluator = Evaluator::new(sources, Context::new(start, options.default_device, command_line));
+    let cx = Context::new(start, options.default_device, command_line, options.environment.clone());
+    let mut evaluator = Evaluator::new(sources, cx);
     match with_stack(|| evaluator.run_file(file)) {
         Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
         Err(error) => Err(Failure::Program(error.diagnostic)),
@@ -80,7 +83,7 @@ struct Evaluator<'a> {
     /// The branches that are still open because their other sides have jumped away, outermost first.
     open_branches: Vec<flow::OpenBranch>,
     loop_memo: loop_memo::LoopMemo,
-    files: imports::Files,
+    files: imports::ParsedFiles,
     library: names::Library,
     meter: limits::Meter,
 }
@@ -110,7 +113,7 @@ impl<'a> Evaluator<'a> {
             variables: variables::Variables::default(),
             open_branches: Vec::new(),
             loop_memo: loop_memo::LoopMemo::default(),
-            files: imports::Files::default(),
+            files: imports::ParsedFiles::default(),
             library: names::Library::new(),
             meter: limits::Meter::default(),
         }

@@ -1,11 +1,14 @@
 //! The context of every operation: the IR builder, the current source location, and the annotation in force.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use tl_kernels::DType;
+use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
+use tl_runtime::files::Tokenizer;
 use tl_runtime::host::HostOp;
 use tl_runtime::value::HostError;
 
@@ -27,6 +30,7 @@ pub struct Context {
     pub annotation: Option<Home>,
     pub default_device: DeviceId,
     pub command_line: CommandLine,
+    pub environment: Environment,
     /// How many calls so far have done something that the user can see.
     pub effects: usize,
     pub warnings: Vec<Diagnostic>,
@@ -35,6 +39,8 @@ pub struct Context {
     /// The places inside `grad` where a float tensor was implicitly converted to a number.
     pub(super) tensors_as_numbers: HashSet<Span>,
     pub saves: FileHistory,
+    /// The tokenizers that have been opened, by their canonical paths.
+    pub(super) tokenizers: HashMap<PathBuf, Rc<Tokenizer>>,
     /// About how much the IR takes beyond a fixed size for each value: shapes, operand lists and literals.
     pub ir_bytes: usize,
     /// The run-time ints that are never negative.
@@ -71,18 +77,20 @@ impl Checkpoint {
 }
 
 impl Context {
-    pub fn new(span: Span, default_device: DeviceId, command_line: CommandLine) -> Self {
+    pub fn new(span: Span, default_device: DeviceId, command_line: CommandLine, environment: Environment) -> Self {
         Self {
             builder: Builder::default(),
             site: Site { span, operation: "" },
             annotation: None,
             default_device,
             command_line,
+            environment,
             effects: 0,
             warnings: Vec::new(),
             grad_depth: 0,
             tensors_as_numbers: HashSet::new(),
             saves: FileHistory::default(),
+            tokenizers: HashMap::new(),
             ir_bytes: 0,
             non_negative_ints: BTreeMap::new(),
         }

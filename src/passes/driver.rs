@@ -2,8 +2,8 @@
 
 use std::ops::Deref;
 
-use tl_runtime::interrupt;
 use tl_runtime::plan::Plan;
+use tl_runtime::{Interrupt, check_interrupt};
 
 use super::footprint::peaks;
 use super::lower::{Lowered, draft};
@@ -20,8 +20,8 @@ const MAX_VIOLATIONS_SHOWN: usize = 5;
 /// A function that has been through every pass, and that the verifier has accepted. Only such a one can become a plan.
 pub struct Scheduled(Function);
 
-pub fn schedule(mut function: Function, settings: &Settings) -> Result<Scheduled, Diagnostic> {
-    run(&mut function, if settings.optimizes { PIPELINE } else { UNOPTIMIZED }, settings)?;
+pub fn schedule(mut function: Function, settings: &Settings, interrupt: &Interrupt) -> Result<Scheduled, Diagnostic> {
+    run(&mut function, if settings.optimizes { PIPELINE } else { UNOPTIMIZED }, settings, interrupt)?;
     if let Some(budget) = settings.gpu_memory {
         peaks(&function).iter().try_for_each(|peak| peak.check_fit(budget))?;
     }
@@ -29,15 +29,20 @@ pub fn schedule(mut function: Function, settings: &Settings) -> Result<Scheduled
 }
 
 /// Runs the passes as far as the one of this name.
-pub fn run_until(function: &mut Function, settings: &Settings, last: &str) -> Result<(), Diagnostic> {
+pub fn run_until(
+    function: &mut Function,
+    settings: &Settings,
+    interrupt: &Interrupt,
+    last: &str,
+) -> Result<(), Diagnostic> {
     let count = PIPELINE.iter().position(|pass| pass.name == last).map_or(0, |position| position + 1);
-    run(function, &PIPELINE[..count], settings)
+    run(function, &PIPELINE[..count], settings, interrupt)
 }
 
-fn run(function: &mut Function, passes: &[Pass], settings: &Settings) -> Result<(), Diagnostic> {
+fn run(function: &mut Function, passes: &[Pass], settings: &Settings, interrupt: &Interrupt) -> Result<(), Diagnostic> {
     verify(function, Stage::Elaborated, ELABORATE)?;
     for pass in passes {
-        interrupt::check().map_err(|stop| Diagnostic::error(stop.message))?;
+        check_interrupt(interrupt).map_err(|stop| Diagnostic::error(stop.message))?;
         (pass.run)(function, settings);
         verify(function, pass.produces, pass.name)?;
     }

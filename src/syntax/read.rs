@@ -11,7 +11,7 @@ use crate::source::{Diagnostic, FileId, Sources};
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 
 impl Sources {
-    /// Reads the file at `path`, which becomes its name.
+    /// Reads a program that the user has named, from the disk. `path` becomes its name.
     pub fn read(&mut self, path: &Path) -> Result<FileId, Diagnostic> {
         let name = path.display().to_string();
         let file = std::fs::File::open(path).map_err(|cause| unreadable(&name, &cause))?;
@@ -34,7 +34,7 @@ impl Sources {
     }
 }
 
-fn unreadable(name: &str, cause: &io::Error) -> Diagnostic {
+pub fn unreadable(name: &str, cause: &io::Error) -> Diagnostic {
     let reason = match cause.kind() {
         io::ErrorKind::NotFound => "there is no such file".to_string(),
         io::ErrorKind::IsADirectory => "it is a folder".to_string(),

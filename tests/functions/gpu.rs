@@ -6,7 +6,6 @@ use std::{env, thread};
 
 use tl::Layout;
 use tl_kernels::DType;
-use tl_runtime::cuda::compile_counts;
 use tl_runtime::device::DeviceId;
 use tl_runtime::{GpuPolicy, Tensor, Value};
 
@@ -32,7 +31,8 @@ fn calls_with_changing_sizes_compile_no_kernel_and_take_no_more_memory() {
     simulated(|| {
         let mut session = session_on(GpuPolicy::Require, GPU, "let w = tensor(2.0)\nfn f(x) => (x * w).sum(1).cpu()");
         let f = compile(&mut session, "f", &[floats(&[N, M], Layout::Strided)]);
-        let (storage, before) = (counting(&[100]), compile_counts());
+        let (storage, before) = (counting(&[100]), session.machine.compile_counts());
+        assert!(before.compiled + before.cached > 0);
         let mut capacities = Vec::new();
         for _ in 0..3 {
             for (rows, columns) in [(1, 9), (7, 3), (0, 4), (10, 10)] {
@@ -43,7 +43,8 @@ fn calls_with_changing_sizes_compile_no_kernel_and_take_no_more_memory() {
             }
             capacities.push(session.machine.capacity(GPU).unwrap());
         }
-        assert_eq!((compile_counts().compiled, compile_counts().cached), (before.compiled, before.cached));
+        assert_eq!(session.machine.compile_counts(), before);
+        assert_eq!(session_on(GpuPolicy::Require, GPU, "").machine.compile_counts(), Default::default());
         assert_eq!(capacities[0], capacities[2]);
     });
 }

@@ -1,23 +1,29 @@
 //! The compiler as a library: functions that are compiled once and called many times, inside another program.
 
 mod calls;
+mod dependencies;
+mod files;
 mod gpu;
 mod growth;
 mod heap;
+mod interrupts;
 
 use tl::{CompiledFunction, Extent, Layout, Parameter, Session, Settings, TensorParameter};
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::value::Constant;
-use tl_runtime::{GpuPolicy, Machine, Tensor, Value};
+use tl_runtime::{Environment, GpuPolicy, Machine, Tensor, Value};
 
 const N: Extent = Extent::Symbolic(0);
 const M: Extent = Extent::Symbolic(1);
 
-fn session_on(policy: GpuPolicy, device: DeviceId, program: &str) -> Session {
-    let machine = Machine::new(policy, 1, Box::new(std::io::sink()));
+fn session_of(machine: Machine, device: DeviceId) -> Session {
     let settings = Settings::new(device, machine.transfers);
-    let mut session = Session::new(machine, settings, |_| {});
+    Session::new(machine, settings, |_| {})
+}
+
+fn session_on(policy: GpuPolicy, device: DeviceId, program: &str) -> Session {
+    let mut session = session_of(Machine::new(policy, 1, Box::new(std::io::sink()), Environment::default()), device);
     run(&mut session, program);
     session
 }

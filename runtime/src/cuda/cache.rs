@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use sha2::{Digest, Sha256};
 
 use super::locate::variable;
-use crate::scratch::Scratch;
+use crate::process::TemporaryFile;
 
 /// A hash of everything that decides what the compiler gives.
 pub struct Key([u8; 32]);
@@ -41,7 +41,7 @@ impl Cache {
     /// The folder, if files can be written there. The error is worded for the user.
     pub fn writable_folder(self) -> Result<PathBuf, String> {
         let folder = self.folder.ok_or("there is no home folder")?;
-        match fs::create_dir_all(&folder).and_then(|()| Scratch::inside(&folder)) {
+        match fs::create_dir_all(&folder).and_then(|()| TemporaryFile::inside(&folder)) {
             Ok(_) => Ok(folder),
             Err(cause) => Err(format!("{} cannot be written: {cause}", folder.display())),
         }
@@ -57,7 +57,7 @@ impl Cache {
         // Renaming a finished file into place lets processes share the folder.
         let write = |folder: &PathBuf| -> io::Result<()> {
             fs::create_dir_all(folder)?;
-            let mut file = Scratch::inside(folder)?;
+            let mut file = TemporaryFile::inside(folder)?;
             file.write_all(&[&key.checksum(image), image].concat())?;
             file.rename(&folder.join(key.file_name()))
         };

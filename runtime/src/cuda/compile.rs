@@ -10,36 +10,38 @@ use tl_kernels::cuda::COMPILER_OPTIONS;
 use super::cache::{Cache, Key};
 use super::nvrtc::{Artifact, Nvrtc};
 use super::target::Architecture;
-use crate::interrupt;
+use crate::{Interrupt, check_interrupt};
 
 /// NVRTC recurses over long chains of expressions, on the calling thread.
 const STACK_BYTES: usize = 256 << 20;
 
-static COMPILED: AtomicUsize = AtomicUsize::new(0);
-static CACHED: AtomicUsize = AtomicUsize::new(0);
-
-/// How many kernels this process has had NVRTC compile, and how many it found in the cache instead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How many kernels NVRTC has compiled, and how many were found in the cache instead.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CompileCounts {
     pub compiled: usize,
     pub cached: usize,
-}
-
-pub fn compile_counts() -> CompileCounts {
-    CompileCounts { compiled: COMPILED.load(Ordering::Relaxed), cached: CACHED.load(Ordering::Relaxed) }
 }
 
 pub struct Compiler {
     pub nvrtc: Nvrtc,
     options: Vec<String>,
     cache: Cache,
+    /// It is polled before each source.
+    pub interrupt: Interrupt,
+    compiled: AtomicUsize,
+    cached: AtomicUsize,
 }
 
 impl Compiler {
     pub fn new(nvrtc: Nvrtc, architecture: Architecture) -> Self {
         let mut options: Vec<String> = COMPILER_OPTIONS.map(String::from).into();
         options.extend(["-lineinfo".into(), format!("--gpu-architecture={architecture}")]);
-        Self { nvrtc, options, cache: Cache::of_user() }
+        let (interrupt, compiled, cached) = Default::default();
+        Self { nvrtc, options, cache: Cache::of_user(), interrupt, compiled, cached }
+    }
+
+    pub fn counts(&self) -> CompileCounts {
+        CompileCounts { compiled: self.compiled.load(Ordering::Relaxed), cached: self.cached.load(Ordering::Relaxed) }
     }
 
     /// Compiles an empty kernel, without the cache. The error is the compiler's log.
@@ -67,11 +69,11 @@ impl Compiler {
     }
 
     fn compile(&self, source: &str, artifact: Artifact) -> Result<Vec<u8>, String> {
-        interrupt::check().map_err(|stop| stop.message)?;
+        check_interrupt(&self.interrupt).map_err(|stop| stop.message)?;
         let version = self.nvrtc.version;
         let key = Key::of(&[&version.to_string(), &self.options.join(" "), &format!("{artifact:?}"), source]);
         if let Some(image) = self.cache.read(&key) {
-            CACHED.fetch_add(1, Ordering::Relaxed);
+            self.cached.fetch_add(1, Ordering::Relaxed);
             return Ok(image);
         }
         let image = self.nvrtc.compile(source, &self.options, artifact).map_err(|log| {
@@ -79,7 +81,7 @@ impl Compiler {
                 "NVRTC {version} could not compile a kernel; unless it is badly installed, this is a bug in tl:\n{log}"
             )
         })?;
-        COMPILED.fetch_add(1, Ordering::Relaxed);
+        self.compiled.fetch_add(1, Ordering::Relaxed);
         self.cache.write(&key, &image);
         Ok(image)
     }

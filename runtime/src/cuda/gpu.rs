@@ -11,12 +11,13 @@ use tl_kernels::cuda::{self, Bindings, FaultRecord, TooLarge};
 use tl_kernels::{Fault, Kernel};
 
 use super::clock::Clock;
-use super::compile::Compiler;
+use super::compile::{CompileCounts, Compiler};
 use super::context::{Card, Context, ContextGuard, PooledEvent};
 use super::driver::{self, call, check};
 use super::modules::Modules;
 use super::products::Products;
 use super::target::Target;
+use crate::Interrupt;
 use crate::device::{Address, Device, DeviceError, Dispatch, Event, KernelHandle, Memory, Peer, Stream};
 
 /// Each method makes the GPU's context current for its own calls, and then restores the caller's.
@@ -43,6 +44,13 @@ impl Gpu {
         let card = Card::find(ordinal).map_err(driver::explain)?;
         let target = Target { architecture: card.architecture, driver_major: Some(driver_major) };
         Self::start(card, target.find_compiler()?, target).map_err(driver::explain)
+    }
+
+    /// Makes compiling fail while this flag is raised.
+    #[must_use]
+    pub fn with_interrupt(mut self, interrupt: &Interrupt) -> Self {
+        self.modules.compiler.interrupt = interrupt.clone();
+        self
     }
 
     fn start(card: Card, compiler: Compiler, target: Target) -> Result<Self, DeviceError> {
@@ -129,6 +137,10 @@ impl Device for Gpu {
         let positions = self.modules.prepare(kernels)?;
         self.reserve_scratch(self.modules.scratch_bytes)?;
         Ok(positions.into_iter().map(|position| KernelHandle(Rc::new(position))).collect())
+    }
+
+    fn compile_counts(&self) -> CompileCounts {
+        self.modules.compiler.counts()
     }
 
     fn free_memory(&mut self) -> Result<Option<usize>, DeviceError> {

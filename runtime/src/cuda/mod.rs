@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use tl_kernels::Kernel;
 
-pub use compile::{CompileCounts, compile_counts};
+pub use compile::CompileCounts;
 pub use gpu::Gpu;
 
 use nvrtc::Artifact;

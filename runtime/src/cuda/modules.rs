@@ -18,7 +18,7 @@ use crate::device::DeviceError;
 pub struct Modules {
     /// The largest scratch buffer that any of the kernels needs.
     pub scratch_bytes: usize,
-    compiler: Compiler,
+    pub compiler: Compiler,
     prepared: Vec<Prepared>,
     /// Positions in `prepared`.
     positions: HashMap<Arc<Kernel>, usize>,

@@ -11,7 +11,7 @@ use tl_kernels::cpu::{Compiled, Threads};
 use tl_kernels::{Fault, Kernel};
 
 use crate::device::{Address, Device, DeviceError, Dispatch, Event, KernelHandle, Memory, Peer, Stream};
-use crate::host_memory::MemoryCheck;
+use crate::memory::MemoryCheck;
 
 /// The size of a cache line, which is also that of the widest SIMD vector.
 const ALIGNMENT: usize = 64;

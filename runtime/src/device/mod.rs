@@ -14,6 +14,7 @@ use tl_kernels::{Fault, Kernel, Scalar};
 
 pub(crate) use self::order::{CHECKPOINTS, StreamId, SyncPoint, Waiter};
 pub(crate) use self::set::Devices;
+use crate::cuda::CompileCounts;
 
 /// Where a tensor lives and an operation runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,6 +96,11 @@ pub trait Device {
 
     /// Compiles kernels, all at once so that it can be done in parallel, and gives a handle for each.
     fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<KernelHandle>, DeviceError>;
+
+    /// Only a real GPU compiles with NVRTC.
+    fn compile_counts(&self) -> CompileCounts {
+        CompileCounts::default()
+    }
 
     /// How much more of its own memory it could allocate, if it knows.
     fn free_memory(&mut self) -> Result<Option<usize>, DeviceError>;

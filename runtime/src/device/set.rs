@@ -5,16 +5,16 @@ use std::mem::take;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
-use tl_kernels::cpu::Threads;
+use tl_kernels::cpu::{Interrupt, Threads};
 
 use super::cpu::Cpu;
 use super::order::HappensBefore;
 use crate::cuda::Gpu;
 use crate::device::{Device, DeviceError, DeviceId};
-use crate::interrupt::INTERRUPT;
 
 pub struct Devices {
     threads: Rc<Threads>,
+    interrupt: Interrupt,
     open: Vec<(DeviceId, Box<dyn Device>)>,
     pub(super) order: HappensBefore,
     /// For each pair of GPUs that has been tried, whether the first can read the second's memory.
@@ -22,16 +22,28 @@ pub struct Devices {
 }
 
 impl Devices {
-    pub fn new(threads: usize) -> Self {
-        let threads = Rc::new(Threads::new(threads, INTERRUPT.clone()));
+    pub fn new(threads: usize, interrupt: Interrupt) -> Self {
+        let threads = Rc::new(Threads::new(threads, interrupt.clone()));
         let cpu = Box::new(Cpu::new(threads.clone()));
-        Self { open: vec![(DeviceId::Cpu, cpu)], threads, order: HappensBefore::default(), reaches: HashMap::new() }
+        Self {
+            open: vec![(DeviceId::Cpu, cpu)],
+            threads,
+            interrupt,
+            order: HappensBefore::default(),
+            reaches: HashMap::new(),
+        }
     }
 
     /// Moves every open device to a new set, and leaves this one without any.
     pub fn take(&mut self) -> Self {
-        let Self { threads, open, order, reaches } = self;
-        Self { threads: threads.clone(), open: take(open), order: take(order), reaches: take(reaches) }
+        let Self { threads, interrupt, open, order, reaches } = self;
+        Self {
+            threads: threads.clone(),
+            interrupt: interrupt.clone(),
+            open: take(open),
+            order: take(order),
+            reaches: take(reaches),
+        }
     }
 
     pub fn is_open(&self, id: DeviceId) -> bool {
@@ -40,7 +52,7 @@ impl Devices {
 
     /// Fails with the cause, in the user's terms.
     pub fn open_gpu(&mut self, ordinal: u32) -> Result<(), String> {
-        self.open.push((DeviceId::Cuda(ordinal), Box::new(Gpu::open(ordinal)?)));
+        self.open.push((DeviceId::Cuda(ordinal), Box::new(Gpu::open(ordinal)?.with_interrupt(&self.interrupt))));
         Ok(())
     }
 

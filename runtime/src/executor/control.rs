@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use super::registers::{Content, Contents};
 use super::{Executor, RunError};
-use crate::interrupt;
 use crate::plan::{Block, Step};
 use crate::value::{HostError, HostValue};
 
@@ -53,7 +52,7 @@ impl Executor<'_> {
     /// Runs a loop's body on the carried values, and says whether the loop goes on.
     fn iteration(&mut self, body: &Block, carried: &mut Contents) -> Result<bool, RunError> {
         // Steps check for Ctrl-C too, but a body may have no steps.
-        interrupt::check()?;
+        self.machine.check_interrupt()?;
         let parameters = &body.parameters[body.parameters.len() - carried.len()..];
         self.registers.set_all(parameters, carried);
         self.steps(&body.steps)?;
@@ -68,7 +67,7 @@ impl Executor<'_> {
         }
         self.finish()?;
         let mut once = || -> Result<f64, RunError> {
-            interrupt::check()?;
+            self.machine.check_interrupt()?;
             let start = Instant::now();
             self.steps(&body.steps)?;
             self.finish()?;

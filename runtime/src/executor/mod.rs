@@ -27,7 +27,6 @@ use transfer::PendingDownloads;
 use crate::device::{DeviceId, KernelHandle};
 use crate::device::{StreamId, Waiter};
 use crate::host::HostOp;
-use crate::interrupt;
 use crate::machine::{Function, Machine, Pinning, Value};
 use crate::memory::{Buffer, Purpose};
 use crate::plan::{Action, Plan, Size, Step, TensorType};
@@ -91,7 +90,7 @@ impl Executor<'_> {
     }
 
     fn step(&mut self, step: &Step) -> Result<(), RunError> {
-        interrupt::check()?;
+        self.machine.check_interrupt()?;
         match &step.action {
             Action::Host(op, tensors) => match op.slow_work() {
                 Some(name) => self.time_job(Job::Host(name, step.origin), HOST, |this| this.host(op, tensors, step))?,

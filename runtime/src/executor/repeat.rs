@@ -3,7 +3,6 @@
 
 use super::registers::{Content, Contents};
 use super::{Executor, RunError};
-use crate::interrupt;
 use crate::plan::{Action, Argument, Block, Destination, Register};
 
 /// The size of a batch is bounded, so that neither a GPU's queue nor the delay after Ctrl-C grows with the loop.
@@ -41,7 +40,7 @@ impl Executor<'_> {
     ) -> Result<(), RunError> {
         let step = &body.steps[0];
         for done in (0..iterations).step_by(MAX_ITERATIONS as usize) {
-            interrupt::check()?;
+            self.machine.check_interrupt()?;
             self.registers.set_all(&body.parameters[1..], carried);
             let times = MAX_ITERATIONS.min(iterations - done) as usize;
             self.launch(position, step, times).map_err(|error| error.or_at(step.origin))?;

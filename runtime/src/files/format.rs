@@ -36,15 +36,23 @@ const ENDINGS: [(&str, Format); 11] = [
 ];
 
 const PICKLES: [&str; 7] = [".pt", ".pth", ".bin", ".bin.index.json", ".ckpt", ".pkl", ".pickle"];
-pub(super) const UNPICKLE: &str = "convert it once in Python: \
+/// The help for a file that holds pickles.
+pub const UNPICKLE: &str = "convert it once in Python: \
     `safetensors.torch.save_file(torch.load(path, weights_only=True), \"model.safetensors\")`";
 const SPREADSHEETS: [&str; 3] = [".xlsx", ".xls", ".ods"];
+
+pub const MAX_JPEG_SIDE: usize = u16::MAX as usize;
+pub(super) const MAX_PNG_SIDE: usize = i32::MAX as usize;
+pub const MAX_PIXELS: usize = 1 << 28;
+/// The one name that a tensor in a safetensors file cannot have.
+pub const SAFETENSORS_METADATA: &str = "__metadata__";
 
 impl Format {
     fn of(path: &str) -> Option<Self> {
         ENDINGS.iter().find(|(ending, _)| ends_in(path, &[ending])).map(|(_, format)| *format)
     }
 
+    /// The format in which `load` reads `path`, if it can with these options.
     pub fn to_load(path: &str, options: &TableOptions) -> Result<Self, HostError> {
         let refusal =
             |reason: &str, help: &str| Err(HostError::new(format!("cannot load `{path}`: {reason}")).with_help(help));
@@ -71,7 +79,7 @@ impl Format {
     }
 
     /// Whether it holds a list or record, and not one value.
-    pub(super) fn has_names(self) -> bool {
+    pub fn has_names(self) -> bool {
         matches!(self, Self::Safetensors | Self::Shards | Self::Npz | Self::Json)
     }
 }
@@ -79,15 +87,6 @@ impl Format {
 /// Lists the extensions of some formats, for a message.
 pub(super) fn endings(keep: impl Fn(Format) -> bool) -> String {
     ENDINGS.iter().filter(|(_, format)| keep(*format)).map(|(ending, _)| *ending).collect::<Vec<_>>().join(", ")
-}
-
-/// Whether a file starts as a pickle does, or as PyTorch's archive of them.
-pub(super) fn holds_pickles(bytes: &[u8]) -> bool {
-    match bytes {
-        [0x80, 2..=5, 1..=255, ..] => true,
-        [b'P', b'K', rest @ ..] => rest.windows(9).take(300).any(|name| name == b"/data.pkl"),
-        _ => false,
-    }
 }
 
 fn ends_in(path: &str, endings: &[&str]) -> bool {

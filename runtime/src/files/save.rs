@@ -1,16 +1,11 @@
-//! `save`: checks that a format can hold a value, and writes it.
+//! What a `save` writes, and the check that a format can hold it.
 
-use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::Arc;
 
 use tl_kernels::DType;
 
-use super::format::endings;
-use super::load::shape_text;
-use super::replace::replace;
-use super::reserved::{Access, check_unreserved};
-use super::{Format, image, npy, npz, safetensors, table};
+use super::format::{MAX_JPEG_SIDE, MAX_PIXELS, MAX_PNG_SIDE, SAFETENSORS_METADATA, endings};
+use super::{Files, Format};
 use crate::value::{HostError, HostTensor, HostValue};
 
 /// The name and type of a tensor that is to be saved. A size is `None` if only the run knows it.
@@ -23,7 +18,7 @@ pub struct Saved {
 
 /// The format of `path`, if it can hold `tensors`: one without a name, or any number with names.
 pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
-    let refusal = |reason: &str, help: &str| Err(failure(path, reason).with_help(help));
+    let refusal = |reason: &str, help: &str| Err(cannot_save(path, reason).with_help(help));
     if path.contains("://") {
         return refusal("it is an address", "`save` writes to this machine's disks only");
     }
@@ -38,12 +33,12 @@ pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
     }
     for Saved { name, dtype, shape } in tensors {
         let type_text = format!("{dtype}{}", shape_text(shape));
-        let longest = if format == Format::Png { image::MAX_PNG_SIDE } else { image::MAX_JPEG_SIDE };
+        let longest = if format == Format::Png { MAX_PNG_SIDE } else { MAX_JPEG_SIDE };
         match format {
-            Format::Safetensors if name.as_deref() == Some(safetensors::METADATA) => {
+            Format::Safetensors if name.as_deref() == Some(SAFETENSORS_METADATA) => {
                 return refusal("the format keeps the name `__metadata__` for itself", "choose another key");
             }
-            Format::Npy | Format::Npz if npy::code(*dtype).is_none() => {
+            Format::Npy | Format::Npz if *dtype == DType::BF16 => {
                 return refusal(&format!("NumPy has no {dtype}"), "convert it with `.to(f32)`, or use .safetensors");
             }
             Format::Table { .. } if !matches!(shape.len(), 1 | 2) => {
@@ -61,8 +56,8 @@ pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
                     "use .npy",
                 );
             }
-            Format::Png | Format::Jpeg if shape[..2].iter().flatten().product::<usize>() > image::MAX_PIXELS => {
-                let reason = format!("an image has at most {} pixels, and this is {type_text}", image::MAX_PIXELS);
+            Format::Png | Format::Jpeg if shape[..2].iter().flatten().product::<usize>() > MAX_PIXELS => {
+                let reason = format!("an image has at most {} pixels, and this is {type_text}", MAX_PIXELS);
                 return refusal(&reason, "use .npy");
             }
             _ => {}
@@ -72,7 +67,12 @@ pub fn check_save(path: &str, tensors: &[Saved]) -> Result<Format, HostError> {
 }
 
 /// Writes tensors and numbers under these names, or one without a name.
-pub(crate) fn save(path: &str, names: &[Option<Arc<str>>], values: &[HostValue]) -> Result<(), HostError> {
+pub(crate) fn save(
+    files: &dyn Files,
+    path: &str,
+    names: &[Option<Arc<str>>],
+    values: &[HostValue],
+) -> Result<(), HostError> {
     let tensors = values.iter().map(HostTensor::of).collect::<Result<Vec<_>, _>>()?;
     let types = names.iter().zip(&tensors).map(|(name, tensor)| Saved {
         name: name.clone(),
@@ -80,30 +80,15 @@ pub(crate) fn save(path: &str, names: &[Option<Arc<str>>], values: &[HostValue])
         shape: tensor.shape.iter().copied().map(Some).collect(),
     });
     let format = check_save(path, &types.collect::<Vec<_>>())?;
-    check_unreserved(Path::new(path), Access::Save)?;
-    let named: Vec<_> = names.iter().map(|name| name.as_deref().unwrap_or_default()).zip(tensors).collect();
-    let outcome = replace(Path::new(path), |output| match format {
-        Format::Safetensors => safetensors::write(output, named),
-        Format::Npz => npz::write(output, &named),
-        Format::Npy => npy::write(output, &named[0].1),
-        Format::Table { separator } => table::write(output, &named[0].1, separator),
-        Format::Png => image::write_png(output, &named[0].1),
-        Format::Jpeg => image::write_jpeg(output, &named[0].1),
-        Format::Shards | Format::Json | Format::Text => unreachable!("`check_save` refuses these"),
-    });
-    outcome.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => failure(path, "its folder does not exist").with_help("make the folder first"),
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            failure(path, "the disk is full").with_help("make room and save again; what was there is unchanged")
-        }
-        ErrorKind::PermissionDenied => failure(path, "permission denied")
-            .with_help("you need permission to write both the file and its folder; or save under another path"),
-        // The error's own message would name the temporary file.
-        kind if error.get_ref().is_some() && kind != ErrorKind::Other => failure(path, &kind.to_string()),
-        _ => failure(path, &error.to_string()),
-    })
+    files.save(path, format, names.iter().map(|name| name.as_deref().unwrap_or_default()).zip(tensors).collect())
 }
 
-fn failure(path: &str, reason: &str) -> HostError {
+pub fn cannot_save(path: &str, reason: &str) -> HostError {
     HostError::new(format!("cannot save `{path}`: {reason}"))
+}
+
+/// A shape as errors show it, with `_` for a size that is not known.
+pub fn shape_text(shape: &[Option<usize>]) -> String {
+    let sizes: Vec<String> = shape.iter().map(|size| size.map_or("_".to_owned(), |size| size.to_string())).collect();
+    format!("[{}]", sizes.join(", "))
 }

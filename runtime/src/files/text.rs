@@ -4,12 +4,6 @@ use std::borrow::Cow;
 
 use encoding_rs::UTF_8;
 
-use super::Source;
-use crate::value::HostError;
-
-/// The limit on text that is held in memory whole. A table in UTF-8 is read in place, and has none.
-const MAX_TEXT_FILE_BYTES: usize = 1 << 29;
-
 /// A text encoding, which is UTF-8 by default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Encoding(&'static encoding_rs::Encoding);
@@ -27,6 +21,11 @@ impl Encoding {
         let spellings = [name, &plain, &plain.replace('-', "")];
         spellings.iter().find_map(|name| encoding_rs::Encoding::for_label_no_replacement(name.as_bytes())).map(Self)
     }
+
+    /// The text in `bytes`, with U+FFFD for those that are not valid in this encoding.
+    pub fn decode_lossily(self, bytes: &[u8]) -> Cow<'_, str> {
+        self.0.decode(bytes).0
+    }
 }
 
 /// The text in `bytes`, or a sentence that says which line is not text.
@@ -37,29 +36,5 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
             let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
             Err(format!("line {line} is not {} text", encoding.name()))
         }
-    }
-}
-
-impl Source {
-    pub(super) fn read_text(&self) -> Result<String, HostError> {
-        let bytes = self.map()?;
-        if bytes.len() > MAX_TEXT_FILE_BYTES {
-            return Err(self.too_much_text());
-        }
-        let text = decode_text(&bytes).map_err(|reason| self.error(&reason).with_help("save the file as UTF-8"))?;
-        Ok(text.into_owned())
-    }
-
-    /// The text in the file's `bytes`, with U+FFFD for those that are not valid in the encoding.
-    pub(super) fn decode_lossily<'a>(&self, bytes: &'a [u8], encoding: Encoding) -> Result<Cow<'a, str>, HostError> {
-        if bytes.len() > MAX_TEXT_FILE_BYTES && (encoding.0 != UTF_8 || str::from_utf8(bytes).is_err()) {
-            return Err(self.too_much_text());
-        }
-        Ok(encoding.0.decode(bytes).0)
-    }
-
-    fn too_much_text(&self) -> HostError {
-        let error = self.error(&format!("it has more than {} MiB of text", MAX_TEXT_FILE_BYTES >> 20));
-        error.with_help("split it, or save its bytes as .npy; a table in UTF-8 may be of any size")
     }
 }

@@ -94,8 +94,8 @@ fn in_range(number: &HostValue, dtype: DType) -> Result<HostValue, HostError> {
 }
 
 fn decode(tokenizer: &Tokenizer, ids: &HostTensor) -> Result<HostValue, HostError> {
-    let ids = (0..ids.element_count()).filter_map(|position| ids.element(position).as_int());
-    Ok(Str(tokenizer.decode(ids)?.into()))
+    let mut ids = (0..ids.element_count()).filter_map(|position| ids.element(position).as_int());
+    Ok(Str(tokenizer.inner.decode(&mut ids)?.into()))
 }
 
 fn does_not_apply(op: &HostOp, operands: &[HostValue]) -> HostError {

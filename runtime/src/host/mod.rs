@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod closeness;
+mod environment;
 mod evaluate;
 mod indexing;
 mod op;
@@ -17,20 +18,21 @@ use smallvec::smallvec;
 use tl_kernels::DType;
 
 pub use arithmetic::{BinaryOp, UnaryOp};
+pub use environment::{Environment, check_interrupt};
 pub use evaluate::{evaluate, result_kind};
 pub use op::{Effect, HostOp, LogOp, Progress};
 
 use self::progress::Bars;
 use self::read_log::ReadLog;
 use crate::executor::RunError;
-use crate::files::{self, Loader, Tokenizer};
+use crate::files::{self, Tokenizer};
 use crate::value::{HostError, HostResults, HostTensor, HostValue, show};
 
 /// What host operations share during one run.
 pub struct Host {
     output: Box<dyn Write>,
     bars: Bars,
-    loader: Loader,
+    pub(crate) environment: Environment,
     log: ReadLog,
     pub(crate) rng: RngState,
 }
@@ -45,18 +47,12 @@ pub(crate) struct RngState {
 
 impl Host {
     /// `print` writes to `output`.
-    pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, bars: Bars::new(), loader: Loader::default(), log: ReadLog::default(), rng: RngState::default() }
+    pub fn new(output: Box<dyn Write>, environment: Environment) -> Self {
+        Self { output, bars: Bars::new(), environment, log: ReadLog::default(), rng: RngState::default() }
     }
 
     pub fn seed(&mut self, seed: i64) {
         self.rng = RngState { seed, calls: 0 };
-    }
-
-    pub(crate) fn close_files(&mut self) {
-        self.loader.forget();
-        // Only a compilation that no run followed can have left a failure, and nothing that it read is in use.
-        let _ = files::finish_reading();
     }
 
     /// Clears what an error has left unfinished. If a mapped file has changed, that becomes the run's error, since
@@ -64,7 +60,7 @@ impl Host {
     pub(crate) fn end_run<T>(&mut self, outcome: Result<T, RunError>) -> Result<T, RunError> {
         self.bars.end_all();
         self.log = ReadLog::default();
-        match files::finish_reading() {
+        match self.environment.files.end_run() {
             Ok(()) => outcome,
             Err(error) => Err(RunError { error, origin: outcome.err().and_then(|failure| failure.origin) }),
         }
@@ -104,12 +100,13 @@ impl Host {
             (HostOp::AssertClose(label), [a, b, HostValue::Float(rtol), HostValue::Float(atol)]) => {
                 closeness::assert_close(label, [a, b], *rtol, *atol).map(|()| smallvec![])
             }
-            (HostOp::Load(load), [HostValue::Str(path), sizes @ ..]) => self.loader.load(load, path, sizes),
-            (HostOp::Exists, [HostValue::Str(path)]) => Ok(smallvec![HostValue::Bool(files::exists(path)?)]),
+            (HostOp::Load(load), [HostValue::Str(path), sizes @ ..]) => self.environment.files.load(path, load, sizes),
+            (HostOp::Exists, [HostValue::Str(path)]) => {
+                Ok(smallvec![HostValue::Bool(self.environment.files.exists(path)?)])
+            }
             (HostOp::Log(op), _) => self.run_on_log(op, operands),
             (HostOp::Save(names), [HostValue::Str(path), values @ ..]) => {
-                self.loader.forget();
-                files::save(path, names, values).map(|()| smallvec![])
+                files::save(&*self.environment.files, path, names, values).map(|()| smallvec![])
             }
             (HostOp::Utf8, [HostValue::Str(text)]) => Ok(vector(DType::U8, text.as_bytes().to_vec())),
             (HostOp::Encode(tokenizer), [HostValue::Str(text)]) => encode(tokenizer, text),
@@ -119,7 +116,7 @@ impl Host {
 
     fn print(&mut self, pieces: &[HostValue]) -> Result<(), HostError> {
         let text = show::joined(pieces)?;
-        files::check_mapped_files()?;
+        self.environment.files.check_unchanged()?;
         let written =
             self.bars.around(&text, || self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush()));
         written.map_err(|error| HostError {
@@ -130,7 +127,7 @@ impl Host {
 }
 
 fn encode(tokenizer: &Tokenizer, text: &str) -> Result<HostResults, HostError> {
-    let ids = tokenizer.encode(text)?;
+    let ids = tokenizer.inner.encode(text)?;
     Ok(vector(DType::I64, ids.iter().flat_map(|&id| i64::from(id).to_le_bytes()).collect()))
 }
 

@@ -216,8 +216,8 @@ impl fmt::Display for HostOp {
             Self::AssertClose(_) => f.write_str("assert_close"),
             Self::Utf8 => f.write_str("utf8"),
             Self::FromUtf8 => f.write_str("from_utf8"),
-            Self::Encode(tokenizer) => write!(f, "encode {:?}", tokenizer.source().file_name()),
-            Self::Decode(tokenizer) => write!(f, "decode {:?}", tokenizer.source().file_name()),
+            Self::Encode(tokenizer) => write!(f, "encode {:?}", tokenizer.file_name),
+            Self::Decode(tokenizer) => write!(f, "decode {:?}", tokenizer.file_name),
         }
     }
 }

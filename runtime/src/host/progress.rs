@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::time::Instant;
 
-use crate::status_line::StatusLine;
+use crate::process::StatusLine;
 
 const BAR_WIDTH: usize = 20;
 

@@ -55,6 +55,7 @@ impl Machine {
         let (results, mut report) = self.execute(function, arguments, timing)?;
         report.gpus = self.devices.iter_mut().filter_map(|device| device.gpu_name().map(str::to_owned)).collect();
         report.peaks = self.pools.peaks().collect();
+        report.compile_counts = self.compile_counts();
         Ok((results, report))
     }
 

@@ -8,10 +8,11 @@ use std::rc::Rc;
 
 pub use self::function::Function;
 pub use self::tensor::{Tensor, Value};
+use crate::cuda::CompileCounts;
 use crate::device::DeviceId;
 use crate::device::Devices;
 use crate::executor::RunError;
-use crate::host::Host;
+use crate::host::{Environment, Host, check_interrupt};
 use crate::memory::{Pools, Space};
 use crate::plan::Plan;
 use crate::value::HostError;
@@ -40,7 +41,7 @@ pub enum Pinning {
 #[derive(Clone, Copy, Debug)]
 pub struct Transfers {
     pub pinning: Pinning,
-    /// If not, the host waits for the GPU before and after each copy.
+    /// Whether copies may overlap with kernels. If not, the host waits for the GPU before and after each copy.
     pub overlaps: bool,
     /// The most bytes that tensors may take on each GPU.
     pub gpu_memory: Option<usize>,
@@ -52,21 +53,40 @@ pub struct Machine {
     pub(crate) pools: Pools,
     pub(crate) host: Host,
     policy: GpuPolicy,
-    /// Its address tells which machine a function was loaded on.
+    /// Each loaded function holds a clone, whose address tells which machine it belongs to.
     identity: Rc<()>,
 }
 
 impl Machine {
     /// `print` writes to `output`.
-    pub fn new(policy: GpuPolicy, threads: usize, output: Box<dyn Write>) -> Self {
+    pub fn new(policy: GpuPolicy, threads: usize, output: Box<dyn Write>, environment: Environment) -> Self {
         Self {
-            devices: Devices::new(threads),
+            devices: Devices::new(threads, environment.interrupt.clone()),
             pools: Pools::default(),
-            host: Host::new(output),
+            host: Host::new(output, environment),
             identity: Rc::new(()),
             transfers: Transfers { pinning: Pinning::Auto, overlaps: true, gpu_memory: None },
             policy,
         }
+    }
+
+    /// The compiler takes its files and its interrupt flag from here too.
+    pub fn environment(&self) -> &Environment {
+        &self.host.environment
+    }
+
+    #[inline]
+    pub(crate) fn check_interrupt(&self) -> Result<(), HostError> {
+        check_interrupt(&self.environment().interrupt)
+    }
+
+    /// The totals for all of this machine's GPUs, since they were opened.
+    pub fn compile_counts(&self) -> CompileCounts {
+        let counts = self.devices.ids().map(|id| self.devices[id].compile_counts());
+        counts.fold(CompileCounts::default(), |total, next| CompileCounts {
+            compiled: total.compiled + next.compiled,
+            cached: total.cached + next.cached,
+        })
     }
 
     /// Seeds the random generator, as a program's `seed(n)` does.
@@ -114,7 +134,7 @@ impl Machine {
 
     /// Gives back the memory, and closes the files, that no tensor needs.
     pub fn release_unused(&mut self) {
-        self.host.close_files();
+        self.environment().files.close_unused();
         // A GPU that has failed says so when it is next used.
         let _ = self.pools.release_idle(&mut self.devices);
     }

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod bytes;
+mod host_limit;
 mod pool;
 mod residency;
 mod returns;
@@ -16,6 +17,7 @@ use std::rc::Rc;
 use buffer::{Block, Storage};
 pub use buffer::{Buffer, Space};
 pub use bytes::readable_bytes;
+pub(crate) use host_limit::MemoryCheck;
 pub use pool::STAGING_BYTES;
 use pool::{Fit, Pool};
 pub use residency::{CacheEntry, CacheSlot, Keys, ResidencyCache};

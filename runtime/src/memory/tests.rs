@@ -5,7 +5,7 @@ const GPU: DeviceId = DeviceId::Cuda(0);
 const MIB: usize = 1 << 20;
 
 fn with_gpu() -> (Pools, Devices) {
-    let mut devices = Devices::new(1);
+    let mut devices = Devices::new(1, Default::default());
     devices.emulate_gpu(0);
     (Pools::default(), devices)
 }
@@ -21,7 +21,7 @@ fn upload_and_use(pools: &mut Pools, devices: &mut Devices) -> (Rc<Buffer>, bool
 
 #[test]
 fn a_dropped_buffer_is_used_again_and_a_held_one_is_not() {
-    let (mut pools, mut devices) = (Pools::default(), Devices::new(1));
+    let (mut pools, mut devices) = (Pools::default(), Devices::new(1, Default::default()));
     let in_use = pools.allocate(&mut devices, ON_CPU, 1000).unwrap();
     let dropped = pools.allocate(&mut devices, ON_CPU, 1000).unwrap().address();
     assert_ne!(dropped, in_use.address());
@@ -31,7 +31,7 @@ fn a_dropped_buffer_is_used_again_and_a_held_one_is_not() {
 
 #[test]
 fn a_tensor_that_keeps_growing_does_not_fill_the_pool() {
-    let (mut pools, mut devices) = (Pools::default(), Devices::new(1));
+    let (mut pools, mut devices) = (Pools::default(), Devices::new(1, Default::default()));
     for mebibytes in 1..=256 {
         let _in_use = pools.allocate(&mut devices, ON_CPU, mebibytes * MIB).unwrap();
         assert!(pools.pool(ON_CPU.space()).idle_bytes <= (64 + 256) * MIB);
@@ -40,7 +40,7 @@ fn a_tensor_that_keeps_growing_does_not_fill_the_pool() {
 
 #[test]
 fn an_impossible_size_is_an_error() {
-    let (mut pools, mut devices) = (Pools::default(), Devices::new(1));
+    let (mut pools, mut devices) = (Pools::default(), Devices::new(1, Default::default()));
     for bytes in [1 << 60, usize::MAX] {
         assert!(matches!(pools.allocate(&mut devices, ON_CPU, bytes), Err(DeviceError::OutOfMemory)));
     }

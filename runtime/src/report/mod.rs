@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 pub use self::timing::{Interval, Job, Timing, Timings};
+use crate::cuda::CompileCounts;
 use crate::memory::Space;
 use crate::plan::{Origin, Plan, TransferSite};
 
@@ -18,6 +19,8 @@ pub struct Report {
     pub(crate) transfers: Vec<TransferTotals>,
     pub(crate) syncs: Vec<u64>,
     pub(crate) peaks: Vec<(Space, usize)>,
+    /// The machine's totals so far.
+    pub(crate) compile_counts: CompileCounts,
     pub timings: Timings,
 }
 
@@ -85,6 +88,7 @@ impl Report {
             transfers: vec![TransferTotals::default(); plan.transfers.len()],
             syncs: vec![0; plan.syncs.len()],
             peaks: Vec::new(),
+            compile_counts: CompileCounts::default(),
             timings: Timings::default(),
         }
     }
@@ -141,7 +145,7 @@ impl Report {
             let earlier = peaks.get(&name).and_then(Value::as_u64).unwrap_or(0);
             peaks.insert(name, json!(earlier + bytes as u64));
         }
-        let compiles = crate::cuda::compile_counts();
+        let compiles = self.compile_counts;
         let report = json!({
             "gpus": self.gpus,
             "transfers": Value::from_iter(transfers),

@@ -13,5 +13,4 @@ pub use limits::{MAX_ITEMS, MAX_STRING_BYTES, check_text_length};
 pub(crate) use plain::truncated;
 pub use plain::{Constant, HostResults, HostValue, Kind};
 pub use show::EDGE;
-pub(crate) use tensor::element_bits;
-pub use tensor::{HostTensor, Literal, SharedBytes};
+pub use tensor::{HostTensor, Literal, SharedBytes, element_bits};

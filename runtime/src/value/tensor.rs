@@ -24,7 +24,8 @@ impl SharedBytes {
         Self { range: 0..(*owner).as_ref().len(), owner, mapped: false }
     }
 
-    pub(crate) fn mapped(file: Rc<dyn AsRef<[u8]>>) -> Self {
+    /// As [`Self::new`], for a memory-mapped file.
+    pub fn mapped(file: Rc<dyn AsRef<[u8]>>) -> Self {
         Self { mapped: true, ..Self::new(file) }
     }
 
@@ -93,12 +94,12 @@ impl HostTensor {
     }
 
     /// The bytes of its elements and no more.
-    pub(crate) fn data(&self) -> &[u8] {
+    pub fn data(&self) -> &[u8] {
         &self.bytes[..self.element_count() * self.dtype.bytes()]
     }
 
     /// An element's text, with the fewest digits that read back as itself.
-    pub(crate) fn exact_text(&self, position: usize) -> String {
+    pub fn exact_text(&self, position: usize) -> String {
         match self.element(position) {
             HostValue::Float(value) if self.dtype != DType::F64 && value.is_finite() => format!("{:?}", value as f32),
             number => number.to_string(),
@@ -111,7 +112,7 @@ impl HostTensor {
     }
 
     /// The element at a row-major position, as a number.
-    pub(crate) fn element(&self, position: usize) -> HostValue {
+    pub fn element(&self, position: usize) -> HostValue {
         match self.dtype {
             DType::Bool => HostValue::Bool(self.bytes[position] != 0),
             DType::U8 => HostValue::Int(self.bytes[position].into()),
@@ -170,7 +171,7 @@ impl Literal {
 }
 
 /// `number` as an element of `dtype`, in the low bits.
-pub(crate) fn element_bits(dtype: DType, number: &HostValue) -> Option<u64> {
+pub fn element_bits(dtype: DType, number: &HostValue) -> Option<u64> {
     fn integer<T: TryFrom<i64>>(number: &HostValue) -> Option<u64> {
         let whole = number.as_int().or_else(|| super::truncated(number.as_float()?))?;
         T::try_from(whole).ok().map(|_| whole.cast_unsigned())

@@ -4,17 +4,22 @@ use std::path::{Path, PathBuf};
 use std::{fs, thread};
 
 use tl_kernels::samples::maps::{bias_gelu, transpose};
-use tl_runtime::cuda::compile_counts;
+use tl_runtime::cuda::Gpu;
+use tl_runtime::device::Device;
 
-use crate::support::{Rerun, assert_all_match};
+use crate::support::{Rerun, assert_all_match_on};
 
 const COLD: &str = "compiled 2, cached 0";
 const WARM: &str = "compiled 0, cached 2";
 
 /// Runs two kernels, one of them at two sizes.
 fn counts_of_a_run() -> String {
-    assert_all_match(&[transpose(3, 5), bias_gelu(2, 3).sized_at_run_time(), bias_gelu(9, 70).sized_at_run_time()]);
-    let counts = compile_counts();
+    let mut gpu = Gpu::open(0).unwrap();
+    assert_all_match_on(
+        &mut gpu,
+        &[transpose(3, 5), bias_gelu(2, 3).sized_at_run_time(), bias_gelu(9, 70).sized_at_run_time()],
+    );
+    let counts = gpu.compile_counts();
     format!("compiled {}, cached {}", counts.compiled, counts.cached)
 }
 

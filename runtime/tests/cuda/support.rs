@@ -181,12 +181,15 @@ impl Queued {
 
 /// Holds each sample's run on the first GPU to the reference.
 pub fn assert_all_match(samples: &[Sample]) {
-    let mut gpu = Gpu::open(0).unwrap();
+    assert_all_match_on(&mut Gpu::open(0).unwrap(), samples);
+}
+
+pub fn assert_all_match_on(gpu: &mut Gpu, samples: &[Sample]) {
     gpu.prepare(&kernels_of(samples)).unwrap();
     for sample in samples {
         // The simulator ends the process when it finds a fault, so the name has to come first.
         eprintln!("{}", sample.name);
-        let outputs = Queued::launch(&mut gpu, sample, 0).outputs(&mut gpu);
+        let outputs = Queued::launch(gpu, sample, 0).outputs(gpu);
         sample.assert_matches(&outputs, gpu.take_fault().unwrap());
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use tl_kernels::DType;
-use tl_runtime::host::{Host, HostOp, evaluate};
+use tl_runtime::host::{Environment, Host, HostOp, evaluate};
 use tl_runtime::value::{Constant, FormatSpec, HostValue, Literal};
 
 use crate::{assert_matches_table, outcome, values};
@@ -73,7 +73,7 @@ fn ir_text_stays_short() {
 
 #[test]
 fn a_failed_requirement_fills_its_message() {
-    let mut host = Host::new(Box::new(io::sink()));
+    let mut host = Host::new(Box::new(io::sink()), Environment::default());
     let require = HostOp::Require("{} is not {}, nor {}".into());
     assert!(host.run(&require, &values("true 1 2")).unwrap().is_empty());
     assert_eq!(host.run(&require, &values("false {} 2.5")).unwrap_err().message, "{} is not 2.5, nor {}");
@@ -82,7 +82,7 @@ fn a_failed_requirement_fills_its_message() {
 #[test]
 fn printing_flushes_and_notices_a_closed_pipe() {
     let (mut reader, writer) = io::pipe().unwrap();
-    let mut host = Host::new(Box::new(io::BufWriter::new(writer)));
+    let mut host = Host::new(Box::new(io::BufWriter::new(writer)), Environment::default());
     host.run(&HostOp::Print, &values("ab c")).unwrap();
     let mut printed = [0; 3];
     reader.read_exact(&mut printed).unwrap();

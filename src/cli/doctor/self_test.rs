@@ -3,7 +3,7 @@
 use std::io;
 
 use tl_runtime::device::DeviceId;
-use tl_runtime::{GpuPolicy, Machine, Pinning, Transfers};
+use tl_runtime::{Environment, GpuPolicy, Machine, Pinning, Transfers};
 
 use super::sheet::Sheet;
 use crate::cli::flags::core_count;
@@ -70,13 +70,15 @@ struct Tester<'a> {
 
 impl Tester<'_> {
     fn run(&mut self, call: &str, transfers: Transfers) -> Verdict {
-        let default_device = DeviceId::Cpu;
-        let file = self.sources.add("<self-test>", [include_str!("self_test.tl"), call].concat());
-        let function = elaborate(self.sources, file, &Options { default_device, arguments: Vec::new() })?.function;
-        let plan = schedule(function, &Settings::new(default_device, transfers))?.lower(self.sources)?.plan;
-
-        let fresh = || Machine::new(GpuPolicy::Require, core_count(), Box::new(io::sink()));
+        let fresh = || Machine::new(GpuPolicy::Require, core_count(), Box::new(io::sink()), Environment::default());
         let mut machine = self.machine.take().unwrap_or_else(fresh);
+        let (default_device, environment) = (DeviceId::Cpu, machine.environment().clone());
+        let options = Options { default_device, arguments: Vec::new(), environment };
+        let file = self.sources.add("<self-test>", [include_str!("self_test.tl"), call].concat());
+        let function = elaborate(self.sources, file, &options)?.function;
+        let settings = Settings::new(default_device, transfers);
+        let plan = schedule(function, &settings, &options.environment.interrupt)?.lower(self.sources)?.plan;
+
         machine.transfers = transfers;
         let outcome = machine.load(plan).and_then(|function| machine.call(&function, &[]));
         // Some failures last as long as the GPU's context does, so the next check starts anew.

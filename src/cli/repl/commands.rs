@@ -99,19 +99,19 @@ fn type_of(workspace: &mut Workspace, code: &str) -> Done {
 
 fn ir(workspace: &mut Workspace, code: &str) -> Done {
     let (_, function) = workspace.preview(code)?;
-    let function = schedule(function, &workspace.session.settings)?;
+    let function = schedule(function, &workspace.session.settings, workspace.session.interrupt())?;
     workspace.screen.say(&function.text(&workspace.session.sources));
     Ok(())
 }
 
-/// Whoever asks wants to see a kernel, so unplaced work counts as being on a GPU.
+/// Unplaced work is put on a GPU here, so that there is a kernel to show.
 fn cuda(workspace: &mut Workspace, code: &str) -> Done {
     let (_, function) = workspace.preview(code)?;
     let mut settings = workspace.session.settings.clone();
     if settings.default_device == DeviceId::Cpu {
         settings.default_device = DeviceId::Cuda(0);
     }
-    let plan = schedule(function, &settings)?.lower(&workspace.session.sources)?.plan;
+    let plan = schedule(function, &settings, workspace.session.interrupt())?.lower(&workspace.session.sources)?.plan;
     let kernels = gpu_kernels(&plan);
     if kernels.is_empty() {
         note("this has no GPU kernels: it computes no tensor, or only on the CPU");
@@ -129,7 +129,7 @@ fn cuda(workspace: &mut Workspace, code: &str) -> Done {
 fn explain(workspace: &mut Workspace, code: &str) -> Done {
     let file = workspace.source(code)?;
     let (_, function) = workspace.session.preview(file)?;
-    let function = schedule(function, &workspace.session.settings)?;
+    let function = schedule(function, &workspace.session.settings, workspace.session.interrupt())?;
     let explanation =
         Explanation::new(&function, workspace.session.machine.transfers, file, &workspace.session.sources);
     workspace.screen.say(explanation.text(workspace.style.is_coloured, Some(workspace.style.width)).trim_end());

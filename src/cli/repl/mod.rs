@@ -14,14 +14,16 @@ mod workspace;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::Args;
-use tl_runtime::interrupt;
+use tl_formats::Disk;
 
 use self::pipe::Pipe;
 use self::terminal::Terminal;
 use self::workspace::Workspace;
 use super::flags::Flags;
+use super::signals;
 use crate::source::Diagnostic;
 
 /// Try things out, an entry at a time; `tl` alone does the same
@@ -38,9 +40,10 @@ pub struct Repl {
 
 impl Repl {
     pub fn execute(&self) -> Result<ExitCode, Diagnostic> {
-        interrupt::stop_work_only();
+        let environment = Rc::new(Disk::default()).environment();
+        signals::install_handlers(Some(environment.interrupt.clone()));
         let is_interactive = io::stdin().is_terminal();
-        let mut workspace = Workspace::new(&self.flags, is_interactive);
+        let mut workspace = Workspace::new(&self.flags, environment, is_interactive);
         let all_succeeded = if is_interactive {
             let mut terminal = Terminal::open()?;
             workspace.screen.say(&help::greeting(workspace.session.settings.default_device));

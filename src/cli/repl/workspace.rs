@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use tl_runtime::interrupt;
+use tl_runtime::Environment;
 
 use super::screen::Screen;
 use super::show::Style;
@@ -25,9 +25,9 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(flags: &Flags, is_interactive: bool) -> Self {
+    pub fn new(flags: &Flags, environment: Environment, is_interactive: bool) -> Self {
         let screen = Screen::default();
-        let mut machine = flags.machine_printing_to(Box::new(screen.clone()));
+        let mut machine = flags.machine_printing_to(Box::new(screen.clone()), environment);
         let settings = flags.settings(&mut machine);
         let (style, session) = (Style::plain(settings.default_device), Session::new(machine, settings, notify));
         Self { session, screen, style, seed: flags.seed, is_interactive, entries: 0 }
@@ -47,9 +47,9 @@ impl Workspace {
         self.screen.failure().map_or(Ok(all_succeeded), Err)
     }
 
-    /// Does what an entry says, or tells why not. Says whether it succeeded.
+    /// Runs one entry or command, and prints its error if it has one. Says whether it succeeded.
     fn attempt(&mut self, bytes: &[u8]) -> bool {
-        interrupt::clear();
+        self.session.interrupt().clear();
         self.entries += 1;
         let entry = &*String::from_utf8_lossy(bytes);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| match entry.trim_start().strip_prefix(':') {
@@ -64,7 +64,7 @@ impl Workspace {
         }
         match &problem {
             None => {}
-            Some(_) if interrupt::check().is_err() => {
+            Some(_) if self.session.interrupt().is_raised() => {
                 // The terminal has echoed `^C`.
                 if self.is_interactive {
                     self.screen.say("");

@@ -173,12 +173,12 @@ impl Evaluator<'_> {
             let outcome = self.settle(fork.start.open_branches, fork.start.moment.time, result)?;
             // A file saved on one side is visible to later code only once evaluation continues from that side.
             let events = first_event..self.cx.saves.count();
-            self.cx.saves.set_on_the_way(events.clone(), false);
+            self.cx.saves.set_may_precede(events.clone(), false);
             Ok::<_, Error>((self.side(&fork, outcome), events))
         };
         let ((first, first_events), (second, second_events)) = (evaluate(true)?, evaluate(false)?);
-        self.cx.saves.set_on_the_way(first_events, first.outcome.value.is_some());
-        self.cx.saves.set_on_the_way(second_events, second.outcome.value.is_some());
+        self.cx.saves.set_may_precede(first_events, first.outcome.value.is_some());
+        self.cx.saves.set_may_precede(second_events, second.outcome.value.is_some());
         match (first.outcome.value.is_some(), second.outcome.value.is_some()) {
             (false, true) => self.continue_in(second, OpenBranch { fork, jumped: first, jumped_first: true }),
             (true, false) => self.continue_in(first, OpenBranch { fork, jumped: second, jumped_first: false }),
@@ -263,7 +263,7 @@ impl Evaluator<'_> {
 
     /// Emits the `if`, and assigns to the variables that its sides changed.
     fn join(&mut self, fork: &Fork, [first, second]: [Side; 2], live_before: Time) -> Result<Outcome> {
-        self.cx.saves.set_on_the_way(fork.first_event..self.cx.saves.count(), true);
+        self.cx.saves.set_may_precede(fork.first_event..self.cx.saves.count(), true);
         let mut changed = first.changes.clone();
         changed.extend(second.changes.clone());
         changed.retain(|&created_at, _| {

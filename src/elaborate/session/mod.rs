@@ -13,6 +13,7 @@ use std::mem::take;
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
 
+use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
 
 use self::live_outs::LiveOuts;
@@ -31,6 +32,7 @@ pub struct SessionState {
     top: Rc<Scope>,
     tensors: SessionTensors,
     default_device: DeviceId,
+    environment: Environment,
     clock: Time,
     /// These two are lent to each entry's evaluator.
     library: Option<names::Library>,
@@ -74,9 +76,9 @@ struct Undo {
 }
 
 impl SessionState {
-    pub fn new(default_device: DeviceId) -> Self {
+    pub fn new(default_device: DeviceId, environment: Environment) -> Self {
         let (tensors, reads) = Default::default();
-        Self { top: Scope::of_function(None), tensors, default_device, clock: 0, library: None, reads }
+        Self { top: Scope::of_function(None), tensors, default_device, environment, clock: 0, library: None, reads }
     }
 
     /// In the order of their declarations. Every size in them is a constant.
@@ -113,7 +115,12 @@ impl SessionState {
         ending: Ending,
     ) -> std::result::Result<Evaluation, Diagnostic> {
         self.tensors.forget_entry_values();
-        let mut cx = Context::new(Span::new(file, 0..0), self.default_device, CommandLine::new(Vec::new()));
+        let mut cx = Context::new(
+            Span::new(file, 0..0),
+            self.default_device,
+            CommandLine::new(Vec::new()),
+            self.environment.clone(),
+        );
         cx.builder = Builder::with_values(take(&mut self.tensors.values));
         let mut evaluator = Evaluator::new(sources, cx);
         if let Some(library) = self.library.take() {

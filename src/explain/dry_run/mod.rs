@@ -45,7 +45,7 @@ pub fn predict(function: &Function, transfers: Transfers, extent: Extent) -> Pre
     let mut dry_run = DryRun {
         function,
         extent,
-        host: Host::new(Box::new(std::io::sink())),
+        host: Host::new(Box::new(std::io::sink()), Default::default()),
         sites: Sites::new(&function.body),
         known: vec![Known::Nothing; function.values.len()],
         timeline: Timeline::new(transfers, (extent == Extent::FirstIterations).then(Picture::default)),

@@ -7,10 +7,7 @@ use std::rc::Rc;
 
 use tl_runtime::files::Saved;
 
-/// As many symbolic links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
-
-/// In the order of elaboration. Paths are as [`real_path`] gives them.
+/// The events in the order of elaboration. Paths are as `Files::canonical_path` gives them.
 #[derive(Default)]
 pub struct FileHistory(Vec<Event>);
 
@@ -18,8 +15,8 @@ enum Event {
     Save {
         path: PathBuf,
         contents: Rc<[Saved]>,
-        /// False while the code at hand is on the other side of a branch.
-        is_on_the_way: bool,
+        /// Whether it can have run before the code that is being elaborated. It cannot on the other side of a branch.
+        may_precede: bool,
     },
     SaveToRunTimePath,
     /// `exists` gave the constant `false`.
@@ -40,17 +37,17 @@ impl FileHistory {
     }
 
     /// Says whether the saves among these events can have run before the code that is elaborated next.
-    pub fn set_on_the_way(&mut self, events: Range<usize>, are_on_the_way: bool) {
+    pub fn set_may_precede(&mut self, events: Range<usize>, value: bool) {
         for event in &mut self.0[events] {
-            if let Event::Save { is_on_the_way, .. } = event {
-                *is_on_the_way = are_on_the_way;
+            if let Event::Save { may_precede, .. } = event {
+                *may_precede = value;
             }
         }
     }
 
     /// Starts a loop's body as if an earlier iteration had made these saves.
     pub fn add_carried(&mut self, carried: &LoopCarriedSaves) {
-        let save = |(path, contents)| Event::Save { path, contents, is_on_the_way: true };
+        let save = |(path, contents)| Event::Save { path, contents, may_precede: true };
         self.0.extend(carried.0.clone().into_iter().map(save));
     }
 
@@ -78,27 +75,22 @@ impl FileHistory {
     }
 
     /// `path` is `None` if it is not a constant.
-    pub(super) fn add_save(&mut self, path: Option<&str>, contents: Rc<[Saved]>) {
-        let save = |path| Event::Save { path: real_path(path), contents, is_on_the_way: true };
+    pub(super) fn add_save(&mut self, path: Option<PathBuf>, contents: Rc<[Saved]>) {
+        let save = |path| Event::Save { path, contents, may_precede: true };
         self.0.push(path.map_or(Event::SaveToRunTimePath, save));
     }
 
-    pub(super) fn assume_absent(&mut self, path: &str) {
-        self.0.push(Event::AssumedAbsent(real_path(path)));
+    pub(super) fn assume_absent(&mut self, path: PathBuf) {
+        self.0.push(Event::AssumedAbsent(path));
     }
 
-    pub(super) fn may_have_saved(&self, path: &str) -> bool {
-        let wanted = real_path(path);
-        self.0
-            .iter()
-            .rev()
-            .any(|event| matches!(event, Event::Save { path, is_on_the_way: true, .. } if *path == wanted))
+    pub(super) fn may_have_saved(&self, wanted: &Path) -> bool {
+        self.0.iter().rev().any(|event| matches!(event, Event::Save { path, may_precede: true, .. } if path == wanted))
     }
 
-    pub(super) fn last_to(&self, path: &str) -> Option<Rc<[Saved]>> {
-        let wanted = real_path(path);
+    pub(super) fn last_to(&self, wanted: &Path) -> Option<Rc<[Saved]>> {
         self.0.iter().rev().find_map(|event| match event {
-            Event::Save { path, contents, .. } if *path == wanted => Some(contents.clone()),
+            Event::Save { path, contents, .. } if path == wanted => Some(contents.clone()),
             _ => None,
         })
     }
@@ -122,13 +114,4 @@ fn widen(assumed: &mut Rc<[Saved]>, saved: &Rc<[Saved]>) -> bool {
         has_widened |= size.take_if(|size| Some(*size) != *saved).is_some();
     }
     has_widened
-}
-
-/// The same for every way to write the path of a file, which may not exist yet.
-fn real_path(path: &str) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let target = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-    let path = std::iter::successors(Some(path), target).take(MAX_LINKS).last().unwrap_or_default();
-    let in_real_folder = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(|| in_real_folder(&path)).unwrap_or(path)
 }

@@ -4,12 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tl_kernels::DType;
-use tl_runtime::files::{
-    self, Column, Contents, Expected, Extent, Format, Json, Load, Saved, StoredType, TableOptions,
-};
+use tl_runtime::files::{Column, Contents, Expected, Extent, Format, Json, Load, Saved, StoredType, TableOptions};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
+use super::canonical_path;
 use super::keys::{keyed_parts, nested};
 use super::table_options::table_options;
 use crate::ir::{Size, Type};
@@ -29,7 +28,7 @@ pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) ->
     };
     match (path, format) {
         _ if !like.is_none() => loading.like(cx, like, None, &[]),
-        (Value::Str(path), Some(format)) => match cx.saves.last_to(path) {
+        (Value::Str(path), Some(format)) => match cx.saves.last_to(&canonical_path(cx, path)) {
             Some(saved) => loading.as_saved(cx, format, &saved),
             None => loading.as_on_disk(cx, path),
         },
@@ -41,8 +40,8 @@ pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) ->
 
 impl Loading<'_> {
     fn as_on_disk(&self, cx: &mut Context, path: &str) -> Result<Value> {
-        let contents = files::inspect(path, &self.options).map_err(|error| {
-            let may_be_saved = cx.saves.has_run_time_path() && files::exists(path) == Ok(false);
+        let contents = cx.environment.files.inspect(path, &self.options).map_err(|error| {
+            let may_be_saved = cx.saves.has_run_time_path() && cx.environment.files.exists(path) == Ok(false);
             let help = "if the program saves it under a name made at run time, write `load(path, like=value)`";
             cx.host_error(error).help_if(may_be_saved.then_some(help))
         })?;

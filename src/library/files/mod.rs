@@ -7,6 +7,8 @@ mod save;
 mod table_options;
 mod tokens;
 
+use std::path::PathBuf;
+
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Kind;
 
@@ -24,12 +26,17 @@ pub(super) const INTRINSICS: &[Intrinsic] =
 /// is there now stays there. A loop that saves later in its body is elaborated again, with that save in the history.
 fn exists(cx: &mut Context, operands @ [path]: &[Value; 1]) -> Result<Value> {
     let path = cx.expect_constant_str(path, "the path of `exists`")?;
-    if tl_runtime::files::exists(&path).map_err(|error| cx.host_error(error))? {
+    if cx.environment.files.exists(&path).map_err(|error| cx.host_error(error))? {
         return Ok(Value::Bool(true));
     }
+    let path = canonical_path(cx, &path);
     if cx.saves.may_have_saved(&path) {
         return Ok(cx.emit_host(HostOp::Exists, operands, Kind::Bool));
     }
-    cx.saves.assume_absent(&path);
+    cx.saves.assume_absent(path);
     Ok(Value::Bool(false))
+}
+
+fn canonical_path(cx: &Context, path: &str) -> PathBuf {
+    cx.environment.files.canonical_path(path.as_ref())
 }

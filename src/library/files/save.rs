@@ -9,6 +9,7 @@ use tl_runtime::files::{Saved, check_save};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Kind;
 
+use super::canonical_path;
 use super::keys::keyed_parts;
 use crate::ir::Op;
 use crate::library::{Context, Result, Value};
@@ -23,7 +24,7 @@ pub(super) fn save(cx: &mut Context, [path, value]: &[Value; 2]) -> Result<Value
     }
     let constant = if let Value::Str(path) = path { Some(&**path) } else { None };
     constant.map(|path| check_save(path, &saved)).transpose().map_err(|error| cx.host_error(error))?;
-    cx.saves.add_save(constant, saved);
+    cx.saves.add_save(constant.map(|path| canonical_path(cx, path)), saved);
     let operands =
         [path].into_iter().chain(leaves.iter().map(|(_, leaf)| *leaf)).map(|value| cx.operand(value)).collect();
     cx.push(Op::Host(HostOp::Save(leaves.into_iter().map(|(name, _)| name).collect())), operands, Vec::new());

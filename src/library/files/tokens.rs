@@ -1,18 +1,24 @@
-//! Between text and tensors: by a tokenizer, or as UTF-8.
+//! Converts between text and tensors: with a tokenizer, or as UTF-8.
 
 use std::rc::Rc;
 
 use tl_kernels::DType;
-use tl_runtime::files::Tokenizer;
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{Kind, Literal};
 
+use super::canonical_path;
 use crate::ir::{Size, Type};
 use crate::library::{Context, Result, Value};
 
+/// A tokenizer takes tens of megabytes, so a compilation opens each file only once.
 pub(super) fn open_tokenizer(cx: &mut Context, [path]: &[Value; 1]) -> Result<Value> {
     let path = cx.expect_constant_str(path, "the path of a tokenizer")?;
-    Ok(Value::Tokenizer(Rc::new(Tokenizer::open(&path).map_err(|error| cx.host_error(error))?)))
+    let key = canonical_path(cx, &path);
+    if !cx.tokenizers.contains_key(&key) {
+        let tokenizer = cx.environment.files.open_tokenizer(&path).map_err(|error| cx.host_error(error))?;
+        cx.tokenizers.insert(key.clone(), Rc::new(tokenizer));
+    }
+    Ok(Value::Tokenizer(cx.tokenizers[&key].clone()))
 }
 
 pub(super) fn encode(cx: &mut Context, operands: &[Value; 2]) -> Result<Value> {

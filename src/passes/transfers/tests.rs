@@ -1,7 +1,9 @@
 //! Every wait in the plans of the placement tests is needed: the verifier objects when any one of them is taken out.
 
 use std::path::Path;
+use std::rc::Rc;
 
+use tl_formats::Disk;
 use tl_runtime::device::DeviceId;
 
 use crate::elaborate::{Options, elaborate};
@@ -12,7 +14,8 @@ use crate::source::Sources;
 fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Function {
     let mut sources = Sources::default();
     let file = sources.read(path).unwrap();
-    let elaborated = elaborate(&mut sources, file, &Options { default_device, arguments: Vec::new() });
+    let environment = Rc::new(Disk::default()).environment();
+    let elaborated = elaborate(&mut sources, file, &Options { default_device, arguments: Vec::new(), environment });
     let mut function = elaborated.unwrap_or_else(|_| panic!("{} does not compile", path.display())).function;
     for pass in PIPELINE {
         (pass.run)(&mut function, &Settings { default_device, overlaps: true, gpu_memory, optimizes: true });

@@ -2,12 +2,12 @@
 
 use std::panic::catch_unwind;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::{env, fs, io};
 
-use tl_runtime::files::{
-    Column, Contents, DecimalMark, Expected, Extent, Load, StoredType, TableOptions, Tokenizer, inspect,
-};
+use tl_formats::Disk;
+use tl_runtime::files::{Column, Contents, DecimalMark, Expected, Extent, Files, Load, StoredType, TableOptions};
 use tl_runtime::host::{Host, HostOp};
 use tl_runtime::value::{Constant, HostError, HostValue, Kind};
 
@@ -73,13 +73,13 @@ fn read_mutants() {
 }
 
 fn read(path: &str, options: &TableOptions) -> Result<(), HostError> {
-    let mut host = Host::new(Box::new(io::sink()));
+    let mut host = Host::new(Box::new(io::sink()), Rc::new(Disk::default()).environment());
     if Path::new(path).file_stem().is_some_and(|stem| stem.as_encoded_bytes().ends_with(b"tokenizer")) {
-        _ = host.run(&HostOp::Encode(Tokenizer::open(path)?), &[HostValue::Str("To too".into())]);
+        _ = host.run(&HostOp::Encode(Disk::default().open_tokenizer(path)?), &[HostValue::Str("To too".into())]);
         return Ok(());
     }
     let tensor = |StoredType { dtype, shape }| Expected::Tensor(dtype, shape.into_iter().map(Extent::Fixed).collect());
-    let items = match inspect(path, options)? {
+    let items = match Disk::default().inspect(path, options)? {
         Contents::Tensor(stored) => vec![(None, tensor(stored))],
         Contents::Tensors(stored) => stored.into_iter().map(|(name, stored)| (Some(name), tensor(stored))).collect(),
         Contents::Text(_) => vec![(None, Expected::Plain(Kind::Str))],

@@ -62,7 +62,7 @@ fn slice(offset: Size, destination: Destination) -> Result<Plan, &'static str> {
 }
 
 fn call(plan: Plan, offset: i64, length: u8) -> Result<Vec<u8>, String> {
-    let mut machine = Machine::new(GpuPolicy::Off, 1, Box::new(std::io::sink()));
+    let mut machine = Machine::new(GpuPolicy::Off, 1, Box::new(std::io::sink()), Default::default());
     let function = machine.load(plan).unwrap();
     let source = Tensor::on_host(Vec::from_iter(0..length).into(), DType::U8, &[length.into()]).unwrap();
     let results = machine.call(&function, &[Value::Plain(Constant::Int(offset)), Value::Tensor(source)]);
