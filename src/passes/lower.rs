@@ -192,6 +192,7 @@ impl Lowerer<'_> {
             outputs: counts.zip(launch.destinations.iter().copied()).collect(),
             first_check,
             lines: lines.into_iter().collect(),
+            line: self.sources.line(self.spans[origin.0]),
             origin,
         };
         add(&mut self.plan.launches, launch)

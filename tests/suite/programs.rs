@@ -151,6 +151,7 @@ pub fn total(name: &str, report: &Value) -> u64 {
         "most_chunks" => entries("transfers").map(|copy| copy["chunks"].as_u64().unwrap()).max().unwrap_or(0),
         "first_sync_line" => entries("syncs").map(|sync| sync["line"].as_u64().unwrap()).min().unwrap(),
         "unpinned_count" => sum("transfers", "count", |copy| copy["pinned"] != true),
+        "clone_bytes" => sum("clones", "bytes", |_| true),
         "syncs" => sum("syncs", "count", |_| true),
         "launches" => sum("kernels", "launches", |_| true),
         "kernels" => entries("kernels").count() as u64,

@@ -6,11 +6,10 @@ use smallvec::SmallVec;
 use tl_kernels::Scalar;
 
 use super::registers::{Content, too_large};
-use super::unwritten::unwritten_ranges;
 use super::{Executor, RunError};
 use crate::device::{Address, DeviceId, Dispatch, Stream, StreamId};
 use crate::memory::{Buffer, Purpose};
-use crate::plan::{Argument, Bounds, Destination, LaunchSite, Step};
+use crate::plan::{Argument, Bounds, Destination, Step};
 use crate::report::Job;
 use crate::value::HostValue;
 
@@ -44,8 +43,7 @@ impl Executor<'_> {
             if let Destination::Into(target) = *destination
                 && outputs[output] != operands[target].address()
             {
-                let buffer = self.registers.buffer(step.results[output]).clone();
-                self.copy_rest(site, output, &numbers, [&operands[target], &buffer], buffer.bytes)?;
+                self.clone_target(position, step, output, &numbers, (step.operands[target], &operands[target]))?;
             }
         }
 
@@ -106,32 +104,6 @@ impl Executor<'_> {
             return Ok(buffer);
         }
         self.allocate(Purpose::Compute(device), bytes)
-    }
-
-    /// Gives an update's new buffer those elements of its target that the kernel is not about to store.
-    fn copy_rest(
-        &mut self,
-        site: &LaunchSite,
-        output: usize,
-        numbers: &[Scalar],
-        buffers: [&Buffer; 2],
-        bytes: usize,
-    ) -> Result<(), RunError> {
-        let (kernel, device) = (&self.plan.kernels[site.kernel], &mut self.machine.devices[site.device]);
-        let element = kernel.outputs[output].bytes();
-        // On a GPU one large copy is cheaper than many small ones.
-        let unwritten =
-            device.gpu_name().is_none().then(|| unwritten_ranges(kernel, output, numbers, bytes / element)).flatten();
-        let whole = unwritten.is_none().then_some(0..bytes / element);
-        for range in unwritten.into_iter().flatten().chain(whole).filter(|range| !range.is_empty()) {
-            if buffers.iter().any(|buffer| range.end > buffer.bytes / element) {
-                return Err(RunError::out_of_bounds());
-            }
-            let [from, to] = buffers.map(|buffer| buffer.address() + (range.start * element) as Address);
-            // SAFETY: the range lies within both buffers, and the target is ordered like the kernel's inputs.
-            unsafe { device.copy(Stream::Compute, from, to, range.len() * element)? };
-        }
-        Ok(())
     }
 
     fn number(&self, argument: &Argument) -> Result<Scalar, RunError> {

@@ -4,6 +4,7 @@
 //! before it is queued. For the order of accesses, the executor relies on the plan's waits.
 
 mod boundary;
+mod clone;
 mod control;
 mod error;
 mod launch;
@@ -13,7 +14,6 @@ mod repeat;
 mod residency;
 mod staging;
 mod transfer;
-mod unwritten;
 
 use std::rc::Rc;
 

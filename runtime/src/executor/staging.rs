@@ -37,7 +37,7 @@ impl Executor<'_> {
 
     /// Allocates staging for a kernel to write to, if that leaves enough for copies.
     pub(super) fn spare_staging(&mut self, bytes: usize) -> Result<Option<Rc<Buffer>>, RunError> {
-        let (_, in_use) = self.machine.pools.reserved_and_held(Space::Staging);
+        let (_, in_use) = self.machine.pools.reserved_and_in_use(Space::Staging);
         if bytes <= PIECE_BYTES && in_use <= STAGING_BYTES / 4 { self.staging(bytes) } else { Ok(None) }
     }
 

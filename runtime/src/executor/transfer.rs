@@ -145,7 +145,7 @@ impl Executor<'_> {
     ) -> Result<(), RunError> {
         for Range { start, end } in pieces(source.bytes) {
             while (self.downloads.0.len() >= MAX_PENDING_DOWNLOADS
-                || self.machine.pools.reserved_and_held(Space::Staging).1 > MAX_STAGING_IN_USE)
+                || self.machine.pools.reserved_and_in_use(Space::Staging).1 > MAX_STAGING_IN_USE)
                 && let Some(oldest) = self.downloads.0.pop_front()
             {
                 self.complete_download(&oldest)?;

@@ -128,7 +128,7 @@ impl Machine {
 
     /// The bytes that tensors could take on an open device, if it is a real GPU.
     pub fn capacity(&mut self, gpu: DeviceId) -> Result<Option<usize>, RunError> {
-        let (reserved, _) = self.pools.reserved_and_held(Space::Device(gpu));
+        let (reserved, _) = self.pools.reserved_and_in_use(Space::Device(gpu));
         Ok(self.devices[gpu].free_memory()?.map(|free| reserved + free))
     }
 

@@ -89,7 +89,11 @@ impl Buffer {
 
     /// Whether a kernel may write to the buffer: it is pooled, and has no other holder that would see the change.
     pub fn is_writable(self: &Rc<Self>) -> bool {
-        Rc::strong_count(self) == 1 && matches!(self.storage, Storage::Pooled(_) | Storage::Empty)
+        Rc::strong_count(self) == 1 && !self.is_read_only()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        !matches!(self.storage, Storage::Pooled(_) | Storage::Empty)
     }
 
     pub fn is_pinned(&self) -> bool {

@@ -104,7 +104,7 @@ impl Pools {
     }
 
     /// The total capacity of a space's blocks, and the capacity of the blocks that are in use.
-    pub fn reserved_and_held(&mut self, space: Space) -> (usize, usize) {
+    pub fn reserved_and_in_use(&mut self, space: Space) -> (usize, usize) {
         self.collect_dropped();
         let pool = self.pool(space);
         (pool.reserved, pool.reserved - pool.idle_bytes)

@@ -55,7 +55,7 @@ fn uploads_take_turns_with_a_few_blocks_and_never_wait_for_the_latest_kernel() {
         let overlapped = (0..1000).filter(|_| upload_and_use(&mut pools, &mut devices).1).count();
         // All uploads overlap except the first, and those for which the pool gave back its idle blocks.
         assert!(overlapped >= 985, "{overlapped}");
-        assert_eq!(pools.reserved_and_held(Space::Device(GPU)), (blocks * MIB, 0));
+        assert_eq!(pools.reserved_and_in_use(Space::Device(GPU)), (blocks * MIB, 0));
     }
 }
 

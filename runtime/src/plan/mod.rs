@@ -160,6 +160,8 @@ pub struct LaunchSite {
     pub first_check: usize,
     /// The source lines of all the operations that were fused into the kernel.
     pub lines: Vec<usize>,
+    /// That of its last operation.
+    pub line: usize,
     pub origin: Origin,
 }
 

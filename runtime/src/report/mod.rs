@@ -1,11 +1,13 @@
 //! What a run did, as `--report` writes it.
 
+mod clones;
 mod timing;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+pub use self::clones::{CloneReason, CloneTotals};
 pub use self::timing::{Interval, Job, Timing, Timings};
 use crate::cuda::CompileCounts;
 use crate::memory::Space;
@@ -18,6 +20,8 @@ pub struct Report {
     pub(crate) launches: Vec<u64>,
     pub(crate) transfers: Vec<TransferTotals>,
     pub(crate) syncs: Vec<u64>,
+    /// By the position of each launch that made any.
+    pub clones: BTreeMap<usize, CloneTotals>,
     pub(crate) peaks: Vec<(Space, usize)>,
     /// The machine's totals so far.
     pub(crate) compile_counts: CompileCounts,
@@ -87,6 +91,7 @@ impl Report {
             launches: vec![0; plan.launches.len()],
             transfers: vec![TransferTotals::default(); plan.transfers.len()],
             syncs: vec![0; plan.syncs.len()],
+            clones: BTreeMap::new(),
             peaks: Vec::new(),
             compile_counts: CompileCounts::default(),
             timings: Timings::default(),
@@ -112,6 +117,7 @@ impl Report {
         let cost = |(&job, &seconds): (&Job, &f64)| {
             let (count, bytes) = match job {
                 Job::Kernel(position) => (self.launches[position], 0),
+                Job::Clone(position) => self.clones.get(&position).map_or((0, 0), |it| (it.count, it.bytes)),
                 Job::Wait(position) => (self.syncs[position], 0),
                 Job::Staging(position) => {
                     let TransferTotals { count, bytes, .. } = self.transfers[position];
@@ -139,6 +145,12 @@ impl Report {
             let seconds = self.timings.total(Job::Kernel(position));
             json!({"lines": launch.lines, "device": launch.device.to_string(), "launches": count, "seconds": seconds})
         });
+        let mut clones = BTreeMap::<usize, [u64; 2]>::new();
+        for (&position, totals) in &self.clones {
+            let [count, bytes] = clones.entry(plan.launches[position].line).or_default();
+            (*count, *bytes) = (count.saturating_add(totals.count), bytes.saturating_add(totals.bytes));
+        }
+        let clones = clones.iter().map(|(line, [count, bytes])| json!({"line": line, "count": count, "bytes": bytes}));
         let mut peaks = Map::from_iter([("cpu".to_owned(), json!(0)), ("pinned".to_owned(), json!(0))]);
         for &(space, bytes) in &self.peaks {
             let name = if let Space::Device(device) = space { device.to_string() } else { "pinned".to_owned() };
@@ -151,6 +163,7 @@ impl Report {
             "transfers": Value::from_iter(transfers),
             "syncs": Value::from_iter(syncs),
             "kernels": Value::from_iter(kernels),
+            "clones": Value::from_iter(clones),
             "peak_bytes": peaks,
             "cuda_kernels": {"compiled": compiles.compiled, "cached": compiles.cached},
         });

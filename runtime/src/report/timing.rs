@@ -23,6 +23,8 @@ pub enum Job {
     /// Compiling all the kernels, before the first step.
     Compiling,
     Kernel(usize),
+    /// The copy that a launch makes of an update's target.
+    Clone(usize),
     /// One piece of a copy between devices.
     Copy(usize),
     /// The host's part in a copy: filling staging, and waiting for some to be free.
@@ -37,7 +39,7 @@ pub enum Job {
 impl Job {
     pub fn origin(self, plan: &Plan) -> Option<Origin> {
         match self {
-            Self::Kernel(position) => Some(plan.launches[position].origin),
+            Self::Kernel(position) | Self::Clone(position) => Some(plan.launches[position].origin),
             Self::Copy(position) | Self::Staging(position) => Some(plan.transfers[position].origin),
             Self::Wait(position) => Some(plan.syncs[position].origin),
             Self::Host(_, origin) => Some(origin),

@@ -29,7 +29,7 @@ impl Row {
         match job {
             Job::Kernel(_) => (self.kernels, self.launches) = (self.kernels + seconds, self.launches + count),
             Job::Wait(_) => (self.waiting, self.waits) = (self.waiting + seconds, self.waits + count),
-            Job::Copy(_) => self.copies += seconds,
+            Job::Copy(_) | Job::Clone(_) => self.copies += seconds,
             Job::Staging(_) | Job::Host(..) | Job::Compiling | Job::Finishing => self.host += seconds,
         }
     }

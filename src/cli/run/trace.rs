@@ -49,6 +49,7 @@ fn event(job: Job, Executable { function, spans }: &Executable, sources: &Source
     let plan = function.plan();
     let (category, name) = match job {
         Job::Kernel(position) => ("kernel", operations(&plan.kernels[plan.launches[position].kernel])),
+        Job::Clone(_) => ("clone", "clone".to_owned()),
         Job::Copy(position) => ("copy", plan.transfers[position].name.clone()),
         Job::Staging(position) => ("staging", format!("issue the copy of {}", plan.transfers[position].name)),
         Job::Wait(position) => ("wait", format!("wait: {}", plan.syncs[position].cause)),

@@ -44,6 +44,7 @@ fn slice(offset: Size, destination: Destination) -> Result<Plan, &'static str> {
         outputs: vec![(constant(4), destination)],
         first_check: 0,
         lines: Vec::new(),
+        line: 1,
         origin: Origin(0),
     };
     let (operands, results) = (vec![SOURCE], vec![RESULT]);
