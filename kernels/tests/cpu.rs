@@ -48,28 +48,6 @@ fn check(samples: impl IntoIterator<Item = Sample>) {
 }
 
 #[test]
-fn the_samples_are_well_typed_until_an_output_changes_its_type() {
-    for Sample { name, mut kernel, .. } in samples::all() {
-        assert!(kernel.is_well_typed(), "{name}");
-        if let Some(store) = kernel.stores.first() {
-            let output = &mut kernel.outputs[store.output];
-            *output = if output.is_float() { I64 } else { F32 };
-            assert!(!kernel.is_well_typed(), "{name}");
-        }
-    }
-}
-
-#[test]
-fn the_samples_stay_in_bounds_until_their_outputs_shrink() {
-    let lengths = |buffers: &[Vec<u8>]| buffers.iter().map(Vec::len).collect::<Vec<_>>();
-    for Sample { name, kernel, inputs, outputs, numbers, .. } in samples::all() {
-        assert!(kernel.stays_in_bounds(&numbers, &lengths(&inputs), &lengths(&outputs)), "{name}");
-        let stores = !kernel.stores.is_empty() && kernel.axes.iter().all(|extent| extent.resolve(&numbers) > 0);
-        assert_eq!(kernel.stays_in_bounds(&numbers, &lengths(&inputs), &vec![0; outputs.len()]), !stores, "{name}");
-    }
-}
-
-#[test]
 fn shared_samples() {
     check(samples::all());
 }

@@ -18,7 +18,7 @@ impl Buffer {
     /// Makes room for `count` values and returns the first. Earlier pointers are no longer valid.
     #[inline]
     pub fn reserve<T>(&mut self, count: usize) -> *mut T {
-        let lines = (count * size_of::<T>()).div_ceil(CACHE_LINE);
+        let lines = count.saturating_mul(size_of::<T>()).div_ceil(CACHE_LINE);
         if lines > self.0.len() {
             self.0.resize_with(lines, || Line(UnsafeCell::new([0; CACHE_LINE])));
         }

@@ -17,8 +17,10 @@ pub fn as_rows(kernel: &Kernel) -> Option<Kernel> {
     (pays && !kernel.is_repeatable()).then(|| Kernel { form: Form::Rows { outer }, ..kernel.clone() })
 }
 
+/// # Safety
+/// The launch's kernel is a map.
 #[inline]
-pub fn run(launch: &Launch, threads: &Threads, times: usize) {
+pub unsafe fn run(launch: &Launch, threads: &Threads, times: usize) {
     let (program, axes) = (&launch.compiled.program, 0..launch.kernel().axes.len());
     let tile = launch.compiled.map_tile.get(|| grid::cheapest(launch, program, axes.clone()));
     let grid = Grid::new(launch, axes, tile);
@@ -31,10 +33,13 @@ pub fn run(launch: &Launch, threads: &Threads, times: usize) {
             for index in claims {
                 frame.tile = grid.move_to(frame, index, last.replace(index));
                 for time in launch.interrupt.until_raised(0..times) {
-                    if starts_over && time > 0 {
-                        program.prologue.run(frame);
+                    // SAFETY: the frame is at a tile of the grid, which only this thread has taken.
+                    unsafe {
+                        if starts_over && time > 0 {
+                            program.prologue.run(frame);
+                        }
+                        program.passes[0].each_tile.run(frame);
                     }
-                    program.passes[0].each_tile.run(frame);
                 }
             }
         });

@@ -74,8 +74,9 @@ impl Compiled {
     /// number of threads.
     ///
     /// # Safety
-    /// The buffers and numbers are those that the kernel declares, and keep the promises listed at [`Kernel`].
-    /// Nothing else writes the inputs or touches the outputs meanwhile. Buffers need not be aligned.
+    /// The kernel [`Kernel::is_well_typed`], and [`Kernel::stays_in_bounds`] with these numbers and buffers. No two
+    /// points store to one element, and an output overlaps an input only as [`Kernel::may_overwrite`] allows. Nothing
+    /// else writes the inputs or touches the outputs meanwhile. Buffers need not be aligned.
     pub unsafe fn run(
         &self,
         threads: &Threads,
@@ -83,14 +84,21 @@ impl Compiled {
         outputs: &[*mut u8],
         numbers: &[Scalar],
     ) -> Option<Fault> {
-        let launch = Launch::new(self, threads, inputs, outputs, numbers);
-        match &self.kernel.form {
-            Form::Map => map::run(&launch, threads, 1),
-            Form::Rows { outer } => rows::run(&launch, threads, *outer),
-            Form::Contraction(contraction) => product::contract(&launch, threads, contraction),
-            Form::Attention(attention) => product::attend(&launch, threads, attention),
-            Form::Routine(routine) => routine::run(&launch, threads, *routine),
+        if self.kernel.does_nothing(numbers) {
+            return None;
         }
+        // SAFETY: the caller vouches for the arguments, and each form goes to the code that is written for it.
+        let launch = unsafe {
+            let launch = Launch::new(self, threads, inputs, outputs, numbers);
+            match &self.kernel.form {
+                Form::Map => map::run(&launch, threads, 1),
+                Form::Rows { outer } => rows::run(&launch, threads, *outer),
+                Form::Contraction(contraction) => product::contract(&launch, threads, contraction),
+                Form::Attention(attention) => product::attend(&launch, threads, attention),
+                Form::Routine(routine) => routine::run(&launch, threads, *routine),
+            }
+            launch
+        };
         launch.fault.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -107,11 +115,15 @@ impl Compiled {
         times: usize,
     ) {
         assert!(self.kernel.is_repeatable(), "the kernel cannot be repeated");
-        map::run(&Launch::new(self, threads, inputs, outputs, numbers), threads, times);
+        if !self.kernel.does_nothing(numbers) {
+            // SAFETY: the caller vouches for the arguments, and a repeatable kernel is a map.
+            unsafe { map::run(&Launch::new(self, threads, inputs, outputs, numbers), threads, times) };
+        }
     }
 }
 
-/// The arguments of [`Compiled::run`]. Holding one is the proof that every access of the kernel is sound.
+/// The arguments of [`Compiled::run`]. Holding one proves that every access of the kernel is in bounds, and that the
+/// kernel has a point or a row.
 struct Launch<'a> {
     compiled: &'a Compiled,
     inputs: &'a [*const u8],
@@ -126,8 +138,10 @@ struct Launch<'a> {
 unsafe impl Sync for Launch<'_> {}
 
 impl<'a> Launch<'a> {
+    /// # Safety
+    /// As for [`Compiled::run`]. Also, the launch has a point or a row.
     #[inline]
-    fn new(
+    unsafe fn new(
         compiled: &'a Compiled,
         threads: &'a Threads,
         inputs: &'a [*const u8],

@@ -17,7 +17,9 @@ const MAX_KEPT_POINTS: usize = 3 << 16;
 const WANTED_TASKS: usize = 64;
 const MIN_TILES_IN_A_PIECE: usize = 32;
 
-pub fn run(launch: &Launch, threads: &Threads, outer: usize) {
+/// # Safety
+/// The launch's kernel is a row kernel with this `outer`.
+pub unsafe fn run(launch: &Launch, threads: &Threads, outer: usize) {
     let rows = Rows::new(launch, outer);
     let pieces = (WANTED_TASKS / rows.bands.tiles.max(1)).min(rows.row.tiles / MIN_TILES_IN_A_PIECE);
     let (keeping, recomputing) = (&launch.compiled.program, launch.compiled.recomputing.as_ref());
@@ -58,20 +60,35 @@ impl<'a> Rows<'a> {
                 let mut last = None;
                 for band in claims {
                     frame.tile = self.bands.move_to(frame, band, last.replace(band));
-                    for pass in &program.passes {
-                        pass.before.run(frame);
-                        self.walk(frame, program, pass, 0..self.row.tiles, ahead);
+                    // SAFETY: only this thread has taken the band, and the passes come in order.
+                    unsafe {
+                        for pass in &program.passes {
+                            pass.before.run(frame);
+                            self.walk(frame, program, pass, 0..self.row.tiles, ahead);
+                        }
+                        program.after_row.run(frame);
                     }
-                    program.after_row.run(frame);
                 }
             });
         });
     }
 
     /// Makes a pass over some tiles of the row. The frame's tile is the band, before and after.
+    ///
+    /// # Safety
+    /// The frame is lent for `program`, and has run all that comes before the pass for its band. No other thread makes
+    /// the pass over these tiles.
     #[inline]
-    fn walk(&self, frame: &mut Frame, program: &Program, pass: &Pass, tiles: Range<usize>, ahead: Option<Ahead>) {
-        pass.reductions.iter().for_each(|reduction| (reduction.begin)(frame));
+    unsafe fn walk(
+        &self,
+        frame: &mut Frame,
+        program: &Program,
+        pass: &Pass,
+        tiles: Range<usize>,
+        ahead: Option<Ahead>,
+    ) {
+        // SAFETY: the reductions are those of the frame's program.
+        pass.reductions.iter().for_each(|reduction| unsafe { reduction.begin.run(frame) });
         if pass.each_tile.len() == 0 {
             return;
         }
@@ -86,10 +103,13 @@ impl<'a> Rows<'a> {
                 frame.points_before = self.inner.clone().fold(0, position);
             }
             (frame.tiles_before, frame.tile) = (index, if self.lie == Lie::Across { band } else { tile });
-            if self.lie == Lie::Stacked {
-                [&pass.spread[0], code, &pass.spread[1]].into_iter().for_each(|code| code.run(frame));
-            } else {
-                code.run(frame);
+            // SAFETY: the frame is at a tile of the band's rows, and the caller vouches for the rest.
+            unsafe {
+                if self.lie == Lie::Stacked {
+                    [&pass.spread[0], code, &pass.spread[1]].into_iter().for_each(|code| code.run(frame));
+                } else {
+                    code.run(frame);
+                }
             }
             frame.points_before += tile.points();
         }
@@ -103,37 +123,47 @@ impl<'a> Rows<'a> {
             threads.share(self.bands.tiles * pieces, self.cycles_per_band(program) / pieces, |claims| {
                 Frame::with(self.launch, program, |frame| {
                     for (band, piece) in claims.map(|task| (task / pieces, task % pieces)) {
-                        self.catch_up(frame, &states, band, index);
-                        self.walk(frame, program, pass, tiles * piece / pieces..tiles * (piece + 1) / pieces, ahead);
-                        for (reduction, state) in states.of(band, index, piece) {
-                            // SAFETY: the state is this task's alone.
-                            unsafe { reduction.save(frame, state) };
+                        let own = tiles * piece / pieces..tiles * (piece + 1) / pieces;
+                        // SAFETY: the earlier passes are over, and the tiles and the states are this task's alone.
+                        unsafe {
+                            self.catch_up(frame, &states, band, index);
+                            self.walk(frame, program, pass, own, ahead);
+                            states.of(band, index, piece).for_each(|(reduction, state)| reduction.save(frame, state));
                         }
                     }
                 });
             });
         }
         Frame::with(self.launch, program, |frame| {
-            for band in 0..self.bands.tiles {
-                self.catch_up(frame, &states, band, program.passes.len() - 1);
-                program.after_row.run(frame);
+            // After an interrupt the states may be unfinished, and so the rows have no results.
+            for band in self.launch.interrupt.until_raised(0..self.bands.tiles) {
+                // SAFETY: every pass is over, and no other thread is at work.
+                unsafe {
+                    self.catch_up(frame, &states, band, program.passes.len() - 1);
+                    program.after_row.run(frame);
+                }
             }
         });
     }
 
     /// Brings a frame to the start of a pass, from what all the pieces saved in the passes before it.
-    fn catch_up(&self, frame: &mut Frame, states: &States, band: usize, pass: usize) {
+    ///
+    /// # Safety
+    /// The frame is lent for the states' program, the band is one of the grid's, and the earlier passes are over.
+    unsafe fn catch_up(&self, frame: &mut Frame, states: &States, band: usize, pass: usize) {
         let passes = &states.program.passes;
         frame.tile = self.bands.move_to(frame, band, None);
-        for (index, earlier) in passes[..pass].iter().enumerate() {
-            earlier.before.run(frame);
-            self.walk(frame, states.program, earlier, 0..0, None);
-            for (reduction, state) in (0..states.pieces).flat_map(|piece| states.of(band, index, piece)) {
-                // SAFETY: the earlier pass is over, so every piece has saved its state.
-                unsafe { reduction.merge(frame, state) };
+        // SAFETY: the passes come in order, and every piece of an earlier one has saved its state.
+        unsafe {
+            for (index, earlier) in passes[..pass].iter().enumerate() {
+                earlier.before.run(frame);
+                self.walk(frame, states.program, earlier, 0..0, None);
+                for (reduction, state) in (0..states.pieces).flat_map(|piece| states.of(band, index, piece)) {
+                    reduction.merge(frame, state);
+                }
             }
+            passes[pass].before.run(frame);
         }
-        passes[pass].before.run(frame);
     }
 }
 

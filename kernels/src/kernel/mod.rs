@@ -3,9 +3,11 @@
 //! A kernel visits every point of its `axes`, evaluates its scalar `body` there and makes its `stores`.
 //! It knows no tensors or views, only flat buffers and where in them each point reads and writes.
 //!
-//! The compiler promises that:
-//! - every access that is not guarded off is in bounds, and no two points store to one element;
-//! - extents are never negative, though they may be 0; strides may be 0 or negative;
+//! Whoever launches a kernel promises that:
+//! - it is well formed, which [`Kernel::is_well_typed`] checks;
+//! - no extent is negative and every access is in bounds, which [`Kernel::stays_in_bounds`] checks (extents may be 0,
+//!   and strides may be 0 or negative);
+//! - no two points store to one element;
 //! - an output shares memory with an input only if that input is not an [`Operand`], has the output's dtype, and is
 //!   loaded only at exactly the [`Affine`] that the output is stored at.
 //!
@@ -16,10 +18,13 @@
 //!   `exp` fuse a multiplication into an addition;
 //! - the same launch on the same machine gives the same bits.
 
-mod promises;
+mod bounds;
+mod interval;
 mod routine;
 mod text;
+mod verify;
 
+pub(crate) use routine::Lengths;
 pub use routine::{RandomBits, Routine, Scan, Scatter, Sort};
 
 use crate::{BinaryOp, DType, ReduceOp, Scalar, ScalarType, UnaryOp};
@@ -227,6 +232,22 @@ impl Node {
         operands.into_iter().flatten()
     }
 
+    /// How it varies if the first `outer` axes pick a row, given how its operands do.
+    #[inline]
+    fn varies(&self, outer: usize, of_operand: impl Fn(NodeId) -> Varies) -> Varies {
+        let or_never = |operand: Option<NodeId>| operand.map_or(Varies::Never, &of_operand);
+        match *self {
+            Self::Const(_) | Self::Number(_) => Varies::Never,
+            Self::Index(ref at) => at.varies(outer),
+            Self::Load(Load { ref at, shift, guard, .. }) => at.varies(outer).max(or_never(shift)).max(or_never(guard)),
+            Self::Unary(_, a) | Self::Cast(_, a) | Self::Narrow(_, a) => of_operand(a),
+            Self::Binary(_, a, b) => of_operand(a).max(of_operand(b)),
+            Self::Select(a, b, c) => of_operand(a).max(of_operand(b)).max(of_operand(c)),
+            Self::Reduce(..) => Varies::PerRow,
+            Self::Product => Varies::PerPoint,
+        }
+    }
+
     pub fn map_operands(self, new: impl Fn(NodeId) -> NodeId) -> Self {
         match self {
             Self::Const(_) | Self::Number(_) | Self::Index(_) | Self::Product => self,
@@ -259,39 +280,56 @@ impl Kernel {
     pub fn types(&self) -> Vec<ScalarType> {
         let mut types: Vec<ScalarType> = Vec::with_capacity(self.body.len());
         for node in &self.body {
-            types.push(match *node {
-                Node::Const(value) => value.ty(),
-                Node::Number(position) => self.numbers[position],
-                Node::Index(_) => ScalarType::I64,
-                Node::Load(Load { input, .. }) => self.inputs[input].computed_as(),
-                Node::Binary(op, ..) if op.is_comparison() => ScalarType::Bool,
-                Node::Reduce(op, _) if op.gives_position() => ScalarType::I64,
-                Node::Cast(ty, _) => ty,
-                Node::Unary(_, a) | Node::Binary(_, a, _) | Node::Select(_, a, _) => types[a.0],
-                Node::Narrow(_, a) | Node::Reduce(_, a) => types[a.0],
-                Node::Product => match &self.form {
-                    Form::Contraction(product) => product.ty,
-                    Form::Attention(attention) => attention.ty,
-                    _ => unreachable!("only a product's epilogue has a product node"),
-                },
-            });
+            types.push(self.type_of(node, |operand| types[operand.0]));
         }
         types
+    }
+
+    /// The type of one node, given those of its operands.
+    #[inline]
+    fn type_of(&self, node: &Node, type_of_operand: impl Fn(NodeId) -> ScalarType) -> ScalarType {
+        match *node {
+            Node::Const(value) => value.ty(),
+            Node::Number(position) => self.numbers[position],
+            Node::Index(_) => ScalarType::I64,
+            Node::Load(Load { input, .. }) => self.inputs[input].computed_as(),
+            Node::Binary(op, ..) if op.is_comparison() => ScalarType::Bool,
+            Node::Reduce(op, _) if op.gives_position() => ScalarType::I64,
+            Node::Cast(ty, _) => ty,
+            Node::Unary(_, a) | Node::Binary(_, a, _) | Node::Select(_, a, _) => type_of_operand(a),
+            Node::Narrow(_, a) | Node::Reduce(_, a) => type_of_operand(a),
+            Node::Product => match &self.form {
+                Form::Contraction(product) => product.ty,
+                Form::Attention(attention) => attention.ty,
+                _ => unreachable!("only a product's epilogue has a product node"),
+            },
+        }
     }
 
     /// How each node of the body varies if the first `outer` axes pick a row.
     pub fn variation(&self, outer: usize) -> Vec<Varies> {
         let mut variation: Vec<Varies> = Vec::with_capacity(self.body.len());
         for node in &self.body {
-            let inherited = node.operands().map(|operand| variation[operand.0]).max().unwrap_or(Varies::Never);
-            variation.push(match node {
-                Node::Index(at) | Node::Load(Load { at, .. }) => inherited.max(at.varies(outer)),
-                Node::Reduce(..) => Varies::PerRow,
-                Node::Product => Varies::PerPoint,
-                _ => inherited,
-            });
+            variation.push(node.varies(outer, |operand| variation[operand.0]));
         }
         variation
+    }
+
+    /// The extent of each axis in a launch with these numbers.
+    pub(crate) fn extents(&self, numbers: &[Scalar]) -> impl Iterator<Item = i64> {
+        self.axes.iter().map(|extent| extent.resolve(numbers))
+    }
+
+    /// The axes that pick a row in a row kernel, and all the axes in any other.
+    #[inline]
+    fn outer_axes(&self) -> &[Dim] {
+        if let Form::Rows { outer } = self.form { &self.axes[..outer] } else { &self.axes }
+    }
+
+    /// Whether a launch has no point and no row. Then it must not touch any buffer.
+    #[inline]
+    pub(crate) fn does_nothing(&self, numbers: &[Scalar]) -> bool {
+        self.outer_axes().iter().any(|extent| extent.resolve(numbers) == 0)
     }
 
     /// Whether a point's next run needs nothing of the other points, nor of the host.

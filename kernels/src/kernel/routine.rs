@@ -1,6 +1,6 @@
 //! The kernels that are not fused: each is one algorithm over dense buffers.
 
-use crate::{DType, Dim, Form, Kernel, ReduceOp, ScalarType};
+use crate::{DType, Dim, Form, Kernel, ReduceOp, Scalar, ScalarType};
 
 /// A routine's comment starts with `[axes]: inputs -> output`. Any later outputs are its [`Routine::work_space`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +34,12 @@ pub struct Scatter {
     pub adds: bool,
 }
 
+/// How many elements each buffer of a routine has in one launch. Buffers that the routine lacks have none.
+pub(crate) struct Lengths {
+    pub inputs: [usize; 2],
+    pub outputs: [usize; 4],
+}
+
 impl Routine {
     /// What messages and profiles call it.
     pub fn name(self) -> &'static str {
@@ -53,7 +59,7 @@ impl Routine {
             Self::Sort(_) => (vec![dtype], DType::I64),
             Self::Scatter(_) => (vec![DType::I64, dtype], dtype),
         };
-        let outputs = [result].into_iter().chain(self.work_space(dtype).into_iter().map(|(dtype, _)| dtype)).collect();
+        let outputs = [result].into_iter().chain(self.work_space(dtype).map(|(dtype, _)| dtype)).collect();
         let (body, stores, checks) = Default::default();
         Kernel { inputs, outputs, numbers, axes, form: Form::Routine(self), body, stores, checks }
     }
@@ -61,12 +67,47 @@ impl Routine {
     /// The dtype of each output that nothing reads, and how many elements it has for each one of the first input.
     ///
     /// A scatter sorts its positions, so both kernels end in the order, room for a second one, and two sets of keys.
-    pub fn work_space(self, dtype: DType) -> Vec<(DType, i64)> {
-        match self {
-            Self::RandomBits(_) | Self::Scan(_) => vec![],
-            Self::Sort(_) => vec![(DType::I64, 1), (if dtype.bytes() > 4 { DType::I64 } else { DType::I32 }, 2)],
-            Self::Scatter(_) => vec![(DType::I64, 1), (DType::I64, 1), (DType::I64, 2)],
+    pub fn work_space(self, dtype: DType) -> impl Iterator<Item = (DType, i64)> {
+        let buffers: &[_] = match self {
+            Self::RandomBits(_) | Self::Scan(_) => &[],
+            Self::Sort(_) if dtype.bytes() > 4 => &[(DType::I64, 1), (DType::I64, 2)],
+            Self::Sort(_) => &[(DType::I64, 1), (DType::I32, 2)],
+            Self::Scatter(_) => &[(DType::I64, 1), (DType::I64, 1), (DType::I64, 2)],
+        };
+        buffers.iter().copied()
+    }
+
+    /// Whether `kernel` has the axes, buffers and numbers of this routine, and nothing else.
+    pub(super) fn describes(self, kernel: &Kernel) -> bool {
+        let dtype = element_dtype(kernel);
+        let (axes, is_supported) = match self {
+            Self::RandomBits(_) => (1, kernel.numbers.starts_with(&[ScalarType::I64; 2])),
+            Self::Scan(Scan(op)) => (3, matches!(op, ReduceOp::Sum | ReduceOp::Prod) && dtype != DType::Bool),
+            Self::Sort(_) => (2, true),
+            Self::Scatter(_) => (3, true),
+        };
+        is_supported
+            && kernel.axes.len() == axes
+            && *kernel == self.kernel(dtype, kernel.axes.clone(), kernel.numbers.clone())
+    }
+
+    /// The lengths of the buffers of a kernel that this routine describes, or `None` if one is negative or overflows.
+    pub(crate) fn lengths(self, kernel: &Kernel, numbers: &[Scalar], on_cpu: bool) -> Option<Lengths> {
+        let extent = |axis: usize| kernel.axes.get(axis).map_or(Some(1), |dim| dim.resolve(numbers).try_into().ok());
+        let [first, second, third]: [usize; 3] = [extent(0)?, extent(1)?, extent(2)?];
+        let all = || first.checked_mul(second)?.checked_mul(third);
+        let (inputs, result) = match self {
+            Self::RandomBits(_) => ([0, 0], first),
+            Self::Scan(_) | Self::Sort(_) => ([all()?, 0], all()?),
+            Self::Scatter(_) => ([second, second.checked_mul(third)?], first.checked_mul(third)?),
+        };
+        let (dtype, mut outputs) = (element_dtype(kernel), [result, 0, 0, 0]);
+        if !on_cpu || self.sorts_on_cpu(dtype) {
+            for (length, (_, multiple)) in outputs[1..].iter_mut().zip(self.work_space(dtype)) {
+                *length = inputs[0].checked_mul(multiple as usize)?;
+            }
         }
+        Some(Lengths { inputs, outputs })
     }
 
     /// Where this is false, a launch on the CPU may have an empty work space.
@@ -78,4 +119,9 @@ impl Routine {
             Self::Scatter(Scatter { adds }) => adds && dtype.is_float() && dtype.is_narrow(),
         }
     }
+}
+
+/// The dtype that was given to [`Routine::kernel`]. Random bits have no input, and ignore it.
+fn element_dtype(kernel: &Kernel) -> DType {
+    kernel.inputs.last().copied().unwrap_or(DType::I32)
 }

@@ -1,7 +1,7 @@
 //! Samples of [`Form::Map`]: every operation and dtype, views, gathers and checks.
 
 use super::{Builder, Sample};
-use crate::BinaryOp::{self, Add, And, Div, Le, Lt, Mul, Sub};
+use crate::BinaryOp::{self, Add, And, Div, FloorDiv, Le, Lt, Mod, Mul, Sub};
 use crate::DType::{self, BF16, Bool, F16, F32, F64, I32, I64};
 use crate::{Form, Node, NodeId, Scalar, ScalarType, UnaryOp};
 
@@ -17,7 +17,7 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend([bias_gelu(5, 68), bias_gelu(4, 0), transpose(37, 70), stencil(9)].map(Sample::sized_at_run_time));
     samples.extend([transpose(70, 37), stencil(20), swing(1), swing(64), swing(1027), padded(6, 45), mixed_views()]);
     samples.extend([embedding(F32, 5, 300, 11), embedding(BF16, 40, 3, 11), embedding(F32, 9, 20, 7)]);
-    samples.extend([gather(F32, 700, 50), gather(F16, 33, 50), gather(I32, 700, 49)]);
+    samples.extend([gather(F32, 700, 50), gather(F16, 33, 50), gather(I32, 700, 49), flattened_transpose(7, 9, 63)]);
     samples
 }
 
@@ -200,14 +200,31 @@ pub(super) fn within(b: &mut Builder, position: NodeId, limit: i64) -> NodeId {
     b.binary(And, above, below)
 }
 
-/// A matrix with two zeros on every side.
+/// A matrix padded with two zeros on every side, and a larger one whose border of that width is masked off.
 pub fn padded(rows: i64, columns: i64) -> Sample {
     let mut b = Builder::new("padding", Form::Map, &[rows + 4, columns + 4]);
     let (row, column) = (b.index(-2, &[1, 0]), b.index(-2, &[0, 1]));
     let (in_rows, in_columns) = (within(&mut b, row, rows), within(&mut b, column, columns));
     let (inside, matrix) = (b.binary(And, in_rows, in_columns), b.random_input(F32, rows * columns));
-    let x = b.load_from(matrix, -2 * columns - 2, &[columns, 1], None, Some(inside));
+    let row_start = b.with_constant(Mul, row, columns as f64);
+    let shift = b.binary(Add, row_start, column);
+    let x = b.load_from(matrix, 0, &[0, 0], Some(shift), Some(inside));
     b.store(F32, &[columns + 4, 1], x);
+    let larger = b.random_input(F32, (rows + 4) * (columns + 4));
+    let masked = b.load_from(larger, 0, &[columns + 4, 1], None, Some(inside));
+    b.store(F32, &[columns + 4, 1], masked);
+    b.finish(0.0)
+}
+
+/// The first `count` elements of a flattened transpose, whose positions take a division.
+pub fn flattened_transpose(rows: i64, columns: i64, count: i64) -> Sample {
+    let mut b = Builder::new("flattened transpose", Form::Map, &[count]);
+    let position = b.index(0, &[1]);
+    let [column, row] = [FloorDiv, Mod].map(|op| b.with_constant(op, position, rows as f64));
+    let row_start = b.with_constant(Mul, row, columns as f64);
+    let (shift, matrix) = (b.binary(Add, row_start, column), b.random_input(F32, rows * columns));
+    let x = b.load_from(matrix, 0, &[0], Some(shift), None);
+    b.store(F32, &[1], x);
     b.finish(0.0)
 }
 

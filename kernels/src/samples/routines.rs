@@ -43,7 +43,7 @@ fn builder(routine: Routine, dtype: DType, extents: &[i64]) -> Builder {
 fn with_outputs(mut sample: Sample, routine: Routine, dtype: DType, result: Vec<u8>) -> Sample {
     let elements = sample.inputs.first().map_or(0, |input| input.len() / sample.kernel.inputs[0].bytes());
     let blank = |(dtype, multiple): (DType, i64)| blank(dtype, elements as i64 * multiple);
-    sample.outputs = [result].into_iter().chain(routine.work_space(dtype).into_iter().map(blank)).collect();
+    sample.outputs = [result].into_iter().chain(routine.work_space(dtype).map(blank)).collect();
     sample.kernel = routine.kernel(dtype, sample.kernel.axes, sample.kernel.numbers);
     sample
 }

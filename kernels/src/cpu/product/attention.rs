@@ -43,12 +43,12 @@ struct Heads<'a, T> {
     interrupt: &'a Interrupt,
 }
 
-pub fn run<T: Float>(launch: &Launch, threads: &Threads, attention: &Attention, routines: &dyn Softmax<T>) {
+/// # Safety
+/// `attention` is the form of the launch's kernel, and sums in `T`.
+pub unsafe fn run<T: Float>(launch: &Launch, threads: &Threads, attention: &Attention, routines: &dyn Softmax<T>) {
     let axes = launch.kernel().axes.len();
-    if launch.points(0..axes) == 0 {
-        return;
-    }
-    let heads = Heads::new(launch, attention, routines);
+    // SAFETY: as the caller promises.
+    let heads = unsafe { Heads::new(launch, attention, routines) };
     let (queries, features) = (heads.query.lines.len(), heads.value.lines.len());
     let is_streamed = can_stream::<T>(queries, heads.key) && can_stream::<T>(queries, heads.value);
     let width = if is_streamed { 1 } else { routines.panel_width().max(2 * CHUNK) };
@@ -96,17 +96,21 @@ fn reciprocal<T: Float>(total: T) -> T {
 }
 
 impl<'a, T: Float> Heads<'a, T> {
-    fn new(launch: &'a Launch, attention: &'a Attention, routines: &'a dyn Softmax<T>) -> Self {
+    /// # Safety
+    /// `attention` is the form of the launch's kernel.
+    unsafe fn new(launch: &'a Launch, attention: &'a Attention, routines: &'a dyn Softmax<T>) -> Self {
         let axes = &launch.kernel().axes;
         let batch = axes.len() - 2;
         let [queries, features, keys, depth] =
             [&axes[batch], &axes[batch + 1], &attention.keys, &attention.depth].map(slice::from_ref);
-        let matrix = |operand, lines, depth| Matrix::new(launch, operand, batch, [(lines, batch), (depth, batch + 1)]);
+        // SAFETY: each operand gets the extents that `Attention` gives for its strides.
+        let view = |operand, sides| unsafe { Matrix::new(launch, operand, batch, sides) };
+        let matrix = |operand, lines, depth| view(operand, [(lines, batch), (depth, batch + 1)]);
         Self {
             routines,
             query: matrix(&attention.query, queries, depth),
             key: matrix(&attention.key, keys, depth),
-            value: Matrix::new(launch, &attention.value, batch, [(features, batch + 1), (keys, batch)]),
+            value: view(&attention.value, [(features, batch + 1), (keys, batch)]),
             mask: attention.mask.as_ref().map(|mask| matrix(mask, queries, keys)),
             diagonal: attention.diagonal.map(|diagonal| diagonal.resolve(launch.numbers)),
             scale: T::from_scalar(launch.numbers[attention.scale]),
@@ -132,6 +136,7 @@ impl<'a, T: Float> Heads<'a, T> {
 
     /// Scaled queries as `[depth, width]`, padded with zeros.
     fn pack_queries(&self, queries: Range<usize>, width: usize, buffer: &mut Buffer) -> *mut T {
+        assert!(queries.len() <= width);
         let depth = self.query.depth.len();
         let packed = values(buffer, depth * width);
         packed.fill(T::default());
@@ -145,6 +150,7 @@ impl<'a, T: Float> Heads<'a, T> {
     /// `scores` is `[keys, width]`.
     fn apply_mask(&self, scores: &mut [T], width: usize, [queries, keys]: [Range<usize>; 2], buffer: &mut Buffer) {
         let Some(matrix) = self.mask else { return };
+        assert!(queries.len() <= width);
         let mask = values(buffer, keys.len() * width);
         mask.fill(T::default());
         // SAFETY: the mask has the shape of the scores.

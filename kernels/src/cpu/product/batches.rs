@@ -29,8 +29,15 @@ pub fn cycles<T: Number>(routines: &dyn Routines<T>, left: &Matrix, right: &Matr
     (is_small && is_plain).then(|| CYCLES_PER_MATRIX + packed_cycles(routines, left, right))
 }
 
-/// The product has [`cycles`], and its result is not empty.
-pub fn run<T: Number>(launch: &Launch, threads: &Threads, left: &Factor, right: &Factor, routines: &dyn Routines<T>) {
+/// # Safety
+/// The factors are those of the launch's contraction, which sums in `T`, and [`cycles`] gives them a cost.
+pub unsafe fn run<T: Number>(
+    launch: &Launch,
+    threads: &Threads,
+    left: &Factor,
+    right: &Factor,
+    routines: &dyn Routines<T>,
+) {
     let (rows, depth) = (left.matrix.lines.offsets(), left.matrix.depth.offsets());
     let (batches, columns) = (left.matrix.batch.len(), right.matrix.lines.len());
     let width = columns.next_multiple_of(routines.lanes());

@@ -44,21 +44,24 @@ struct Product<'a, T> {
 /// The panels that a thread packed last, by the address of their matrix and their first column and step.
 type LastPacked<T> = Option<([usize; 3], Panels<T>)>;
 
-/// The result is not empty.
-pub fn run<T: Number>(
+/// # Safety
+/// `contraction` is the form of the launch's kernel, and sums in `T`.
+pub unsafe fn run<T: Number>(
     launch: &Launch,
     threads: &Threads,
     contraction: &Contraction,
-    factors: [Factor; 2],
     routines: &dyn Routines<T>,
 ) {
-    let [mut left, mut right] = factors;
+    // SAFETY: as the caller promises.
+    let [mut left, mut right] = unsafe { Factor::both(launch, contraction) };
     let [kept, swapped] = [(&left, &right), (&right, &left)].map(|(a, b)| cycles(routines, &a.matrix, &b.matrix));
     let in_batches = batches::cycles(routines, &left.matrix, &right.matrix).filter(|&it| it < kept.min(swapped));
     if singly::cycles::<T>(&left, &right).is_some_and(|it| it < in_batches.unwrap_or(kept.min(swapped))) {
-        return singly::run::<T>(launch, threads, contraction, &left, &right);
+        // SAFETY: the factors are the launch's, and this method has a cost for them.
+        return unsafe { singly::run::<T>(launch, threads, contraction, &left, &right) };
     } else if in_batches.is_some() {
-        return batches::run(launch, threads, &left, &right, routines);
+        // SAFETY: as above.
+        return unsafe { batches::run(launch, threads, &left, &right, routines) };
     }
     if SWAP_PENALTY * swapped < kept {
         (left, right) = (right, left);

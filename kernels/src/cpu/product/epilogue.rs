@@ -92,7 +92,8 @@ pub unsafe fn finish<T>(launch: &Launch, frame: &mut Frame, mut sides: [Side; 2]
             frame.tile = Tile { axes, size: [rows.len(), columns.len()] };
             frame.product =
                 sums.starting_at(rows.start - down.points.start, columns.start - across.points.start).cast();
-            code.run(frame);
+            // SAFETY: the tile is part of the block, and the caller vouches for that.
+            unsafe { code.run(frame) };
         }
     }
 }

@@ -41,10 +41,20 @@ pub fn parts(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<u
 }
 
 impl<'a> Axes<'a> {
+    /// No axes, and so one point.
+    const SINGLE: Self = Self {
+        extents: &[],
+        strides: &[],
+        numbers: &[],
+        len: 1,
+        step: 0,
+        run_length: 1,
+        between_runs: Axis { extent: 1, stride: 0 },
+    };
+
     /// There is a stride for each extent, and maybe more.
     pub fn new(extents: &'a [Dim], strides: &'a [Dim], numbers: &'a [Scalar]) -> Self {
-        let (strides, between_runs) = (&strides[..extents.len()], Axis { extent: 1, stride: 0 });
-        let mut axes = Self { extents, strides, numbers, len: 1, step: 0, run_length: 1, between_runs };
+        let mut axes = Self { extents, strides: &strides[..extents.len()], numbers, ..Self::SINGLE };
         for axis @ Axis { extent, stride } in axes.inner_first() {
             if axes.len == 1 {
                 axes.step = stride;
@@ -61,7 +71,7 @@ impl<'a> Axes<'a> {
 
     /// `len` points that are `step` apart.
     fn linear(len: usize, step: isize) -> Self {
-        Self { len, step, run_length: len, ..Self::new(&[], &[], &[]) }
+        Self { len, step, run_length: len, ..Self::SINGLE }
     }
 
     fn inner_first(self) -> impl Iterator<Item = Axis> {
@@ -162,7 +172,10 @@ unsafe impl Sync for Matrix<'_> {}
 
 impl<'a> Matrix<'a> {
     /// The operand's first `batch` axes are the kernel's. Each side is its extents and the position of its strides.
-    pub fn new(launch: &'a Launch, operand: &'a Operand, batch: usize, sides: [(&'a [Dim], usize); 2]) -> Self {
+    ///
+    /// # Safety
+    /// The launch's kernel reads this operand over those axes.
+    pub unsafe fn new(launch: &'a Launch, operand: &'a Operand, batch: usize, sides: [(&'a [Dim], usize); 2]) -> Self {
         let (numbers, dtype) = (launch.numbers, launch.kernel().inputs[operand.input]);
         let axes = |(extents, first): (&'a [Dim], usize)| Axes::new(extents, &operand.at.strides[first..], numbers);
         let ([lines, depth], batch) = (sides.map(axes), axes((&launch.kernel().axes[..batch], 0)));
@@ -181,14 +194,16 @@ impl<'a> Matrix<'a> {
             start: elements.as_ptr().cast(),
             last: elements.as_ptr_range().end.wrapping_sub(1).cast(),
             dtype: T::DTYPE,
-            batch: Axes::linear(1, 0),
+            batch: Axes::SINGLE,
             lines: Axes::linear(lines, down),
             depth: Axes::linear(depth, across),
         }
     }
 
+    /// One matrix of the batch, as a batch of one.
     pub fn in_batch(self, index: usize) -> Self {
-        Self { start: self.start.wrapping_offset(self.batch.offset(index) * self.dtype.bytes() as isize), ..self }
+        let start = self.start.wrapping_offset(self.batch.offset(index) * self.dtype.bytes() as isize);
+        Self { start, batch: Axes::SINGLE, ..self }
     }
 
     pub fn start<T>(&self) -> *const T {
@@ -219,11 +234,15 @@ pub struct Factor<'a> {
 
 impl<'a> Factor<'a> {
     /// The contraction's left and right operands.
-    pub fn both(launch: &'a Launch, contraction: &'a Contraction) -> [Self; 2] {
+    ///
+    /// # Safety
+    /// The contraction is the form of the launch's kernel.
+    pub unsafe fn both(launch: &'a Launch, contraction: &'a Contraction) -> [Self; 2] {
         let (Contraction { batch, rows, depth, lhs, rhs, .. }, all) = (contraction, &launch.kernel().axes);
         [(lhs, *batch..batch + rows), (rhs, batch + rows..all.len())].map(|(operand, axes)| {
             let sides = [(&all[axes.clone()], axes.start), (&depth[..], all.len())];
-            Self { matrix: Matrix::new(launch, operand, *batch, sides), axes }
+            // SAFETY: a contraction reads each operand over the batch, its own lines and the depth.
+            Self { matrix: unsafe { Matrix::new(launch, operand, *batch, sides) }, axes }
         })
     }
 

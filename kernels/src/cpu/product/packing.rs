@@ -29,9 +29,14 @@ impl<T: Number> Panels<T> {
 }
 
 impl Block<'_> {
+    fn assert_inside_matrix(&self) {
+        assert!(self.lines.end <= self.matrix.lines.len() && self.depth.end <= self.matrix.depth.len());
+    }
+
     /// # Safety
     /// `to` has room for `[lines, depth]`.
     pub unsafe fn copy<T: Number>(&self, routines: &dyn Routines<T>, to: Strided<T>) {
+        self.assert_inside_matrix();
         let Self { matrix, lines, depth } = self;
         for (line_run, line_offset) in matrix.lines.runs(lines.clone()) {
             for (depth_run, depth_offset) in matrix.depth.runs(depth.clone()) {
@@ -61,6 +66,7 @@ impl Block<'_> {
     }
 
     pub fn pack_panels<T: Number>(&self, routines: &dyn Routines<T>, scratch: &mut Right) -> Panels<T> {
+        self.assert_inside_matrix();
         let (columns, depth, lanes) = (self.lines.len(), self.depth.len(), routines.lanes());
         let width = routines.panel_width().min(columns.next_multiple_of(lanes));
         let start = scratch.packed.reserve::<T>(columns.next_multiple_of(width) * depth + lanes);

@@ -33,8 +33,15 @@ pub fn cycles<T: Number>(left: &Factor, right: &Factor) -> Option<f64> {
     (are_plain && is_short).then(|| lines * cycles_per_line(right) as f64)
 }
 
-/// The product has [`cycles`], and its result is not empty.
-pub fn run<T: Number>(launch: &Launch, threads: &Threads, contraction: &Contraction, left: &Factor, right: &Factor) {
+/// # Safety
+/// The factors are those of the launch's contraction, which sums in `T`, and [`cycles`] gives them a cost.
+pub unsafe fn run<T: Number>(
+    launch: &Launch,
+    threads: &Threads,
+    contraction: &Contraction,
+    left: &Factor,
+    right: &Factor,
+) {
     let line_axes = 0..left.axes.end;
     let lines = [&contraction.lhs, &contraction.rhs]
         .map(|operand| Axes::new(&launch.kernel().axes[line_axes.clone()], &operand.at.strides, launch.numbers));

@@ -11,9 +11,6 @@ use super::{Launch, Threads};
 use crate::{Routine, Scan, Scatter, Sort};
 
 pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
-    if launch.points(0..launch.kernel().axes.len()) == 0 {
-        return;
-    }
     let dtype = launch.kernel().outputs[0];
     match routine {
         Routine::RandomBits(_) => random::run(launch, threads),

@@ -15,7 +15,8 @@ const COUNTERS: usize = 64;
 const BATCH: usize = WORDS * COUNTERS;
 
 pub(super) fn run(launch: &Launch, threads: &Threads) {
-    let output = Array::<u32>::output(launch, 0, launch.extent(0));
+    // SAFETY: each task writes its own batch.
+    let output = unsafe { Array::<u32>::output(launch, 0) };
     let (seed, call) = (launch.numbers[0].bits(), launch.numbers[1].bits());
     threads.share(output.len().div_ceil(BATCH), 2 * BATCH, |batches| {
         with_simd!(launch.compiled.level, S => S::enable(#[inline(always)] || {

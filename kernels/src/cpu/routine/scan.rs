@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::array::Array;
+use super::array::{Array, Input};
 use super::{Total, Totalled, from_total, to_total};
 use crate::ReduceOp;
 use crate::cpu::element::{Element, Lane, Number};
@@ -17,9 +17,10 @@ const ELEMENTS_IN_PART: usize = 1 << 16;
 
 pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, op: ReduceOp) {
     let [outer, length, inner] = [0, 1, 2].map(|axis| launch.extent(axis));
-    let (count, width, bands) = (outer * length * inner, inner.min(BAND), outer * inner.div_ceil(BAND));
+    let (width, bands) = (inner.min(BAND), outer * inner.div_ceil(BAND));
     let span = if op == ReduceOp::Sum && bands < ENOUGH_BANDS { length.min(ELEMENTS_IN_PART / width) } else { length };
-    let (input, output) = (Array::<E>::input(launch, 0, count), Array::output(launch, 0, count));
+    // SAFETY: each task writes its own rows and columns.
+    let (input, output) = (Input::<E>::input(launch, 0), unsafe { Array::output(launch, 0) });
     let scan =
         Scan { input, output, length, inner, width, span, parts: length.div_ceil(span), interrupt: launch.interrupt };
     let starts = if scan.parts > 1 { scan.sums_before_parts(threads, bands) } else { Vec::new() };
@@ -41,7 +42,7 @@ pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads
 }
 
 struct Scan<'a, E> {
-    input: Array<'a, E>,
+    input: Input<'a, E>,
     output: Array<'a, E>,
     length: usize,
     inner: usize,
@@ -78,7 +79,7 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
     fn accumulate<T: Copy>(&self, task: usize, totals: &mut [T], take: impl Fn(&mut T, E) -> E) {
         let (rows, columns) = self.place(task);
         if self.inner == 1 {
-            let [input, output] = [self.input, self.output].map(|array| array.part(rows.start, rows.len()));
+            let (input, output) = (self.input.part(rows.start, rows.len()), self.output.part(rows.start, rows.len()));
             let mut total = totals[0];
             for step in self.interrupt.until_raised(0..input.len()) {
                 output.set(step, take(&mut total, input.get(step)));
@@ -87,7 +88,7 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
         }
         for row in self.interrupt.until_raised(rows) {
             let first = row * self.inner + columns.start;
-            let [input, output] = [self.input, self.output].map(|array| array.part(first, columns.len()));
+            let (input, output) = (self.input.part(first, columns.len()), self.output.part(first, columns.len()));
             for (column, total) in totals[..columns.len()].iter_mut().enumerate() {
                 output.set(column, take(total, input.get(column)));
             }
@@ -97,7 +98,8 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
     /// For each task, `width` sums of all the steps before its own.
     fn sums_before_parts(&self, threads: &Threads, bands: usize) -> Vec<Total<E>> {
         let mut sums = vec![Total::<E>::default(); bands * self.parts * self.width];
-        let shared = Array::over(&mut sums);
+        // SAFETY: each task writes its own sums.
+        let shared = unsafe { Array::over(&mut sums) };
         threads.share(bands * self.parts, self.span * self.width, |tasks| {
             for task in tasks.filter(|task| (task + 1) % self.parts > 0) {
                 self.add_part(task, shared.part((task + 1) * self.width, self.width));
@@ -122,7 +124,7 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
 }
 
 /// Keeps several sums going, so that no addition waits for the one before.
-fn sum<E: Element<Lane: Totalled>>(elements: Array<E>) -> Total<E> {
+fn sum<E: Element<Lane: Totalled>>(elements: Input<E>) -> Total<E> {
     const CHAINS: usize = 8;
     let (mut sums, whole) = ([Total::<E>::default(); CHAINS], elements.len() / CHAINS);
     for group in (0..whole).map(|group| elements.part(group * CHAINS, CHAINS)) {

@@ -1,6 +1,6 @@
 //! Scatters. All the writes to one row are made by one thread, in the order of the values.
 
-use super::array::Array;
+use super::array::{Array, Input};
 use super::{Total, Totalled, from_total, to_total};
 use crate::cpu::element::{Element, Lane, Number};
 use crate::cpu::{Interrupt, Launch, Threads};
@@ -10,8 +10,8 @@ const MIN_SHARED_WIDTH: usize = 16;
 
 struct Scatter<'a, E> {
     /// A negative position reads as one past any target.
-    positions: Array<'a, usize>,
-    values: Array<'a, E>,
+    positions: Input<'a, usize>,
+    values: Input<'a, E>,
     output: Array<'a, E>,
     targets: usize,
     width: usize,
@@ -20,20 +20,15 @@ struct Scatter<'a, E> {
 
 impl<'a, E: Element> Scatter<'a, E> {
     fn new(launch: &Launch<'a>) -> Self {
-        let [targets, count, width] = [0, 1, 2].map(|axis| launch.extent(axis));
-        let (positions, values) = (Array::input(launch, 0, count), Array::input(launch, 1, count * width));
-        Self {
-            positions,
-            values,
-            output: Array::output(launch, 0, targets * width),
-            targets,
-            width,
-            interrupt: launch.interrupt,
-        }
+        let (targets, width) = (launch.extent(0), launch.extent(2));
+        let (positions, values) = (Input::input(launch, 0), Input::input(launch, 1));
+        // SAFETY: both ways of scattering give each row of the output to one task.
+        let output = unsafe { Array::output(launch, 0) };
+        Self { positions, values, output, targets, width, interrupt: launch.interrupt }
     }
 
     #[inline(always)]
-    fn row(&self, rows: Array<'a, E>, row: usize) -> Array<'a, E> {
+    fn row<const IS_WRITABLE: bool>(&self, rows: Array<'a, E, IS_WRITABLE>, row: usize) -> Array<'a, E, IS_WRITABLE> {
         rows.part(row * self.width, self.width)
     }
 

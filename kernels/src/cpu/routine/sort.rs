@@ -6,7 +6,7 @@ use std::ops::{Add, Range};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::array::Array;
+use super::array::{Array, Input};
 use crate::cpu::copy::{CHUNK, chunk_indices, lanes};
 use crate::cpu::element::{Element, Lane, with_element};
 use crate::cpu::simd::{Simd, with_simd};
@@ -72,13 +72,14 @@ fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descend
     const { assert!(size_of::<usize>() == size_of::<i64>()) };
     let (length, last) = (launch.extent(1), launch.outputs.len() - 1);
     let count = rows * length;
-    let keys = Array::<K>::output(launch, last, 2 * count);
-    let [result, spare] = [0, 1].map(|side| Entries {
-        keys: keys.part(side * count, count),
-        positions: Array::output(launch, last - 2 + side, count),
-    });
+    // SAFETY: each task writes its own rows, or its own places in a row.
+    let (keys, positions) = unsafe {
+        (Array::<K>::output(launch, last), [Array::output(launch, last - 2), Array::output(launch, last - 1)])
+    };
+    let [result, spare] =
+        [0, 1].map(|side| Entries { keys: keys.part(side * count, count), positions: positions[side] });
     with_element!(launch.kernel().inputs[0], E => {
-        write_keys(Array::<E>::input(launch, 0, count), result.keys, threads, descending);
+        write_keys(Input::<E>::input(launch, 0), result.keys, threads, descending);
     });
     let sort_long = |row: usize, threads: &Threads| by_digits(result.row(row, length), spare.row(row, length), threads);
     if length > TASK && rows < 4 * threads.count() {
@@ -100,7 +101,7 @@ fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descend
     result.positions
 }
 
-fn write_keys<E: Element, K: Key>(input: Array<E>, keys: Array<K>, threads: &Threads, descending: bool) {
+fn write_keys<E: Element, K: Key>(input: Input<E>, keys: Array<K>, threads: &Threads, descending: bool) {
     in_tasks(input.len(), threads, |places| {
         places.for_each(|place| keys.set(place, K::of(input.get(place).widen().scalar(), descending)));
     });
@@ -168,7 +169,8 @@ impl<K: Key> Entries<'_, K> {
     fn distribute(self, to: Self, shift: u32, threads: &Threads) {
         let length = self.keys.len();
         let mut counts = vec![[0; DIGITS]; length.div_ceil(TASK)];
-        let shared = Array::over(&mut counts);
+        // SAFETY: each task writes its own counts.
+        let shared = unsafe { Array::over(&mut counts) };
         threads.share(shared.len(), 2 * TASK, |chunks| {
             for chunk in chunks {
                 let mut counts = [0; DIGITS];

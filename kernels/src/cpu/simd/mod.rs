@@ -89,8 +89,6 @@ macro_rules! with_simd {
 }
 pub(super) use with_simd;
 
-pub type Boxed<A> = Box<dyn Fn(&mut A) + Send + Sync>;
-
 /// The side of the square that [`Simd::transpose`] takes.
 pub const SQUARE: usize = 8;
 
@@ -102,10 +100,15 @@ pub trait Simd: Sized + 'static {
     type F64: Floats<Lane = f64>;
 
     /// Calls `work`, which must be `#[inline(always)]`, with this level's features.
-    fn enable<R>(work: impl FnOnce() -> R) -> R;
+    fn enable<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
 
-    /// As [`Simd::enable`], for later calls.
-    fn boxed<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A>;
+    /// A function with this level's features that calls the closure at an address, which must be that of an `F`.
+    fn caller<A, F: Fn(&mut A)>() -> unsafe fn(*const (), &mut A) {
+        // SAFETY: whoever calls the function promises that the address is that of an `F`.
+        |closure, argument| unsafe { (*closure.cast::<F>())(argument) }
+    }
 
     #[inline(always)]
     fn mul_add<T: Number>(a: T, b: T, c: T) -> T {

@@ -2,8 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::portable::Portable;
-use super::{Boxed, Simd, Vector, vector};
+use super::{Simd, Vector, vector};
 use crate::cpu::element::BF16;
 
 pub struct Neon;
@@ -12,14 +11,6 @@ impl Simd for Neon {
     const FUSES: bool = true;
     type F32 = float32x4_t;
     type F64 = float64x2_t;
-
-    fn enable<R>(work: impl FnOnce() -> R) -> R {
-        Portable::enable(work)
-    }
-
-    fn boxed<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A> {
-        Portable::boxed(work)
-    }
 }
 
 vector! {

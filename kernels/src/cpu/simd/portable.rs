@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::{Boxed, Simd, Vector};
+use super::{Simd, Vector};
 use crate::cpu::element::{Number, inlined};
 
 pub struct Portable;
@@ -11,14 +11,6 @@ impl Simd for Portable {
     const FUSES: bool = false;
     type F32 = [f32; 4];
     type F64 = [f64; 2];
-
-    fn enable<R>(work: impl FnOnce() -> R) -> R {
-        work()
-    }
-
-    fn boxed<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A> {
-        Box::new(work)
-    }
 }
 
 impl<T: Number, const LANES: usize> Vector for [T; LANES] {

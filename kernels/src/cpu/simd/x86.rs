@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Boxed, SQUARE, Simd, Vector, vector};
+use super::{SQUARE, Simd, Vector, vector};
 use crate::cpu::copy::{Chunk, Strided};
 use crate::cpu::element::{BF16, F16};
 
@@ -34,14 +34,13 @@ macro_rules! level {
                 unsafe { enabled(work) }
             }
 
-            fn boxed<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A> {
-                // A closure inherits the features of the function around it.
+            fn caller<A, F: Fn(&mut A)>() -> unsafe fn(*const (), &mut A) {
                 $(#[target_feature(enable = $feature)])*
-                fn enabled<A>(work: impl Fn(&mut A) + Send + Sync + 'static) -> Boxed<A> {
-                    Box::new(move |argument| work(argument))
+                unsafe fn call<A, F: Fn(&mut A)>(closure: *const (), argument: &mut A) {
+                    // SAFETY: whoever calls this promises that the address is that of an `F`.
+                    unsafe { (*closure.cast::<F>())(argument) }
                 }
-                // SAFETY: the level is named only once its features were detected.
-                unsafe { enabled(work) }
+                call::<A, F>
             }
 
             #[inline(always)]

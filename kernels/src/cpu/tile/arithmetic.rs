@@ -18,7 +18,7 @@ const ILL_TYPED: &str = "the kernel is ill-typed";
 /// The instruction `$to = $body`, lane by lane. Each parameter is named after the register that it comes from.
 macro_rules! lanewise {
     ($simd:ident, $to:ident = |$($operand:ident: $type:ty),*| $body:expr) => {
-        $simd::boxed(#[inline(always)] move |frame: &mut Frame| {
+        Instruction::simd::<$simd, _>(#[inline(always)] move |frame: &mut Frame| {
             $(let $operand = frame.value($operand);)*
             frame.fill($to, $($operand.step)|*, #[inline(always)] |at| {
                 // SAFETY: the schedule gives each instruction operands of its types.
@@ -35,7 +35,7 @@ macro_rules! lanewise {
 /// As [`lanewise`] for `$body`, where `$holds`. Elsewhere, which is seldom, a lane gets `$exact` by itself.
 macro_rules! mostly {
     ($simd:ident, $to:ident = |$($operand:ident),*: $type:ty| $body:expr, if $holds:expr, else $exact:expr) => {
-        $simd::boxed(#[inline(always)] move |frame: &mut Frame| {
+        Instruction::simd::<$simd, _>(#[inline(always)] move |frame: &mut Frame| {
             $(let $operand = frame.value($operand);)*
             let (step, mut failures) = ($($operand.step)|*, [0 as $type; CHUNK]);
             frame.fill($to, step, #[inline(always)] |at| {
@@ -71,7 +71,7 @@ pub fn constant(value: Scalar) -> Constant {
 }
 
 pub fn number<S: Simd>(ty: ScalarType, to: Register, position: usize) -> Instruction {
-    with_lane!(ty, T => S::boxed(#[inline(always)] move |frame: &mut Frame| {
+    with_lane!(ty, T => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         frame.splat(to, T::from_scalar(frame.numbers()[position]));
     }))
 }
@@ -207,7 +207,7 @@ fn singly<T: Lane>(
     [a, b]: [Register; 2],
     apply: impl Fn(T, T) -> T + Send + Sync + 'static,
 ) -> Instruction {
-    Box::new(move |frame| {
+    Instruction::scalar(move |frame| {
         let (a, b, points) = (frame.value(a), frame.value(b), frame.tile.points());
         // SAFETY: both operands have type `T`, and only points of the tile are asked for.
         let at = |point| unsafe { apply(a.lane(point), b.lane(point)) };

@@ -66,7 +66,7 @@ impl Chain {
     }
 
     fn boxed<S: Simd, V: Floats>(self) -> Instruction {
-        S::boxed(
+        Instruction::simd::<S, _>(
             #[inline(always)]
             move |frame: &mut Frame| self.run::<V>(frame),
         )

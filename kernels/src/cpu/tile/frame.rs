@@ -6,11 +6,11 @@ use std::ptr;
 
 use super::prefetch::{Ahead, Backlog};
 use super::{Program, Register, TILE};
-use crate::cpu::Launch;
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
 use crate::cpu::copy::{CHUNK, Chunk, Size, Strided, chunk_starts};
 use crate::cpu::element::Lane;
 use crate::cpu::floats::finish_streaming;
+use crate::cpu::{Compiled, Launch};
 use crate::{Affine, Scalar};
 
 /// Room for a tile of any type. The extra line keeps registers from competing for the same cache sets.
@@ -144,9 +144,11 @@ thread_local! {
 }
 
 impl Frame {
-    /// Lends this thread's frame, holding the values that never vary. The launch must have a point or a row.
+    /// Lends this thread's frame, holding the values that never vary.
     #[inline]
     pub(in crate::cpu) fn with(launch: &Launch, program: &Program, work: impl FnOnce(&mut Self)) {
+        let Compiled { program: first, recomputing: second, .. } = launch.compiled;
+        assert!(ptr::eq(program, first) || second.as_ref().is_some_and(|second| ptr::eq(program, second)));
         FRAME.with_borrow_mut(|frame| {
             frame.launch = ptr::from_ref(launch).cast();
             frame.position.resize(launch.kernel().axes.len(), 0);
@@ -160,7 +162,8 @@ impl Frame {
                 entry.value = Value { start: constant.0.as_ptr().cast_mut(), step: 0 };
             }
             (frame.tile, frame.ahead, frame.packed) = (Tile::POINT, None, None);
-            program.prologue.run(frame);
+            // SAFETY: the program is the launch's, and its prologue comes first and is the same at every point.
+            unsafe { program.prologue.run(frame) };
             work(frame);
             if launch.traffic.streams {
                 finish_streaming();
@@ -227,8 +230,11 @@ impl Frame {
     }
 
     /// Has the next value that is defined in `register` go elsewhere than to its slot.
+    ///
+    /// # Safety
+    /// That value is defined at once. `slot` has room for it at each point of the tile, and for at least a chunk.
     #[inline(always)]
-    pub(super) fn aim(&mut self, register: Register, slot: *mut u8) {
+    pub(super) unsafe fn aim(&mut self, register: Register, slot: *mut u8) {
         self.entries[register.0].aim = slot;
     }
 
@@ -249,8 +255,9 @@ impl Frame {
     /// Defines `register` by the chunk that starts at each point asked for: only the first if `step` is 0.
     #[inline(always)]
     pub(super) fn fill<T>(&mut self, register: Register, step: usize, mut chunk: impl FnMut(usize) -> Chunk<T>) {
+        const { assert!(TILE * size_of::<T>() <= SLOT_BYTES) };
         let to = self.define::<T>(register, step);
-        for at in chunk_starts(self.tile.points() * step) {
+        for at in chunk_starts(TILE.min(self.tile.points() * step)) {
             // SAFETY: a register has room for a tile, and for a chunk.
             unsafe { to.add(at).cast::<Chunk<T>>().write_unaligned(chunk(at)) };
         }

@@ -119,8 +119,11 @@ impl Frame {
     }
 
     /// The first point of the tile at which a bool is false.
+    ///
+    /// # Safety
+    /// The value is a bool of this tile.
     #[inline(always)]
-    fn first_unset(&self, flags: Value) -> Option<usize> {
+    unsafe fn first_unset(&self, flags: Value) -> Option<usize> {
         let points = if flags.step == 0 { 1 } else { self.tile.points() };
         // SAFETY: the value is a bool, and the points are inside the tile.
         let is_set = |point| unsafe { flags.start.cast::<Flag>().add(point).read_unaligned() }.is_set();
@@ -135,14 +138,15 @@ impl Frame {
 pub fn load<S: Simd>(dtype: DType, to: Register, source: Source) -> Instruction {
     static NO_SHIFT: i64 = 0;
     static NO_GUARD: Flag = Flag(1);
-    with_element!(dtype, E => S::boxed(#[inline(always)] move |frame: &mut Frame| {
+    with_element!(dtype, E => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         let mut block = frame.block::<E>(frame.launch().inputs[source.input], &source.at);
         if source.shift.is_some() || source.guard.is_some() {
             let or = |register: Option<Register>, absent: *const u8| {
                 register.map_or(Value { start: absent.cast_mut(), step: 0 }, |register| frame.value(register))
             };
             let (shift, guard) = (or(source.shift, (&raw const NO_SHIFT).cast()), or(source.guard, (&raw const NO_GUARD).cast()));
-            let is_guarded = frame.first_unset(guard).is_some();
+            // SAFETY: a guard is a bool.
+            let is_guarded = unsafe { frame.first_unset(guard) }.is_some();
             if is_guarded && guard.step == 0 {
                 return frame.splat(to, <E as Element>::Lane::default());
             } else if !is_guarded && shift.step != 0 && block.steps[1] == 1 && !source.lookup.has(frame.tile.axes[1]) {
@@ -162,14 +166,14 @@ pub fn load<S: Simd>(dtype: DType, to: Register, source: Source) -> Instruction 
 }
 
 pub fn product<S: Simd>(ty: ScalarType, to: Register) -> Instruction {
-    with_number!(ty, T => S::boxed(#[inline(always)] move |frame: &mut Frame| {
+    with_number!(ty, T => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         // SAFETY: the caller of an epilogue points the frame at the tile's sums.
         unsafe { frame.load::<S, T>(to, frame.product.cast(), true) };
     }))
 }
 
 pub fn index<S: Simd>(to: Register, at: Affine) -> Instruction {
-    S::boxed(
+    Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
             let ((first, steps), size) = (frame.locate(&at), frame.tile.size);
@@ -191,7 +195,7 @@ pub fn index<S: Simd>(to: Register, at: Affine) -> Instruction {
 
 /// The instructions that repeat each row's value along it, in the slot of `spare`, and that undo that.
 pub fn spread<S: Simd>(lane_bytes: usize, register: Register, spare: Register) -> [Instruction; 2] {
-    let spread = with_type!(lane_bytes, T => S::boxed(#[inline(always)] move |frame: &mut Frame| {
+    let spread = with_type!(lane_bytes, T => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         let (rows, size) = (frame.value(register), frame.tile.size);
         frame.set(spare, rows);
         if rows.step == 1 {
@@ -201,14 +205,15 @@ pub fn spread<S: Simd>(lane_bytes: usize, register: Register, spare: Register) -
             unsafe { copy_block::<S, T, T>(from, to, size, |x| x) };
         }
     }); 4 => u32, _ => u64);
-    [spread, Box::new(move |frame| frame.set(register, frame.value(spare)))]
+    [spread, Instruction::scalar(move |frame| frame.set(register, frame.value(spare)))]
 }
 
 pub fn check<S: Simd>(check: usize, holds: Register, details: [Register; 2]) -> Instruction {
-    S::boxed(
+    Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
-            if let Some(point) = frame.first_unset(frame.value(holds)) {
+            // SAFETY: the condition of a check is a bool.
+            if let Some(point) = unsafe { frame.first_unset(frame.value(holds)) } {
                 // SAFETY: details are i64s, and the point is inside the tile.
                 let details = details.map(|detail| unsafe { frame.value(detail).lane(point) });
                 frame.launch().report(Fault { check, details });
@@ -231,15 +236,19 @@ impl Kept {
 
     /// Makes `compute`, which defines `register`, leave its value where later tiles do not disturb it.
     pub(super) fn keep(self, register: Register, compute: Instruction) -> Instruction {
-        Box::new(move |frame| {
+        Instruction::scalar(move |frame| {
             let place = self.place(frame);
-            frame.aim(register, frame.kept_slots.start::<u8>().wrapping_add(place * SLOT_BYTES));
-            compute(frame);
+            assert!(place < frame.kept_values.len());
+            // SAFETY: there is a slot for each place, and `compute` runs where this instruction may.
+            unsafe {
+                frame.aim(register, frame.kept_slots.start::<u8>().wrapping_add(place * SLOT_BYTES));
+                compute.run(frame);
+            }
             frame.kept_values[place] = frame.value(register);
         })
     }
 
     pub(super) fn recall(self, to: Register) -> Instruction {
-        Box::new(move |frame| frame.set(to, frame.kept_values[self.place(frame)]))
+        Instruction::scalar(move |frame| frame.set(to, frame.kept_values[self.place(frame)]))
     }
 }

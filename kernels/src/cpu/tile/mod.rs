@@ -8,6 +8,7 @@ mod arithmetic;
 mod body;
 mod chain;
 mod frame;
+mod instruction;
 mod memory;
 mod pairwise;
 mod prefetch;
@@ -22,13 +23,12 @@ pub use pairwise::DEPTH;
 pub use prefetch::Ahead;
 pub use reduce::{Reduction, STATE_BYTES};
 
-use super::simd::{Boxed, Level, with_simd};
+use super::simd::Level;
 use crate::{Affine, Kernel, Operand};
+use instruction::Instruction;
 
 /// Long enough to hide the cost of an instruction, and short enough for a few registers to stay in the first cache.
 pub const TILE: usize = 1024;
-
-type Instruction = Boxed<Frame>;
 
 /// Holds one value for each point of a tile.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,9 +42,14 @@ struct Constant([u8; 128]);
 pub struct Code(Vec<Instruction>);
 
 impl Code {
+    /// # Safety
+    /// The frame is lent for this code's program, and has run the code that comes before it there. Its tile has at most
+    /// [`TILE`] points, lies inside the kernel's axes, and is stored by no other thread. In an epilogue,
+    /// [`Frame::product`] points to the tile's sums.
     #[inline]
-    pub fn run(&self, frame: &mut Frame) {
-        self.0.iter().for_each(|instruction| instruction(frame));
+    pub unsafe fn run(&self, frame: &mut Frame) {
+        // SAFETY: as the caller promises.
+        self.0.iter().for_each(|instruction| unsafe { instruction.run(frame) });
     }
 
     pub fn len(&self) -> usize {
@@ -103,7 +108,7 @@ pub struct Program {
 impl Program {
     /// Unless it `keeps` values from one pass to the next, it computes them again.
     pub fn new(kernel: &Kernel, level: Level, keeps: bool) -> Self {
-        with_simd!(level, S => schedule::compile::<S>(kernel, keeps))
+        schedule::compile(kernel, level, keeps)
     }
 
     /// Roughly what this many points cost.

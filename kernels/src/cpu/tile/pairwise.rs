@@ -102,12 +102,12 @@ impl Pairwise {
         next: impl Fn(V, V, V) -> V + Send + Sync + 'static,
     ) -> Instruction {
         let (operands, identity) = (self.operands.clone(), V::Lane::from_scalar(self.op.identity(self.ty)));
-        S::boxed(
+        Instruction::simd::<S, _>(
             #[inline(always)]
             move |frame: &mut Frame| {
-                let block = Block::<V>::prepare::<S>(frame, &operands, to);
-                // SAFETY: the block is the frame's tile.
+                // SAFETY: the operands are loads of the frame's kernel, and the block is the frame's tile.
                 unsafe {
+                    let block = Block::<V>::prepare::<S>(frame, &operands, to);
                     if const { V::REGISTERS >= 32 } {
                         block.fold::<4>(V::splat(identity), &next);
                     } else {
@@ -136,8 +136,10 @@ struct Block<V: Floats> {
 }
 
 impl<V: Floats> Block<V> {
+    /// # Safety
+    /// The operands are loads of the frame's kernel, and its tile has at most [`width`] columns.
     #[inline(never)]
-    fn prepare<S: Simd>(frame: &mut Frame, operands: &[Operand; 2], to: Register) -> Self {
+    unsafe fn prepare<S: Simd>(frame: &mut Frame, operands: &[Operand; 2], to: Register) -> Self {
         let ([rows, columns], reduced) = (frame.tile.size, frame.position.len() - 1);
         let depth = DEPTH.min(frame.launch().extent(reduced) - frame.position[reduced] as usize);
         let [a, b] = operands.each_ref().map(|Operand { input, at }| {

@@ -1,7 +1,6 @@
 //! Turns the passes of a kernel into instructions, and assigns their registers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::marker::PhantomData;
 
 use super::body::{Body, CHEAP_CYCLES, Effect, Work};
 use super::chain::{Chain, Op, Step};
@@ -10,23 +9,23 @@ use super::pairwise::Pairwise;
 use super::sequence::Group;
 use super::store::{self, Direct};
 use super::{Code, Instruction, Paired, Pass, Program, Register, TILE, arithmetic, reduce};
-use crate::cpu::simd::Simd;
+use crate::cpu::simd::{Level, with_simd};
 use crate::{Kernel, Node, NodeId, Varies};
 
 /// What the registers of a pass may take of the first cache.
 const REGISTER_BYTES: usize = 32 << 10;
 
-pub fn compile<S: Simd>(kernel: &Kernel, keeps: bool) -> Program {
+pub fn compile(kernel: &Kernel, level: Level, keeps: bool) -> Program {
     let body = Body::new(kernel);
     let passes = body.passes(keeps);
     let kept = Vec::from_iter(BTreeSet::from_iter(passes.iter().flat_map(|pass| pass.recalled.iter().copied())));
     let program = Program { kept: kept.len(), tile: TILE, ..Program::default() };
     let registers = vec![Register::default(); kernel.body.len()];
-    let (states, (free, direct, bytes, simd)) = (registers.clone(), Default::default());
-    Emitter::<S> { body: &body, kept, registers, states, free, direct, bytes, program, simd }.emit(&passes)
+    let (states, (free, direct, bytes)) = (registers.clone(), Default::default());
+    Emitter { body: &body, kept, registers, states, free, direct, bytes, program, level }.emit(&passes)
 }
 
-struct Emitter<'a, S> {
+struct Emitter<'a> {
     body: &'a Body<'a>,
     kept: Vec<NodeId>,
     /// Where each node's value is.
@@ -39,10 +38,10 @@ struct Emitter<'a, S> {
     /// What a point takes of each register of the current pass.
     bytes: BTreeMap<Register, usize>,
     program: Program,
-    simd: PhantomData<S>,
+    level: Level,
 }
 
-impl<S: Simd> Emitter<'_, S> {
+impl Emitter<'_> {
     fn emit(mut self, passes: &[Work]) -> Program {
         let (body, mut computed) = (self.body, Vec::new());
         for node in body.live() {
@@ -100,7 +99,8 @@ impl<S: Simd> Emitter<'_, S> {
         let read = work.computed.iter().flat_map(|node| body.operands(*node)).chain(needed);
         for node in BTreeSet::from_iter(read.filter(|node| body.variation[node.0] == Varies::PerRow)) {
             let spare = self.new_registers(1);
-            let [spread, restore] = memory::spread::<S>(body.lane_bytes(node), self.registers[node.0], spare);
+            let [spread, restore] =
+                with_simd!(self.level, S => memory::spread::<S>(body.lane_bytes(node), self.registers[node.0], spare));
             pass.spread[0].0.push(spread);
             pass.spread[1].0.push(restore);
         }
@@ -194,18 +194,20 @@ impl<S: Simd> Emitter<'_, S> {
             }
         }
         self.program.steps += if effects.is_empty() { 0 } else { chain.steps.len() };
-        (chain.instruction::<S>(body.types[nodes[0].0]), defined)
+        (with_simd!(self.level, S => chain.instruction::<S>(body.types[nodes[0].0])), defined)
     }
 
     fn effect(&mut self, effect: Effect, pass: &mut Pass) {
         let kernel = self.body.kernel;
         let needs: Vec<Register> = self.body.needs(effect).iter().map(|node| self.registers[node.0]).collect();
         let instruction = match effect {
-            Effect::Check(check) => memory::check::<S>(check, needs[0], [needs[1], needs[2]]),
+            Effect::Check(check) => {
+                with_simd!(self.level, S => memory::check::<S>(check, needs[0], [needs[1], needs[2]]))
+            }
             Effect::Store(index) => {
                 let (store, direct) = (&kernel.stores[index], self.direct.get(&index).copied());
                 self.program.accesses.extend((!store.per_row).then(|| store.at.clone()));
-                store::store::<S>(kernel.outputs[store.output], store, direct.unwrap_or(needs[0]))
+                with_simd!(self.level, S => store::store::<S>(kernel.outputs[store.output], store, direct.unwrap_or(needs[0])))
             }
             Effect::Reduce(node) => {
                 self.states[node.0] = self.new_registers(2);
@@ -220,7 +222,7 @@ impl<S: Simd> Emitter<'_, S> {
     fn reduction(&mut self, node: NodeId, from: Register) -> (reduce::Reduction, Instruction) {
         let Node::Reduce(op, operand) = self.body.kernel.body[node.0] else { unreachable!("only a reduction reduces") };
         self.program.finds_positions |= op.gives_position();
-        reduce::start::<S>(op, self.body.types[operand.0], self.states[node.0], from)
+        with_simd!(self.level, S => reduce::start::<S>(op, self.body.types[operand.0], self.states[node.0], from))
     }
 
     fn paired(&mut self, passes: &[Work]) -> Option<Paired> {
@@ -228,8 +230,15 @@ impl<S: Simd> Emitter<'_, S> {
         let (&[Effect::Reduce(node)], []) = (&first.effects[..], &last.effects[..]) else { return None };
         let pairwise = Pairwise::of(self.body.kernel, node, self.body.types[node.0])?;
         let partial = self.new_registers(1);
-        let each_tile = Code(vec![pairwise.instruction::<S>(partial), self.reduction(node, partial).1]);
-        Some(Paired { each_tile, width: pairwise.width::<S>(), operands: pairwise.operands })
+        let each_tile = Code(vec![
+            with_simd!(self.level, S => pairwise.instruction::<S>(partial)),
+            self.reduction(node, partial).1,
+        ]);
+        Some(Paired {
+            each_tile,
+            width: with_simd!(self.level, S => pairwise.width::<S>()),
+            operands: pairwise.operands,
+        })
     }
 
     fn single(&self, node: NodeId) -> Instruction {
@@ -238,21 +247,27 @@ impl<S: Simd> Emitter<'_, S> {
         let (to, ty) = (of(node), types[node.0]);
         match kernel.body[node.0] {
             Node::Const(_) => unreachable!("a constant needs no instruction"),
-            Node::Number(position) => arithmetic::number::<S>(ty, to, position),
-            Node::Index(ref at) => memory::index::<S>(to, at.clone()),
+            Node::Number(position) => with_simd!(self.level, S => arithmetic::number::<S>(ty, to, position)),
+            Node::Index(ref at) => with_simd!(self.level, S => memory::index::<S>(to, at.clone())),
             Node::Load(ref load) => {
                 let (shift, guard, stays_valid) = (load.shift.map(of), load.guard.map(of), self.body.stays_valid(node));
                 let lookup = self.body.lookup(node);
                 let source = Source { input: load.input, at: load.at.clone(), shift, guard, lookup, stays_valid };
-                memory::load::<S>(kernel.inputs[load.input], to, source)
+                with_simd!(self.level, S => memory::load::<S>(kernel.inputs[load.input], to, source))
             }
-            Node::Unary(op, a) => arithmetic::unary::<S>(op, ty, to, of(a)),
-            Node::Binary(op, a, b) => arithmetic::binary::<S>(op, types[a.0], to, [a, b].map(of)),
-            Node::Select(condition, a, b) => arithmetic::select::<S>(ty, to, [condition, a, b].map(of)),
-            Node::Cast(_, a) => arithmetic::cast::<S>([types[a.0], ty], to, of(a)),
-            Node::Narrow(dtype, a) => arithmetic::narrow::<S>(dtype, to, of(a)),
-            Node::Reduce(op, a) => reduce::finish::<S>(op, types[a.0], to, self.states[node.0]),
-            Node::Product => memory::product::<S>(ty, to),
+            Node::Unary(op, a) => with_simd!(self.level, S => arithmetic::unary::<S>(op, ty, to, of(a))),
+            Node::Binary(op, a, b) => {
+                with_simd!(self.level, S => arithmetic::binary::<S>(op, types[a.0], to, [a, b].map(of)))
+            }
+            Node::Select(condition, a, b) => {
+                with_simd!(self.level, S => arithmetic::select::<S>(ty, to, [condition, a, b].map(of)))
+            }
+            Node::Cast(_, a) => with_simd!(self.level, S => arithmetic::cast::<S>([types[a.0], ty], to, of(a))),
+            Node::Narrow(dtype, a) => with_simd!(self.level, S => arithmetic::narrow::<S>(dtype, to, of(a))),
+            Node::Reduce(op, a) => {
+                with_simd!(self.level, S => reduce::finish::<S>(op, types[a.0], to, self.states[node.0]))
+            }
+            Node::Product => with_simd!(self.level, S => memory::product::<S>(ty, to)),
         }
     }
 }

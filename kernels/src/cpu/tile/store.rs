@@ -49,21 +49,23 @@ impl Direct {
 /// Makes `compute`, which defines `register`, write straight to the output where it can.
 pub fn aimed(dtype: DType, store: &Store, register: Register, compute: Instruction) -> Instruction {
     let (output, at) = (store.output, store.at.clone());
-    with_type!(dtype.bytes(), E => Box::new(move |frame: &mut Frame| {
+    with_type!(dtype.bytes(), E => Instruction::scalar(move |frame: &mut Frame| {
         let launch = frame.launch();
         let block = frame.block::<E>(launch.outputs[output], &at);
         if !launch.traffic.streams && !launch.is_in_place(output) && frame.fits_register(block) {
             frame.look_ahead(block, &at, output, |ahead| ahead.outputs);
-            frame.aim(register, block.start.cast());
+            // SAFETY: a launch's stores are in bounds, and the block is laid out as a register is.
+            unsafe { frame.aim(register, block.start.cast()) };
         }
-        compute(frame);
+        // SAFETY: `compute` runs where this instruction may.
+        unsafe { compute.run(frame) };
     }); 4 => f32, _ => f64)
 }
 
 /// It does nothing if the value was computed where it belongs.
 pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instruction {
     let (output, at) = (store.output, store.at.clone());
-    with_element!(dtype, E => S::boxed(#[inline(always)] move |frame: &mut Frame| {
+    with_element!(dtype, E => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         let (launch, size, value) = (frame.launch(), frame.tile.size, frame.value(from));
         let block = frame.block::<E>(launch.outputs[output], &at);
         if value.start == block.start.cast() && value.step == 1 {

@@ -60,7 +60,7 @@ impl State {
 }
 
 pub fn start<S: Simd, T: Number>(state: Register, operand: Register) -> (Reduction, Instruction) {
-    let accumulate = S::boxed(
+    let accumulate = Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
             let (state, operand, points) = (State::of(frame, state), frame.value(operand), frame.tile.points());
@@ -142,7 +142,7 @@ unsafe fn merge(rows: usize, state: State, later: State) {
 }
 
 pub fn finish<T: Number>(to: Register, state: Register) -> Instruction {
-    Box::new(move |frame| {
+    Instruction::scalar(move |frame| {
         let (state, rows) = (State::of(frame, state), frame.tile.points());
         // SAFETY: the state has a lane for each row, and at least a chunk.
         let result = |row| T::from_f64(unsafe { state.product(row) }.to_f64());

@@ -94,7 +94,7 @@ fn instructions<S: Simd, T: Number, C: Combine, const SEARCHES: bool>(
     state: Register,
     operand: Register,
 ) -> (Reduction, Instruction) {
-    let accumulate = S::boxed(
+    let accumulate = Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
             let (state, operand) = (State::of(frame, state), frame.value(operand));
@@ -113,7 +113,7 @@ fn instructions<S: Simd, T: Number, C: Combine, const SEARCHES: bool>(
 }
 
 fn begin<S: Simd, Total: Number, const SEARCHES: bool>(state: Register, identity: Total) -> Instruction {
-    S::boxed(
+    Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
             frame.fill(
@@ -270,7 +270,7 @@ pub fn finish<S: Simd>(op: ReduceOp, ty: ScalarType, to: Register, state: Regist
 }
 
 fn result<S: Simd, Total: Number, T: Number>(to: Register, totals: Register) -> Instruction {
-    S::boxed(
+    Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
             let totals = Value { start: frame.slot(totals), step: 1 };
