@@ -8,6 +8,7 @@ mod dtype;
 mod extended;
 mod kernel;
 mod ops;
+#[cfg(feature = "samples")]
 pub mod reference;
 #[cfg(feature = "samples")]
 pub mod samples;

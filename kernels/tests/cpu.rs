@@ -1,5 +1,7 @@
 //! Holds the CPU back end to the reference, at every SIMD level that the machine has.
 
+use std::{alloc, slice};
+
 use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Min, Mod, Mul, Pow, Sub};
 use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
 use tl_kernels::cpu::{Compiled, Interrupt, Level, Threads};
@@ -12,25 +14,60 @@ fn threads(count: usize) -> Threads {
     Threads::new(count, Interrupt::default())
 }
 
-/// Inputs start at odd addresses, as mapped weights may. So do outputs, unless the launch is in place.
-fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
-    const LINE: usize = 64;
-    let shifted: Vec<Vec<u8>> = sample.inputs.iter().map(|input| [&[0], &input[..]].concat()).collect();
-    let mut inputs: Vec<*const u8> = shifted.iter().map(|input| input[1..].as_ptr()).collect();
-    let mut padded: Vec<Vec<u8>> = sample.outputs.iter().map(|output| vec![0; output.len() + LINE]).collect();
-    let mut results: Vec<&mut [u8]> = Vec::new();
-    for (room, output) in padded.iter_mut().zip(&sample.outputs) {
-        let start = if in_place { room.as_ptr().align_offset(LINE) } else { 1 };
-        results.push(&mut room[start..][..output.len()]);
-        results.last_mut().unwrap().copy_from_slice(output);
+/// A copy of some bytes that ends where its allocation does, so that `tests/memcheck` sees any access past it.
+struct Exact {
+    allocation: *mut u8,
+    layout: alloc::Layout,
+    /// The bytes of the allocation that come before the copy.
+    skipped: usize,
+}
+
+impl Exact {
+    /// It starts at a cache line if it `is_aligned`, and otherwise at an odd address, as mapped weights may.
+    fn new(bytes: &[u8], is_aligned: bool) -> Self {
+        let skipped = usize::from(!is_aligned || bytes.is_empty());
+        let layout = alloc::Layout::from_size_align(skipped + bytes.len(), 64).unwrap();
+        // SAFETY: the size is not 0.
+        let copy = Self { allocation: unsafe { alloc::alloc(layout) }, layout, skipped };
+        assert!(!copy.allocation.is_null());
+        // SAFETY: the allocation has room for the bytes.
+        unsafe { copy.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        copy
     }
-    let outputs: Vec<*mut u8> = results.iter_mut().map(|result| result.as_mut_ptr()).collect();
+
+    fn start(&self) -> *mut u8 {
+        self.allocation.wrapping_add(self.skipped)
+    }
+
+    fn to_vec(&self) -> Vec<u8> {
+        // SAFETY: these bytes were written by `new`, and no kernel is running.
+        unsafe { slice::from_raw_parts(self.start(), self.layout.size() - self.skipped) }.to_vec()
+    }
+}
+
+impl Drop for Exact {
+    fn drop(&mut self) {
+        // SAFETY: it was allocated with this layout.
+        unsafe { alloc::dealloc(self.allocation, self.layout) };
+    }
+}
+
+/// Runs a sample. A launch `in_place` has aligned buffers, and any other has unaligned ones.
+fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (Vec<Vec<u8>>, Option<Fault>) {
+    let Sample { name, kernel, numbers, .. } = sample;
+    let [input_bytes, output_bytes] =
+        [&sample.inputs, &sample.outputs].map(|all| Vec::from_iter(all.iter().map(Vec::len)));
+    assert!(kernel.is_well_typed() && kernel.stays_in_bounds(numbers, &input_bytes, &output_bytes, true), "{name}");
+    let [operands, results] = [&sample.inputs, &sample.outputs]
+        .map(|all| Vec::from_iter(all.iter().map(|bytes| Exact::new(bytes, in_place))));
+    let mut inputs: Vec<*const u8> = operands.iter().map(|operand| operand.start().cast_const()).collect();
+    let outputs: Vec<*mut u8> = results.iter().map(Exact::start).collect();
     for &(input, output) in sample.in_place.iter().filter(|_| in_place) {
         inputs[input] = outputs[output];
     }
-    // SAFETY: a sample's buffers are those of its kernel.
-    let fault = unsafe { Compiled::at_level(&sample.kernel, level).run(threads, &inputs, &outputs, &sample.numbers) };
-    (results.into_iter().map(|result| result.to_vec()).collect(), fault)
+    // SAFETY: the launch has just been checked, and a sample keeps the promises about aliasing.
+    let fault = unsafe { Compiled::at_level(kernel, level).run(threads, &inputs, &outputs, numbers) };
+    (results.iter().map(Exact::to_vec).collect(), fault)
 }
 
 fn check(samples: impl IntoIterator<Item = Sample>) {
@@ -109,6 +146,17 @@ fn rows_that_are_many_or_cut_into_pieces() {
     check([rows::reductions(I64, 0, &[300, 250], &[251, 1])]);
     check([rows::folds(F32, 600, 20), rows::folds(F64, 257, 128), rows::distances(3, 300, 48)]);
     check([rows::reductions(F32, 1, &[300, 3], &[2, 1])]);
+}
+
+#[test]
+fn long_rows_of_which_there_are_none() {
+    let mut b = Builder::new("no rows", Form::Rows { outer: 1 }, &[0, 100_000]);
+    // No point reads this load, so its buffer is empty.
+    let (x, scale) = (b.load(F32, &[100_000, 1]), b.load(F32, &[0, 0]));
+    let term = b.binary(Mul, x, scale);
+    let sum = b.reduce(ReduceOp::Sum, term);
+    b.store_per_row(F32, &[1], sum);
+    check([b.finish(0.0)]);
 }
 
 #[test]

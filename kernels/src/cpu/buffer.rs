@@ -20,9 +20,15 @@ impl Buffer {
     pub fn reserve<T>(&mut self, count: usize) -> *mut T {
         let lines = count.saturating_mul(size_of::<T>()).div_ceil(CACHE_LINE);
         if lines > self.0.len() {
-            self.0.resize_with(lines, || Line(UnsafeCell::new([0; CACHE_LINE])));
+            self.grow(lines);
         }
         self.start()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, lines: usize) {
+        self.0.resize_with(lines, || Line(UnsafeCell::new([0; CACHE_LINE])));
     }
 
     #[inline]

@@ -1,11 +1,10 @@
 //! Copies a strided block, converting each element. Tiles are loaded and stored with it, and operands packed.
 
-use std::any::TypeId;
 use std::mem::transmute_copy;
 use std::ops::Range;
 
 use super::buffer::CACHE_LINE;
-use super::element::F16;
+use super::element::Copied;
 use super::simd::{SQUARE, Simd, Vector, prefetch};
 
 /// How many elements a vectorised loop takes at a time.
@@ -84,17 +83,23 @@ impl<T> Strided<T> {
     }
 }
 
-/// A chunk from a function of the lane. Unlike `array::from_fn`, it is sure to be inlined.
+/// Like `array::from_fn`, but it is sure to be inlined, and gives the compiler far less code to optimize.
 #[inline(always)]
-pub fn lanes<T: Copy>(lane: impl Fn(usize) -> T) -> Chunk<T> {
-    let mut chunk = [const { std::mem::MaybeUninit::uninit() }; CHUNK];
+pub fn array_of<T: Copy, const N: usize>(item: impl Fn(usize) -> T) -> [T; N] {
+    let mut array = [const { std::mem::MaybeUninit::uninit() }; N];
     let mut index = 0;
-    while index < CHUNK {
-        chunk[index].write(lane(index));
+    while index < N {
+        array[index].write(item(index));
         index += 1;
     }
-    // SAFETY: the loop wrote every lane.
-    unsafe { chunk.as_ptr().cast::<Chunk<T>>().read() }
+    // SAFETY: the loop wrote every item.
+    unsafe { array.as_ptr().cast::<[T; N]>().read() }
+}
+
+/// A chunk from a function of the lane.
+#[inline(always)]
+pub fn lanes<T: Copy>(lane: impl Fn(usize) -> T) -> Chunk<T> {
+    array_of(lane)
 }
 
 /// The indices of a loop over chunks. Left alone, the compiler would vectorise across chunks, with gathers.
@@ -115,7 +120,7 @@ pub fn chunk_starts(points: usize) -> impl Iterator<Item = usize> {
 /// # Safety
 /// Both blocks are in bounds, and are either the same memory or apart.
 #[inline(always)]
-pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
+pub unsafe fn copy_block<S: Simd, A: Copied, B: Copied>(
     mut from: Strided<A>,
     mut to: Strided<B>,
     mut size: Size,
@@ -127,7 +132,6 @@ pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
         (from, to, size) = (from.transposed(), to.transposed(), [size[1], size[0]]);
     }
     let [rows, columns] = size;
-    let is_plain = TypeId::of::<(A, B)>() == TypeId::of::<(f32, f32)>();
     // SAFETY: each way of copying stays inside the blocks.
     unsafe {
         if to.steps[1] == 1 && from.steps[1] == 1 && columns >= CHUNK {
@@ -149,13 +153,8 @@ pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
             );
         } else if to.steps[1] == 1 && from.steps[0] == 0 && rows > 1 && columns >= CHUNK {
             copy_singly(from, to, [1, columns], convert);
-            for_each_chunk(
-                to.starting_at(1, 0),
-                [rows - 1, columns],
-                #[inline(always)]
-                |_, column| to.start.add(column).cast::<Chunk<B>>().read_unaligned(),
-            );
-        } else if is_plain && to.steps[1] == 1 && from.steps[1] == -1 && columns >= CHUNK {
+            repeat_first_row::<S, B>(to, size);
+        } else if const { A::IS_F32 && B::IS_F32 } && to.steps[1] == 1 && from.steps[1] == -1 && columns >= CHUNK {
             for_each_chunk(
                 to,
                 size,
@@ -168,14 +167,19 @@ pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
                     )
                 },
             );
-        } else if is_plain && to.steps[1] == 1 && from.steps[1] == 2 && columns >= CHUNK {
+        } else if const { A::IS_F32 && B::IS_F32 } && to.steps[1] == 1 && from.steps[1] == 2 && columns >= CHUNK {
             for_each_chunk(
                 to,
                 size,
                 #[inline(always)]
                 |row, column| transmute_copy(&alternate::<S>(from.at(row, column).cast())),
             );
-        } else if is_plain && to.steps[1] == 1 && from.steps[0] == 1 && rows >= SQUARE && columns >= SQUARE {
+        } else if const { A::IS_F32 && B::IS_F32 }
+            && to.steps[1] == 1
+            && from.steps[0] == 1
+            && rows >= SQUARE
+            && columns >= SQUARE
+        {
             transpose::<S>(from.cast(), to.cast(), size);
         } else {
             copy_singly(from, to, size, convert);
@@ -183,13 +187,33 @@ pub unsafe fn copy_block<S: Simd, A: Copy + 'static, B: Copy + 'static>(
     }
 }
 
+/// Copies the first row of a block to the others. It is not inlined, so that all conversions to `T` share it.
+///
+/// # Safety
+/// The block is in bounds, and its rows are contiguous and at least a chunk long.
+#[inline(never)]
+unsafe fn repeat_first_row<S: Simd, T>(block: Strided<T>, [rows, columns]: Size) {
+    S::enable(
+        // SAFETY: as the caller promises.
+        #[inline(always)]
+        || unsafe {
+            for_each_chunk(
+                block.starting_at(1, 0),
+                [rows - 1, columns],
+                #[inline(always)]
+                |_, column| block.start.add(column).cast::<Chunk<T>>().read_unaligned(),
+            );
+        },
+    );
+}
+
 /// Uses the machine's own instructions for f16, if it has them.
 #[inline(always)]
-fn converted<S: Simd, A: Copy + 'static, B: Copy + 'static>(chunk: Chunk<A>, convert: impl Fn(A) -> B) -> Chunk<B> {
-    if TypeId::of::<(A, B)>() == TypeId::of::<(F16, f32)>() {
+fn converted<S: Simd, A: Copied, B: Copied>(chunk: Chunk<A>, convert: impl Fn(A) -> B) -> Chunk<B> {
+    if const { A::IS_F16 && B::IS_F32 } {
         // SAFETY: these are the same types.
         unsafe { transmute_copy(&S::widen_f16(transmute_copy(&chunk))) }
-    } else if TypeId::of::<(A, B)>() == TypeId::of::<(f32, F16)>() {
+    } else if const { A::IS_F32 && B::IS_F16 } {
         // SAFETY: these are the same types.
         unsafe { transmute_copy(&S::narrow_to_f16(transmute_copy(&chunk))) }
     } else {

@@ -2,8 +2,29 @@
 
 use crate::{DType, Scalar};
 
+/// A type that blocks are copied from or to. The constants select its fast paths at compile time, so that the other
+/// types' copies do not contain them.
+pub trait Copied: Copy + 'static {
+    const IS_F32: bool = false;
+    const IS_F16: bool = false;
+}
+
+impl Copied for f32 {
+    const IS_F32: bool = true;
+}
+
+impl Copied for F16 {
+    const IS_F16: bool = true;
+}
+
+macro_rules! copied {
+    ($($type:ty),*) => { $(impl Copied for $type {})* };
+}
+
+copied!(Bool, Flag, u8, i8, i16, i32, u32, i64, u64, BF16, f64);
+
 /// A computed type, as one lane of a register.
-pub trait Lane: Copy + Default + PartialOrd + Send + Sync + 'static {
+pub trait Lane: Copied + Default + PartialOrd + Send + Sync {
     fn from_i64(x: i64) -> Self;
     fn from_f32(x: f32) -> Self;
     fn from_f64(x: f64) -> Self;
@@ -145,7 +166,7 @@ numbers! {
 }
 
 /// A dtype, as it lies in memory.
-pub trait Element: Copy + 'static {
+pub trait Element: Copied {
     type Lane: Lane;
 
     fn widen(self) -> Self::Lane;
@@ -258,6 +279,17 @@ macro_rules! with_element {
     }};
 }
 
+/// As [`with_element`], for code that only wraps integers, and so is the same for an i8 as for a u8.
+macro_rules! with_wrapping_element {
+    ($dtype:expr, $name:ident => $body:expr) => {{
+        use $crate::{DType, cpu::element};
+        element::with_type!($dtype, $name => $body;
+            DType::Bool => element::Bool, DType::U8 | DType::I8 => u8, DType::I16 => i16, DType::I32 => i32,
+            DType::I64 => i64, DType::F16 => element::F16, DType::BF16 => element::BF16, DType::F32 => f32,
+            DType::F64 => f64)
+    }};
+}
+
 /// Evaluates `$body` with `$name` as the [`Lane`] of a computed type.
 macro_rules! with_lane {
     ($ty:expr, $name:ident => $body:expr) => {{
@@ -276,4 +308,4 @@ macro_rules! with_number {
     }};
 }
 
-pub(super) use {with_element, with_lane, with_number, with_type};
+pub(super) use {with_element, with_lane, with_number, with_type, with_wrapping_element};

@@ -3,6 +3,10 @@
 //! A kernel's body becomes a list of instructions, each a SIMD loop over one tile of points ([`tile`]). Around it,
 //! [`map`] and [`rows`] choose the tiles, and [`product`] computes the blocks that an epilogue finishes.
 
+// The innermost loops index their arrays of registers with constant ranges. Iterator adapters would be instantiated
+// again for each size of array, and take longer to compile than the loops themselves.
+#![expect(clippy::needless_range_loop)]
+
 mod buffer;
 mod bytes;
 mod copy;

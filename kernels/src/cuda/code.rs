@@ -8,11 +8,18 @@ pub struct Code {
 
 /// Adds formatted text to a [`Code`] as a line of its own.
 macro_rules! emit {
-    ($code:expr, $($format:tt)*) => { $code.line(&format!($($format)*)) };
+    ($code:expr, $($format:tt)*) => { $code.formatted_line(format_args!($($format)*)) };
 }
 pub(super) use emit;
 
 impl Code {
+    /// It is not inlined, since the generator calls it from hundreds of places.
+    #[inline(never)]
+    pub fn formatted_line(&mut self, text: std::fmt::Arguments<'_>) {
+        self.line(&text.to_string());
+    }
+
+    #[inline(never)]
     pub fn line(&mut self, text: &str) {
         if !text.is_empty() {
             self.text.extend(std::iter::repeat_n("    ", self.depth));
@@ -22,9 +29,17 @@ impl Code {
 
     /// `head { ... }tail`
     pub fn braces(&mut self, head: &str, tail: &str, inside: impl FnOnce(&mut Self)) {
+        self.open(head);
+        inside(self);
+        self.close(tail);
+    }
+
+    fn open(&mut self, head: &str) {
         emit!(self, "{head} {{");
         self.depth += 1;
-        inside(self);
+    }
+
+    fn close(&mut self, tail: &str) {
         self.depth -= 1;
         emit!(self, "}}{tail}");
     }

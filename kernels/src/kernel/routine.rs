@@ -92,6 +92,7 @@ impl Routine {
     }
 
     /// The lengths of the buffers of a kernel that this routine describes, or `None` if one is negative or overflows.
+    #[inline]
     pub(crate) fn lengths(self, kernel: &Kernel, numbers: &[Scalar], on_cpu: bool) -> Option<Lengths> {
         let extent = |axis: usize| kernel.axes.get(axis).map_or(Some(1), |dim| dim.resolve(numbers).try_into().ok());
         let [first, second, third]: [usize; 3] = [extent(0)?, extent(1)?, extent(2)?];

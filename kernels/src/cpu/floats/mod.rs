@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "aarch64")]
 mod neon;
+#[cfg(not(target_arch = "x86_64"))]
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -149,7 +150,7 @@ pub fn constant<V: Floats>(value: f64) -> V {
 #[inline(always)]
 pub fn unrolled<V: Copy, const N: usize>(vectors: &mut [V; N], new: impl Fn(usize, V) -> V) {
     macro_rules! at {
-        ($($i:literal)*) => { $(if const { $i < N } { vectors[$i % N] = new($i, vectors[$i % N]); })* };
+        ($($i:literal)*) => { $(if const { $i < N } { vectors[const { $i % N }] = new($i, vectors[const { $i % N }]); })* };
     }
     at!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }

@@ -1,4 +1,4 @@
-//! AVX2 and AVX-512. Their `min` and `max` give the second operand if either is NaN. A lane of all ones is a NaN.
+//! SSE2, AVX2 and AVX-512. Their `min` and `max` give the second operand if either is NaN. A lane of all ones is a NaN.
 
 use std::arch::x86_64::*;
 
@@ -8,6 +8,30 @@ use super::{Float, Floats, floats, scaled_twice};
 const BF16_BITS: i32 = !0xffff;
 /// Adding this and the lowest kept bit carries into the kept bits just when rounding to nearest even goes up.
 const BELOW_HALF_BF16_ULP: i32 = 0x7fff;
+
+floats! {
+    __m128,
+    fn over(a, b) = _mm_div_ps(a, b);
+    fn root(a) = _mm_sqrt_ps(a);
+    fn magnitude(a) = _mm_andnot_ps(_mm_set1_ps(-0.0), a);
+    fn least(a, b) = _mm_or_ps(_mm_min_ps(b, a), _mm_cmpunord_ps(b, b));
+    fn greatest(a, b) = _mm_or_ps(_mm_max_ps(b, a), _mm_cmpunord_ps(b, b));
+    fn shifted_to_exponent(a) = _mm_castsi128_ps(_mm_slli_epi32::<23>(_mm_castps_si128(a)));
+    fn is_below(a, b) -> bool = _mm_movemask_ps(_mm_cmpnlt_ps(a, b)) == 0;
+    fn scaled(a, power) = _mm_andnot_ps(_mm_cmplt_ps(power, _mm_set1_ps(f32::MIN_POWER)), scaled_twice(a, power));
+}
+
+floats! {
+    __m128d,
+    fn over(a, b) = _mm_div_pd(a, b);
+    fn root(a) = _mm_sqrt_pd(a);
+    fn magnitude(a) = _mm_andnot_pd(_mm_set1_pd(-0.0), a);
+    fn least(a, b) = _mm_or_pd(_mm_min_pd(b, a), _mm_cmpunord_pd(b, b));
+    fn greatest(a, b) = _mm_or_pd(_mm_max_pd(b, a), _mm_cmpunord_pd(b, b));
+    fn shifted_to_exponent(a) = _mm_castsi128_pd(_mm_slli_epi64::<52>(_mm_castpd_si128(a)));
+    fn is_below(a, b) -> bool = _mm_movemask_pd(_mm_cmpnlt_pd(a, b)) == 0;
+    fn scaled(a, power) = _mm_andnot_pd(_mm_cmplt_pd(power, _mm_set1_pd(f64::MIN_POWER)), scaled_twice(a, power));
+}
 
 floats! {
     __m256,

@@ -53,6 +53,7 @@ impl<'a> Axes<'a> {
     };
 
     /// There is a stride for each extent, and maybe more.
+    #[inline(never)]
     pub fn new(extents: &'a [Dim], strides: &'a [Dim], numbers: &'a [Scalar]) -> Self {
         let mut axes = Self { extents, strides: &strides[..extents.len()], numbers, ..Self::SINGLE };
         for axis @ Axis { extent, stride } in axes.inner_first() {
@@ -105,10 +106,12 @@ impl<'a> Axes<'a> {
     }
 
     #[inline]
-    pub fn offset(&self, mut index: usize) -> isize {
-        if index < self.run_length {
-            return index as isize * self.step;
-        }
+    pub fn offset(&self, index: usize) -> isize {
+        if index < self.run_length { index as isize * self.step } else { self.offset_by_division(index) }
+    }
+
+    #[inline(never)]
+    fn offset_by_division(&self, mut index: usize) -> isize {
         let mut offset = 0;
         for Axis { extent, stride } in self.inner_first() {
             let (rest, position) = if index < extent.max(1) { (0, index) } else { (index / extent, index % extent) };
@@ -147,6 +150,7 @@ impl<'a> Axes<'a> {
     }
 
     /// Replaces `offsets` with those of `range`.
+    #[inline(never)]
     pub fn list_offsets(&self, range: Range<usize>, offsets: &mut Vec<isize>) {
         offsets.clear();
         for (run, offset) in self.runs(range) {

@@ -1,7 +1,7 @@
 //! The innermost loop of a product with many rows. It keeps its sums in registers.
 
 use super::upcoming::{INTERVAL, Region};
-use crate::cpu::copy::Strided;
+use crate::cpu::copy::{Strided, array_of};
 use crate::cpu::simd::Vector;
 
 /// With the widest panel, the sums of this many rows fill three quarters of the registers.
@@ -50,7 +50,7 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
 ) {
     let zero = V::splat(V::Lane::default());
     let (mut sums, mut columns, mut panel) = ([[zero; VECTORS]; ROWS], [zero; VECTORS], strip.panel.start);
-    let rows: [_; ROWS] = std::array::from_fn(|row| strip.left.wrapping_offset(strip.rows[row]));
+    let rows: [_; ROWS] = array_of(|row| strip.left.wrapping_offset(strip.rows[row]));
     let (Target { to, so_far, terms: [first, second] }, [top, left]) = (strip.target, strip.corner);
     let is_prefetching = !upcoming.iter().all(Region::is_over);
     // SAFETY: every access is inside the strip.
@@ -59,8 +59,8 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
             upcoming[0].advance();
             upcoming[1].advance();
             for &offset in steps {
-                for (vector, column) in columns.iter_mut().enumerate() {
-                    *column = V::load(panel.add(vector * V::LANES));
+                for vector in 0..VECTORS {
+                    columns[vector] = V::load(panel.add(vector * V::LANES));
                 }
                 panel = panel.wrapping_offset(strip.panel.steps[0]);
                 for row in 0..ROWS {
@@ -73,16 +73,17 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
         }
         for term in [so_far, first, second] {
             let Some(term) = term else { continue };
-            for (row, sums) in sums.iter_mut().enumerate() {
-                for (vector, sum) in sums.iter_mut().enumerate() {
-                    *sum = sum.add(V::load(term.at(top + row, 0).add(left + vector * V::LANES)));
+            for row in 0..ROWS {
+                let term = term.at(top + row, 0).add(left);
+                for vector in 0..VECTORS {
+                    sums[row][vector] = sums[row][vector].add(V::load(term.add(vector * V::LANES)));
                 }
             }
         }
         let to = *to;
-        for (row, sums) in sums.into_iter().enumerate() {
-            for (vector, sum) in sums.into_iter().enumerate() {
-                sum.store(to.at(top + row, 0).add(left + vector * V::LANES));
+        for row in 0..ROWS {
+            for vector in 0..VECTORS {
+                sums[row][vector].store(to.at(top + row, 0).add(left + vector * V::LANES));
             }
         }
     }

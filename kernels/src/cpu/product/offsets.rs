@@ -14,6 +14,7 @@ pub struct Offsets {
 
 impl Offsets {
     /// The first `count` multiples of `step`.
+    #[inline(never)]
     pub fn multiples(&mut self, step: isize, count: usize) -> &[isize] {
         if self.step.replace(step) != Some(step) {
             self.list.clear();

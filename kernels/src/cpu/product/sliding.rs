@@ -6,7 +6,7 @@ use super::matrix::Matrix;
 use super::routines::Routines;
 use super::streams::FEW_ROWS;
 use super::windows::{Piece, Windows};
-use crate::cpu::copy::Strided;
+use crate::cpu::copy::{Strided, array_of};
 use crate::cpu::element::Number;
 use crate::cpu::simd::Vector;
 
@@ -66,21 +66,21 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const STEP: usize>(sliding:
     let Sliding { left, right, sums: to, .. } = *sliding;
     for pieces in right.pieces.chunks(ABREAST) {
         // If there are too few, the last one is done again.
-        let pieces: [_; ABREAST] = std::array::from_fn(|index| pieces[index.min(pieces.len() - 1)]);
+        let pieces: [_; ABREAST] = array_of(|index| pieces[index.min(pieces.len() - 1)]);
         let mut sums = [[V::splat(V::Lane::default()); ROWS]; ABREAST];
         // SAFETY: every access is inside a piece.
         unsafe {
             for (k, offset) in right.depth.iter().enumerate() {
-                for (piece, sums) in pieces.iter().zip(&mut sums) {
-                    let columns = right.load::<V, STEP>(*piece, *offset);
-                    for (row, sum) in sums.iter_mut().enumerate() {
-                        *sum = V::splat(left.at(row, 0).add(k).read()).mul_add(columns, *sum);
+                for piece in 0..ABREAST {
+                    let columns = right.load::<V, STEP>(pieces[piece], *offset);
+                    for row in 0..ROWS {
+                        sums[piece][row] = V::splat(left.at(row, 0).add(k).read()).mul_add(columns, sums[piece][row]);
                     }
                 }
             }
-            for (piece, sums) in pieces.iter().zip(sums) {
-                for (row, sum) in sums.into_iter().enumerate() {
-                    sum.store(to.at(row, 0).add(piece.column));
+            for piece in 0..ABREAST {
+                for row in 0..ROWS {
+                    sums[piece][row].store(to.at(row, 0).add(pieces[piece].column));
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use crate::cpu::copy::Strided;
+use crate::cpu::copy::{Strided, array_of};
 use crate::cpu::element::{BF16, Element, F16, Lane, Number};
 use crate::cpu::simd::{Vector, prefetch};
 
@@ -55,8 +55,7 @@ pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) 
     let (whole, ahead) = (few.depth / V::LANES * V::LANES, Ahead::new::<E>(right.steps[0], few.depth));
     for first in 0..apart {
         // A stream that has run out repeats the last column, and its sums are dropped.
-        let lines: [_; STREAMS] =
-            std::array::from_fn(|stream| right.at((first + stream * apart).min(few.columns - 1), 0));
+        let lines: [_; STREAMS] = array_of(|stream| right.at((first + stream * apart).min(few.columns - 1), 0));
 
         let mut sums = [[V::splat(V::Lane::default()); ROWS]; STREAMS];
         // SAFETY: every access is inside the blocks.
@@ -65,18 +64,17 @@ pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) 
                 for stream in 0..STREAMS {
                     ahead.prefetch(lines[stream], k);
                     let elements = load::<V, E>(lines[stream].add(k));
-                    for (row, sum) in sums[stream].iter_mut().enumerate() {
-                        *sum = elements.mul_add(V::load(few.left.at(row, 0).add(k)), *sum);
+                    for row in 0..ROWS {
+                        sums[stream][row] = elements.mul_add(V::load(few.left.at(row, 0).add(k)), sums[stream][row]);
                     }
                 }
             }
             for stream in 0..STREAMS {
-                for (row, lanes) in sums[stream].into_iter().enumerate() {
-                    let (mut sum, column) = (lanes.sum(), first + stream * apart);
+                for row in 0..ROWS {
+                    let (mut sum, column) = (sums[stream][row].sum(), first + stream * apart);
                     for k in whole..few.depth {
-                        sum = sum.plus(
-                            few.left.at(row, k).read().times(lines[stream].add(k).read_unaligned().widen().cast()),
-                        );
+                        let element = lines[stream].add(k).read_unaligned().widen().cast();
+                        sum = sum.plus(few.left.at(row, k).read().times(element));
                     }
                     if column < few.columns {
                         *few.sums.at(row, column) = sum.plus(*few.sums.at(row, column));
@@ -122,7 +120,7 @@ pub unsafe fn scaled_sums<V: Vector, E: Element, const ROWS: usize>(few: Few<V::
     // SAFETY: each step is inside the depth.
     unsafe {
         for first in 0..apart {
-            add_scaled::<V, E, ROWS, STREAMS>(few, std::array::from_fn(|stream| first + stream * apart));
+            add_scaled::<V, E, ROWS, STREAMS>(few, array_of(|stream| first + stream * apart));
         }
         for k in apart * STREAMS..few.depth {
             add_scaled::<V, E, ROWS, 1>(few, [k]);
@@ -136,32 +134,33 @@ unsafe fn add_scaled<V: Vector, E: Element, const ROWS: usize, const STEPS: usiz
     steps: [usize; STEPS],
 ) {
     let (right, whole) = (few.right.cast::<E>(), few.columns / V::LANES * V::LANES);
-    let (lines, ahead) = (steps.map(|k| right.at(0, k)), Ahead::new::<E>(right.steps[1], few.columns));
+    let lines: [_; STEPS] = array_of(|step| right.at(0, steps[step]));
+    let ahead = Ahead::new::<E>(right.steps[1], few.columns);
     // SAFETY: every access is inside the blocks.
     unsafe {
-        let factors: [_; ROWS] = std::array::from_fn(|row| steps.map(|k| few.left.at(row, k).read()));
+        let factors: [[_; STEPS]; ROWS] = array_of(|row| array_of(|step| few.left.at(row, steps[step]).read()));
         let mut elements = [V::splat(V::Lane::default()); STEPS];
         for column in (0..whole).step_by(V::LANES) {
             for step in 0..STEPS {
                 ahead.prefetch(lines[step], column);
                 elements[step] = load::<V, E>(lines[step].add(column));
             }
-            for (row, factors) in factors.iter().enumerate() {
+            for row in 0..ROWS {
                 let to = few.sums.at(row, 0).add(column);
                 let mut sum = V::load(to);
                 for step in 0..STEPS {
-                    sum = V::splat(factors[step]).mul_add(elements[step], sum);
+                    sum = V::splat(factors[row][step]).mul_add(elements[step], sum);
                 }
                 sum.store(to);
             }
         }
         for column in whole..few.columns {
-            for (row, factors) in factors.iter().enumerate() {
-                let terms = factors
-                    .iter()
-                    .zip(lines)
-                    .map(|(factor, line)| factor.times(line.add(column).read_unaligned().widen().cast()));
-                *few.sums.at(row, column) = terms.fold(*few.sums.at(row, column), Number::plus);
+            for row in 0..ROWS {
+                let mut sum = *few.sums.at(row, column);
+                for step in 0..STEPS {
+                    sum = sum.plus(factors[row][step].times(lines[step].add(column).read_unaligned().widen().cast()));
+                }
+                *few.sums.at(row, column) = sum;
             }
         }
     }

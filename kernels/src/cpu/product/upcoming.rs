@@ -30,6 +30,7 @@ impl Region {
     }
 
     /// A block of elements of this many `bytes`, if it lies in rows that do not overlap and have few gaps.
+    #[inline(never)]
     pub fn of(start: *const u8, bytes: usize, mut sides: [(&Axes, Range<usize>); 2]) -> Option<Self> {
         if sides[1].0.step() != 1 {
             sides.reverse();

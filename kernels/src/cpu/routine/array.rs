@@ -20,6 +20,7 @@ pub type Input<'a, T> = Array<'a, T, false>;
 unsafe impl<T, const IS_WRITABLE: bool> Sync for Array<'_, T, IS_WRITABLE> {}
 
 /// The lengths that the launch's buffers are known to have.
+#[inline]
 fn lengths(launch: &Launch) -> Lengths {
     let Form::Routine(routine) = launch.kernel().form else { unreachable!("only a routine has dense buffers") };
     routine.lengths(launch.kernel(), launch.numbers, true).expect("a launch's buffers fit in memory")

@@ -6,21 +6,28 @@ mod scan;
 mod scatter;
 mod sort;
 
-use super::element::{Element, Flag, Lane, Number, with_element};
+use super::element::{BF16, Element, F16, Flag, Lane, Number, with_type, with_wrapping_element};
 use super::{Launch, Threads};
-use crate::{Routine, Scan, Scatter, Sort};
+use crate::{DType, Routine, Scan, Scatter, Sort};
 
 pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
     let dtype = launch.kernel().outputs[0];
     match routine {
         Routine::RandomBits(_) => random::run(launch, threads),
-        Routine::Scan(Scan(op)) => with_element!(dtype, E => scan::run::<E>(launch, threads, op)),
+        Routine::Scan(Scan(op)) => with_type!(dtype, E => scan::run::<E>(launch, threads, op);
+            DType::Bool | DType::U8 | DType::I8 => u8, DType::I16 => i16, DType::I32 => i32, DType::I64 => i64,
+            DType::F16 => F16, DType::BF16 => BF16, DType::F32 => f32, DType::F64 => f64),
         Routine::Sort(Sort { descending }) => drop(sort::run(launch, threads, launch.extent(0), descending)),
         Routine::Scatter(_) if routine.sorts_on_cpu(dtype) => {
             let order = sort::run(launch, threads, 1, false);
-            with_element!(dtype, E => scatter::add_in_groups::<E>(launch, threads, order));
+            with_type!(dtype, E => scatter::add_in_groups::<E>(launch, threads, order); DType::F16 => F16, _ => BF16);
         }
-        Routine::Scatter(Scatter { adds }) => with_element!(dtype, E => scatter::in_turn::<E>(launch, threads, adds)),
+        Routine::Scatter(Scatter { adds: true }) => {
+            with_wrapping_element!(dtype, E => scatter::add::<E>(launch, threads))
+        }
+        Routine::Scatter(Scatter { adds: false }) => {
+            with_type!(dtype.bytes(), E => scatter::replace::<E>(launch, threads); 1 => u8, 2 => i16, 4 => i32, _ => i64);
+        }
     }
 }
 

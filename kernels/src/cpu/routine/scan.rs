@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use super::array::{Array, Input};
 use super::{Total, Totalled, from_total, to_total};
-use crate::ReduceOp;
 use crate::cpu::element::{Element, Lane, Number};
 use crate::cpu::threads::{Claims, piece};
 use crate::cpu::{Interrupt, Launch, Threads};
 use crate::extended::Extended;
+use crate::{DType, ReduceOp};
 
 const BAND: usize = 1024;
 /// With fewer bands than this, sums are cut into parts. The cuts do not depend on the number of threads.
 const ENOUGH_BANDS: usize = 16;
 const ELEMENTS_IN_PART: usize = 1 << 16;
+const STEPS_BETWEEN_POLLS: usize = 1 << 12;
 
 pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, op: ReduceOp) {
     let [outer, length, inner] = [0, 1, 2].map(|axis| launch.extent(axis));
@@ -24,20 +25,23 @@ pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads
     let scan =
         Scan { input, output, length, inner, width, span, parts: length.div_ceil(span), interrupt: launch.interrupt };
     let starts = if scan.parts > 1 { scan.sums_before_parts(threads, bands) } else { Vec::new() };
-    let is_float = launch.kernel().outputs[0].is_float();
-    threads.share(bands * scan.parts, 3 * span * width, |tasks| match op {
-        ReduceOp::Prod if is_float => scan.run_tasks(tasks, Extended::from(1.0), &[], |product, element| {
-            *product = product.times(to_total(element).cast::<f64>().into());
-            from_total(product.to_f64().cast())
-        }),
-        ReduceOp::Prod => scan.run_tasks(tasks, 1_i64, &[], |product, element| {
-            *product = product.times(to_total(element).cast());
-            from_total(product.cast())
-        }),
-        _ => scan.run_tasks(tasks, Total::<E>::default(), &starts, |sum, element| {
-            *sum = sum.plus(to_total(element));
-            from_total(*sum)
-        }),
+    threads.share(bands * scan.parts, 3 * span * width, |tasks| {
+        if op == ReduceOp::Sum {
+            scan.run_tasks(tasks, Total::<E>::default(), &starts, |sum, element| {
+                *sum = sum.plus(to_total(element));
+                from_total(*sum)
+            });
+        } else if const { matches!(Total::<E>::DTYPE, DType::F64) } {
+            scan.run_tasks(tasks, Extended::from(1.0), &[], |product, element| {
+                *product = product.times(to_total(element).cast::<f64>().into());
+                from_total(product.to_f64().cast())
+            });
+        } else {
+            scan.run_tasks(tasks, 1_i64, &[], |product, element| {
+                *product = product.times(to_total(element).cast());
+                from_total(product.cast())
+            });
+        }
     });
 }
 
@@ -81,8 +85,10 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
         if self.inner == 1 {
             let (input, output) = (self.input.part(rows.start, rows.len()), self.output.part(rows.start, rows.len()));
             let mut total = totals[0];
-            for step in self.interrupt.until_raised(0..input.len()) {
-                output.set(step, take(&mut total, input.get(step)));
+            for first in self.interrupt.until_raised((0..input.len()).step_by(STEPS_BETWEEN_POLLS)) {
+                for step in first..input.len().min(first + STEPS_BETWEEN_POLLS) {
+                    output.set(step, take(&mut total, input.get(step)));
+                }
             }
             return;
         }

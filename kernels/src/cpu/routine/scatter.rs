@@ -32,11 +32,11 @@ impl<'a, E: Element> Scatter<'a, E> {
         rows.part(row * self.width, self.width)
     }
 
-    /// Makes the writes to the targets whose remainder by `shares`, a power of two, is `share`.
-    fn write(&self, share: usize, shares: usize, combine: impl Fn(E, E) -> E) {
+    /// Makes the writes to the targets whose remainder by `classes`, a power of two, is `class`.
+    fn write(&self, class: usize, classes: usize, combine: impl Fn(E, E) -> E) {
         for source in self.interrupt.until_raised(0..self.positions.len()) {
             let target = self.positions.get(source);
-            if target >= self.targets || target & (shares - 1) != share {
+            if target >= self.targets || target & (classes - 1) != class {
                 continue;
             }
             if self.width == 1 {
@@ -49,15 +49,22 @@ impl<'a, E: Element> Scatter<'a, E> {
     }
 }
 
-pub(super) fn in_turn<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, adds: bool) {
+/// `E` is any type of the elements' size, since they are only copied.
+pub(super) fn replace<E: Element>(launch: &Launch, threads: &Threads) {
+    in_order::<E>(launch, threads, |_, new| new);
+}
+
+pub(super) fn add<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads) {
+    in_order::<E>(launch, threads, |old, new| from_total(to_total(old).plus(to_total(new))));
+}
+
+/// Divides the targets into classes. Each task goes through all the values, and writes those of one class.
+fn in_order<E: Element>(launch: &Launch, threads: &Threads, combine: impl Fn(E, E) -> E + Sync) {
     let scatter = Scatter::<E>::new(launch);
-    let shares = threads.count().min(scatter.width / MIN_SHARED_WIDTH + 1).next_power_of_two();
-    threads.share(shares, scatter.values.len() / shares, |claims| {
-        for share in claims {
-            match adds {
-                true => scatter.write(share, shares, |old, new| from_total(to_total(old).plus(to_total(new)))),
-                false => scatter.write(share, shares, |_, new| new),
-            }
+    let classes = threads.count().min(scatter.width / MIN_SHARED_WIDTH + 1).next_power_of_two();
+    threads.share(classes, scatter.values.len() / classes, |claims| {
+        for class in claims {
+            scatter.write(class, classes, &combine);
         }
     });
 }

@@ -1,4 +1,4 @@
-//! AVX2 with FMA, and AVX-512.
+//! The levels for AVX2 with FMA and for AVX-512, and the SSE2 vectors of the portable level.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
@@ -92,6 +92,28 @@ unsafe fn transpose(from: Strided<f32>, to: Strided<f32>) {
             _mm256_shuffle_ps::<0xee>(ab_high, cd_high).store(to.at(top + 3, 0));
         }
     }
+}
+
+vector! {
+    __m128: [f32; 4] * 16,
+    fn splat(x: f32) -> Self = _mm_set1_ps(x);
+    fn add(self, other: Self) -> Self = _mm_add_ps(self, other);
+    fn sub(self, other: Self) -> Self = _mm_sub_ps(self, other);
+    fn mul(self, other: Self) -> Self = _mm_mul_ps(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm_add_ps(_mm_mul_ps(self, factor), term);
+    fn sum(self) -> f32 = transmute::<Self, [f32; 4]>(self).sum();
+    load load_alternate(from: f32) = _mm_shuffle_ps::<0xd8>(Self::load(from), Self::load(from.add(3)));
+    load load_bf16(from: BF16) = _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadu_si64(from.cast())));
+}
+
+vector! {
+    __m128d: [f64; 2] * 16,
+    fn splat(x: f64) -> Self = _mm_set1_pd(x);
+    fn add(self, other: Self) -> Self = _mm_add_pd(self, other);
+    fn sub(self, other: Self) -> Self = _mm_sub_pd(self, other);
+    fn mul(self, other: Self) -> Self = _mm_mul_pd(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm_add_pd(_mm_mul_pd(self, factor), term);
+    fn sum(self) -> f64 = transmute::<Self, [f64; 2]>(self).sum();
 }
 
 vector! {

@@ -52,8 +52,14 @@ impl Threads {
     /// Calls `work` on one or more threads, whose claims together are `0..tasks`.
     #[inline]
     pub(super) fn share(&self, tasks: usize, cycles_per_task: usize, work: impl Fn(Claims) + Sync) {
+        self.share_dyn(tasks, cycles_per_task, &work);
+    }
+
+    /// It is not inlined, or each job would be compiled twice: once for the calling thread and once for the workers.
+    #[inline(never)]
+    fn share_dyn(&self, tasks: usize, cycles_per_task: usize, work: &(dyn Fn(Claims) + Sync)) {
         if tasks > 1 && self.count > 1 && tasks.saturating_mul(cycles_per_task) >= MIN_SHARED_CYCLES {
-            self.share_with_workers(tasks, cycles_per_task, &work);
+            self.share_with_workers(tasks, cycles_per_task, work);
         } else if tasks > 0 {
             work(Claims::all(tasks, &self.interrupt));
         }

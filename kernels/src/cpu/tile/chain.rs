@@ -5,7 +5,7 @@
 
 use std::hint::black_box;
 
-use super::frame::{Entry, Value};
+use super::frame::Entry;
 use super::store::Direct;
 use super::{Frame, Instruction, Register};
 use crate::ScalarType;
@@ -126,20 +126,20 @@ impl Chain {
                         $value
                     }))
                 }};
-                // The work is compiled once for each kind of each operand.
-                ([$operand:ident $($others:ident)*] $work:expr) => {
-                    match entries[$operand.0].value {
-                        Value { start, step: 0 } => {
-                            // SAFETY: every value has a chunk.
-                            let $operand = Operand::Same(unsafe { V::load(start.cast()) });
-                            each!([$($others)*] $work)
-                        }
-                        Value { start, .. } => {
-                            let $operand = Operand::<V>::From(start.cast::<V::Lane>().wrapping_add(first));
-                            each!([$($others)*] $work)
-                        }
+                // The work is compiled once for each kind of each operand, unless the group fits in a chunk. A uniform
+                // value has a whole chunk, and can then be loaded as any other is.
+                ([$operand:ident $($others:ident)*] $work:expr) => {{
+                    let value = entries[$operand.0].value;
+                    if const { N * V::LANES > CHUNK } && value.step == 0 {
+                        // SAFETY: every value has a chunk.
+                        let $operand = Operand::Same(unsafe { V::load(value.start.cast()) });
+                        each!([$($others)*] $work)
+                    } else {
+                        let first = if const { N * V::LANES > CHUNK } { first } else { first * value.step };
+                        let $operand = Operand::<V>::From(value.start.cast::<V::Lane>().wrapping_add(first));
+                        each!([$($others)*] $work)
                     }
-                };
+                }};
                 ([] $work:expr) => { $work };
             }
             match op {

@@ -147,28 +147,31 @@ impl Frame {
     /// Lends this thread's frame, holding the values that never vary.
     #[inline]
     pub(in crate::cpu) fn with(launch: &Launch, program: &Program, work: impl FnOnce(&mut Self)) {
-        let Compiled { program: first, recomputing: second, .. } = launch.compiled;
-        assert!(ptr::eq(program, first) || second.as_ref().is_some_and(|second| ptr::eq(program, second)));
         FRAME.with_borrow_mut(|frame| {
-            frame.launch = ptr::from_ref(launch).cast();
-            frame.position.resize(launch.kernel().axes.len(), 0);
-            if frame.entries.len() < program.registers {
-                frame
-                    .entries
-                    .resize(program.registers, Entry { value: Value::UNSET, aim: ptr::null_mut(), streams: false });
-                frame.slots.reserve::<u8>(program.registers * SLOT_BYTES);
-            }
-            for (entry, constant) in frame.entries.iter_mut().zip(&program.constants) {
-                entry.value = Value { start: constant.0.as_ptr().cast_mut(), step: 0 };
-            }
-            (frame.tile, frame.ahead, frame.packed) = (Tile::POINT, None, None);
-            // SAFETY: the program is the launch's, and its prologue comes first and is the same at every point.
-            unsafe { program.prologue.run(frame) };
+            frame.start(launch, program);
             work(frame);
             if launch.traffic.streams {
                 finish_streaming();
             }
         });
+    }
+
+    #[inline(never)]
+    fn start(&mut self, launch: &Launch, program: &Program) {
+        let Compiled { program: first, recomputing: second, .. } = launch.compiled;
+        assert!(ptr::eq(program, first) || second.as_ref().is_some_and(|second| ptr::eq(program, second)));
+        self.launch = ptr::from_ref(launch).cast();
+        self.position.resize(launch.kernel().axes.len(), 0);
+        if self.entries.len() < program.registers {
+            self.entries.resize(program.registers, Entry { value: Value::UNSET, aim: ptr::null_mut(), streams: false });
+            self.slots.reserve::<u8>(program.registers * SLOT_BYTES);
+        }
+        for (entry, constant) in self.entries.iter_mut().zip(&program.constants) {
+            entry.value = Value { start: constant.0.as_ptr().cast_mut(), step: 0 };
+        }
+        (self.tile, self.ahead, self.packed) = (Tile::POINT, None, None);
+        // SAFETY: the program is the launch's, and its prologue comes first and is the same at every point.
+        unsafe { program.prologue.run(self) };
     }
 
     /// Makes room for this many tiles of kept values.

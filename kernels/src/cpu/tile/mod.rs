@@ -31,7 +31,7 @@ use instruction::Instruction;
 pub const TILE: usize = 1024;
 
 /// Holds one value for each point of a tile.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default)]
 struct Register(usize);
 
 /// One chunk of any type.

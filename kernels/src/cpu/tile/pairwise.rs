@@ -68,13 +68,37 @@ impl Pairwise {
     }
 
     fn folding<S: Simd, V: Floats>(&self, to: Register) -> Instruction {
+        let (operands, identity) = (self.operands.clone(), V::Lane::from_scalar(self.op.identity(self.ty)));
+        let fold = self.inner_loop::<S, V>();
+        // SAFETY: the operands are loads of the frame's kernel, and the block is the frame's tile.
+        Instruction::scalar(move |frame| unsafe { fold(&Block::prepare::<S>(frame, &operands, to), identity) })
+    }
+
+    /// [`Block::fold`] for this term and this reduction.
+    fn inner_loop<S: Simd, V: Floats>(&self) -> unsafe fn(&Block<V>, V::Lane) {
         macro_rules! folding {
             (|$total:ident, $a:ident, $b:ident| $next:expr) => {
-                self.boxed::<S, V>(
-                    to,
-                    #[inline(always)]
-                    |$total, $a, $b| $next,
-                )
+                |block, identity| {
+                    S::enable(
+                        // SAFETY: whoever calls the function promises that the block has just been prepared.
+                        #[inline(always)]
+                        || unsafe {
+                            if const { V::REGISTERS >= 32 } {
+                                block.fold::<4>(
+                                    identity,
+                                    #[inline(always)]
+                                    |$total, $a, $b| $next,
+                                );
+                            } else {
+                                block.fold::<2>(
+                                    identity,
+                                    #[inline(always)]
+                                    |$total, $a, $b| $next,
+                                );
+                            }
+                        },
+                    )
+                }
             };
         }
         macro_rules! of_term {
@@ -94,28 +118,6 @@ impl Pairwise {
             Term::Sum => of_term!(|a, b| a.add(b)),
             Term::Least => of_term!(|a, b| a.least(b)),
         }
-    }
-
-    fn boxed<S: Simd, V: Floats>(
-        &self,
-        to: Register,
-        next: impl Fn(V, V, V) -> V + Send + Sync + 'static,
-    ) -> Instruction {
-        let (operands, identity) = (self.operands.clone(), V::Lane::from_scalar(self.op.identity(self.ty)));
-        Instruction::simd::<S, _>(
-            #[inline(always)]
-            move |frame: &mut Frame| {
-                // SAFETY: the operands are loads of the frame's kernel, and the block is the frame's tile.
-                unsafe {
-                    let block = Block::<V>::prepare::<S>(frame, &operands, to);
-                    if const { V::REGISTERS >= 32 } {
-                        block.fold::<4>(V::splat(identity), &next);
-                    } else {
-                        block.fold::<2>(V::splat(identity), &next);
-                    }
-                }
-            },
-        )
     }
 }
 
@@ -168,22 +170,22 @@ impl<V: Floats> Block<V> {
     /// # Safety
     /// The block has just been prepared, and `W` vectors are as wide as its panel.
     #[inline(always)]
-    unsafe fn fold<const W: usize>(&self, identity: V, next: &impl Fn(V, V, V) -> V) {
+    unsafe fn fold<const W: usize>(&self, identity: V::Lane, next: impl Fn(V, V, V) -> V) {
         for first in (0..self.rows).step_by(ROWS) {
-            let mut totals = [[identity; W]; ROWS];
+            let mut totals = [[V::splat(identity); W]; ROWS];
             // SAFETY: rows beyond the last read that one again, and the results have room for them.
             unsafe {
                 for position in 0..self.depth {
                     let right = self.panel.cast::<[V; W]>().add(position).read();
-                    for (row, totals) in totals.iter_mut().enumerate() {
+                    for row in 0..ROWS {
                         let left = V::splat(self.left.at((first + row).min(self.rows - 1), position).read_unaligned());
-                        for (total, right) in totals.iter_mut().zip(right) {
-                            *total = next(*total, left, right);
+                        for vector in 0..W {
+                            totals[row][vector] = next(totals[row][vector], left, right[vector]);
                         }
                     }
                 }
-                for (row, totals) in totals.into_iter().enumerate() {
-                    self.results.at(first + row, 0).cast::<[V; W]>().write_unaligned(totals);
+                for row in 0..ROWS {
+                    self.results.at(first + row, 0).cast::<[V; W]>().write_unaligned(totals[row]);
                 }
             }
         }

@@ -1,7 +1,5 @@
 //! Turns the passes of a kernel into instructions, and assigns their registers.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::body::{Body, CHEAP_CYCLES, Effect, Work};
 use super::chain::{Chain, Op, Step};
 use super::memory::{self, Kept, Source};
@@ -18,11 +16,18 @@ const REGISTER_BYTES: usize = 32 << 10;
 pub fn compile(kernel: &Kernel, level: Level, keeps: bool) -> Program {
     let body = Body::new(kernel);
     let passes = body.passes(keeps);
-    let kept = Vec::from_iter(BTreeSet::from_iter(passes.iter().flat_map(|pass| pass.recalled.iter().copied())));
+    let kept = distinct(passes.iter().flat_map(|pass| pass.recalled.iter().copied()).collect());
     let program = Program { kept: kept.len(), tile: TILE, ..Program::default() };
     let registers = vec![Register::default(); kernel.body.len()];
-    let (states, (free, direct, bytes)) = (registers.clone(), Default::default());
+    let (states, direct, (free, bytes)) = (registers.clone(), vec![None; kernel.stores.len()], Default::default());
     Emitter { body: &body, kept, registers, states, free, direct, bytes, program, level }.emit(&passes)
+}
+
+/// The nodes in order, each once.
+fn distinct(mut nodes: Vec<NodeId>) -> Vec<NodeId> {
+    nodes.sort_unstable();
+    nodes.dedup();
+    nodes
 }
 
 struct Emitter<'a> {
@@ -34,9 +39,9 @@ struct Emitter<'a> {
     states: Vec<Register>,
     free: Vec<Register>,
     /// The stores that a chain saves for, and where it does.
-    direct: BTreeMap<usize, Register>,
+    direct: Vec<Option<Register>>,
     /// What a point takes of each register of the current pass.
-    bytes: BTreeMap<Register, usize>,
+    bytes: Vec<usize>,
     program: Program,
     level: Level,
 }
@@ -80,8 +85,8 @@ impl Emitter<'_> {
             return self.new_registers(1);
         }
         let register = self.free.pop().unwrap_or_else(|| self.new_registers(1));
-        let bytes = self.bytes.entry(register).or_default();
-        *bytes = self.body.lane_bytes(node).max(*bytes);
+        self.bytes.resize(self.program.registers, 0);
+        self.bytes[register.0] = self.bytes[register.0].max(self.body.lane_bytes(node));
         register
     }
 
@@ -97,7 +102,7 @@ impl Emitter<'_> {
         let body = self.body;
         let needed = work.effects.iter().flat_map(|effect| body.needs(*effect));
         let read = work.computed.iter().flat_map(|node| body.operands(*node)).chain(needed);
-        for node in BTreeSet::from_iter(read.filter(|node| body.variation[node.0] == Varies::PerRow)) {
+        for node in distinct(read.filter(|node| body.variation[node.0] == Varies::PerRow).collect()) {
             let spare = self.new_registers(1);
             let [spread, restore] =
                 with_simd!(self.level, S => memory::spread::<S>(body.lane_bytes(node), self.registers[node.0], spare));
@@ -109,12 +114,14 @@ impl Emitter<'_> {
     fn each_point(&mut self, work: &Work, pass: &mut Pass) {
         let body = self.body;
         let groups = body.sequence(&work.computed);
-        let mut last_group = BTreeMap::new();
+        let mut last_group = vec![None; body.kernel.body.len()];
         for (index, group) in groups.iter().enumerate() {
-            last_group.extend(group.nodes().iter().flat_map(|node| body.operands(*node)).map(|read| (read, index)));
+            for read in group.nodes().iter().flat_map(|node| body.operands(*node)) {
+                last_group[read.0] = Some(index);
+            }
         }
         for node in work.effects.iter().flat_map(|effect| body.needs(*effect)) {
-            last_group.remove(&node);
+            last_group[node.0] = None;
         }
         let mut held = work.recalled.clone();
         for &node in &work.recalled {
@@ -127,13 +134,13 @@ impl Emitter<'_> {
             let kept = defined.iter().filter_map(|node| Some((self.kept(*node)?, self.registers[node.0])));
             pass.each_tile.0.push(kept.fold(compute, |compute, (kept, register)| kept.keep(register, compute)));
             held.extend(defined);
-            let dead = held.extract_if(.., |node| last_group.get(node) == Some(&index));
+            let dead = held.extract_if(.., |node| last_group[node.0] == Some(index));
             self.free.extend(dead.map(|node| self.registers[node.0]));
         }
         work.computed.iter().for_each(|node| self.note_cost(*node));
         work.effects.iter().for_each(|effect| self.effect(*effect, pass));
         self.program.cycles_per_tile += work.effects.len() * CHEAP_CYCLES;
-        let bytes: usize = std::mem::take(&mut self.bytes).values().sum();
+        let bytes: usize = std::mem::take(&mut self.bytes).into_iter().sum();
         while self.program.tile > TILE / 4 && self.program.tile * bytes > REGISTER_BYTES {
             self.program.tile /= 2;
         }
@@ -169,7 +176,7 @@ impl Emitter<'_> {
         let (body, mut chain, mut defined) = (self.body, Chain::default(), Vec::new());
         let held = [None].into_iter().chain(nodes.iter().copied().map(Some));
         let spelled: Vec<_> = nodes.iter().zip(held).filter_map(|(node, held)| body.spell(*node, held)).collect();
-        let read: BTreeSet<NodeId> = spelled.iter().flatten().flat_map(|(_, operands)| operands).copied().collect();
+        let read = distinct(spelled.iter().flatten().flat_map(|(_, operands)| operands).copied().collect());
         let operands: Vec<NodeId> = nodes.iter().flat_map(|node| body.operands(*node)).collect();
         chain.inputs.extend(read.iter().filter(|node| !nodes.contains(node)).map(|node| self.registers[node.0]));
         let save = |register| Step { op: Op::Save, operands: [register; 2] };
@@ -188,7 +195,7 @@ impl Emitter<'_> {
             }
             for (index, still_read) in direct {
                 let (register, store) = (self.new_registers(1), &body.kernel.stores[index]);
-                self.direct.insert(index, register);
+                self.direct[index] = Some(register);
                 chain.steps.push(save(register));
                 chain.direct.push(Direct { register, output: store.output, at: store.at.clone(), still_read });
             }
@@ -205,7 +212,7 @@ impl Emitter<'_> {
                 with_simd!(self.level, S => memory::check::<S>(check, needs[0], [needs[1], needs[2]]))
             }
             Effect::Store(index) => {
-                let (store, direct) = (&kernel.stores[index], self.direct.get(&index).copied());
+                let (store, direct) = (&kernel.stores[index], self.direct[index]);
                 self.program.accesses.extend((!store.per_row).then(|| store.at.clone()));
                 with_simd!(self.level, S => store::store::<S>(kernel.outputs[store.output], store, direct.unwrap_or(needs[0])))
             }

@@ -5,7 +5,7 @@ use super::frame::Value;
 use super::{Frame, Instruction, Register};
 use crate::cpu::buffer::CACHE_LINE;
 use crate::cpu::copy::{CHUNK, Size, Strided, copy_block};
-use crate::cpu::element::{Element, with_element, with_type};
+use crate::cpu::element::{Element, with_type, with_wrapping_element};
 use crate::cpu::floats::Floats;
 use crate::cpu::simd::Simd;
 use crate::{Affine, DType, Store};
@@ -65,18 +65,18 @@ pub fn aimed(dtype: DType, store: &Store, register: Register, compute: Instructi
 /// It does nothing if the value was computed where it belongs.
 pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instruction {
     let (output, at) = (store.output, store.at.clone());
-    with_element!(dtype, E => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
+    with_wrapping_element!(dtype, E => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         let (launch, size, value) = (frame.launch(), frame.tile.size, frame.value(from));
         let block = frame.block::<E>(launch.outputs[output], &at);
         if value.start == block.start.cast() && value.step == 1 {
             return;
         }
-        let streams = size_of::<E>() == size_of::<<E as Element>::Lane>() && launch.streams_to(output);
+        let streams = launch.streams_to(output);
         frame.look_ahead(block, &at, output, |ahead| ahead.outputs);
         let steps = [size[1] * value.step, value.step].map(usize::cast_signed);
         // SAFETY: a launch's stores are in bounds, and a register holds a tile.
         unsafe {
-            if !(streams && stream::<S::F32, E>(value, block, size)) {
+            if !(const { size_of::<E>() == size_of::<<E as Element>::Lane>() } && streams && stream::<S::F32, E>(value, block, size)) {
                 copy_block::<S, _, _>(Strided { start: value.start.cast(), steps }, block, size, E::narrow);
             }
         }

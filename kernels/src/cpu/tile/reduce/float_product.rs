@@ -76,7 +76,7 @@ pub fn start<S: Simd, T: Number>(state: Register, operand: Register) -> (Reducti
             }
         },
     );
-    (Reduction { state, begin: begin::<S, f64, true>(state, 1.0), merge }, accumulate)
+    (Reduction { state, begin: begin::<S, f64>(state, 1.0, true), merge }, accumulate)
 }
 
 /// Calls `take` with the start of each chunk of a run and its factors, among which each point comes once.

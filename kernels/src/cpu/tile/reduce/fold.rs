@@ -10,6 +10,8 @@ use crate::cpu::tile::frame::Value;
 pub trait Combine: 'static {
     /// What a running total of `T`s is kept in.
     type Total<T: Number>: Number;
+    /// Whether the result is one of the values, and so has a position.
+    const CAN_SEARCH: bool;
 
     fn combine<T: Number>(a: T, b: T) -> T;
 
@@ -29,11 +31,12 @@ pub trait Combine: 'static {
 }
 
 macro_rules! combinations {
-    ($($name:ident $method:ident $total:ty),*) => {$(
+    ($($name:ident $method:ident $total:ty: $can_search:literal),*) => {$(
         pub struct $name;
 
         impl Combine for $name {
             type Total<T: Number> = $total;
+            const CAN_SEARCH: bool = $can_search;
 
             #[inline(always)]
             fn combine<T: Number>(a: T, b: T) -> T {
@@ -43,7 +46,7 @@ macro_rules! combinations {
     )*};
 }
 
-combinations!(Sum plus T::Wide, Product times T::Wide, Least least T, Greatest greatest T);
+combinations!(Sum plus T::Wide: false, Product times T::Wide: false, Least least T: true, Greatest greatest T: true);
 
 /// Where the last chunk of a run that is not whole chunks starts, and that chunk with `identity` in each lane that an
 /// earlier chunk has, or that is beyond the run.

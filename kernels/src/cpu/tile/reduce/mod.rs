@@ -8,7 +8,7 @@ mod fold;
 
 use super::frame::Value;
 use super::{Frame, Instruction, Lie, Register};
-use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
+use crate::cpu::copy::{CHUNK, Chunk, Size, chunk_indices, lanes};
 use crate::cpu::element::{Lane, Number, with_number};
 use crate::cpu::simd::Simd;
 use crate::{ReduceOp, ScalarType};
@@ -77,20 +77,20 @@ pub fn start<S: Simd>(op: ReduceOp, ty: ScalarType, state: Register, operand: Re
     with_number!(ty, T => {
         let identity = T::from_scalar(op.identity(ty));
         match op {
-            ReduceOp::Sum => instructions::<S, T, Sum, false>(identity, state, operand),
+            ReduceOp::Sum => instructions::<S, T, Sum>(identity, false, state, operand),
             ReduceOp::Prod if ty == ScalarType::F32 => float_product::start::<S, f32>(state, operand),
             ReduceOp::Prod if ty == ScalarType::F64 => float_product::start::<S, f64>(state, operand),
-            ReduceOp::Prod => instructions::<S, i64, Product, false>(1, state, operand),
-            ReduceOp::Min => instructions::<S, T, Least, false>(identity, state, operand),
-            ReduceOp::Max => instructions::<S, T, Greatest, false>(identity, state, operand),
-            ReduceOp::ArgMin => instructions::<S, T, Least, true>(identity, state, operand),
-            ReduceOp::ArgMax => instructions::<S, T, Greatest, true>(identity, state, operand),
+            ReduceOp::Prod => instructions::<S, i64, Product>(1, false, state, operand),
+            ReduceOp::Min | ReduceOp::ArgMin => instructions::<S, T, Least>(identity, op.gives_position(), state, operand),
+            ReduceOp::Max | ReduceOp::ArgMax => instructions::<S, T, Greatest>(identity, op.gives_position(), state, operand),
         }
     })
 }
 
-fn instructions<S: Simd, T: Number, C: Combine, const SEARCHES: bool>(
+/// A reduction that `searches` also finds the position of its result.
+fn instructions<S: Simd, T: Number, C: Combine>(
     identity: T,
+    searches: bool,
     state: Register,
     operand: Register,
 ) -> (Reduction, Instruction) {
@@ -101,18 +101,22 @@ fn instructions<S: Simd, T: Number, C: Combine, const SEARCHES: bool>(
             // SAFETY: the operand has type `T`, and the state is this reduction's.
             unsafe {
                 match frame.lie {
-                    Lie::Along => along::<T, C, SEARCHES>(frame, state, operand, identity),
-                    Lie::Across => across::<T, C, SEARCHES>(frame, state, operand, identity),
-                    Lie::Stacked => stacked::<T, C, SEARCHES>(frame, state, operand, identity),
+                    Lie::Along => along::<S, T, C>(frame, state, operand, identity, searches),
+                    Lie::Across if const { C::CAN_SEARCH } && searches => {
+                        across::<T, C, true>(frame, state, operand, identity)
+                    }
+                    Lie::Across => across::<T, C, false>(frame, state, operand, identity),
+                    Lie::Stacked => stacked::<S, T, C>(frame, state, operand, identity, searches),
                 }
             }
         },
     );
-    let begin = begin::<S, C::Total<T>, SEARCHES>(state, identity.cast());
-    (Reduction { state, begin, merge: merge::<T, C, SEARCHES> }, accumulate)
+    let begin = begin::<S, C::Total<T>>(state, identity.cast(), searches);
+    let merge = if const { C::CAN_SEARCH } && searches { merge::<T, C, true> } else { merge::<T, C, false> };
+    (Reduction { state, begin, merge }, accumulate)
 }
 
-fn begin<S: Simd, Total: Number, const SEARCHES: bool>(state: Register, identity: Total) -> Instruction {
+fn begin<S: Simd, Total: Number>(state: Register, identity: Total, has_positions: bool) -> Instruction {
     Instruction::simd::<S, _>(
         #[inline(always)]
         move |frame: &mut Frame| {
@@ -122,7 +126,7 @@ fn begin<S: Simd, Total: Number, const SEARCHES: bool>(state: Register, identity
                 #[inline(always)]
                 |_| [identity; CHUNK],
             );
-            if SEARCHES {
+            if has_positions {
                 frame.fill(
                     Register(state.0 + 1),
                     1,
@@ -200,15 +204,20 @@ unsafe fn fold_run<T: Number, C: Combine>(run: Value, points: usize, identity: T
 }
 
 #[inline(always)]
-unsafe fn along<T: Number, C: Combine, const SEARCHES: bool>(frame: &Frame, state: State, operand: Value, identity: T) {
+unsafe fn along<S: Simd, T: Number, C: Combine>(
+    frame: &Frame,
+    state: State,
+    operand: Value,
+    identity: T,
+    searches: bool,
+) {
     let points = frame.tile.points();
     // SAFETY: the operand has the tile's points, and slots are aligned.
     unsafe {
         let (total, folded) =
             (&mut *state.totals::<T, C>(), fold::to_value::<T, C>(fold_run::<T, C>(operand, points, identity)));
-        if SEARCHES && C::replaces(*total, folded.cast()) {
-            let position: i64 = fold::to_value::<T, Least>(fold::positions_of(folded, operand, points)).cast();
-            *state.positions = frame.points_before as i64 + position;
+        if const { C::CAN_SEARCH } && searches && C::replaces(*total, folded.cast()) {
+            *state.positions = frame.points_before as i64 + find_in_run::<S, T>(folded, operand, points);
         }
         *total = C::combine(*total, folded.cast());
     }
@@ -216,11 +225,12 @@ unsafe fn along<T: Number, C: Combine, const SEARCHES: bool>(frame: &Frame, stat
 
 /// The rows are whole, so their totals are written outright.
 #[inline(always)]
-unsafe fn stacked<T: Number, C: Combine, const SEARCHES: bool>(
+unsafe fn stacked<S: Simd, T: Number, C: Combine>(
     frame: &Frame,
     state: State,
     operand: Value,
     identity: T,
+    searches: bool,
 ) {
     let [rows, length] = frame.tile.size;
     for first in (0..rows).step_by(CHUNK) {
@@ -233,16 +243,44 @@ unsafe fn stacked<T: Number, C: Combine, const SEARCHES: bool>(
                 |index| fold_run::<T, C>(row(index), length, identity),
             );
             state.totals::<T, C>().add(first).cast::<Chunk<C::Total<T>>>().write(converted(folded));
-            if SEARCHES {
-                let positions = fold::to_lanes::<T, Least>(
-                    count,
-                    #[inline(always)]
-                    |index| fold::positions_of(folded[index % CHUNK], row(index), length),
-                );
-                state.positions.add(first).cast::<Chunk<i64>>().write(converted(positions));
+            if const { C::CAN_SEARCH } && searches {
+                let positions = &mut *state.positions.add(first).cast();
+                find_in_rows::<S, T>(&folded, row(0), [count, length], positions);
             }
         }
     }
+}
+
+/// The first position in the run that holds `value` or a NaN. It is not inlined, so that argmin and argmax share it.
+///
+/// # Safety
+/// The run has type `T` and this many points.
+#[inline(never)]
+unsafe fn find_in_run<S: Simd, T: Number>(value: T, run: Value, points: usize) -> i64 {
+    S::enable(
+        // SAFETY: as the caller promises.
+        #[inline(always)]
+        || fold::to_value::<T, Least>(unsafe { fold::positions_of(value, run, points) }).cast(),
+    )
+}
+
+/// As [`find_in_run`], for up to a chunk of rows, each with its own value.
+///
+/// # Safety
+/// `rows` has type `T` and `count * length` points.
+#[inline(never)]
+unsafe fn find_in_rows<S: Simd, T: Number>(values: &Chunk<T>, rows: Value, [count, length]: Size, to: &mut Chunk<i64>) {
+    S::enable(
+        #[inline(always)]
+        || {
+            *to = converted(fold::to_lanes::<T, Least>(
+                count,
+                // SAFETY: as the caller promises.
+                #[inline(always)]
+                |row| unsafe { fold::positions_of(values[row % CHUNK], rows.skip::<T>(row * length), length) },
+            ));
+        },
+    );
 }
 
 unsafe fn merge<T: Number, C: Combine, const SEARCHES: bool>(rows: usize, state: State, later: State) {
