@@ -52,7 +52,7 @@ operations! {
         Erf "erf" FLOATS,
         Floor "floor" FLOATS,
         Ceil "ceil" FLOATS,
-        /// Halves go to the even neighbour.
+        /// Ties go to the even neighbour.
         Round "round" FLOATS,
         Trunc "trunc" FLOATS,
     }

@@ -1,4 +1,4 @@
-//! Holds the CPU back end to the reference, at every SIMD level that the machine has.
+//! Compares the CPU back end with the reference evaluator, at every SIMD level that the machine has.
 
 use std::{alloc, slice};
 
@@ -198,7 +198,7 @@ fn reductions_over_pairs_of_rows() {
 
 #[test]
 fn outputs_that_outgrow_the_caches() {
-    // Rows of whole lines, and then rows that start and end inside one.
+    // The first shape has rows of whole cache lines, and the second has rows that start and end inside a line.
     check([[260, 1024], [270, 1003]].map(|[rows, columns]| {
         let mut b = Builder::new("streamed", Form::Map, &[rows, columns]);
         let (x, per_row) = (b.load(F64, &[columns, 1]), b.load(F64, &[1, 0]));
@@ -217,8 +217,8 @@ fn outputs_that_outgrow_the_caches() {
 }
 
 #[test]
-fn rows_too_long_to_keep_their_values() {
-    let mut b = Builder::new("many kept values", Form::Rows { outer: 1 }, &[2, 2000]);
+fn rows_too_long_to_cache_their_values() {
+    let mut b = Builder::new("many cached values", Form::Rows { outer: 1 }, &[2, 2000]);
     let x = b.load(I64, &[2000, 1]);
     let terms: Vec<_> = (0..100).map(|factor| b.with_constant(Mul, x, factor.into())).collect();
     let sum = terms.iter().fold(x, |sum, term| b.binary(Add, sum, *term));
@@ -383,7 +383,7 @@ fn scatters_that_threads_share() {
     check([routines::scatter(F16, true, [300, 40_000, 2])]);
 }
 
-/// Values of every size, and then many ordinary ones.
+/// Values spread over the dtype's whole range, followed by many ordinary ones.
 fn all_over(dtype: DType, count: u64) -> Vec<Scalar> {
     let spread = (0..count)
         .map(|i| dtype.read(&(i.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - 8 * dtype.bytes())).to_le_bytes()));

@@ -7,7 +7,7 @@ pub const CACHE_LINE: usize = 64;
 #[repr(C, align(64))]
 struct Line(UnsafeCell<[u8; CACHE_LINE]>);
 
-/// Its contents are always initialised, and are reached only through raw pointers.
+/// Its contents are always initialised, and are accessed only through raw pointers.
 #[derive(Default)]
 pub struct Buffer(Vec<Line>);
 
@@ -15,7 +15,7 @@ pub struct Buffer(Vec<Line>);
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    /// Makes room for `count` values and returns the first. Earlier pointers are no longer valid.
+    /// Makes room for `count` values and returns a pointer to the first. Pointers from earlier calls become invalid.
     #[inline]
     pub fn reserve<T>(&mut self, count: usize) -> *mut T {
         let lines = count.saturating_mul(size_of::<T>()).div_ceil(CACHE_LINE);

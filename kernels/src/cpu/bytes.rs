@@ -1,4 +1,4 @@
-//! Copies of plain bytes on several threads, since one cannot keep up with a GPU's bus.
+//! A parallel `memcpy`. One thread alone cannot copy as fast as a GPU's bus transfers.
 
 use std::ptr;
 
@@ -17,7 +17,7 @@ impl Threads {
     /// As for [`ptr::copy_nonoverlapping`].
     pub unsafe fn copy_bytes(&self, from: *const u8, to: *mut u8, bytes: usize) {
         let ends = &Ends(from, to);
-        self.share(bytes.div_ceil(TASK_BYTES), TASK_BYTES / BYTES_A_CYCLE, |tasks| {
+        self.parallel_for(bytes.div_ceil(TASK_BYTES), TASK_BYTES / BYTES_A_CYCLE, |tasks| {
             for start in tasks.map(|task| task * TASK_BYTES) {
                 // SAFETY: this part lies within both of the caller's ranges.
                 unsafe {

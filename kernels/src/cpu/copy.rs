@@ -1,4 +1,4 @@
-//! Copies a strided block, converting each element. Tiles are loaded and stored with it, and operands packed.
+//! Copies a strided block, converting each element. This loads and stores tiles, and packs the operands of products.
 
 use std::mem::transmute_copy;
 use std::ops::Range;
@@ -18,7 +18,7 @@ pub type Size = [usize; 2];
 /// Where the elements of a block lie. They need not be aligned.
 pub struct Strided<T> {
     pub start: *mut T,
-    /// In elements, from one row to the next and from one column to the next.
+    /// The distances, in elements, from one row to the next and from one column to the next.
     pub steps: [isize; 2],
 }
 
@@ -52,13 +52,13 @@ impl<T> Strided<T> {
         Self { steps: [self.steps[1], self.steps[0]], ..self }
     }
 
-    /// The same steps, in elements of another type.
+    /// Reinterprets the block as elements of another type. The steps stay the same, and now count those elements.
     #[inline(always)]
     pub fn cast<U>(self) -> Strided<U> {
         Strided { start: self.start.cast(), steps: self.steps }
     }
 
-    /// Whether each row starts where the one before it would go on.
+    /// Whether the rows follow each other with no gap, so that the block can be treated as one long row.
     #[inline(always)]
     pub fn is_flat(self, [rows, columns]: Size) -> bool {
         rows == 1 || self.steps[0] == self.steps[1] * columns as isize
@@ -96,29 +96,32 @@ pub fn array_of<T: Copy, const N: usize>(item: impl Fn(usize) -> T) -> [T; N] {
     unsafe { array.as_ptr().cast::<[T; N]>().read() }
 }
 
-/// A chunk from a function of the lane.
+/// Builds a chunk by calling `lane` with each index.
 #[inline(always)]
 pub fn lanes<T: Copy>(lane: impl Fn(usize) -> T) -> Chunk<T> {
     array_of(lane)
 }
 
-/// The indices of a loop over chunks. Left alone, the compiler would vectorise across chunks, with gathers.
+/// Yields the indices of a loop over chunks. The `black_box` keeps the compiler from vectorising across chunks, which
+/// would need gathers.
 #[inline(always)]
 pub fn chunk_indices(indices: Range<usize>) -> impl Iterator<Item = usize> {
     indices.inspect(|_| std::hint::black_box(()))
 }
 
-/// Where the chunks start that cover this many points. The last overlaps the one before it, if there is one.
+/// Yields the start of each chunk that is needed to cover `points`. The last chunk may overlap the one before it, so
+/// that it ends with the last point.
 #[inline(always)]
 pub fn chunk_starts(points: usize) -> impl Iterator<Item = usize> {
     let last = points.saturating_sub(CHUNK);
     chunk_indices(0..last.div_ceil(CHUNK) + 1).map(move |index| (index * CHUNK).min(last))
 }
 
-/// From f32 to f32 `convert` must be the identity, and between f32 and f16 the usual conversion.
+/// Copies a block, passing each element through `convert`. The fast paths bypass `convert`, so from f32 to f32 it must
+/// be the identity, and between f32 and f16 it must be the usual conversion.
 ///
 /// # Safety
-/// Both blocks are in bounds, and are either the same memory or apart.
+/// Both blocks are in bounds, and they are either the same memory or disjoint.
 #[inline(always)]
 pub unsafe fn copy_block<S: Simd, A: Copied, B: Copied>(
     mut from: Strided<A>,
@@ -152,7 +155,7 @@ pub unsafe fn copy_block<S: Simd, A: Copied, B: Copied>(
                 |row, _| [convert(from.at(row, 0).read_unaligned()); CHUNK],
             );
         } else if to.steps[1] == 1 && from.steps[0] == 0 && rows > 1 && columns >= CHUNK {
-            copy_singly(from, to, [1, columns], convert);
+            copy_scalar(from, to, [1, columns], convert);
             repeat_first_row::<S, B>(to, size);
         } else if const { A::IS_F32 && B::IS_F32 } && to.steps[1] == 1 && from.steps[1] == -1 && columns >= CHUNK {
             for_each_chunk(
@@ -182,7 +185,7 @@ pub unsafe fn copy_block<S: Simd, A: Copied, B: Copied>(
         {
             transpose::<S>(from.cast(), to.cast(), size);
         } else {
-            copy_singly(from, to, size, convert);
+            copy_scalar(from, to, size, convert);
         }
     }
 }
@@ -207,7 +210,7 @@ unsafe fn repeat_first_row<S: Simd, T>(block: Strided<T>, [rows, columns]: Size)
     );
 }
 
-/// Uses the machine's own instructions for f16, if it has them.
+/// Converts a chunk, with the machine's own f16 instructions if it has them.
 #[inline(always)]
 fn converted<S: Simd, A: Copied, B: Copied>(chunk: Chunk<A>, convert: impl Fn(A) -> B) -> Chunk<B> {
     if const { A::IS_F16 && B::IS_F32 } {
@@ -224,7 +227,7 @@ fn converted<S: Simd, A: Copied, B: Copied>(chunk: Chunk<A>, convert: impl Fn(A)
     }
 }
 
-/// Every second f32.
+/// Loads a chunk from every second f32.
 #[inline(always)]
 unsafe fn alternate<S: Simd>(from: *const f32) -> Chunk<f32> {
     let mut chunk = [0.0; CHUNK];
@@ -235,7 +238,8 @@ unsafe fn alternate<S: Simd>(from: *const f32) -> Chunk<f32> {
     chunk
 }
 
-/// Fills rows of at least a chunk. The last chunk of each overlaps the one before it, so as to stay in bounds.
+/// Fills a block whose rows are at least a chunk long. The last chunk of each row overlaps the one before it, so that
+/// it stays in bounds.
 #[inline(always)]
 unsafe fn for_each_chunk<T>(to: Strided<T>, [rows, columns]: Size, chunk: impl Fn(usize, usize) -> Chunk<T>) {
     for row in 0..rows {
@@ -258,12 +262,12 @@ unsafe fn transpose<S: Simd>(from: Strided<f32>, to: Strided<f32>, [rows, column
     }
 }
 
-/// No SIMD level does this faster, so they all share it.
+/// Copies one element at a time. No SIMD level does this faster, so it is compiled once for all of them.
 #[inline(never)]
-unsafe fn copy_singly<A: Copy, B>(from: Strided<A>, to: Strided<B>, [rows, columns]: Size, convert: impl Fn(A) -> B) {
+unsafe fn copy_scalar<A: Copy, B>(from: Strided<A>, to: Strided<B>, [rows, columns]: Size, convert: impl Fn(A) -> B) {
     if columns < SQUARE && columns < rows {
         // SAFETY: they are the same blocks.
-        return unsafe { copy_singly(from.transposed(), to.transposed(), [columns, rows], convert) };
+        return unsafe { copy_scalar(from.transposed(), to.transposed(), [columns, rows], convert) };
     }
     for row in 0..rows {
         for column in 0..columns {

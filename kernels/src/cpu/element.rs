@@ -1,4 +1,4 @@
-//! Each dtype and each computed type as a Rust type, with conversions that have no branches, so that they vectorise.
+//! The Rust type of each dtype and of each computed type. Their conversions have no branches, so that they vectorise.
 
 use crate::{DType, Scalar};
 
@@ -28,7 +28,7 @@ pub trait Lane: Copied + Default + PartialOrd + Send + Sync {
     fn from_i64(x: i64) -> Self;
     fn from_f32(x: f32) -> Self;
     fn from_f64(x: f64) -> Self;
-    /// As [`Scalar::cast`].
+    /// Converts as [`Scalar::cast`] does.
     fn cast<T: Lane>(self) -> T;
     fn scalar(self) -> Scalar;
 
@@ -43,7 +43,7 @@ pub trait Lane: Copied + Default + PartialOrd + Send + Sync {
     }
 }
 
-/// A bool as 0 or 1, as wide as the f32s that it most often selects among.
+/// A bool, stored as 0 or 1. It is as wide as an f32, because it most often selects between f32s.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 #[repr(transparent)]
 pub struct Flag(pub u32);
@@ -81,7 +81,7 @@ impl Lane for Flag {
 /// A computed type with arithmetic. Integers wrap.
 pub trait Number: Lane + Element<Lane = Self> {
     const DTYPE: DType;
-    /// What long reductions accumulate in.
+    /// The type that long reductions accumulate in.
     type Wide: Number;
 
     fn plus(self, other: Self) -> Self;
@@ -92,9 +92,9 @@ pub trait Number: Lane + Element<Lane = Self> {
     /// `self * factor + term`, rounded once.
     fn fused(self, factor: Self, term: Self) -> Self;
 
-    /// NaN if either is. Of equals, it is `self`.
-    fn least(self, other: Self) -> Self;
-    fn greatest(self, other: Self) -> Self;
+    /// The minimum, or NaN if either operand is NaN. If the two are equal, it returns `self`.
+    fn nan_min(self, other: Self) -> Self;
+    fn nan_max(self, other: Self) -> Self;
 
     inlined! {
         fn is_nan(self) -> bool { self.partial_cmp(&self).is_none() }
@@ -131,13 +131,13 @@ macro_rules! wrapping {
             fn negated(self) -> Self { self.wrapping_neg() }
             fn magnitude(self) -> Self { self.wrapping_abs() }
             fn fused(self, factor: Self, term: Self) -> Self { self.times(factor).plus(term) }
-            fn least(self, other: Self) -> Self { self.min(other) }
-            fn greatest(self, other: Self) -> Self { self.max(other) }
+            fn nan_min(self, other: Self) -> Self { self.min(other) }
+            fn nan_max(self, other: Self) -> Self { self.max(other) }
         }
     };
 }
 
-/// The first, unless the second is NaN. Setting all the bits is cheaper than choosing.
+/// Evaluates to `$result`, or to NaN if `$other` is NaN. Setting all the bits is cheaper than a select.
 macro_rules! or_nan {
     ($result:expr, $other:expr) => {
         Self::from_bits($result.to_bits() | if $other.is_nan() { !0 } else { 0 })
@@ -153,8 +153,8 @@ macro_rules! rounding {
             fn negated(self) -> Self { -self }
             fn magnitude(self) -> Self { self.abs() }
             fn fused(self, factor: Self, term: Self) -> Self { self.mul_add(factor, term) }
-            fn least(self, other: Self) -> Self { or_nan!(if other < self { other } else { self }, other) }
-            fn greatest(self, other: Self) -> Self { or_nan!(if other > self { other } else { self }, other) }
+            fn nan_min(self, other: Self) -> Self { or_nan!(if other < self { other } else { self }, other) }
+            fn nan_max(self, other: Self) -> Self { or_nan!(if other > self { other } else { self }, other) }
         }
     };
 }
@@ -165,7 +165,7 @@ numbers! {
     f64: F64, from_f64, f64, rounding;
 }
 
-/// A dtype, as it lies in memory.
+/// A dtype, as it is stored in memory.
 pub trait Element: Copied {
     type Lane: Lane;
 
@@ -227,11 +227,11 @@ impl F16 {
     const SIGN: u32 = 0x8000;
     const INFINITY: u32 = 0x7c00;
     const MIN_NORMAL: u32 = 0x0400;
-    /// How many more bits of fraction an f32 has.
+    /// An f32 has this many more fraction bits than an f16.
     const SHIFT: u32 = 13;
     /// The difference between the two exponents' biases, in an f32's exponent field.
     const REBIAS: u32 = (127 - 15) << 23;
-    /// The f32 whose last place is worth the least subnormal f16.
+    /// The ulp of this f32 equals the smallest subnormal f16, so adding it lines up the bits of a subnormal.
     const SUBNORMAL_BASE: f32 = 0.5;
 }
 

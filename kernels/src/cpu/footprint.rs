@@ -1,10 +1,11 @@
-//! How much memory a launch goes through, which decides what the caches can do for it.
+//! Estimates how much memory a launch touches, to decide what to prefetch and whether to use streaming stores.
 
 use crate::{Affine, Dim, Kernel, Node, Scalar};
 
-/// About the size of a last cache. A larger launch has evicted the start of its outputs by the time that it ends.
+/// About the size of a last-level cache. A launch that touches more evicts the start of its outputs before it ends, so
+/// caching them is useless.
 const CACHED_BYTES: usize = 32 << 20;
-/// A smaller buffer may well be in the cores' own caches.
+/// A smaller buffer is likely to be in a core's own caches already, so it is not prefetched.
 const MIN_PREFETCHED_BYTES: usize = 2 << 20;
 
 /// One access for each buffer that the body loads or stores.
@@ -18,15 +19,17 @@ struct Access {
     buffer: usize,
     at: Affine,
     element_bytes: usize,
-    /// Several loads of one buffer, as in a stencil, mostly find the lines that the others have brought.
+    /// Whether the buffer is loaded only once. Several loads, as in a stencil, mostly hit each other's cache lines, so
+    /// they are not prefetched.
     is_only: bool,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
-    /// Whether outputs are better written past the caches.
+    /// Whether the outputs should be written with streaming stores.
     pub streams: bool,
-    /// A bit for each buffer that is worth prefetching, and what a point takes of those.
+    /// The masks have a bit for each buffer that is worth prefetching. `bytes_per_point` is the total over those
+    /// buffers.
     pub inputs: u64,
     pub outputs: u64,
     pub bytes_per_point: usize,

@@ -1,20 +1,20 @@
-//! Covers some of a kernel's axes with tiles, of the shape that suits the way its buffers are laid out.
+//! Covers some of a kernel's axes with tiles, and picks the tile shape that best suits the layout of its buffers.
 
 use std::ops::Range;
 
-use super::Launch;
+use super::LaunchContext;
 use super::copy::{CHUNK, Size};
 use super::footprint::Traffic;
-use super::tile::{Ahead, AxisSet, Frame, NO_AXIS, Program, Tile};
+use super::tile::{AxisSet, Frame, Lookahead, NO_AXIS, Program, Tile};
 use crate::Affine;
 
-/// What it costs to reach an instruction, however small the tile.
+/// The cost of dispatching one instruction, however small the tile is.
 pub const INSTRUCTION_CYCLES: usize = 18;
 const POINTS_AHEAD: usize = 2048;
 
 /// Tiles in row-major order. Those at the far edges may be smaller than `tile`.
 pub struct Grid<'a> {
-    launch: &'a Launch<'a>,
+    launch: &'a LaunchContext<'a>,
     axes: Range<usize>,
     pub tile: Tile,
     pub tiles: usize,
@@ -22,7 +22,7 @@ pub struct Grid<'a> {
 
 impl<'a> Grid<'a> {
     #[inline(always)]
-    pub fn new(launch: &'a Launch<'a>, axes: Range<usize>, tile: Tile) -> Self {
+    pub fn new(launch: &'a LaunchContext<'a>, axes: Range<usize>, tile: Tile) -> Self {
         let mut grid = Self { launch, axes, tile, tiles: 0 };
         grid.tiles = grid.axes.clone().map(|axis| grid.tiles_along(axis)).fold(1, usize::saturating_mul);
         grid
@@ -40,9 +40,9 @@ impl<'a> Grid<'a> {
         if extent <= step { extent.min(1) } else { extent.div_ceil(step) }
     }
 
-    /// The value for [`Frame::ahead`] while these tiles are visited.
+    /// Decides what to prefetch while these tiles are visited. The result goes in [`Frame::lookahead`].
     #[inline]
-    pub fn ahead(&self, program: &Program) -> Option<Ahead> {
+    pub fn lookahead(&self, program: &Program) -> Option<Lookahead> {
         let Traffic { inputs, outputs, bytes_per_point, .. } = self.launch.traffic;
         if inputs | outputs == 0 {
             return None;
@@ -50,10 +50,11 @@ impl<'a> Grid<'a> {
         let axis = self.axes.clone().rev().find(|axis| self.tiles_along(*axis) > 1)?;
         let distance = POINTS_AHEAD.div_ceil(self.tile.points()).min(4) * self.step(axis);
         let bytes_per_step = if program.steps == 0 { 0.0 } else { bytes_per_point as f32 / program.steps as f32 };
-        Some(Ahead { axis, distance, inputs, outputs, bytes_per_step })
+        Some(Lookahead { axis, distance, inputs, outputs, bytes_per_step })
     }
 
-    /// Moves the frame to tile `index`, given that it is at tile `from`, and returns that tile.
+    /// Moves the frame to tile `index` and returns that tile. `from` is the tile that the frame is at, if it is known,
+    /// which makes a move to the next tile cheaper.
     #[inline(always)]
     pub fn move_to(&self, frame: &mut Frame, index: usize, from: Option<usize>) -> Tile {
         if from.is_some_and(|from| from + 1 == index) {
@@ -80,15 +81,15 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// The tile whose points come in row-major order.
+/// Picks a tile shape that visits the points in row-major order.
 #[inline(always)]
-pub fn in_order(launch: &Launch, program: &Program, axes: Range<usize>) -> Tile {
+pub fn in_order(launch: &LaunchContext, program: &Program, axes: Range<usize>) -> Tile {
     let mut long = axes.rev().filter(|axis| launch.extent(*axis) > 1);
     long.next()
         .map_or(Tile::POINT, |last| shaped(launch, program, [long.next().unwrap_or(NO_AXIS), last], program.tile))
 }
 
-pub fn cheapest(launch: &Launch, program: &Program, axes: Range<usize>) -> Tile {
+pub fn cheapest(launch: &LaunchContext, program: &Program, axes: Range<usize>) -> Tile {
     let in_order = in_order(launch, program, axes.clone());
     if axes.len() == 1 || launch.points(axes.clone()) <= in_order.points() {
         return in_order;
@@ -104,19 +105,19 @@ pub fn cheapest(launch: &Launch, program: &Program, axes: Range<usize>) -> Tile 
 
 /// The largest tile along `axes` that is no wider than `widest`.
 #[inline(always)]
-fn shaped(launch: &Launch, program: &Program, axes: [usize; 2], widest: usize) -> Tile {
+fn shaped(launch: &LaunchContext, program: &Program, axes: [usize; 2], widest: usize) -> Tile {
     let columns = launch.extent(axes[1]).min(widest);
     if axes[0] == NO_AXIS || columns > program.tile / 2 {
         return Tile { axes: [NO_AXIS, axes[1]], size: [1, columns] };
     }
-    // Whole chunks can be written in place.
-    let most = program.tile / columns;
-    let rows = if most > CHUNK { most / CHUNK * CHUNK } else { most };
+    // A tile of whole chunks can be written in place, so the rows are rounded down to a multiple of a chunk.
+    let max_rows = program.tile / columns;
+    let rows = if max_rows > CHUNK { max_rows / CHUNK * CHUNK } else { max_rows };
     Tile { axes, size: [launch.extent(axes[0]).min(rows), columns] }
 }
 
-/// A rough cost, leaving out the arithmetic, which is the same for any shape.
-pub fn cycles_per_point(launch: &Launch, program: &Program, tile: Tile) -> f32 {
+/// Estimates the cost of a tile shape. It leaves out the arithmetic, which is the same for any shape.
+pub fn cycles_per_point(launch: &LaunchContext, program: &Program, tile: Tile) -> f32 {
     let instructions: usize = program.passes.iter().map(|pass| pass.each_tile.len()).sum();
     let steps =
         |at: &Affine| tile.axes.map(|axis| at.strides.get(axis).map_or(0, |stride| stride.resolve(launch.numbers)));
@@ -130,19 +131,19 @@ pub fn cycles_per_point(launch: &Launch, program: &Program, tile: Tile) -> f32 {
     (instructions * INSTRUCTION_CYCLES + copying + gathering) as f32 / tile.points() as f32
 }
 
-/// What it costs to bring a block with these steps into a register.
+/// Estimates the cost of loading a block with these steps into a register.
 fn copying_cycles([down, across]: [i64; 2], [rows, columns]: Size) -> usize {
     let is_flat = rows == 1 || down == across * columns as i64;
     let by_chunks = rows * (4 + columns / 8);
     // A step of a cache line or more uses little of each line that it fetches.
-    let singly = if across.abs() < CHUNK as i64 { 1 } else { 3 };
+    let per_element = if across.abs() < CHUNK as i64 { 1 } else { 3 };
     match (down, across) {
         (_, 0 | 1) if is_flat => 0,
         (0, 0 | 1) if columns >= CHUNK => by_chunks,
-        // Short pieces of many rows are hard on the hardware's prefetcher.
+        // The hardware prefetcher copes badly with short pieces of many rows.
         (_, 0 | 1) if columns >= CHUNK => by_chunks + 8 * rows * across as usize,
-        (0, _) if columns >= CHUNK => by_chunks + singly * columns,
+        (0, _) if columns >= CHUNK => by_chunks + per_element * columns,
         (1, _) if rows >= CHUNK / 2 => rows * columns * 3 / 4,
-        _ => 4 * rows.min(columns) + singly * rows * columns,
+        _ => 4 * rows.min(columns) + per_element * rows * columns,
     }
 }

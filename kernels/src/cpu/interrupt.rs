@@ -1,4 +1,5 @@
-//! Ends kernels early. Threads poll between tasks, and so must every loop of a task that grows with the tensors.
+//! Stops kernels early. Threads poll the flag between tasks. Any loop inside a task whose length grows with the tensors
+//! must poll it too.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -41,14 +41,14 @@ pub struct Compiled {
     kernel: Kernel,
     level: Level,
     program: Program,
-    /// For rows that are too long for `program` to keep values from one pass to the next.
+    /// A second program that recomputes values in each pass, for rows too long for `program` to cache them.
     recomputing: Option<Program>,
     footprint: Footprint,
     map_tile: Choice<Tile>,
     tiling: Choice<Tiling>,
 }
 
-/// What a launch chooses by the extents and strides. If those are constant, only the first launch does.
+/// A decision that depends on a launch's extents and strides. If those are all constant, it is made once and cached.
 struct Choice<T>(Option<OnceLock<T>>);
 
 impl<T: Copy> Choice<T> {
@@ -67,7 +67,7 @@ impl Compiled {
     pub fn at_level(kernel: &Kernel, level: Level) -> Self {
         let kernel = map::as_rows(kernel).unwrap_or_else(|| kernel.clone());
         let program = Program::new(&kernel, level, true);
-        let recomputing = (program.kept > 0).then(|| Program::new(&kernel, level, false));
+        let recomputing = (program.cached > 0).then(|| Program::new(&kernel, level, false));
         let mut dims = kernel.axes.iter().chain(program.accesses.iter().flat_map(|at| &at.strides));
         let is_fixed = dims.all(|dim| matches!(dim, Dim::Const(_)));
         let (map_tile, tiling) = (Choice(is_fixed.then(OnceLock::new)), Choice(is_fixed.then(OnceLock::new)));
@@ -93,7 +93,7 @@ impl Compiled {
         }
         // SAFETY: the caller vouches for the arguments, and each form goes to the code that is written for it.
         let launch = unsafe {
-            let launch = Launch::new(self, threads, inputs, outputs, numbers);
+            let launch = LaunchContext::new(self, threads, inputs, outputs, numbers);
             match &self.kernel.form {
                 Form::Map => map::run(&launch, threads, 1),
                 Form::Rows { outer } => rows::run(&launch, threads, *outer),
@@ -106,7 +106,8 @@ impl Compiled {
         launch.fault.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs a kernel that [`Kernel::is_repeatable`] many times, each tile while it is in the first cache.
+    /// Runs a [repeatable](Kernel::is_repeatable) kernel many times. Each tile gets all its repetitions while it is in
+    /// the L1 cache.
     ///
     /// # Safety
     /// As for [`Self::run`].
@@ -121,14 +122,14 @@ impl Compiled {
         assert!(self.kernel.is_repeatable(), "the kernel cannot be repeated");
         if !self.kernel.does_nothing(numbers) {
             // SAFETY: the caller vouches for the arguments, and a repeatable kernel is a map.
-            unsafe { map::run(&Launch::new(self, threads, inputs, outputs, numbers), threads, times) };
+            unsafe { map::run(&LaunchContext::new(self, threads, inputs, outputs, numbers), threads, times) };
         }
     }
 }
 
 /// The arguments of [`Compiled::run`]. Holding one proves that every access of the kernel is in bounds, and that the
 /// kernel has a point or a row.
-struct Launch<'a> {
+struct LaunchContext<'a> {
     compiled: &'a Compiled,
     inputs: &'a [*const u8],
     outputs: &'a [*mut u8],
@@ -139,9 +140,9 @@ struct Launch<'a> {
 }
 
 // SAFETY: threads take different points, and no point reads or writes an element that another one writes.
-unsafe impl Sync for Launch<'_> {}
+unsafe impl Sync for LaunchContext<'_> {}
 
-impl<'a> Launch<'a> {
+impl<'a> LaunchContext<'a> {
     /// # Safety
     /// As for [`Compiled::run`]. Also, the launch has a point or a row.
     #[inline]
@@ -174,13 +175,14 @@ impl<'a> Launch<'a> {
         self.inputs.contains(&self.outputs[output].cast_const())
     }
 
-    /// Whether stores should bypass the caches. The lines of an output in place are there already.
+    /// Whether an output should get streaming stores. One that is updated in place does not, since loading it has
+    /// cached its lines.
     #[inline]
     fn streams_to(&self, output: usize) -> bool {
         self.traffic.streams && !self.is_in_place(output)
     }
 
-    /// Keeps the least fault, so that the one reported does not depend on which thread came first.
+    /// Records a fault. The smallest one is kept, so that the report does not depend on which thread came first.
     fn report(&self, fault: Fault) {
         let mut least = self.fault.lock().unwrap_or_else(PoisonError::into_inner);
         if least.is_none_or(|least| (fault.check, fault.details) < (least.check, least.details)) {

@@ -1,51 +1,53 @@
 //! Runs a kernel that reduces rows.
 //!
-//! [`super::tiling`] chooses how tiles lie among the rows, which are taken a band at a time. When there are too few
-//! bands to keep threads busy, each is cut into pieces. The cuts depend on the sizes alone, and so do the results.
+//! Rows are processed in groups called *bands*, and [`super::tiling`] chooses how tiles cover a band. When there are
+//! too few bands to keep the threads busy, each band's rows are split into pieces. The pieces depend only on the sizes,
+//! so the results do not depend on the number of threads.
 
 use std::ops::Range;
 
 use super::buffer::Buffer;
 use super::grid::Grid;
-use super::tile::{Ahead, Frame, Lie, Pass, Program, Reduction, STATE_BYTES};
+use super::tile::{Frame, Lookahead, Orientation, Pass, Program, Reduction, STATE_BYTES};
 use super::tiling::Tiling;
-use super::{Launch, Threads};
+use super::{LaunchContext, Threads};
 
-/// How many kept values still fit in the second cache.
-const MAX_KEPT_POINTS: usize = 3 << 16;
+/// This many cached values still fit in the L2 cache. Longer rows recompute their values instead.
+const MAX_CACHED_POINTS: usize = 3 << 16;
 /// Enough tasks for the threads of a large machine.
 const WANTED_TASKS: usize = 64;
 const MIN_TILES_IN_A_PIECE: usize = 32;
 
 /// # Safety
 /// The launch's kernel is a row kernel with this `outer`.
-pub unsafe fn run(launch: &Launch, threads: &Threads, outer: usize) {
+pub unsafe fn run(launch: &LaunchContext, threads: &Threads, outer: usize) {
     let rows = Rows::new(launch, outer);
     let pieces = (WANTED_TASKS / rows.bands.tiles.max(1)).min(rows.row.tiles / MIN_TILES_IN_A_PIECE);
-    let (keeping, recomputing) = (&launch.compiled.program, launch.compiled.recomputing.as_ref());
+    let (caching, recomputing) = (&launch.compiled.program, launch.compiled.recomputing.as_ref());
     if pieces > 1 {
-        rows.run_in_pieces(threads, recomputing.unwrap_or(keeping), pieces);
+        rows.run_in_pieces(threads, recomputing.unwrap_or(caching), pieces);
     } else {
-        let is_too_long = rows.row.tiles.saturating_mul(keeping.kept * keeping.tile) > MAX_KEPT_POINTS;
-        rows.run_whole(threads, recomputing.filter(|_| is_too_long).unwrap_or(keeping));
+        let is_too_long = rows.row.tiles.saturating_mul(caching.cached * caching.tile) > MAX_CACHED_POINTS;
+        rows.run_whole(threads, recomputing.filter(|_| is_too_long).unwrap_or(caching));
     }
 }
 
 struct Rows<'a> {
-    launch: &'a Launch<'a>,
+    launch: &'a LaunchContext<'a>,
     bands: Grid<'a>,
     row: Grid<'a>,
     inner: Range<usize>,
-    lie: Lie,
-    is_paired: bool,
+    orientation: Orientation,
+    is_pairwise: bool,
 }
 
 impl<'a> Rows<'a> {
-    fn new(launch: &'a Launch<'a>, outer: usize) -> Self {
-        let Tiling { band, row, lie, is_paired } = launch.compiled.tiling.get(|| Tiling::cheapest(launch, outer));
+    fn new(launch: &'a LaunchContext<'a>, outer: usize) -> Self {
+        let Tiling { band, row, orientation, is_pairwise } =
+            launch.compiled.tiling.get(|| Tiling::cheapest(launch, outer));
         let inner = outer..launch.kernel().axes.len();
         let (bands, row) = (Grid::new(launch, 0..outer, band), Grid::new(launch, inner.clone(), row));
-        Self { launch, bands, row, inner, lie, is_paired }
+        Self { launch, bands, row, inner, orientation, is_pairwise }
     }
 
     fn cycles_per_band(&self, program: &Program) -> usize {
@@ -53,18 +55,18 @@ impl<'a> Rows<'a> {
     }
 
     fn run_whole(&self, threads: &Threads, program: &Program) {
-        let ahead = self.row.ahead(program).or_else(|| self.bands.ahead(program));
-        threads.share(self.bands.tiles, self.cycles_per_band(program), |claims| {
+        let lookahead = self.row.lookahead(program).or_else(|| self.bands.lookahead(program));
+        threads.parallel_for(self.bands.tiles, self.cycles_per_band(program), |tasks| {
             Frame::with(self.launch, program, |frame| {
-                frame.reserve_kept(self.row.tiles * program.kept);
+                frame.reserve_cache(self.row.tiles * program.cached);
                 let mut last = None;
-                for band in claims {
+                for band in tasks {
                     frame.tile = self.bands.move_to(frame, band, last.replace(band));
                     // SAFETY: only this thread has taken the band, and the passes come in order.
                     unsafe {
                         for pass in &program.passes {
                             pass.before.run(frame);
-                            self.walk(frame, program, pass, 0..self.row.tiles, ahead);
+                            self.walk(frame, program, pass, 0..self.row.tiles, lookahead);
                         }
                         program.after_row.run(frame);
                     }
@@ -85,7 +87,7 @@ impl<'a> Rows<'a> {
         program: &Program,
         pass: &Pass,
         tiles: Range<usize>,
-        ahead: Option<Ahead>,
+        lookahead: Option<Lookahead>,
     ) {
         // SAFETY: the reductions are those of the frame's program.
         pass.reductions.iter().for_each(|reduction| unsafe { reduction.begin.run(frame) });
@@ -93,41 +95,42 @@ impl<'a> Rows<'a> {
             return;
         }
         let (band, mut last) = (frame.tile, None);
-        (frame.lie, frame.ahead) = (self.lie, ahead);
-        let paired = program.paired.as_ref().filter(|_| self.is_paired);
-        let code = paired.map_or(&pass.each_tile, |paired| &paired.each_tile);
+        (frame.orientation, frame.lookahead) = (self.orientation, lookahead);
+        let pairwise_code = program.pairwise_code.as_ref().filter(|_| self.is_pairwise);
+        let code = pairwise_code.map_or(&pass.each_tile, |pairwise_code| &pairwise_code.each_tile);
         for index in self.launch.interrupt.until_raised(tiles) {
             let tile = self.row.move_to(frame, index, last);
             if last.replace(index).is_none() {
                 let position = |before, axis| before * self.launch.extent(axis) + frame.position[axis] as usize;
                 frame.points_before = self.inner.clone().fold(0, position);
             }
-            (frame.tiles_before, frame.tile) = (index, if self.lie == Lie::Across { band } else { tile });
+            (frame.tiles_before, frame.tile) =
+                (index, if self.orientation == Orientation::Across { band } else { tile });
             // SAFETY: the frame is at a tile of the band's rows, and the caller vouches for the rest.
             unsafe {
-                if self.lie == Lie::Stacked {
-                    [&pass.spread[0], code, &pass.spread[1]].into_iter().for_each(|code| code.run(frame));
+                if self.orientation == Orientation::Stacked {
+                    [&pass.broadcast[0], code, &pass.broadcast[1]].into_iter().for_each(|code| code.run(frame));
                 } else {
                     code.run(frame);
                 }
             }
             frame.points_before += tile.points();
         }
-        (frame.tile, frame.ahead) = (band, None);
+        (frame.tile, frame.lookahead) = (band, None);
     }
 
     fn run_in_pieces(&self, threads: &Threads, program: &Program, pieces: usize) {
         let states = States::new(program, &self.bands, pieces);
-        let (tiles, ahead) = (self.row.tiles, self.row.ahead(program));
+        let (tiles, lookahead) = (self.row.tiles, self.row.lookahead(program));
         for (index, pass) in program.passes.iter().enumerate().filter(|(_, pass)| pass.each_tile.len() > 0) {
-            threads.share(self.bands.tiles * pieces, self.cycles_per_band(program) / pieces, |claims| {
+            threads.parallel_for(self.bands.tiles * pieces, self.cycles_per_band(program) / pieces, |tasks| {
                 Frame::with(self.launch, program, |frame| {
-                    for (band, piece) in claims.map(|task| (task / pieces, task % pieces)) {
+                    for (band, piece) in tasks.map(|task| (task / pieces, task % pieces)) {
                         let own = tiles * piece / pieces..tiles * (piece + 1) / pieces;
                         // SAFETY: the earlier passes are over, and the tiles and the states are this task's alone.
                         unsafe {
                             self.catch_up(frame, &states, band, index);
-                            self.walk(frame, program, pass, own, ahead);
+                            self.walk(frame, program, pass, own, lookahead);
                             states.of(band, index, piece).for_each(|(reduction, state)| reduction.save(frame, state));
                         }
                     }
@@ -146,7 +149,7 @@ impl<'a> Rows<'a> {
         });
     }
 
-    /// Brings a frame to the start of a pass, from what all the pieces saved in the passes before it.
+    /// Brings a frame to the start of a pass, by merging the states that all the pieces saved in the earlier passes.
     ///
     /// # Safety
     /// The frame is lent for the states' program, the band is one of the grid's, and the earlier passes are over.
@@ -172,7 +175,7 @@ struct States<'a> {
     program: &'a Program,
     pieces: usize,
     reductions: usize,
-    /// The size of one state.
+    /// The size of one reduction's state for one band.
     bytes: usize,
     buffer: Buffer,
 }

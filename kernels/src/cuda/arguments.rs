@@ -1,16 +1,16 @@
-//! What a launch passes to an entry point, on the C++ side and on the host's.
+//! The arguments of an entry point: their declarations in C++, and their values on the host.
 //!
-//! Buffers and numbers are parameters. When they are too many for that, small launches first copy them to scratch
-//! memory, which keeps them in stream order without the host having to hold on to anything.
+//! Buffers and numbers are passed as parameters. When there are too many for that, small launches first copy them to
+//! scratch memory. That keeps them in stream order, and the host does not have to keep any memory alive.
 
 use super::body::{element_type, value_type};
 use super::code::{Code, emit};
 use super::indexing::index_numbers;
-use super::strategy::{Entry, Step};
+use super::strategy::{Entry, LaunchConfig};
 use super::{Launch, TooLarge};
 use crate::{Fault, Kernel, Scalar};
 
-/// With the last parameter, these fit the 4,096 bytes that every driver takes.
+/// This many words, plus the `Split` parameter, fit in the 4,096 bytes of parameters that every driver accepts.
 const MAX_WORDS: usize = 500;
 const STAGING_ENTRY: &str = "stage_arguments";
 const MAX_BLOCKS: u64 = (1 << 31) - 1;
@@ -21,11 +21,12 @@ pub struct Bindings<'a> {
     pub inputs: &'a [u64],
     pub outputs: &'a [u64],
     pub numbers: &'a [Scalar],
-    /// A [`FaultRecord`].
+    /// The address of a [`FaultRecord`].
     pub fault: u64,
-    /// Added to the position of a check that fails.
+    /// It is added to the position of a check that fails.
     pub first_check: usize,
-    /// At least [`super::Source::scratch_bytes`], aligned to 16 bytes, which nothing else uses during the run.
+    /// The address of at least [`super::Source::scratch_bytes`] bytes, aligned to 16, which nothing else uses during
+    /// the run.
     pub scratch: u64,
 }
 
@@ -111,7 +112,7 @@ impl<'a> Arguments<'a> {
             let names: Vec<_> = fields.into_iter().map(|field| field.name).collect();
             (parameters, format!("const Kernel kernel = {{{}}};", names.join(", ")))
         };
-        // Unless it is told that one block at a time will do, the assembler may spill to fit more.
+        // Unless it is told that one block per multiprocessor is enough, the assembler may spill registers to fit more.
         let fewest_blocks = if entry.needs_registers { ", 1" } else { "" };
         emit!(code, "\nextern \"C\" __global__ void __launch_bounds__({}{fewest_blocks})", entry.threads);
         code.block(&format!("{}({parameters}Split split)", entry.name), |code| {
@@ -120,7 +121,7 @@ impl<'a> Arguments<'a> {
         });
     }
 
-    /// Gives the entry point's name, if the kernel needs it.
+    /// Writes the entry point that stages arguments, if the kernel needs one, and returns its name.
     pub fn write_staging_entry(&self, code: &mut Code) -> Option<&'static str> {
         self.are_staged().then(|| {
             emit!(code, "\nstruct Words {{ u64 at[{MAX_WORDS}]; }};\n");
@@ -130,7 +131,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    pub fn bind(&self, bindings: &Bindings<'_>, steps: &[Step]) -> Result<Vec<Launch>, TooLarge> {
+    pub fn bind(&self, bindings: &Bindings<'_>, configs: &[LaunchConfig]) -> Result<Vec<Launch>, TooLarge> {
         let mut words = [bindings.inputs, bindings.outputs].concat();
         words.extend(bindings.numbers.iter().map(|number| number.bits()));
         words.extend([bindings.fault, bindings.first_check as u64]);
@@ -141,7 +142,7 @@ impl<'a> Arguments<'a> {
             words = vec![bindings.scratch];
         }
         let partials = bindings.scratch + self.staged_bytes() as u64;
-        for &Step { entry, blocks, threads, split } in steps.iter().filter(|step| step.blocks[0] > 0) {
+        for &LaunchConfig { entry, blocks, threads, split } in configs.iter().filter(|config| config.blocks[0] > 0) {
             if blocks[0] > MAX_BLOCKS {
                 return Err(TooLarge);
             }

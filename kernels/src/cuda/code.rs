@@ -27,7 +27,7 @@ impl Code {
         self.text.extend([text, "\n"]);
     }
 
-    /// `head { ... }tail`
+    /// Writes `head { ... }tail`.
     pub fn braces(&mut self, head: &str, tail: &str, inside: impl FnOnce(&mut Self)) {
         self.open(head);
         inside(self);

@@ -26,6 +26,6 @@ INLINE Extended multiply(Extended a, Extended b) {
     return {a.mantissa * b.mantissa, a.exponent + b.exponent};
 }
 
-INLINE Extended exchange(Extended x, int distance, unsigned lanes = ALL_LANES) {
-    return {exchange(x.mantissa, distance, lanes), exchange(x.exponent, distance, lanes)};
+INLINE Extended shuffle_xor(Extended x, int distance, unsigned lanes = ALL_LANES) {
+    return {shuffle_xor(x.mantissa, distance, lanes), shuffle_xor(x.exponent, distance, lanes)};
 }

@@ -5,7 +5,7 @@
 use super::code::{Code, emit};
 use crate::{Affine, Dim, Kernel, Load, Node, Scalar};
 
-/// Leaves room for the threads that overshoot the end.
+/// The limit on a 32-bit index. It leaves room for the threads of the last block that overshoot the end.
 const LIMIT_32_BITS: u64 = (1 << 31) - (1 << 24);
 
 /// Axes that one flat position runs over, each with its extent, outermost first.
@@ -58,7 +58,7 @@ impl Group {
             [] => {}
             [(axis, _)] => emit!(code, "const Index i{axis} = {flat};"),
             [(outermost, _), inner @ ..] => {
-                emit!(code, "Digits<Unsigned> {flat}_digits = {{(Unsigned){flat}}};");
+                emit!(code, "MixedRadix<Unsigned> {flat}_digits = {{(Unsigned){flat}}};");
                 for (axis, extent) in inner.iter().rev() {
                     emit!(code, "const Index i{axis} = {flat}_digits.take({});", divisor(*extent));
                 }
@@ -67,7 +67,8 @@ impl Group {
         }
     }
 
-    /// How far apart `at` puts neighbouring points, if that is a constant. A single point has no neighbour.
+    /// The distance that `at` puts between neighbouring points. `None` if that is not constant, or if there is only one
+    /// point.
     pub fn spacing(&self, at: &Affine) -> Option<u64> {
         let (axis, _) = self.0.iter().rfind(|(_, extent)| *extent != Dim::Const(1))?;
         constant(at.strides[*axis])
@@ -81,12 +82,13 @@ impl Group {
     }
 }
 
-/// Code for an empty axis never runs, but it must not divide by a constant zero.
+/// Makes an extent safe to divide by. Code for an empty axis never runs, but it must not contain a division by a
+/// constant zero.
 pub fn divisor(extent: Dim) -> Dim {
     if extent == Dim::ZERO { Dim::Const(1) } else { extent }
 }
 
-/// Its size, unless that is known only at run time.
+/// The magnitude of `dim`, unless it is known only at run time.
 pub fn constant(dim: Dim) -> Option<u64> {
     match dim {
         Dim::Const(value) => Some(value.unsigned_abs()),
@@ -126,7 +128,8 @@ pub fn body_fits_32_bits(kernel: &Kernel, numbers: &[Scalar]) -> bool {
     fit_32_bits(&kernel.axes, affines(kernel), numbers)
 }
 
-/// The positions of the numbers that those use as extents, strides or offsets. They have the type `Index`.
+/// The positions of the numbers that the axes, body and stores use as extents, strides or offsets. They have the C++
+/// type `Index`.
 pub fn index_numbers(kernel: &Kernel) -> impl Iterator<Item = usize> {
     let terms = affines(kernel).flat_map(|at| at.strides.iter().chain([&at.offset]));
     let dims = kernel.axes.iter().chain(terms);

@@ -7,9 +7,9 @@
 
 mod arguments;
 mod body;
+mod coarsening;
 mod code;
 mod indexing;
-mod laps;
 mod map;
 mod packs;
 mod product;
@@ -28,8 +28,8 @@ use product::{AttentionForm, ContractionForm};
 use rows::RowsForm;
 use strategy::Generator;
 
-/// What a source must be compiled with. Unfused arithmetic gives a value the same bits in every pass that computes
-/// it, so that `x * scale - max(x * scale)` is never positive; products ask for their fused operations by name.
+/// The options that a source must be compiled with. FMA contraction is off, so that a value has the same bits in every
+/// pass that computes it, and `x * scale - max(x * scale)` is never positive. Products call `fma` explicitly.
 pub const COMPILER_OPTIONS: [&str; 2] = ["--std=c++17", "--fmad=false"];
 
 const SHARED_CODE: [&str; 3] = [include_str!("scalars.cuh"), include_str!("threads.cuh"), include_str!("packs.cuh")];
@@ -68,7 +68,7 @@ fn generator(kernel: &Kernel) -> Box<dyn Generator + '_> {
     }
 }
 
-/// Its indices have 32 bits, unless the kernel's constants rule that out.
+/// Generates the kernel's source. Its indices have 32 bits, unless the kernel's constants rule that out.
 pub fn source(kernel: &Kernel) -> Source {
     source_with(kernel, if may_fit_32_bits(kernel) { "int" } else { "long long" })
 }
@@ -112,5 +112,5 @@ fn source_with(kernel: &Kernel, index: &str) -> Source {
 
 /// The launches that make one run of the kernel, to be queued in order on one stream. An empty run has none.
 pub fn launches(kernel: &Kernel, bindings: &Bindings<'_>) -> Result<Vec<Launch>, TooLarge> {
-    Arguments::of(kernel).bind(bindings, &generator(kernel).steps(bindings))
+    Arguments::of(kernel).bind(bindings, &generator(kernel).launch_configs(bindings))
 }

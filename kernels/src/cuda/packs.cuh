@@ -1,11 +1,11 @@
-// Neighbours in memory, moved by one instruction.
+// Vectorised memory access. A pack is a few neighbouring elements that one instruction loads or stores.
 
 template <class T, int COUNT> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) Pack { T at[COUNT]; };
 
-// For shared memory.
+// Loads a pack from shared memory.
 template <int COUNT, class T> INLINE Pack<T, COUNT> pack_at(const T* first) { return *(const Pack<T, COUNT>*)first; }
 
-// In global memory a pack is moved as a plain word, which the compiler does not take apart.
+// In global memory a pack is accessed as one plain word, so that the compiler does not split the access.
 template <int BYTES> struct Word;
 template <> struct Word<1> { unsigned char bits; };
 template <> struct Word<2> { unsigned short bits; };

@@ -1,4 +1,5 @@
-//! Packs: neighbouring points that one thread takes together, so that its accesses are up to 16 bytes wide.
+//! Vectorised memory access. A *pack* is a few neighbouring points that one thread takes together, so that its loads
+//! and stores are up to 16 bytes wide.
 //!
 //! The pack that node `k` loads is the variable `pk`, and the one for the `k`th store of a loop is `sk`.
 
@@ -9,7 +10,7 @@ use crate::{Affine, DType, Dim, Kernel, Load, Node, NodeId, Store};
 
 const MAX_ACCESS_BYTES: usize = 16;
 const MAX_POINTS: usize = 8;
-/// Past these, packs would spill registers or take long to compile, and arithmetic is the limit anyway.
+/// Beyond these limits, packs would spill registers or take long to compile, and such a kernel is compute-bound anyway.
 const MAX_ACCESSES: usize = 24;
 const MAX_NODES: usize = 256;
 
@@ -23,7 +24,7 @@ pub struct Packs<'a> {
 
 /// A load or store that varies along the packs' axis.
 struct Access<'a> {
-    /// Among the inputs and then the outputs.
+    /// The buffer's position in the list of all inputs followed by all outputs.
     buffer: usize,
     dtype: DType,
     at: &'a Affine,
@@ -38,7 +39,8 @@ impl<'a> Packs<'a> {
 
     /// The widest packs along an axis, unless constants show that no run suits them.
     ///
-    /// One access that cannot be packed rules them out, since packs would spread its lanes apart.
+    /// A single access that cannot be packed rules out packs altogether, since they would leave that access
+    /// uncoalesced.
     pub fn along(kernel: &'a Kernel, axis: usize) -> Option<Self> {
         let packs = Self { kernel, axis, points: 1 };
         let widest = packs.accesses().map(|access| access.dtype.bytes()).max()?;
@@ -124,7 +126,7 @@ impl<'a> Packs<'a> {
     }
 }
 
-/// Whether its address depends on the point alone.
+/// Whether the load has no shift and no guard, so that its address depends on the point alone.
 pub fn is_plain(load: &Load) -> bool {
     load.shift.is_none() && load.guard.is_none()
 }

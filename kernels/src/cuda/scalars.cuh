@@ -40,7 +40,7 @@ template <class Element, class T> INLINE T narrow(T x) {
 }
 
 template <class To, class From> INLINE To cast(From x) { return (To)x; }
-// The instruction saturates, but turns NaN into the least integer.
+// The instruction saturates as it should, but turns NaN into the least integer, where a cast must give 0.
 template <> INLINE i64 cast<i64, float>(float x) { return x != x ? 0 : __float2ll_rz(x); }
 template <> INLINE i64 cast<i64, double>(double x) { return x != x ? 0 : __double2ll_rz(x); }
 

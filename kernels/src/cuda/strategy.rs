@@ -1,4 +1,4 @@
-//! What each form of kernel provides, and how it picks a strategy from its sizes.
+//! The interface of each form's code generator, and the rules by which it picks a strategy from its sizes.
 
 use super::Bindings;
 use super::code::Code;
@@ -19,7 +19,7 @@ pub trait Generator {
     /// The member functions that the templates expect of `struct Kernel`.
     fn write_members(&self, code: &mut Code);
 
-    /// Every entry point that [`Self::steps`] can ask for.
+    /// Every entry point that [`Self::launch_configs`] can ask for.
     fn entries(&self) -> Vec<Entry>;
 
     /// The most scratch memory that the parts of a split sum take.
@@ -27,7 +27,7 @@ pub trait Generator {
         0
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step>;
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig>;
 }
 
 pub struct Entry {
@@ -35,7 +35,7 @@ pub struct Entry {
     pub threads: u64,
     /// A C++ expression, in which `kernel` and `split` are in scope.
     pub call: String,
-    /// Whether threads hold so much that they should have the registers for it, even if fewer blocks then run at once.
+    /// Whether its threads should get all the registers that they need, even if fewer blocks then run at once.
     pub needs_registers: bool,
 }
 
@@ -45,17 +45,17 @@ impl Entry {
     }
 }
 
-/// A launch that has yet to get its arguments.
+/// The grid and the block size of a launch, before its arguments are bound.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct LaunchConfig {
     pub entry: &'static str,
-    /// Along x and y. A step with no blocks is not launched.
+    /// The blocks along x and y. A configuration with no blocks is not launched.
     pub blocks: [u64; 2],
     pub threads: u64,
     pub split: Split,
 }
 
-/// The numbers in the C++ struct of this name.
+/// The numbers in the C++ `struct Split`, whose meaning depends on the template.
 #[derive(Clone, Copy)]
 pub struct Split {
     pub parts: u64,
@@ -67,13 +67,14 @@ impl Split {
     pub const NONE: Self = Self { parts: 1, span: 0, stage: 0 };
 }
 
-impl Step {
+impl LaunchConfig {
     pub fn whole(entry: &'static str, blocks: u64, threads: u64) -> Self {
         Self { entry, blocks: [blocks, 1], threads, split: Split::NONE }
     }
 }
 
-/// Strategies, each with the greatest sizes that it is for. The first that fits is chosen; the last fits all.
+/// A table of strategies, each with the greatest sizes that it is for. The first one that fits is chosen, and the last
+/// must fit any size.
 pub struct Rules<S: 'static, const N: usize>(pub &'static [(S, [u64; N])]);
 
 impl<S: Copy + PartialEq, const N: usize> Rules<S, N> {

@@ -138,15 +138,16 @@ pub enum Node {
     Load(Load),
     Unary(UnaryOp, NodeId),
     Binary(BinaryOp, NodeId, NodeId),
-    /// The second if the first, a bool, is true; otherwise the third.
+    /// `Select(condition, a, b)` is `a` if the bool `condition` is true, and otherwise `b`.
     Select(NodeId, NodeId, NodeId),
     /// Converts as [`Scalar::cast`] does.
     Cast(ScalarType, NodeId),
     /// Rounds or wraps to what a narrow dtype can hold, keeping the type: see [`DType::narrow`].
     Narrow(DType, NodeId),
-    /// Only in [`Form::Rows`]. Its operand may depend on earlier reductions, or be the same all along the row.
+    /// It is allowed only in [`Form::Rows`]. Its operand may depend on earlier reductions, or be the same all along the
+    /// row.
     Reduce(ReduceOp, NodeId),
-    /// Only in [`Form::Contraction`] and [`Form::Attention`].
+    /// The element of the product at this point. It is allowed only in [`Form::Contraction`] and [`Form::Attention`].
     Product,
 }
 
@@ -167,7 +168,8 @@ pub struct Store {
     pub output: usize,
     pub at: Affine,
     pub value: NodeId,
-    /// Made once for each row of a [`Form::Rows`] kernel, also an empty one. Neither `at` nor `value` varies along it.
+    /// Whether the store is made once for each row of a [`Form::Rows`] kernel, even an empty row. If so, neither `at`
+    /// nor `value` varies along the row.
     pub per_row: bool,
 }
 
@@ -332,7 +334,8 @@ impl Kernel {
         self.outer_axes().iter().any(|extent| extent.resolve(numbers) == 0)
     }
 
-    /// Whether a point's next run needs nothing of the other points, nor of the host.
+    /// Whether each point can be run many times in a row, independently of the other points and without the host
+    /// looking at checks in between.
     pub fn is_repeatable(&self) -> bool {
         self.form == Form::Map && self.checks.is_empty()
     }

@@ -64,9 +64,11 @@ impl Routine {
         Kernel { inputs, outputs, numbers, axes, form: Form::Routine(self), body, stores, checks }
     }
 
-    /// The dtype of each output that nothing reads, and how many elements it has for each one of the first input.
+    /// The extra outputs that serve as work space. Each has a dtype, and a number of elements for each element of the
+    /// first input.
     ///
-    /// A scatter sorts its positions, so both kernels end in the order, room for a second one, and two sets of keys.
+    /// A scatter sorts its positions. So in both a sort and a scatter, the last three outputs are the order, a spare
+    /// order, and two sets of keys.
     pub fn work_space(self, dtype: DType) -> impl Iterator<Item = (DType, i64)> {
         let buffers: &[_] = match self {
             Self::RandomBits(_) | Self::Scan(_) => &[],
@@ -111,12 +113,13 @@ impl Routine {
         Some(Lengths { inputs, outputs })
     }
 
-    /// Where this is false, a launch on the CPU may have an empty work space.
+    /// Whether the CPU sorts for this routine. If it does not, a launch on the CPU needs no work space.
     pub fn sorts_on_cpu(self, dtype: DType) -> bool {
         match self {
             Self::RandomBits(_) | Self::Scan(_) => false,
             Self::Sort(_) => true,
-            // A half would be rounded after each addition, unless a row's values are brought together first.
+            // Adding into a half in place would round after each addition, so a row's values are sorted together and
+            // rounded once.
             Self::Scatter(Scatter { adds }) => adds && dtype.is_float() && dtype.is_narrow(),
         }
     }

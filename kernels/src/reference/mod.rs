@@ -1,6 +1,6 @@
-//! Runs a kernel one point at a time, as plainly as possible. Tests hold both back ends to it.
+//! Runs a kernel one point at a time, as plainly as possible. Tests compare both back ends with it.
 //!
-//! It panics on an access out of bounds or an ill-typed body, since either is a fault in the test.
+//! It panics on an access out of bounds or an ill-typed body, since either is a mistake in the test.
 
 mod routine;
 
@@ -14,16 +14,17 @@ const ILL_TYPED: &str = "the kernel is ill-typed";
 
 /// Makes the kernel's stores into `outputs`, and returns every check that failed.
 pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: &[Scalar]) -> Vec<Fault> {
-    let launch = Launch { kernel, inputs, numbers };
+    let evaluator = Evaluator { kernel, inputs, numbers };
     if let Form::Routine(routine) = kernel.form {
-        launch.run_routine(routine, &mut outputs[0]);
+        evaluator.run_routine(routine, &mut outputs[0]);
         return Vec::new();
     }
     let outer = if let Form::Rows { outer } = kernel.form { outer } else { kernel.axes.len() };
     let (types, variation) = (kernel.types(), kernel.variation(outer));
     let mut faults = Vec::new();
-    for row in launch.points(&kernel.axes[..outer]) {
-        let points: Vec<_> = launch.points(&kernel.axes[outer..]).iter().map(|at| [&row, &at[..]].concat()).collect();
+    for row in evaluator.points(&kernel.axes[..outer]) {
+        let points: Vec<_> =
+            evaluator.points(&kernel.axes[outer..]).iter().map(|at| [&row, &at[..]].concat()).collect();
         let where_of = |per_point: bool| if per_point { &points[..] } else { std::slice::from_ref(&row) };
         // A node that does not vary along the row has a single value.
         let mut values: Vec<Vec<Scalar>> = Vec::new();
@@ -35,7 +36,7 @@ pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: 
                 vec![reduce(op, types[operand.0], (0..points.len()).map(|place| get(&values, operand, place)))]
             } else {
                 let places = where_of(*varies == Varies::PerPoint).iter().enumerate();
-                places.map(|(place, point)| launch.evaluate(node, point, |id| get(&values, id, place))).collect()
+                places.map(|(place, point)| evaluator.evaluate(node, point, |id| get(&values, id, place))).collect()
             });
         }
         for (check, condition) in kernel.checks.iter().enumerate() {
@@ -49,7 +50,7 @@ pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: 
         for store in &kernel.stores {
             let dtype = kernel.outputs[store.output];
             for (place, point) in where_of(!store.per_row).iter().enumerate() {
-                let start = launch.position(&store.at, point) as usize * dtype.bytes();
+                let start = evaluator.position(&store.at, point) as usize * dtype.bytes();
                 dtype.write(get(&values, store.value, place), &mut outputs[store.output][start..]);
             }
         }
@@ -57,13 +58,13 @@ pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: 
     faults
 }
 
-struct Launch<'a> {
+struct Evaluator<'a> {
     kernel: &'a Kernel,
     inputs: &'a [&'a [u8]],
     numbers: &'a [Scalar],
 }
 
-impl Launch<'_> {
+impl Evaluator<'_> {
     fn points(&self, axes: &[Dim]) -> Vec<Vec<i64>> {
         axes.iter().fold(vec![Vec::new()], |prefixes, axis| {
             let extend = |prefix: Vec<i64>| (0..axis.resolve(self.numbers)).map(move |i| [&prefix[..], &[i]].concat());

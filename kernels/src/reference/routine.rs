@@ -1,12 +1,12 @@
-//! The kernels that are not fused, as plainly as possible. Their work space is left as it is.
+//! The reference form of each routine. It does not touch the work space.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use super::{ILL_TYPED, Launch, float, running_totals, widened};
+use super::{Evaluator, ILL_TYPED, float, running_totals, widened};
 use crate::{BinaryOp, DType, ReduceOp, Routine, Scalar, Scan, Scatter, Sort};
 
-impl Launch<'_> {
+impl Evaluator<'_> {
     pub(super) fn run_routine(&self, routine: Routine, output: &mut [u8]) {
         let dtype = self.kernel.outputs[0];
         let extents: Vec<i64> = self.kernel.axes.iter().map(|axis| axis.resolve(self.numbers)).collect();
@@ -53,7 +53,7 @@ impl Launch<'_> {
         row.into_iter().map(|(place, _)| Scalar::I64(place))
     }
 
-    /// `added_to` is the output, unless values replace its elements.
+    /// `added_to` is the output's dtype and contents for a scatter that adds, and `None` for one that replaces.
     fn scatter(&self, added_to: Option<(DType, &[u8])>, targets: i64, count: i64, width: i64) -> Vec<(i64, Scalar)> {
         let mut written = BTreeMap::new();
         let positions = (0..count).map(|source| (source, self.load(0, source).bits().cast_signed()));

@@ -198,7 +198,7 @@ impl Sample {
         self.with_numbers_except(&[Dim::ZERO])
     }
 
-    /// The same, but as in a compiled program, a stride of 1 is still a constant.
+    /// Like [`Self::sized_at_run_time`], but a stride of 1 stays a constant, as it does in a compiled program.
     pub fn dense_at_run_time(self) -> Self {
         self.with_numbers_except(&[Dim::ZERO, Dim::Const(1)])
     }

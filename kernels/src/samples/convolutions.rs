@@ -10,7 +10,7 @@ pub struct Convolution {
     pub dtype: DType,
     pub groups: i64,
     pub images: i64,
-    /// Both are for one group.
+    /// `channels` and `filters` count those of one group.
     pub channels: i64,
     pub filters: i64,
     /// The height and width of the result.

@@ -97,7 +97,7 @@ fn one_point() -> Sample {
     b.finish(0.0)
 }
 
-/// Pairs of operations that a back end may merge, with each operand in turn the same everywhere.
+/// Pairs of operations that a back end may merge into one step. Each operand in turn is uniform.
 fn merged_arithmetic(dtype: DType) -> Sample {
     let mut b = Builder::new(format!("merged arithmetic on {dtype}"), Form::Map, &[290]);
     let (x, y, uniform) = (b.load(dtype, &[1]), b.load(dtype, &[1]), b.load(dtype, &[0]));

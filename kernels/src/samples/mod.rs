@@ -1,4 +1,4 @@
-//! Kernels with their inputs, which hold each back end to [`crate::reference`].
+//! Kernels with their inputs, on which tests compare each back end with [`crate::reference`].
 
 mod builder;
 pub mod convolutions;
@@ -33,7 +33,7 @@ pub fn all() -> Vec<Sample> {
     [maps::all(), rows::all(), products::all(), routines::all()].concat()
 }
 
-/// What the reference makes of a sample.
+/// The reference evaluator's results for a sample.
 pub struct Expected<'a> {
     sample: &'a Sample,
     outputs: Vec<Vec<u8>>,

@@ -8,7 +8,7 @@ use crate::{DType, Form, RandomBits, ReduceOp, Routine, Scalar, Scan, Scatter, S
 
 pub fn all() -> Vec<Sample> {
     let mut samples = vec![random_bits(1031, 0, 0), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];
-    // At run time, one kernel serves all the sizes.
+    // With run-time sizes, one compiled kernel serves all these samples.
     let mut at_run_time = Vec::new();
     for (count, seed, call) in [(0, 1, 2), (1, -5, 1 << 40), (2050, 12_345_678_901, 3)] {
         at_run_time.push(random_bits(count, seed, call));
@@ -39,7 +39,7 @@ fn builder(routine: Routine, dtype: DType, extents: &[i64]) -> Builder {
     Builder::new(format!("{routine} of {dtype}"), Form::Routine(routine), extents)
 }
 
-/// Gives a sample whose inputs are made the outputs that its routine has.
+/// Completes a sample that has its inputs, by adding the routine's result and work space.
 fn with_outputs(mut sample: Sample, routine: Routine, dtype: DType, result: Vec<u8>) -> Sample {
     let elements = sample.inputs.first().map_or(0, |input| input.len() / sample.kernel.inputs[0].bytes());
     let blank = |(dtype, multiple): (DType, i64)| blank(dtype, elements as i64 * multiple);
@@ -52,7 +52,7 @@ fn blank(dtype: DType, count: i64) -> Vec<u8> {
     vec![0xa5; count as usize * dtype.bytes()]
 }
 
-/// Numbers with no pattern, which are the same on each run.
+/// Pseudo-random numbers, which are the same on each run.
 fn jumbled(count: i64) -> impl Iterator<Item = u64> {
     (1..=count.cast_unsigned()).map(|i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15)).map(|x| (x >> 32).pow(2) >> 16)
 }
@@ -72,7 +72,7 @@ pub fn scan(op: ReduceOp, dtype: DType, extents: [i64; 3]) -> Sample {
         false => Scalar::I64((x % 50) as i64 * 2 - 49),
     };
     _ = if op == Prod { b.input(dtype, jumbled(count).map(factor)) } else { b.random_input(dtype, count) };
-    // Only f64 has no wider type to keep its totals in.
+    // An f64 has no wider type to accumulate in, so only its scan needs a large tolerance.
     let magnitude = if dtype == F64 { extents[1] as f64 } else { 1e-3 };
     with_outputs(b.finish(magnitude), Routine::Scan(Scan(op)), dtype, blank(dtype, count))
 }
@@ -85,7 +85,7 @@ pub fn extreme_scan(dtype: DType, extents @ [_, length, inner]: [i64; 3]) -> Sam
     with_outputs(b.finish_exact(), Routine::Scan(Scan(Prod)), dtype, blank(dtype, count))
 }
 
-/// Half of the elements are extremes, zeros and NaNs, and so tie.
+/// A sort in which half of the elements are extremes, zeros and NaNs, so that there are many ties.
 pub fn sort(dtype: DType, descending: bool, extents: [i64; 2]) -> Sample {
     let routine = Routine::Sort(Sort { descending });
     let (mut b, count) = (builder(routine, dtype, &extents), extents.iter().product());
@@ -95,7 +95,7 @@ pub fn sort(dtype: DType, descending: bool, extents: [i64; 2]) -> Sample {
     with_outputs(b.finish(0.0), routine, dtype, blank(I64, count))
 }
 
-/// Positions repeat, and some are outside the target.
+/// A scatter whose positions repeat, and some of which are outside the target.
 pub fn scatter(dtype: DType, adds: bool, extents: [i64; 3]) -> Sample {
     let (routine, [targets, count, width]) = (Routine::Scatter(Scatter { adds }), extents);
     let mut b = builder(routine, dtype, &extents);
@@ -104,7 +104,7 @@ pub fn scatter(dtype: DType, adds: bool, extents: [i64; 3]) -> Sample {
     b.input(I64, jumbled(count).map(position).map(Scalar::I64));
     b.random_input(dtype, count * width);
     b.random_input(dtype, targets * width);
-    // Halves must be as good as if they were rounded once.
+    // Halves get no extra tolerance, since they must be as accurate as if they were rounded once.
     let mut sample =
         b.finish(if adds && !dtype.is_narrow() { (count / targets.max(1)) as f64 / 8.0 + 1.0 } else { 0.0 });
     let target = sample.inputs.remove(2);

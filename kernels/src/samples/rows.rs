@@ -83,7 +83,7 @@ pub fn extreme_products(dtype: DType, extents @ [rows, length]: [i64; 2], stride
     b.finish_exact()
 }
 
-/// The reductions that find no position, of contiguous rows.
+/// Sums, minima and maxima of contiguous rows.
 pub fn folds(dtype: DType, rows: i64, length: i64) -> Sample {
     let mut b = Builder::new(format!("folds of {dtype}"), Form::Rows { outer: 1 }, &[rows, length]);
     let (x, one) = (b.load(dtype, &[length, 1]), b.constant(dtype, 1.0));
@@ -94,7 +94,7 @@ pub fn folds(dtype: DType, rows: i64, length: i64) -> Sample {
     b.finish(2.0 * (length as f64).sqrt())
 }
 
-/// Rows with ties, NaNs and nothing but the value that a search starts from.
+/// Rows with ties, rows with NaNs, and rows that hold only a reduction's identity.
 fn special_values(dtype: DType) -> Sample {
     let (infinity, length) = (f64::INFINITY, 70);
     let rows = [(1.0, 1.0), (0.0, f64::NAN), (infinity, infinity), (-infinity, -infinity), (1.0, 2.0), (1.0, -1.0)];

@@ -11,21 +11,22 @@ use super::element::{BF16, Element, F16, Lane, Number};
 use super::math::double::series;
 use super::simd::Vector;
 
-/// What [`exp`] has to know of a float type.
+/// The constants that [`exp`] needs for a float type.
 pub trait Float: Number {
-    /// Adding this rounds a small number to an integer, which the low bits of the sum then hold.
+    /// Adding this rounds a small number to an integer, and leaves that integer in the low bits of the sum.
     const ROUNDER: Self;
     const BIAS: Self;
-    /// Twice 2 to any lower power still rounds to zero.
+    /// Scaling a number below 2 by any lower power of two gives zero.
     const MIN_POWER: Self;
-    /// Its exponential is infinite.
+    /// The exponential of this number overflows to infinity.
     const OVERFLOWS: Self;
-    /// The exponential of any smaller size is a normal number.
+    /// The exponential of any number of smaller magnitude is a normal float.
     const MODERATE: Self;
     const LOG2_E: Self;
-    /// In two parts. The first is short, so that its product with an exponent is exact.
+    /// ln 2 as a sum of two parts (Cody-Waite reduction). The first has few bits, so its product with an exponent is
+    /// exact.
     const LN_2: [Self; 2];
-    /// `(e^r - 1 - r) / r²` for `|r| <= ln 2 / 2`, lowest power first.
+    /// The coefficients of `(e^r - 1 - r) / r²` for `|r| <= ln 2 / 2`, lowest power first.
     const EXP_TAIL: &[Self];
 }
 
@@ -54,33 +55,35 @@ impl Float for f64 {
     const EXP_TAIL: &[Self] = &series::<12>(1.0, 2, 1, true);
 }
 
-/// Each operation gives, lane by lane, what [`Number`]'s of the same name does.
+/// A vector of floats. An operation that [`Number`] also has gives the same result in each lane.
 pub trait Floats: Vector<Lane: Float> {
-    fn over(self, other: Self) -> Self;
-    fn root(self) -> Self;
+    fn div(self, other: Self) -> Self;
+    fn sqrt(self) -> Self;
     fn magnitude(self) -> Self;
-    fn least(self, other: Self) -> Self;
-    fn greatest(self, other: Self) -> Self;
+    fn nan_min(self, other: Self) -> Self;
+    fn nan_max(self, other: Self) -> Self;
     /// The power of two whose exponent field is the low bits of `self`.
     fn shifted_to_exponent(self) -> Self;
     /// Whether every lane is less than the other's.
     fn is_below(self, other: Self) -> bool;
-    /// `self * 2^power`, for a whole power, and zero whatever `self` is if that is under [`Float::MIN_POWER`].
+    /// Computes `self * 2^power` for an integer power. If the power is below [`Float::MIN_POWER`], the result is zero
+    /// whatever `self` is.
     fn scaled(self, power: Self) -> Self;
 
-    /// The nearest f16 to each lane. Only vectors of f32 are asked for it.
+    /// Rounds each lane to the nearest f16. It is called only on vectors of f32.
     #[inline(always)]
     fn rounded_to_f16(self) -> Self {
         rounded_by_lanes::<Self, F16>(self)
     }
 
-    /// The nearest bf16 to each lane. Only vectors of f32 are asked for it.
+    /// Rounds each lane to the nearest bf16. It is called only on vectors of f32.
     #[inline(always)]
     fn rounded_to_bf16(self) -> Self {
         rounded_by_lanes::<Self, BF16>(self)
     }
 
-    /// Stores without bringing the line into the caches, where the machine can. [`finish_streaming`] has to follow.
+    /// A streaming (non-temporal) store, which bypasses the caches if the machine can. The thread must call
+    /// [`finish_streaming`] afterwards.
     ///
     /// # Safety
     /// `LANES` elements can be written, and are aligned as a whole.
@@ -91,7 +94,7 @@ pub trait Floats: Vector<Lane: Float> {
     }
 }
 
-/// For the levels that have no instructions of their own for it.
+/// Rounds one lane at a time, for the levels that have no instruction for the conversion.
 #[inline(never)]
 fn rounded_by_lanes<V: Floats, E: Element<Lane = f32>>(mut vector: V) -> V {
     // SAFETY: a vector is its lanes in order.
@@ -100,7 +103,7 @@ fn rounded_by_lanes<V: Floats, E: Element<Lane = f32>>(mut vector: V) -> V {
     vector
 }
 
-/// Orders this thread's [`Floats::stream`]s before its later stores.
+/// A store fence, which orders this thread's streaming stores before its later stores.
 pub fn finish_streaming() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 machine has SSE.
@@ -133,7 +136,7 @@ macro_rules! floats {
 #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
 use floats;
 
-/// `x * 2^power`, by two factors, which reach the subnormals and infinity as one cannot.
+/// Computes `x * 2^power` with two multiplications, since a single factor cannot reach the subnormals or infinity.
 #[inline(always)]
 fn scaled_twice<V: Floats>(x: V, power: V) -> V {
     let biased = V::splat(V::Lane::ROUNDER.plus(V::Lane::BIAS));
@@ -146,7 +149,8 @@ pub fn constant<V: Floats>(value: f64) -> V {
     V::splat(value.cast())
 }
 
-/// Replaces each vector. A loop that the compiler chose not to unroll would put them in memory.
+/// Replaces each vector by `new(index, vector)`. It is unrolled by hand, because a loop that the compiler left rolled
+/// would force the vectors into memory.
 #[inline(always)]
 pub fn unrolled<V: Copy, const N: usize>(vectors: &mut [V; N], new: impl Fn(usize, V) -> V) {
     macro_rules! at {
@@ -155,7 +159,8 @@ pub fn unrolled<V: Copy, const N: usize>(vectors: &mut [V; N], new: impl Fn(usiz
     at!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }
 
-/// Good to about an ulp. If all the vectors are moderate it takes a shorter way, to the same bits.
+/// The exponential, accurate to about an ulp. If every input is below [`Float::MODERATE`] in magnitude, it takes a
+/// shorter path that gives the same bits.
 #[inline(always)]
 pub fn exp<V: Floats, const N: usize>(mut rest: [V; N]) -> [V; N] {
     macro_rules! stage {
@@ -174,7 +179,7 @@ pub fn exp<V: Floats, const N: usize>(mut rest: [V; N]) -> [V; N] {
     }
     let is_moderate = squares.is_below(V::splat(V::Lane::MODERATE.times(V::Lane::MODERATE)));
     if !is_moderate {
-        stage!(rest = |_, x| x.least(V::splat(V::Lane::OVERFLOWS)));
+        stage!(rest = |_, x| x.nan_min(V::splat(V::Lane::OVERFLOWS)));
     }
     let mut rounded = rest;
     stage!(rounded = |_, x| x.mul_add(V::splat(V::Lane::LOG2_E), biased));

@@ -1,4 +1,4 @@
-//! NEON.
+//! [`Floats`] for NEON.
 
 use std::arch::aarch64::*;
 
@@ -6,11 +6,11 @@ use super::{Float, Floats, floats, scaled_twice};
 
 floats! {
     float32x4_t,
-    fn over(a, b) = vdivq_f32(a, b);
-    fn root(a) = vsqrtq_f32(a);
+    fn div(a, b) = vdivq_f32(a, b);
+    fn sqrt(a) = vsqrtq_f32(a);
     fn magnitude(a) = vabsq_f32(a);
-    fn least(a, b) = vminq_f32(a, b);
-    fn greatest(a, b) = vmaxq_f32(a, b);
+    fn nan_min(a, b) = vminq_f32(a, b);
+    fn nan_max(a, b) = vmaxq_f32(a, b);
     fn shifted_to_exponent(a) = vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
     fn is_below(a, b) -> bool = vminvq_u32(vcltq_f32(a, b)) != 0;
     fn scaled(a, power) =
@@ -25,11 +25,11 @@ floats! {
 
 floats! {
     float64x2_t,
-    fn over(a, b) = vdivq_f64(a, b);
-    fn root(a) = vsqrtq_f64(a);
+    fn div(a, b) = vdivq_f64(a, b);
+    fn sqrt(a) = vsqrtq_f64(a);
     fn magnitude(a) = vabsq_f64(a);
-    fn least(a, b) = vminq_f64(a, b);
-    fn greatest(a, b) = vmaxq_f64(a, b);
+    fn nan_min(a, b) = vminq_f64(a, b);
+    fn nan_max(a, b) = vmaxq_f64(a, b);
     fn shifted_to_exponent(a) = vreinterpretq_f64_u64(vshlq_n_u64::<52>(vreinterpretq_u64_f64(a)));
     fn is_below(a, b) -> bool = vminvq_u32(vreinterpretq_u32_u64(vcltq_f64(a, b))) != 0;
     fn scaled(a, power) =

@@ -1,4 +1,4 @@
-//! Arrays as registers.
+//! [`Floats`] for plain arrays, which the portable level uses as its vectors.
 
 use super::{Float, Floats, scaled_twice};
 use crate::cpu::copy::array_of;
@@ -8,11 +8,11 @@ macro_rules! arrays {
     ($([$lane:ident; $lanes:literal]),*) => {$(
         impl Floats for [$lane; $lanes] {
             inlined! {
-                fn over(self, other: Self) -> Self { array_of(|i| self[i] / other[i]) }
-                fn root(self) -> Self { array_of(|i| self[i].sqrt()) }
+                fn div(self, other: Self) -> Self { array_of(|i| self[i] / other[i]) }
+                fn sqrt(self) -> Self { array_of(|i| self[i].sqrt()) }
                 fn magnitude(self) -> Self { array_of(|i| self[i].abs()) }
-                fn least(self, other: Self) -> Self { array_of(|i| self[i].least(other[i])) }
-                fn greatest(self, other: Self) -> Self { array_of(|i| self[i].greatest(other[i])) }
+                fn nan_min(self, other: Self) -> Self { array_of(|i| self[i].nan_min(other[i])) }
+                fn nan_max(self, other: Self) -> Self { array_of(|i| self[i].nan_max(other[i])) }
                 fn is_below(self, other: Self) -> bool { (0..$lanes).all(|i| self[i] < other[i]) }
 
                 fn shifted_to_exponent(self) -> Self {

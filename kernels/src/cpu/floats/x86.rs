@@ -1,21 +1,24 @@
-//! SSE2, AVX2 and AVX-512. Their `min` and `max` give the second operand if either is NaN. A lane of all ones is a NaN.
+//! [`Floats`] for SSE2, AVX2 and AVX-512.
+//!
+//! Their `min` and `max` instructions return the second operand if either is NaN, so a NaN in the first needs handling.
+//! A lane with all its bits set is a NaN, so a comparison's mask can be ORed into a result to make it NaN.
 
 use std::arch::x86_64::*;
 
 use super::{Float, Floats, floats, scaled_twice};
 
-/// The bits of an f32 that a bf16 keeps. By themselves they are a NaN.
+/// The bits of an f32 that a bf16 keeps. Read as a float, this mask is a NaN.
 const BF16_BITS: i32 = !0xffff;
-/// Adding this and the lowest kept bit carries into the kept bits just when rounding to nearest even goes up.
+/// Adding this, plus the lowest kept bit, carries into the kept bits exactly when round-to-nearest-even rounds up.
 const BELOW_HALF_BF16_ULP: i32 = 0x7fff;
 
 floats! {
     __m128,
-    fn over(a, b) = _mm_div_ps(a, b);
-    fn root(a) = _mm_sqrt_ps(a);
+    fn div(a, b) = _mm_div_ps(a, b);
+    fn sqrt(a) = _mm_sqrt_ps(a);
     fn magnitude(a) = _mm_andnot_ps(_mm_set1_ps(-0.0), a);
-    fn least(a, b) = _mm_or_ps(_mm_min_ps(b, a), _mm_cmpunord_ps(b, b));
-    fn greatest(a, b) = _mm_or_ps(_mm_max_ps(b, a), _mm_cmpunord_ps(b, b));
+    fn nan_min(a, b) = _mm_or_ps(_mm_min_ps(b, a), _mm_cmpunord_ps(b, b));
+    fn nan_max(a, b) = _mm_or_ps(_mm_max_ps(b, a), _mm_cmpunord_ps(b, b));
     fn shifted_to_exponent(a) = _mm_castsi128_ps(_mm_slli_epi32::<23>(_mm_castps_si128(a)));
     fn is_below(a, b) -> bool = _mm_movemask_ps(_mm_cmpnlt_ps(a, b)) == 0;
     fn scaled(a, power) = _mm_andnot_ps(_mm_cmplt_ps(power, _mm_set1_ps(f32::MIN_POWER)), scaled_twice(a, power));
@@ -23,11 +26,11 @@ floats! {
 
 floats! {
     __m128d,
-    fn over(a, b) = _mm_div_pd(a, b);
-    fn root(a) = _mm_sqrt_pd(a);
+    fn div(a, b) = _mm_div_pd(a, b);
+    fn sqrt(a) = _mm_sqrt_pd(a);
     fn magnitude(a) = _mm_andnot_pd(_mm_set1_pd(-0.0), a);
-    fn least(a, b) = _mm_or_pd(_mm_min_pd(b, a), _mm_cmpunord_pd(b, b));
-    fn greatest(a, b) = _mm_or_pd(_mm_max_pd(b, a), _mm_cmpunord_pd(b, b));
+    fn nan_min(a, b) = _mm_or_pd(_mm_min_pd(b, a), _mm_cmpunord_pd(b, b));
+    fn nan_max(a, b) = _mm_or_pd(_mm_max_pd(b, a), _mm_cmpunord_pd(b, b));
     fn shifted_to_exponent(a) = _mm_castsi128_pd(_mm_slli_epi64::<52>(_mm_castpd_si128(a)));
     fn is_below(a, b) -> bool = _mm_movemask_pd(_mm_cmpnlt_pd(a, b)) == 0;
     fn scaled(a, power) = _mm_andnot_pd(_mm_cmplt_pd(power, _mm_set1_pd(f64::MIN_POWER)), scaled_twice(a, power));
@@ -35,11 +38,11 @@ floats! {
 
 floats! {
     __m256,
-    fn over(a, b) = _mm256_div_ps(a, b);
-    fn root(a) = _mm256_sqrt_ps(a);
+    fn div(a, b) = _mm256_div_ps(a, b);
+    fn sqrt(a) = _mm256_sqrt_ps(a);
     fn magnitude(a) = _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
-    fn least(a, b) = _mm256_or_ps(_mm256_min_ps(b, a), _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
-    fn greatest(a, b) = _mm256_or_ps(_mm256_max_ps(b, a), _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
+    fn nan_min(a, b) = _mm256_or_ps(_mm256_min_ps(b, a), _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
+    fn nan_max(a, b) = _mm256_or_ps(_mm256_max_ps(b, a), _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
     fn shifted_to_exponent(a) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
     fn is_below(a, b) -> bool = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NLT_UQ>(a, b)) == 0;
     fn scaled(a, power) =
@@ -57,11 +60,11 @@ floats! {
 
 floats! {
     __m256d,
-    fn over(a, b) = _mm256_div_pd(a, b);
-    fn root(a) = _mm256_sqrt_pd(a);
+    fn div(a, b) = _mm256_div_pd(a, b);
+    fn sqrt(a) = _mm256_sqrt_pd(a);
     fn magnitude(a) = _mm256_andnot_pd(_mm256_set1_pd(-0.0), a);
-    fn least(a, b) = _mm256_or_pd(_mm256_min_pd(b, a), _mm256_cmp_pd::<_CMP_UNORD_Q>(b, b));
-    fn greatest(a, b) = _mm256_or_pd(_mm256_max_pd(b, a), _mm256_cmp_pd::<_CMP_UNORD_Q>(b, b));
+    fn nan_min(a, b) = _mm256_or_pd(_mm256_min_pd(b, a), _mm256_cmp_pd::<_CMP_UNORD_Q>(b, b));
+    fn nan_max(a, b) = _mm256_or_pd(_mm256_max_pd(b, a), _mm256_cmp_pd::<_CMP_UNORD_Q>(b, b));
     fn shifted_to_exponent(a) = _mm256_castsi256_pd(_mm256_slli_epi64::<52>(_mm256_castpd_si256(a)));
     fn is_below(a, b) -> bool = _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_NLT_UQ>(a, b)) == 0;
     fn scaled(a, power) =
@@ -71,11 +74,11 @@ floats! {
 
 floats! {
     __m512,
-    fn over(a, b) = _mm512_div_ps(a, b);
-    fn root(a) = _mm512_sqrt_ps(a);
+    fn div(a, b) = _mm512_div_ps(a, b);
+    fn sqrt(a) = _mm512_sqrt_ps(a);
     fn magnitude(a) = _mm512_abs_ps(a);
-    fn least(a, b) = _mm512_mask_min_ps(b, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(b, b), b, a);
-    fn greatest(a, b) = _mm512_mask_max_ps(b, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(b, b), b, a);
+    fn nan_min(a, b) = _mm512_mask_min_ps(b, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(b, b), b, a);
+    fn nan_max(a, b) = _mm512_mask_max_ps(b, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(b, b), b, a);
     fn shifted_to_exponent(a) = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
     fn is_below(a, b) -> bool = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(a, b) == 0;
     fn scaled(a, power) =
@@ -93,11 +96,11 @@ floats! {
 
 floats! {
     __m512d,
-    fn over(a, b) = _mm512_div_pd(a, b);
-    fn root(a) = _mm512_sqrt_pd(a);
+    fn div(a, b) = _mm512_div_pd(a, b);
+    fn sqrt(a) = _mm512_sqrt_pd(a);
     fn magnitude(a) = _mm512_abs_pd(a);
-    fn least(a, b) = _mm512_mask_min_pd(b, _mm512_cmp_pd_mask::<_CMP_ORD_Q>(b, b), b, a);
-    fn greatest(a, b) = _mm512_mask_max_pd(b, _mm512_cmp_pd_mask::<_CMP_ORD_Q>(b, b), b, a);
+    fn nan_min(a, b) = _mm512_mask_min_pd(b, _mm512_cmp_pd_mask::<_CMP_ORD_Q>(b, b), b, a);
+    fn nan_max(a, b) = _mm512_mask_max_pd(b, _mm512_cmp_pd_mask::<_CMP_ORD_Q>(b, b), b, a);
     fn shifted_to_exponent(a) = _mm512_castsi512_pd(_mm512_slli_epi64::<52>(_mm512_castpd_si512(a)));
     fn is_below(a, b) -> bool = _mm512_cmp_pd_mask::<_CMP_NLT_UQ>(a, b) == 0;
     fn scaled(a, power) =

@@ -1,4 +1,4 @@
-//! Functions of two numbers. Most work in f64, whose spare digits make their results exact or nearly so.
+//! Math functions of two numbers. Most compute in f64, whose extra digits make an f32 result exact or nearly so.
 
 use std::f32::consts::{FRAC_PI_2, FRAC_PI_4, PI, SQRT_2};
 use std::f64::consts::LN_2;
@@ -12,7 +12,7 @@ pub fn pow<S: Simd>(base: f32, exponent: f32) -> f32 {
     let size = f64::from(base.abs());
     let (n, rest) = double::split_log::<S, 6>(size);
     let logarithm = f64::from(exponent) * double::with_log_limits(size, S::mul_add(n, LN_2, rest));
-    // Beyond these an f32 is zero or infinite.
+    // Beyond this magnitude, the f32 result is zero or infinite anyway.
     let logarithm = if logarithm.abs() > 110.0 { 110.0_f64.copysign(logarithm) } else { logarithm };
     let (power, rest) = double::split_exp::<S, 8>(logarithm);
     let size = if (exponent == 0.0) | (size == 1.0) { 1.0 } else { S::mul_add(power, rest, power) as f32 };
@@ -44,9 +44,9 @@ const fn narrowed<const TERMS: usize>(wide: [f64; TERMS]) -> [f32; TERMS] {
     terms
 }
 
-/// Division that rounds down.
+/// Floor division, in a form that vectorises.
 pub trait Divide: Copy {
-    /// Whether [`Divide::divide`] is exact.
+    /// Whether [`Divide::divide`] is exact for these operands.
     fn is_moderate(self, divisor: Self) -> bool;
     /// The quotient and the remainder.
     fn divide(self, divisor: Self) -> (Self, Self);

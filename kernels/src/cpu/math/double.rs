@@ -1,4 +1,5 @@
-//! Functions of an f64, in the manner of those of an f32. Each polynomial is the start of a Taylor series.
+//! Math functions of an f64, written without branches like those of an f32. Each polynomial is a truncated Taylor
+//! series.
 
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LOG2_E};
 
@@ -8,7 +9,8 @@ use crate::cpu::simd::Simd;
 
 const FRACTION_BITS: u32 = 52;
 
-/// `sign^k / (first + step * k)` for each power `k`, or with `factorial` over the factorial of that.
+/// The coefficients `sign^k / (first + step * k)` for each power `k`. With `factorial`, each divisor is replaced by its
+/// factorial.
 pub const fn series<const TERMS: usize>(sign: f64, first: usize, step: usize, factorial: bool) -> [f64; TERMS] {
     let (mut terms, mut power, mut signed) = ([0.0; TERMS], 0, 1.0);
     while power < TERMS {
@@ -23,16 +25,17 @@ pub const fn series<const TERMS: usize>(sign: f64, first: usize, step: usize, fa
     terms
 }
 
-/// Few machines can convert a vector of i64s, but any can those that are smaller than this.
+/// Few machines have a vector conversion between i64 and float. Integers of smaller magnitude than this can be
+/// converted by adding [`Float::ROUNDER`] instead.
 pub const SMALL: i64 = 1 << 50;
 
-/// A [`SMALL`] integer as a float.
+/// Converts an integer of magnitude below [`SMALL`] to a float.
 #[inline(always)]
 pub fn from_small(x: i64) -> f64 {
     f64::from_bits(f64::ROUNDER.to_bits().wrapping_add_signed(x)) - f64::ROUNDER
 }
 
-/// The nearest integer to a [`SMALL`] float.
+/// Rounds a float of magnitude below [`SMALL`] to the nearest integer.
 #[inline(always)]
 pub fn to_small(x: f64) -> i64 {
     (x + f64::ROUNDER).to_bits().wrapping_sub(f64::ROUNDER.to_bits()).cast_signed()
@@ -67,7 +70,7 @@ pub(super) fn split_log<S: Simd, const TERMS: usize>(x: f64) -> (f64, f64) {
     (from_small(field.cast_signed()) - (f64::BIAS + scaled_by), S::mul_add(s, S::mul_add(2.0 * s * s, tail, -f), f))
 }
 
-/// Any logarithm of `x`, given its value where `x` is positive and finite.
+/// Handles the special cases of a logarithm of `x`. `ordinary` is the result if `x` is positive and finite.
 #[inline(always)]
 pub(super) fn with_log_limits(x: f64, ordinary: f64) -> f64 {
     let not_positive = if x == 0.0 { f64::NEG_INFINITY } else { f64::NAN };
@@ -90,8 +93,8 @@ pub fn log1p<S: Simd>(x: f64) -> f64 {
 
 /// `sin(x + turn * π)`, where `turn` is 0 or ½, and `x` is at most [`super::MAX_ANGLE`].
 #[inline(always)]
-fn turned_sine<S: Simd>(x: f64, turn: f64) -> f64 {
-    // π in parts. All but the last are short, so that their products with `n` are exact.
+fn shifted_sine<S: Simd>(x: f64, turn: f64) -> f64 {
+    // π as a sum of parts. All but the last have few bits, so that their products with `n` are exact.
     const PI: [f64; 3] = [
         f64::from_bits(0x4009_21fb_5440_0000),
         f64::from_bits(0x3de0_b461_1a60_0000),
@@ -101,17 +104,17 @@ fn turned_sine<S: Simd>(x: f64, turn: f64) -> f64 {
     let n = (rounded - f64::ROUNDER) - turn;
     let r = S::mul_add(n, -PI[2], S::mul_add(n, -PI[1], S::mul_add(n, -PI[0], x)));
     let size = S::mul_add(-r * r * r, polynomial::<S, _, 10>(r * r, const { series(-1.0, 3, 2, true) }), r).abs();
-    // The polynomial may miss 1 by an ulp, which would show.
+    // Near the peak the polynomial may miss 1 by an ulp, but `cos(0)` must be exactly 1.
     let size = if r.abs() > std::f64::consts::FRAC_PI_2 - 1e-8 { 1.0 } else { size };
     f64::from_bits((if size > 1.0 { 1.0 } else { size }).copysign(r).to_bits() ^ (rounded.to_bits() << 63))
 }
 
 #[inline(always)]
 pub fn sin<S: Simd>(x: f64) -> f64 {
-    turned_sine::<S>(x, 0.0)
+    shifted_sine::<S>(x, 0.0)
 }
 
 #[inline(always)]
 pub fn cos<S: Simd>(x: f64) -> f64 {
-    turned_sine::<S>(x, 0.5)
+    shifted_sine::<S>(x, 0.5)
 }

@@ -1,4 +1,5 @@
-//! Functions of an f32, good to a few ulp. They select instead of branching, so that a loop over them vectorises.
+//! Math functions of an f32, accurate to a few ulp. They select instead of branching, so that a loop over them
+//! vectorises.
 //!
 //! Each polynomial is a minimax fit over the range that its comment gives, lowest power first.
 
@@ -14,12 +15,12 @@ use super::simd::Simd;
 
 const FRACTION_BITS: u32 = 23;
 
-/// [`sin`] and [`cos`] are accurate up to this size.
+/// [`sin`] and [`cos`] are accurate for arguments up to this magnitude.
 pub const MAX_ANGLE: f32 = 1e6;
 
 #[inline(always)]
 fn polynomial<S: Simd, T: Number, const TERMS: usize>(x: T, coefficients: [T; TERMS]) -> T {
-    // A long one is summed as its even and its odd powers, which need not wait for each other.
+    // A long polynomial is split into its even and odd powers, which shortens the chain of dependent operations.
     if TERMS > 6 {
         return S::mul_add(
             horner::<S, T>(x.times(x), &coefficients[1..], 2),
@@ -30,7 +31,7 @@ fn polynomial<S: Simd, T: Number, const TERMS: usize>(x: T, coefficients: [T; TE
     horner::<S, T>(x, &coefficients, 1)
 }
 
-/// The polynomial of every `step`th coefficient.
+/// Evaluates the polynomial made of every `step`th coefficient, by Horner's rule.
 #[inline(always)]
 fn horner<S: Simd, T: Number>(x: T, coefficients: &[T], step: usize) -> T {
     let degree = (coefficients.len() - 1) / step;
@@ -41,7 +42,7 @@ fn horner<S: Simd, T: Number>(x: T, coefficients: &[T], step: usize) -> T {
     sum
 }
 
-/// Lets a NaN through.
+/// Clamps `x` from above. Unlike `f32::min`, it keeps a NaN.
 #[inline(always)]
 fn at_most(x: f32, limit: f32) -> f32 {
     if x > limit { limit } else { x }
@@ -73,14 +74,14 @@ fn moderate_expm1<S: Simd>(x: f32) -> f32 {
 #[inline(always)]
 pub fn exp<S: Simd>(x: f32) -> f32 {
     let (n, p) = split_exp::<S>(at_most(x, 89.0));
-    // Two factors reach the subnormals and infinity, which one cannot.
+    // The scale is applied as two factors, since a single one cannot reach the subnormals or infinity.
     let [first, second] = [power_of_two(n >> 1), power_of_two(n.wrapping_sub(n >> 1))];
     if x < -104.0 { 0.0 } else { S::mul_add(first, p, first) * second }
 }
 
-/// [`exp`] where `x` is not positive, with zero for what would be subnormal.
+/// A cheaper [`exp`] for an `x` that is not positive. It gives zero where the result would be subnormal.
 #[inline(always)]
-pub fn decay<S: Simd>(x: f32) -> f32 {
+pub fn exp_of_nonpositive<S: Simd>(x: f32) -> f32 {
     let (n, p) = split_exp::<S>(x);
     if x < -87.0 { 0.0 } else { S::mul_add(power_of_two(n), p, power_of_two(n)) }
 }
@@ -99,9 +100,9 @@ pub fn tanh<S: Simd>(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn erf<S: Simd>(x: f32) -> f32 {
-    // From here on it rounds to 1.
+    // Beyond this magnitude, erf rounds to ±1.
     const FLAT: f32 = 3.92;
-    // erf(x) / x as a quotient in x², for |x| <= FLAT
+    // erf(x) / x as a rational function of x², for |x| <= FLAT
     let above =
         [std::f32::consts::FRAC_2_SQRT_PI, 0.190_406_78, 0.052_748_77, 3.765_631_5e-3, 2.848_832e-4, 2.050_087e-6];
     let below = [1.0, 0.502_076_3, 0.114_109_25, 0.014_969_245_5, 1.162_539_2e-3, 3.809_173_7e-5];
@@ -122,7 +123,7 @@ fn split_log<S: Simd>(x: f32) -> (f32, f32) {
     ((n - scaled_by) as f32, S::mul_add(s, S::mul_add(s * s, tail, -f), f))
 }
 
-/// Any logarithm of `x`, given its value where `x` is positive and finite.
+/// Handles the special cases of a logarithm of `x`. `ordinary` is the result if `x` is positive and finite.
 #[inline(always)]
 fn with_log_limits(x: f32, ordinary: f32) -> f32 {
     let not_positive = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
@@ -144,7 +145,7 @@ pub fn log2<S: Simd>(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn log10<S: Simd>(x: f32) -> f32 {
-    // In f64, so that a power of ten gives an integer.
+    // The last step is done in f64, so that a power of ten gives an exact integer.
     let (n, rest) = split_log::<S>(x);
     let wide = S::mul_add(n.into(), std::f64::consts::LOG10_2, f64::from(rest) * std::f64::consts::LOG10_E);
     with_log_limits(x, wide as f32)
@@ -159,8 +160,8 @@ pub fn log1p<S: Simd>(x: f32) -> f32 {
 
 /// `sin(x + turn * π)`, where `turn` is 0 or ½.
 #[inline(always)]
-fn turned_sine<S: Simd>(x: f32, turn: f64) -> f32 {
-    // π in two parts. The first is short, so that its product with `n` is exact.
+fn shifted_sine<S: Simd>(x: f32, turn: f64) -> f32 {
+    // π as a sum of two parts. The first has few bits, so that its product with `n` is exact.
     const PI_HIGH: f64 = f64::from_bits(PI.to_bits() >> 22 << 22);
     const PI_LOW: f64 = (PI - PI_HIGH) + 1.224_646_799_147_353_2e-16;
     let rounded = S::mul_add(x.into(), FRAC_1_PI, turn) + f64::ROUNDER;
@@ -174,11 +175,11 @@ fn turned_sine<S: Simd>(x: f32, turn: f64) -> f32 {
 
 #[inline(always)]
 pub fn sin<S: Simd>(x: f32) -> f32 {
-    turned_sine::<S>(x, 0.0)
+    shifted_sine::<S>(x, 0.0)
 }
 
 #[inline(always)]
 pub fn cos<S: Simd>(x: f32) -> f32 {
-    // The polynomial may miss 1 by an ulp, which would show.
-    if x.abs() < 2e-4 { 1.0 } else { turned_sine::<S>(x, 0.5) }
+    // The polynomial may miss 1 by an ulp, but `cos(0)` must be exactly 1.
+    if x.abs() < 2e-4 { 1.0 } else { shifted_sine::<S>(x, 0.5) }
 }

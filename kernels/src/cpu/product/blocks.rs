@@ -6,27 +6,27 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::gemm::{STRIP_ROWS, Strip, Target, max_strip_rows};
+use super::gemv::{Gemv, MAX_GEMV_ROWS};
 use super::matrix::{Matrix, parts};
-use super::micro::{STRIP_ROWS, Strip, Target, most_rows};
+use super::microkernels::{Microkernels, gemv_reads};
 use super::offsets::Offsets;
 use super::packing::Panels;
-use super::routines::{Routines, streams};
-use super::streams::{FEW_ROWS, Few};
-use super::upcoming::{Region, Upcoming};
+use super::prefetch::{Prefetcher, Region};
 use super::windows::Piece;
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
 use crate::cpu::copy::Strided;
 use crate::cpu::element::Number;
 
-/// About this much of the left block is listed or packed at a time, and goes past every panel.
+/// About this many bytes of the left block are taken at a time, and multiplied by every panel.
 const GROUP_BYTES: usize = 48 << 10;
 const MAX_GROUP_ROWS: usize = 8 * STRIP_ROWS;
 
-/// One thread's memory for products.
+/// One thread's scratch memory for products.
 #[derive(Default)]
 pub struct Scratch {
     pub left: Left,
-    /// For a second product that alternates with the first.
+    /// The same for a second product that alternates with the first, as in attention.
     pub other_left: Left,
     pub right: Right,
     pub sums: Buffer,
@@ -35,7 +35,7 @@ pub struct Scratch {
     pub values: ValueScratch,
 }
 
-/// For the blocks of attention's values that hold a NaN or an infinity.
+/// Scratch memory for a block of attention's values that holds a NaN or an infinity.
 #[derive(Default)]
 pub struct ValueScratch {
     pub copy: Buffer,
@@ -73,14 +73,14 @@ impl Block<'_> {
         self.matrix.region(self.lines.clone(), self.depth.clone())
     }
 
-    /// Multiplies it, on the left, by panels of the same depth. Meanwhile it prefetches its own next rows, and what
-    /// is needed `later`.
+    /// Multiplies this block, as the left operand, by panels of the same depth. Meanwhile it prefetches its own next
+    /// rows and the regions in `later`.
     ///
     /// # Safety
     /// The target has a row for each line, with room for whole vectors of the columns.
     pub unsafe fn multiply<T: Number>(
         &self,
-        routines: &dyn Routines<T>,
+        microkernels: &dyn Microkernels<T>,
         scratch: &mut Left,
         panels: Panels<T>,
         target: &Target<T>,
@@ -88,23 +88,24 @@ impl Block<'_> {
     ) {
         let Self { matrix, lines, depth } = self;
         let is_far_apart = matrix.depth.step().unsigned_abs() * size_of::<T>() >= 4 * CACHE_LINE;
-        let packs = matrix.dtype != T::DTYPE || (is_far_apart && panels.columns > 2 * routines.panel_width());
+        let packs = matrix.dtype != T::DTYPE || (is_far_apart && panels.columns > 2 * microkernels.panel_width());
         let (first_step, depth_offsets) = if packs {
             (0, scratch.depth.multiples(1, depth.len()))
         } else {
             scratch.depth.relative(&matrix.depth, depth.clone())
         };
-        let steps = |rows: usize| panels.steps(routines, rows, depth.len());
-        let mut upcoming = Upcoming::new(later, steps(lines.len()));
+        let steps = |rows: usize| panels.steps(microkernels, rows, depth.len());
+        let mut prefetcher = Prefetcher::new(later, steps(lines.len()));
         let fitting = (GROUP_BYTES / size_of::<T>() / depth.len().max(1)).next_multiple_of(2 * STRIP_ROWS);
-        let is_one_panel = panels.columns <= routines.panel_width();
+        let is_one_panel = panels.columns <= microkernels.panel_width();
         let group_rows = if packs || is_one_panel { MAX_GROUP_ROWS } else { fitting.clamp(1, MAX_GROUP_ROWS) };
         for group in parts(lines.clone(), group_rows) {
             let next = group.end..matrix.lines.len().min(group.end + group_rows);
-            upcoming.set_next(matrix.region(next, depth.clone()), steps(group.len()));
+            prefetcher.set_next(matrix.region(next, depth.clone()), steps(group.len()));
             let corner = [group.start - lines.start, 0];
             let (left, rows) = if packs {
-                let packed = Block { lines: group.clone(), ..self.clone() }.pack_rows(routines, &mut scratch.packed);
+                let packed =
+                    Block { lines: group.clone(), ..self.clone() }.pack_rows(microkernels, &mut scratch.packed);
                 (packed.start.cast_const(), scratch.rows.multiples(packed.steps[0], group.len()))
             } else {
                 let (first_row, rows) = scratch.rows.relative(&matrix.lines, group);
@@ -113,17 +114,17 @@ impl Block<'_> {
             let panel = Strided::rows(panels.start, panels.row_step);
             let whole = Strip { left, rows, depth: depth_offsets, panel, target, corner };
             // SAFETY: the offsets are those of the group, and the caller vouches for the target.
-            unsafe { multiply_group(routines, &whole, panels, &mut upcoming) };
+            unsafe { multiply_group(microkernels, &whole, panels, &mut prefetcher) };
         }
     }
 
-    /// Adds its product, on the right, with a few packed rows to `sums`.
+    /// Multiplies a few packed rows by this block, as the right operand, and adds the result to `sums`.
     ///
     /// # Safety
-    /// Its matrix [`can_stream`]. `left` is `[rows, depth]` and `sums` is `[rows, lines]`, both with contiguous rows.
-    pub unsafe fn stream<T: Number>(
+    /// Its matrix [`suits_gemv`]. `left` is `[rows, depth]` and `sums` is `[rows, lines]`, both with contiguous rows.
+    pub unsafe fn gemv<T: Number>(
         &self,
-        routines: &dyn Routines<T>,
+        microkernels: &dyn Microkernels<T>,
         left: Strided<T>,
         rows: usize,
         sums: Strided<T>,
@@ -131,38 +132,41 @@ impl Block<'_> {
         let (right, columns, depth) =
             (self.matrix.block(self.lines.start, self.depth.start), self.lines.len(), self.depth.len());
         // SAFETY: as the caller promises.
-        unsafe { routines.multiply_few(self.matrix.dtype, Few { left, right, sums, rows, columns, depth }) };
+        unsafe { microkernels.multiply_gemv(self.matrix.dtype, Gemv { left, right, sums, rows, columns, depth }) };
     }
 }
 
-/// Whether this many rows are best multiplied by a matrix with [`Block::stream`].
-pub fn can_stream<T: Number>(rows: usize, matrix: Matrix) -> bool {
+/// Whether this many rows are best multiplied by a matrix with [`Block::gemv`].
+pub fn suits_gemv<T: Number>(rows: usize, matrix: Matrix) -> bool {
     let is_linear = matrix.lines.is_linear() && matrix.depth.is_linear();
-    rows <= FEW_ROWS
-        && streams::<T>(matrix.dtype)
+    rows <= MAX_GEMV_ROWS
+        && gemv_reads::<T>(matrix.dtype)
         && is_linear
         && (matrix.lines.step() == 1 || matrix.depth.step() == 1)
 }
 
+/// Multiplies a group of rows by all the panels, one strip at a time.
+///
 /// # Safety
-/// `whole` is in bounds. It has any number of rows, and all the panels.
+/// `whole` is in bounds. Unlike other strips, it may have any number of rows, and it spans all the panels.
 pub unsafe fn multiply_group<T: Number>(
-    routines: &dyn Routines<T>,
+    microkernels: &dyn Microkernels<T>,
     whole: &Strip<T>,
     panels: Panels<T>,
-    upcoming: &mut Upcoming,
+    prefetcher: &mut Prefetcher,
 ) {
-    for (index, columns) in parts(0..panels.columns, routines.panel_width()).enumerate() {
+    for (index, columns) in parts(0..panels.columns, microkernels.panel_width()).enumerate() {
         let panel = whole.panel.starting_at(0, index * panels.panel_step);
-        let (vectors, mut done) = (columns.len().div_ceil(routines.lanes()), 0);
+        let (vectors, mut done) = (columns.len().div_ceil(microkernels.lanes()), 0);
         while let left @ 1.. = whole.rows.len() - done {
-            // The last two strips are even, since one of very few rows would wait on its own sums.
-            let most = most_rows(vectors);
-            let rows = if left > most { most.min(left.div_ceil(2)) } else { left };
+            // The last two strips get equal shares, since a strip of very few rows has too few sums to hide the latency
+            // of a multiply-add.
+            let max_rows = max_strip_rows(vectors);
+            let rows = if left > max_rows { max_rows.min(left.div_ceil(2)) } else { left };
             let corner = [whole.corner[0] + done, whole.corner[1] + columns.start];
             let strip = Strip { rows: &whole.rows[done..done + rows], panel, corner, ..*whole };
             // SAFETY: the strip is part of the whole.
-            unsafe { routines.multiply(&strip, vectors, upcoming.for_strip()) };
+            unsafe { microkernels.multiply(&strip, vectors, prefetcher.for_strip()) };
             done += rows;
         }
     }

@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
+use super::gemm::Target;
 use super::matrix::Axes;
-use super::micro::Target;
-use crate::cpu::Launch;
+use crate::cpu::LaunchContext;
 use crate::cpu::copy::Strided;
 use crate::cpu::element::Number;
 use crate::{Affine, BinaryOp, Load, Node, NodeId};
@@ -18,17 +18,17 @@ struct Access<'a, T> {
     batches: Axes<'a>,
 }
 
-pub struct Direct<'a, T> {
+pub struct DirectEpilogue<'a, T> {
     output: Access<'a, T>,
     terms: [Option<Access<'a, T>>; 2],
 }
 
 // SAFETY: threads take different blocks, whose points neither read nor write what another's write.
-unsafe impl<T> Sync for Direct<'_, T> {}
+unsafe impl<T> Sync for DirectEpilogue<'_, T> {}
 
-impl<'a, T: Number> Direct<'a, T> {
+impl<'a, T: Number> DirectEpilogue<'a, T> {
     /// `groups` are the kernel's axes for the batch, the rows and the columns.
-    pub fn new(launch: &'a Launch, groups: [Range<usize>; 3]) -> Option<Self> {
+    pub fn new(launch: &'a LaunchContext, groups: [Range<usize>; 3]) -> Option<Self> {
         let kernel = launch.kernel();
         let ([store], []) = (&kernel.stores[..], &kernel.checks[..]) else { return None };
         let access = |start: *mut u8, dtype, at: &'a Affine| {
@@ -44,7 +44,7 @@ impl<'a, T: Number> Direct<'a, T> {
             }
             _ => None,
         };
-        // The last addition is met first.
+        // The walk starts at the stored value, so it meets the last addition first.
         let (mut sum, mut terms) = (store.value, [None; 2]);
         for place in terms.iter_mut().rev() {
             if let Node::Binary(BinaryOp::Add, a, b) = kernel.body[sum.0] {
@@ -55,7 +55,7 @@ impl<'a, T: Number> Direct<'a, T> {
         (kernel.body[sum.0] == Node::Product).then_some(Self { output, terms })
     }
 
-    /// For the block that starts at this row and column.
+    /// The microkernel's target for the block that starts at this row and column.
     pub fn target(&self, batch: usize, [row, column]: [usize; 2]) -> Target<T> {
         let block = |Access { rows, batches }: Access<T>| {
             let in_batch = Strided { start: rows.start.wrapping_offset(batches.offset(batch)), ..rows };

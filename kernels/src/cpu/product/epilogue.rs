@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::matrix::{Axes, parts, runs};
-use super::upcoming::Region;
-use crate::cpu::Launch;
+use super::prefetch::Region;
+use crate::cpu::LaunchContext;
 use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::tile::{Frame, NO_AXIS, TILE, Tile};
 use crate::{Affine, Dim, Kernel, Load, Node, Store};
@@ -23,8 +23,9 @@ impl Side {
         self.axes.clone().last().unwrap_or(NO_AXIS)
     }
 
-    /// How far a tile may reach along the inner axis: on through the axes before it, while the body cannot tell.
-    fn run_length(&self, launch: &Launch) -> usize {
+    /// How many points a tile may span along this side. Neighbouring axes count as one if every address in the body
+    /// steps through them with a single stride.
+    fn run_length(&self, launch: &LaunchContext) -> usize {
         let continues = |axis: &usize| {
             let stride = |at: &Affine, axis| at.strides.get(axis).map_or(0, |dim: &Dim| dim.resolve(launch.numbers));
             let extent = launch.extent(*axis) as i64;
@@ -35,7 +36,7 @@ impl Side {
     }
 }
 
-/// All that the body computes from the position of a point.
+/// Every affine function of the point's position that the body evaluates.
 fn positions(kernel: &Kernel) -> impl Iterator<Item = &Affine> {
     let read = kernel.body.iter().filter_map(|node| match node {
         Node::Index(at) => Some(at),
@@ -46,7 +47,7 @@ fn positions(kernel: &Kernel) -> impl Iterator<Item = &Affine> {
 }
 
 /// The memory that the epilogue of a block reads and writes, unless it is likely to be in a cache already.
-pub fn regions(launch: &Launch, batch: usize, sides: &[Side; 2]) -> impl Iterator<Item = Region> {
+pub fn regions(launch: &LaunchContext, batch: usize, sides: &[Side; 2]) -> impl Iterator<Item = Region> {
     let (kernel, batch_axes) = (launch.kernel(), sides[0].axes.start.min(sides[1].axes.start));
     let loads = kernel.body.iter().filter_map(|node| match node {
         Node::Load(Load { input, at, shift: None, .. }) => Some((launch.inputs[*input], kernel.inputs[*input], at)),
@@ -66,11 +67,11 @@ pub fn regions(launch: &Launch, batch: usize, sides: &[Side; 2]) -> impl Iterato
     })
 }
 
-/// The frame is at the block's batch.
+/// Runs the epilogue over one block. The frame must already be at the block's batch.
 ///
 /// # Safety
 /// `sums` holds the block, in the product's type, and no other thread finishes any of its points.
-pub unsafe fn finish<T>(launch: &Launch, frame: &mut Frame, mut sides: [Side; 2], mut sums: Strided<T>) {
+pub unsafe fn finish<T>(launch: &LaunchContext, frame: &mut Frame, mut sides: [Side; 2], mut sums: Strided<T>) {
     let is_stored_contiguously = |side: &Side| {
         let stride = launch.kernel().stores.first().and_then(|store| store.at.strides.get(side.inner_axis()));
         side.points.len() > 1 && stride.is_some_and(|stride| stride.resolve(launch.numbers) == 1)

@@ -1,16 +1,17 @@
-//! An operand as a matrix, each of whose two sides may be several strided axes.
+//! Views an operand as a matrix. Each of its two sides may be made of several strided axes.
 
 use std::ops::Range;
 
 use super::blocks::Block;
 use super::epilogue::Side;
-use super::upcoming::Region;
-use crate::cpu::Launch;
+use super::prefetch::Region;
+use crate::cpu::LaunchContext;
 use crate::cpu::copy::{Size, Strided};
 use crate::cpu::element::Number;
 use crate::{Contraction, DType, Dim, Operand, Scalar};
 
-/// Axes that are counted through as one, in row-major order.
+/// Several axes that one index runs through, in row-major order. A *run* is a stretch of indices that are one constant
+/// step apart in memory.
 #[derive(Clone, Copy)]
 pub struct Axes<'a> {
     extents: &'a [Dim],
@@ -35,7 +36,7 @@ pub fn runs(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<us
     std::iter::successors(run_from(range.start), move |run| run_from(run.end))
 }
 
-/// Cuts `range` into parts of `length`, and what is left.
+/// Cuts `range` into parts of `length`. The last one may be shorter.
 pub fn parts(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     range.clone().step_by(length).map(move |start| start..range.end.min(start + length))
 }
@@ -52,7 +53,7 @@ impl<'a> Axes<'a> {
         between_runs: Axis { extent: 1, stride: 0 },
     };
 
-    /// There is a stride for each extent, and maybe more.
+    /// `strides` has one entry for each extent. Any further entries are ignored.
     #[inline(never)]
     pub fn new(extents: &'a [Dim], strides: &'a [Dim], numbers: &'a [Scalar]) -> Self {
         let mut axes = Self { extents, strides: &strides[..extents.len()], numbers, ..Self::SINGLE };
@@ -86,17 +87,17 @@ impl<'a> Axes<'a> {
         self.len
     }
 
-    /// The distance between neighbours.
+    /// The distance in memory between neighbours within a run.
     pub fn step(self) -> isize {
         self.step
     }
 
-    /// How far one step leads, through as many of the inner axes as it can.
+    /// The length of a run: the product of as many inner axes as one step leads through.
     pub fn run_length(self) -> usize {
         self.run_length
     }
 
-    /// Whether one step leads through all of it.
+    /// Whether all the indices form a single run.
     pub fn is_linear(self) -> bool {
         self.run_length == self.len
     }
@@ -120,15 +121,15 @@ impl<'a> Axes<'a> {
         offset
     }
 
-    /// The greatest offset, unless an axis is empty.
+    /// The greatest offset. It is meaningless if an axis is empty.
     fn reach(self) -> isize {
         self.inner_first().map(|axis| axis.stride.max(0) * (axis.extent as isize - 1)).sum()
     }
 
-    /// The parts of `range` that one step leads through, each with the offset at which it starts.
+    /// Cuts `range` into runs, and yields each with the offset at which it starts.
     #[inline]
     pub fn runs(&self, mut range: Range<usize>) -> impl Iterator<Item = (Range<usize>, isize)> {
-        // Only where `between_runs` starts again does an offset take divisions.
+        // Moving to the next run is one addition. Divisions are needed only when the axis `between_runs` wraps around.
         let (mut offset, mut runs_left) = (0, 0);
         std::iter::from_fn(move || {
             let (start, mut skipped) = (range.clone().next()?, 0);
@@ -159,7 +160,8 @@ impl<'a> Axes<'a> {
     }
 }
 
-/// Every element is in bounds. A product sums along the `depth` of one line from each of two matrices.
+/// A batch of matrices, all of whose elements are in bounds. A *line* is a row of the left operand or a column of the
+/// right one. Each element of a product is a sum along the `depth` of one line from each.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
     start: *const u8,
@@ -175,11 +177,17 @@ pub struct Matrix<'a> {
 unsafe impl Sync for Matrix<'_> {}
 
 impl<'a> Matrix<'a> {
-    /// The operand's first `batch` axes are the kernel's. Each side is its extents and the position of its strides.
+    /// The operand's first `batch` axes are the kernel's. `sides` describes the lines and the depth: each has its
+    /// extents, and the index of its first stride in the operand.
     ///
     /// # Safety
     /// The launch's kernel reads this operand over those axes.
-    pub unsafe fn new(launch: &'a Launch, operand: &'a Operand, batch: usize, sides: [(&'a [Dim], usize); 2]) -> Self {
+    pub unsafe fn new(
+        launch: &'a LaunchContext,
+        operand: &'a Operand,
+        batch: usize,
+        sides: [(&'a [Dim], usize); 2],
+    ) -> Self {
         let (numbers, dtype) = (launch.numbers, launch.kernel().inputs[operand.input]);
         let axes = |(extents, first): (&'a [Dim], usize)| Axes::new(extents, &operand.at.strides[first..], numbers);
         let ([lines, depth], batch) = (sides.map(axes), axes((&launch.kernel().axes[..batch], 0)));
@@ -190,7 +198,7 @@ impl<'a> Matrix<'a> {
         Self { start: at(first), last, dtype, batch, lines, depth }
     }
 
-    /// `elements` as one matrix of `[lines, depth]`, in row-major order or else `is_transposed`.
+    /// Views `elements` as one matrix of `[lines, depth]`. It is row-major, or column-major if it `is_transposed`.
     pub fn dense<T: Number>(elements: &'a [T], [lines, depth]: Size, is_transposed: bool) -> Self {
         assert_eq!(elements.len(), lines * depth);
         let [down, across] = if is_transposed { [1, lines] } else { [depth, 1] }.map(usize::cast_signed);
@@ -219,7 +227,8 @@ impl<'a> Matrix<'a> {
         Region::of(self.start, self.dtype.bytes(), [(&self.lines, lines), (&self.depth, depth)])
     }
 
-    /// The block from this element to the end of its runs. Its steps are in elements of the dtype.
+    /// The strided block that starts at this element. It is valid to the end of the element's runs, and its steps are
+    /// in elements of the dtype.
     pub fn block(&self, line: usize, depth: usize) -> Strided<u8> {
         self.block_at(self.lines.offset(line) + self.depth.offset(depth))
     }
@@ -241,7 +250,7 @@ impl<'a> Factor<'a> {
     ///
     /// # Safety
     /// The contraction is the form of the launch's kernel.
-    pub unsafe fn both(launch: &'a Launch, contraction: &'a Contraction) -> [Self; 2] {
+    pub unsafe fn both(launch: &'a LaunchContext, contraction: &'a Contraction) -> [Self; 2] {
         let (Contraction { batch, rows, depth, lhs, rhs, .. }, all) = (contraction, &launch.kernel().axes);
         [(lhs, *batch..batch + rows), (rhs, batch + rows..all.len())].map(|(operand, axes)| {
             let sides = [(&all[axes.clone()], axes.start), (&depth[..], all.len())];

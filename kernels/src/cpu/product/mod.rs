@@ -1,42 +1,42 @@
 //! Matrix products and attention. Both compute a block at a time, and hand it to the tile interpreter to finish.
 
 mod attention;
-mod batches;
+mod batched_gemm;
+mod blocking;
 mod blocks;
 mod contraction;
-mod cuts;
 mod direct;
 mod epilogue;
+mod gemm;
+mod gemv;
 mod matrix;
-mod micro;
+mod microkernels;
 mod offsets;
 mod packing;
-mod routines;
-mod singly;
+mod prefetch;
 mod sliding;
+mod small_gemm;
 mod softmax;
-mod streams;
-mod upcoming;
 mod windows;
 
 use super::simd::portable::Portable;
 use super::simd::{Level, Simd, with_simd};
-use super::{Launch, Threads};
+use super::{LaunchContext, Threads};
 use crate::{Attention, Contraction, ScalarType};
-use routines::Using;
-use softmax::Softmax;
+use microkernels::MicrokernelsOf;
+use softmax::SoftmaxKernel;
 
 /// # Safety
 /// `product` is the form of the launch's kernel.
-pub unsafe fn contract(launch: &Launch, threads: &Threads, product: &Contraction) {
+pub unsafe fn contract(launch: &LaunchContext, threads: &Threads, product: &Contraction) {
     let level = launch.compiled.level;
     // SAFETY: as the caller promises, and each set of loops sums in the product's type.
     unsafe {
         match product.ty {
-            ScalarType::F32 => contraction::run(launch, threads, product, f32_loops(level)),
-            ScalarType::F64 => contraction::run(launch, threads, product, f64_loops(level)),
+            ScalarType::F32 => contraction::run(launch, threads, product, f32_microkernels(level)),
+            ScalarType::F64 => contraction::run(launch, threads, product, f64_microkernels(level)),
             ScalarType::Bool | ScalarType::I64 => {
-                contraction::run(launch, threads, product, &Using::<Portable, [i64; 2]>::NEW)
+                contraction::run(launch, threads, product, &MicrokernelsOf::<Portable, [i64; 2]>::NEW)
             }
         }
     }
@@ -44,21 +44,21 @@ pub unsafe fn contract(launch: &Launch, threads: &Threads, product: &Contraction
 
 /// # Safety
 /// `product` is the form of the launch's kernel.
-pub unsafe fn attend(launch: &Launch, threads: &Threads, product: &Attention) {
+pub unsafe fn attend(launch: &LaunchContext, threads: &Threads, product: &Attention) {
     // SAFETY: as the caller promises, and each set of loops sums in the product's type.
     unsafe {
         if product.ty == ScalarType::F32 {
-            attention::run(launch, threads, product, f32_loops(launch.compiled.level));
+            attention::run(launch, threads, product, f32_microkernels(launch.compiled.level));
         } else {
-            attention::run(launch, threads, product, f64_loops(launch.compiled.level));
+            attention::run(launch, threads, product, f64_microkernels(launch.compiled.level));
         }
     }
 }
 
-fn f32_loops(level: Level) -> &'static dyn Softmax<f32> {
-    with_simd!(level, S => &Using::<S, <S as Simd>::F32>::NEW)
+fn f32_microkernels(level: Level) -> &'static dyn SoftmaxKernel<f32> {
+    with_simd!(level, S => &MicrokernelsOf::<S, <S as Simd>::F32>::NEW)
 }
 
-fn f64_loops(level: Level) -> &'static dyn Softmax<f64> {
-    with_simd!(level, S => &Using::<S, <S as Simd>::F64>::NEW)
+fn f64_microkernels(level: Level) -> &'static dyn SoftmaxKernel<f64> {
+    with_simd!(level, S => &MicrokernelsOf::<S, <S as Simd>::F64>::NEW)
 }

@@ -1,14 +1,14 @@
-//! The list of offsets through which a loop reads one side of a block.
+//! The list of offsets through which a microkernel reads one side of a block.
 
 use std::ops::Range;
 
 use super::matrix::Axes;
 
-/// One block's list mostly serves the next too, so it is kept where that is easy to tell.
+/// The next block can usually reuse the list, so a list of evenly spaced offsets is cached.
 #[derive(Default)]
 pub struct Offsets {
     list: Vec<isize>,
-    /// If set, the list is its first multiples.
+    /// If this is set, the list holds `0, step, 2 * step` and so on.
     step: Option<isize>,
 }
 
@@ -30,7 +30,7 @@ impl Offsets {
         &self.list
     }
 
-    /// As [`Self::of`], with a part that they have in common taken out and returned first.
+    /// Like [`Self::of`], but returns a base offset and a list relative to it, so that the list can be reused.
     pub fn relative(&mut self, axes: &Axes, range: Range<usize>) -> (isize, &[isize]) {
         if axes.is_linear() {
             (range.start as isize * axes.step(), self.multiples(axes.step(), range.len()))

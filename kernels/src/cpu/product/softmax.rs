@@ -1,8 +1,9 @@
-//! The online softmax: scores become weights a block of keys at a time, against the highest score so far.
+//! The online softmax of flash attention. Scores become weights a block of keys at a time, relative to the running
+//! maximum. When that maximum rises, the earlier sums are rescaled.
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use super::routines::{Routines, Using};
+use super::microkernels::{Microkernels, MicrokernelsOf};
 use crate::cpu::copy::{CHUNK, Chunk, lanes};
 use crate::cpu::element::Number;
 use crate::cpu::math;
@@ -13,15 +14,15 @@ pub trait Float: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output =
     const HIDDEN: Self;
 
     /// The exponential of a number that is not positive. It may be zero where it would be subnormal.
-    fn decay<S: Simd>(self) -> Self;
+    fn exp_of_nonpositive<S: Simd>(self) -> Self;
 }
 
 impl Float for f32 {
     const HIDDEN: Self = Self::NEG_INFINITY;
 
     #[inline(always)]
-    fn decay<S: Simd>(self) -> Self {
-        math::decay::<S>(self)
+    fn exp_of_nonpositive<S: Simd>(self) -> Self {
+        math::exp_of_nonpositive::<S>(self)
     }
 }
 
@@ -29,22 +30,22 @@ impl Float for f64 {
     const HIDDEN: Self = Self::NEG_INFINITY;
 
     #[inline(always)]
-    fn decay<S: Simd>(self) -> Self {
+    fn exp_of_nonpositive<S: Simd>(self) -> Self {
         self.exp()
     }
 }
 
-/// The state of the softmax of a chunk of queries, or of one query in every lane.
+/// The running state of the softmax. Each lane is a query, or else all the lanes belong to one query.
 #[derive(Clone, Copy)]
-pub struct Running<T> {
-    highest: Chunk<T>,
+pub struct OnlineSoftmax<T> {
+    maximum: Chunk<T>,
     /// The sum of the weights so far.
     pub total: Chunk<T>,
 }
 
-impl<T: Float> Running<T> {
+impl<T: Float> OnlineSoftmax<T> {
     pub fn new() -> Self {
-        Self { highest: [T::HIDDEN; CHUNK], total: [T::default(); CHUNK] }
+        Self { maximum: [T::HIDDEN; CHUNK], total: [T::default(); CHUNK] }
     }
 }
 
@@ -54,50 +55,55 @@ pub struct Column<'a, T> {
     pub step: usize,
 }
 
-pub trait Softmax<T: Float>: Routines<T> {
-    /// Turns `scores` into weights, and rescales the `sums` of weighted values to match. Lanes are queries, unless
-    /// there `is_one_query`.
-    fn weigh(&self, running: &mut Running<T>, scores: Column<T>, sums: Column<T>, is_one_query: bool);
+pub trait SoftmaxKernel<T: Float>: Microkernels<T> {
+    /// Turns `scores` into weights in place, and rescales the `sums` of weighted values to the new maximum. Each lane
+    /// is a query, unless `is_one_query` is set.
+    fn update_softmax(&self, softmax: &mut OnlineSoftmax<T>, scores: Column<T>, sums: Column<T>, is_one_query: bool);
 }
 
-impl<S: Simd, V: Vector<Lane: Float>> Softmax<V::Lane> for Using<S, V> {
-    fn weigh(
+impl<S: Simd, V: Vector<Lane: Float>> SoftmaxKernel<V::Lane> for MicrokernelsOf<S, V> {
+    fn update_softmax(
         &self,
-        running: &mut Running<V::Lane>,
+        softmax: &mut OnlineSoftmax<V::Lane>,
         scores: Column<V::Lane>,
         sums: Column<V::Lane>,
         is_one_query: bool,
     ) {
         S::enable(
             #[inline(always)]
-            || weigh::<S, _>(running, scores, sums, is_one_query),
+            || update_softmax::<S, _>(softmax, scores, sums, is_one_query),
         );
     }
 }
 
 #[inline(always)]
-fn weigh<S: Simd, T: Float>(running: &mut Running<T>, scores: Column<T>, sums: Column<T>, is_one_query: bool) {
-    // A NaN is passed over here, and reaches the result through its weight.
+fn update_softmax<S: Simd, T: Float>(
+    softmax: &mut OnlineSoftmax<T>,
+    scores: Column<T>,
+    sums: Column<T>,
+    is_one_query: bool,
+) {
+    // The maximum ignores a NaN score, which still reaches the result through its weight.
     let higher = |a: T, b: T| if b > a { b } else { a };
-    let mut highest = running.highest;
+    let mut maximum = softmax.maximum;
     for chunk in scores.chunks.iter().step_by(scores.step) {
-        highest = lanes(
+        maximum = lanes(
             #[inline(always)]
-            |lane| higher(highest[lane], chunk[lane]),
+            |lane| higher(maximum[lane], chunk[lane]),
         );
     }
     if is_one_query {
-        highest = [std::hint::black_box(highest).into_iter().fold(T::HIDDEN, higher); CHUNK];
+        maximum = [std::hint::black_box(maximum).into_iter().fold(T::HIDDEN, higher); CHUNK];
     }
     let base = lanes(
         #[inline(always)]
-        |lane| if highest[lane] == T::HIDDEN { T::default() } else { highest[lane] },
+        |lane| if maximum[lane] == T::HIDDEN { T::default() } else { maximum[lane] },
     );
     let mut total = [T::default(); CHUNK];
     for chunk in scores.chunks.iter_mut().step_by(scores.step) {
         let weights = lanes(
             #[inline(always)]
-            |lane| (chunk[lane] - base[lane]).decay::<S>(),
+            |lane| (chunk[lane] - base[lane]).exp_of_nonpositive::<S>(),
         );
         (*chunk, total) = (
             weights,
@@ -107,21 +113,21 @@ fn weigh<S: Simd, T: Float>(running: &mut Running<T>, scores: Column<T>, sums: C
             ),
         );
     }
-    let fading = lanes(
+    let rescale = lanes(
         #[inline(always)]
-        |lane| (running.highest[lane] - base[lane]).decay::<S>(),
+        |lane| (softmax.maximum[lane] - base[lane]).exp_of_nonpositive::<S>(),
     );
     for chunk in sums.chunks.iter_mut().step_by(sums.step) {
         *chunk = lanes(
             #[inline(always)]
-            |lane| chunk[lane] * fading[lane],
+            |lane| chunk[lane] * rescale[lane],
         );
     }
-    *running = Running {
-        highest,
+    *softmax = OnlineSoftmax {
+        maximum,
         total: lanes(
             #[inline(always)]
-            |lane| running.total[lane] * fading[lane] + total[lane],
+            |lane| softmax.total[lane] * rescale[lane] + total[lane],
         ),
     };
 }

@@ -1,7 +1,7 @@
 //! Reads a block that lies in short runs, such as the windows of an image, through lists of offsets.
 //!
-//! Each run of lines is covered with whole vectors, its *pieces*. What the last one reads past the run is still inside
-//! the operand, and what it writes there is overwritten by whatever comes next.
+//! Each run of lines is covered with whole vectors, called *pieces*. The last piece may read past its run, though not
+//! past the operand. What it writes beyond the run is overwritten by the next run.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::cpu::copy::Strided;
 use crate::cpu::element::Number;
 use crate::cpu::simd::Vector;
 
-/// One vector of lines.
+/// One vector's worth of neighbouring lines.
 #[derive(Clone, Copy)]
 pub struct Piece {
     pub offset: isize,
@@ -24,7 +24,7 @@ pub struct Windows<'a, T> {
     pub start: *const T,
     /// The operand's element at the highest address.
     pub last: *const T,
-    /// 1 or 2.
+    /// The distance between neighbouring lines, which is 1 or 2.
     pub step: usize,
     pub lanes: usize,
     pub depth: &'a [isize],
@@ -32,12 +32,12 @@ pub struct Windows<'a, T> {
 }
 
 impl Matrix<'_> {
-    /// Whether it holds `T`s, and its lines are close enough for a vector of them to be loaded.
+    /// Whether the matrix holds `T`s, and its lines are close enough together to be loaded as vectors.
     pub fn has_windows<T: Number>(&self) -> bool {
         self.dtype == T::DTYPE && matches!(self.lines.step(), 1 | 2)
     }
 
-    /// Some of its lines, at the offsets `depth`. It [`Self::has_windows`].
+    /// Describes these lines, at the offsets `depth`, as pieces. [`Self::has_windows`] must be true.
     pub fn windows<'a, T>(
         &self,
         lines: Range<usize>,
@@ -57,7 +57,8 @@ impl Matrix<'_> {
 }
 
 impl<T: Number> Windows<'_, T> {
-    /// The first pieces, which can be read whole, and the rest, which might leave the operand.
+    /// Splits the pieces into those that can be read as whole vectors, and the last ones, whose vectors might leave the
+    /// operand.
     pub fn split_at_the_end(self) -> [Self; 2] {
         let reach = self.depth.iter().max().unwrap_or(&0) + ((self.lanes - 1) * self.step) as isize;
         let is_inside = |piece: &&Piece| self.start.wrapping_offset(piece.offset + reach) <= self.last;
@@ -69,7 +70,7 @@ impl<T: Number> Windows<'_, T> {
     ///
     /// # Safety
     /// `to` has room for that.
-    pub unsafe fn copy_singly(&self, to: Strided<T>, columns: usize) {
+    pub unsafe fn copy_scalar(&self, to: Strided<T>, columns: usize) {
         for piece in self.pieces {
             for (k, offset) in self.depth.iter().enumerate() {
                 for lane in 0..self.lanes.min(columns - piece.column) {

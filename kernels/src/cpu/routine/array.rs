@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::Form;
-use crate::cpu::Launch;
+use crate::cpu::LaunchContext;
 use crate::kernel::Lengths;
 
 #[derive(Clone, Copy)]
@@ -21,14 +21,14 @@ unsafe impl<T, const IS_WRITABLE: bool> Sync for Array<'_, T, IS_WRITABLE> {}
 
 /// The lengths that the launch's buffers are known to have.
 #[inline]
-fn lengths(launch: &Launch) -> Lengths {
+fn lengths(launch: &LaunchContext) -> Lengths {
     let Form::Routine(routine) = launch.kernel().form else { unreachable!("only a routine has dense buffers") };
     routine.lengths(launch.kernel(), launch.numbers, true).expect("a launch's buffers fit in memory")
 }
 
 impl<'a, T: Copy> Input<'a, T> {
     /// The whole of one of the launch's inputs.
-    pub(super) fn input(launch: &Launch<'a>, input: usize) -> Self {
+    pub(super) fn input(launch: &LaunchContext<'a>, input: usize) -> Self {
         assert_eq!(size_of::<T>(), launch.kernel().inputs[input].bytes());
         Self { start: launch.inputs[input].cast_mut().cast(), len: lengths(launch).inputs[input], memory: PhantomData }
     }
@@ -39,7 +39,7 @@ impl<'a, T: Copy> Array<'a, T> {
     ///
     /// # Safety
     /// While one thread sets an element, no other thread gets or sets it.
-    pub(super) unsafe fn output(launch: &Launch<'a>, output: usize) -> Self {
+    pub(super) unsafe fn output(launch: &LaunchContext<'a>, output: usize) -> Self {
         assert_eq!(size_of::<T>(), launch.kernel().outputs[output].bytes());
         Self { start: launch.outputs[output].cast(), len: lengths(launch).outputs[output], memory: PhantomData }
     }

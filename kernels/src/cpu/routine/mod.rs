@@ -1,4 +1,4 @@
-//! The kernels that are not fused.
+//! Runs the routines: the kernels that are one fixed algorithm, and are not fused.
 
 mod array;
 mod random;
@@ -7,10 +7,10 @@ mod scatter;
 mod sort;
 
 use super::element::{BF16, Element, F16, Flag, Lane, Number, with_type, with_wrapping_element};
-use super::{Launch, Threads};
+use super::{LaunchContext, Threads};
 use crate::{DType, Routine, Scan, Scatter, Sort};
 
-pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
+pub(super) fn run(launch: &LaunchContext, threads: &Threads, routine: Routine) {
     let dtype = launch.kernel().outputs[0];
     match routine {
         Routine::RandomBits(_) => random::run(launch, threads),
@@ -20,7 +20,7 @@ pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
         Routine::Sort(Sort { descending }) => drop(sort::run(launch, threads, launch.extent(0), descending)),
         Routine::Scatter(_) if routine.sorts_on_cpu(dtype) => {
             let order = sort::run(launch, threads, 1, false);
-            with_type!(dtype, E => scatter::add_in_groups::<E>(launch, threads, order); DType::F16 => F16, _ => BF16);
+            with_type!(dtype, E => scatter::add_sorted::<E>(launch, threads, order); DType::F16 => F16, _ => BF16);
         }
         Routine::Scatter(Scatter { adds: true }) => {
             with_wrapping_element!(dtype, E => scatter::add::<E>(launch, threads))
@@ -31,27 +31,27 @@ pub(super) fn run(launch: &Launch, threads: &Threads, routine: Routine) {
     }
 }
 
-/// A computed type, and what its running totals are kept in.
-trait Totalled: Lane {
+/// A computed type, and the type that its running totals accumulate in.
+trait Accumulated: Lane {
     type Total: Number;
 }
 
-impl Totalled for Flag {
+impl Accumulated for Flag {
     type Total = i64;
 }
 
-impl<T: Number> Totalled for T {
+impl<T: Number> Accumulated for T {
     type Total = T::Wide;
 }
 
-type Total<E> = <<E as Element>::Lane as Totalled>::Total;
+type Total<E> = <<E as Element>::Lane as Accumulated>::Total;
 
 #[inline(always)]
-fn to_total<E: Element<Lane: Totalled>>(element: E) -> Total<E> {
+fn to_total<E: Element<Lane: Accumulated>>(element: E) -> Total<E> {
     element.widen().cast()
 }
 
 #[inline(always)]
-fn from_total<E: Element<Lane: Totalled>>(total: Total<E>) -> E {
+fn from_total<E: Element<Lane: Accumulated>>(total: Total<E>) -> E {
     E::narrow(total.cast())
 }

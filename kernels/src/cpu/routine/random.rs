@@ -5,7 +5,7 @@ use std::array;
 use super::array::Array;
 use crate::cpu::simd::{Simd, with_simd};
 use crate::cpu::threads::piece;
-use crate::cpu::{Launch, Threads};
+use crate::cpu::{LaunchContext, Threads};
 
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
@@ -14,14 +14,14 @@ const WORDS: usize = 4;
 const COUNTERS: usize = 64;
 const BATCH: usize = WORDS * COUNTERS;
 
-pub(super) fn run(launch: &Launch, threads: &Threads) {
+pub(super) fn run(launch: &LaunchContext, threads: &Threads) {
     // SAFETY: each task writes its own batch.
     let output = unsafe { Array::<u32>::output(launch, 0) };
     let (seed, call) = (launch.numbers[0].bits(), launch.numbers[1].bits());
-    threads.share(output.len().div_ceil(BATCH), 2 * BATCH, |batches| {
+    threads.parallel_for(output.len().div_ceil(BATCH), 2 * BATCH, |batches| {
         with_simd!(launch.compiled.level, S => S::enable(#[inline(always)] || {
             for batch in batches {
-                let (words, places) = (draw(seed, call, (batch * COUNTERS) as u64), piece(batch, BATCH, output.len()));
+                let (words, places) = (philox(seed, call, (batch * COUNTERS) as u64), piece(batch, BATCH, output.len()));
                 let (words, output) = (&words.as_flattened()[..places.len()], output.part(places.start, places.len()));
                 words.iter().enumerate().for_each(|(place, word)| output.set(place, *word));
             }
@@ -30,7 +30,7 @@ pub(super) fn run(launch: &Launch, threads: &Threads) {
 }
 
 #[inline(always)]
-fn draw(seed: u64, call: u64, first_counter: u64) -> [[u32; WORDS]; COUNTERS] {
+fn philox(seed: u64, call: u64, first_counter: u64) -> [[u32; WORDS]; COUNTERS] {
     let halves = |x: u64| [x as u32, (x >> 32) as u32];
     let mut batch = [[0; WORDS]; COUNTERS];
     for (place, words) in batch.iter_mut().enumerate() {

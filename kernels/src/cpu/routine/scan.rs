@@ -3,20 +3,21 @@
 use std::ops::Range;
 
 use super::array::{Array, Input};
-use super::{Total, Totalled, from_total, to_total};
+use super::{Accumulated, Total, from_total, to_total};
 use crate::cpu::element::{Element, Lane, Number};
-use crate::cpu::threads::{Claims, piece};
-use crate::cpu::{Interrupt, Launch, Threads};
+use crate::cpu::threads::{Tasks, piece};
+use crate::cpu::{Interrupt, LaunchContext, Threads};
 use crate::extended::Extended;
 use crate::{DType, ReduceOp};
 
 const BAND: usize = 1024;
-/// With fewer bands than this, sums are cut into parts. The cuts do not depend on the number of threads.
+/// With fewer bands than this, the length of a sum is split into parts to make more tasks. The parts do not depend on
+/// the number of threads, so neither does the result.
 const ENOUGH_BANDS: usize = 16;
 const ELEMENTS_IN_PART: usize = 1 << 16;
 const STEPS_BETWEEN_POLLS: usize = 1 << 12;
 
-pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, op: ReduceOp) {
+pub(super) fn run<E: Element<Lane: Accumulated>>(launch: &LaunchContext, threads: &Threads, op: ReduceOp) {
     let [outer, length, inner] = [0, 1, 2].map(|axis| launch.extent(axis));
     let (width, bands) = (inner.min(BAND), outer * inner.div_ceil(BAND));
     let span = if op == ReduceOp::Sum && bands < ENOUGH_BANDS { length.min(ELEMENTS_IN_PART / width) } else { length };
@@ -25,7 +26,7 @@ pub(super) fn run<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads
     let scan =
         Scan { input, output, length, inner, width, span, parts: length.div_ceil(span), interrupt: launch.interrupt };
     let starts = if scan.parts > 1 { scan.sums_before_parts(threads, bands) } else { Vec::new() };
-    threads.share(bands * scan.parts, 3 * span * width, |tasks| {
+    threads.parallel_for(bands * scan.parts, 3 * span * width, |tasks| {
         if op == ReduceOp::Sum {
             scan.run_tasks(tasks, Total::<E>::default(), &starts, |sum, element| {
                 *sum = sum.plus(to_total(element));
@@ -50,16 +51,16 @@ struct Scan<'a, E> {
     output: Array<'a, E>,
     length: usize,
     inner: usize,
-    /// The columns of a whole band.
+    /// The number of columns in a full band.
     width: usize,
-    /// The steps of a whole part.
+    /// The number of steps in a full part.
     span: usize,
     parts: usize,
     interrupt: &'a Interrupt,
 }
 
-impl<E: Element<Lane: Totalled>> Scan<'_, E> {
-    /// A task's rows of `inner` elements, and its columns in them.
+impl<E: Element<Lane: Accumulated>> Scan<'_, E> {
+    /// The rows that a task covers, where a row has `inner` elements, and its columns in those rows.
     fn place(&self, task: usize) -> (Range<usize>, Range<usize>) {
         let (band, steps) = (task / self.parts, piece(task % self.parts, self.span, self.length));
         let across = self.inner.div_ceil(BAND);
@@ -69,7 +70,7 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
 
     /// `starts` has the totals before each task, unless there is one part. `take` updates a total with an element, and
     /// gives the result at that element.
-    fn run_tasks<T: Copy>(&self, tasks: Claims, identity: T, starts: &[T], take: impl Fn(&mut T, E) -> E) {
+    fn run_tasks<T: Copy>(&self, tasks: Tasks, identity: T, starts: &[T], take: impl Fn(&mut T, E) -> E) {
         let mut totals = vec![identity; self.width];
         for task in tasks {
             match self.parts {
@@ -101,12 +102,12 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
         }
     }
 
-    /// For each task, `width` sums of all the steps before its own.
+    /// Computes the starting totals of each task: for each of its `width` columns, the sum of all the earlier parts.
     fn sums_before_parts(&self, threads: &Threads, bands: usize) -> Vec<Total<E>> {
         let mut sums = vec![Total::<E>::default(); bands * self.parts * self.width];
         // SAFETY: each task writes its own sums.
         let shared = unsafe { Array::over(&mut sums) };
-        threads.share(bands * self.parts, self.span * self.width, |tasks| {
+        threads.parallel_for(bands * self.parts, self.span * self.width, |tasks| {
             for task in tasks.filter(|task| (task + 1) % self.parts > 0) {
                 self.add_part(task, shared.part((task + 1) * self.width, self.width));
             }
@@ -129,8 +130,8 @@ impl<E: Element<Lane: Totalled>> Scan<'_, E> {
     }
 }
 
-/// Keeps several sums going, so that no addition waits for the one before.
-fn sum<E: Element<Lane: Totalled>>(elements: Input<E>) -> Total<E> {
+/// Sums the elements with several accumulators, to hide the latency of an addition.
+fn sum<E: Element<Lane: Accumulated>>(elements: Input<E>) -> Total<E> {
     const CHAINS: usize = 8;
     let (mut sums, whole) = ([Total::<E>::default(); CHAINS], elements.len() / CHAINS);
     for group in (0..whole).map(|group| elements.part(group * CHAINS, CHAINS)) {

@@ -1,15 +1,16 @@
 //! Scatters. All the writes to one row are made by one thread, in the order of the values.
 
 use super::array::{Array, Input};
-use super::{Total, Totalled, from_total, to_total};
+use super::{Accumulated, Total, from_total, to_total};
 use crate::cpu::element::{Element, Lane, Number};
-use crate::cpu::{Interrupt, Launch, Threads};
+use crate::cpu::{Interrupt, LaunchContext, Threads};
 
-/// Each thread reads every position to find its own, which pays only for rows at least this wide.
-const MIN_SHARED_WIDTH: usize = 16;
+/// Every thread reads all the positions to find its own targets, so more threads pay off only for rows at least this
+/// wide.
+const MIN_PARALLEL_WIDTH: usize = 16;
 
 struct Scatter<'a, E> {
-    /// A negative position reads as one past any target.
+    /// They are read as unsigned, so that a negative position is too large for any target.
     positions: Input<'a, usize>,
     values: Input<'a, E>,
     output: Array<'a, E>,
@@ -19,7 +20,7 @@ struct Scatter<'a, E> {
 }
 
 impl<'a, E: Element> Scatter<'a, E> {
-    fn new(launch: &Launch<'a>) -> Self {
+    fn new(launch: &LaunchContext<'a>) -> Self {
         let (targets, width) = (launch.extent(0), launch.extent(2));
         let (positions, values) = (Input::input(launch, 0), Input::input(launch, 1));
         // SAFETY: both ways of scattering give each row of the output to one task.
@@ -50,31 +51,36 @@ impl<'a, E: Element> Scatter<'a, E> {
 }
 
 /// `E` is any type of the elements' size, since they are only copied.
-pub(super) fn replace<E: Element>(launch: &Launch, threads: &Threads) {
+pub(super) fn replace<E: Element>(launch: &LaunchContext, threads: &Threads) {
     in_order::<E>(launch, threads, |_, new| new);
 }
 
-pub(super) fn add<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads) {
+pub(super) fn add<E: Element<Lane: Accumulated>>(launch: &LaunchContext, threads: &Threads) {
     in_order::<E>(launch, threads, |old, new| from_total(to_total(old).plus(to_total(new))));
 }
 
 /// Divides the targets into classes. Each task goes through all the values, and writes those of one class.
-fn in_order<E: Element>(launch: &Launch, threads: &Threads, combine: impl Fn(E, E) -> E + Sync) {
+fn in_order<E: Element>(launch: &LaunchContext, threads: &Threads, combine: impl Fn(E, E) -> E + Sync) {
     let scatter = Scatter::<E>::new(launch);
-    let classes = threads.count().min(scatter.width / MIN_SHARED_WIDTH + 1).next_power_of_two();
-    threads.share(classes, scatter.values.len() / classes, |claims| {
-        for class in claims {
+    let classes = threads.count().min(scatter.width / MIN_PARALLEL_WIDTH + 1).next_power_of_two();
+    threads.parallel_for(classes, scatter.values.len() / classes, |tasks| {
+        for class in tasks {
             scatter.write(class, classes, &combine);
         }
     });
 }
 
-/// Adds all of a target's values before it rounds. `order` sorts the positions.
-pub(super) fn add_in_groups<E: Element<Lane: Totalled>>(launch: &Launch, threads: &Threads, order: Array<usize>) {
+/// A scatter-add that rounds each element only once, after adding all of its values. `order` is the permutation that
+/// sorts the positions.
+pub(super) fn add_sorted<E: Element<Lane: Accumulated>>(
+    launch: &LaunchContext,
+    threads: &Threads,
+    order: Array<usize>,
+) {
     let scatter = Scatter::<E>::new(launch);
     let target_at = |place: usize| scatter.positions.get(order.get(place));
     let starts_group = |&place: &usize| place == 0 || target_at(place - 1) != target_at(place);
-    threads.share(order.len(), 4 + scatter.width, |places| {
+    threads.parallel_for(order.len(), 4 + scatter.width, |places| {
         let mut totals = vec![Total::<E>::from_i64(0); scatter.width];
         for first in places.filter(starts_group).filter(|&first| target_at(first) < scatter.targets) {
             let row = scatter.row(scatter.output, target_at(first));

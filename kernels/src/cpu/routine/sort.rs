@@ -1,5 +1,4 @@
-//! Stable sorting. Elements become unsigned keys; short rows compare each pair of them, and long ones go digit by
-//! digit.
+//! Stable sorting. Elements are mapped to unsigned keys. Short rows use a rank sort, and long ones a radix sort.
 
 use std::hint::{black_box, select_unpredictable};
 use std::ops::{Add, Range};
@@ -11,18 +10,24 @@ use crate::cpu::copy::{CHUNK, chunk_indices, lanes};
 use crate::cpu::element::{Element, Lane, with_element};
 use crate::cpu::simd::{Simd, with_simd};
 use crate::cpu::threads::piece;
-use crate::cpu::{Launch, Threads};
+use crate::cpu::{LaunchContext, Threads};
 use crate::{DType, Scalar};
 
-/// Of keys, in a row that is sorted by comparing.
-const MAX_COMPARED_BYTES: usize = 1024;
+/// A row whose keys take at most this many bytes uses the rank sort.
+const MAX_RANK_SORT_BYTES: usize = 1024;
 const DIGIT_BITS: usize = 8;
 const DIGITS: usize = 1 << DIGIT_BITS;
-/// The elements of one task.
+/// The number of elements in one task.
 const TASK: usize = 1 << 15;
 
-/// Sorts the rows of the first input, which are as long as the second axis, in the last three outputs.
-pub(super) fn run<'a>(launch: &Launch<'a>, threads: &Threads, rows: usize, descending: bool) -> Array<'a, usize> {
+/// Sorts each row of the first input, and returns the order. The second axis is the row length, and the last three
+/// outputs hold the order, a spare order and the keys.
+pub(super) fn run<'a>(
+    launch: &LaunchContext<'a>,
+    threads: &Threads,
+    rows: usize,
+    descending: bool,
+) -> Array<'a, usize> {
     match launch.kernel().outputs.last() {
         Some(DType::I32) => sort::<u32>(launch, threads, rows, descending),
         _ => sort::<u64>(launch, threads, rows, descending),
@@ -32,7 +37,7 @@ pub(super) fn run<'a>(launch: &Launch<'a>, threads: &Threads, rows: usize, desce
 trait Key: Copy + Ord + Add<Output = Self> + From<bool> + Into<u64> {
     fn from_low_bits(bits: u64) -> Self;
 
-    /// Keys are in the order of their values, and equal where those tie.
+    /// Maps a value to a key. Keys compare as their values do, and are equal where the values tie.
     #[inline(always)]
     fn of(value: Scalar, descending: bool) -> Self {
         let sign = 1 << (8 * size_of::<Self>() - 1);
@@ -68,7 +73,7 @@ struct Entries<'a, K> {
     positions: Array<'a, usize>,
 }
 
-fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descending: bool) -> Array<'a, usize> {
+fn sort<'a, K: Key>(launch: &LaunchContext<'a>, threads: &Threads, rows: usize, descending: bool) -> Array<'a, usize> {
     const { assert!(size_of::<usize>() == size_of::<i64>()) };
     let (length, last) = (launch.extent(1), launch.outputs.len() - 1);
     let count = rows * length;
@@ -81,19 +86,20 @@ fn sort<'a, K: Key>(launch: &Launch<'a>, threads: &Threads, rows: usize, descend
     with_element!(launch.kernel().inputs[0], E => {
         write_keys(Input::<E>::input(launch, 0), result.keys, threads, descending);
     });
-    let sort_long = |row: usize, threads: &Threads| by_digits(result.row(row, length), spare.row(row, length), threads);
+    let sort_long =
+        |row: usize, threads: &Threads| radix_sort(result.row(row, length), spare.row(row, length), threads);
     if length > TASK && rows < 4 * threads.count() {
         (0..rows).for_each(|row| sort_long(row, threads));
-    } else if length * size_of::<K>() > MAX_COMPARED_BYTES {
-        threads.share(rows, 30 * length, |rows| {
+    } else if length * size_of::<K>() > MAX_RANK_SORT_BYTES {
+        threads.parallel_for(rows, 30 * length, |rows| {
             let alone = Threads::new(1, launch.interrupt.clone());
             rows.for_each(|row| sort_long(row, &alone));
         });
     } else {
-        threads.share(rows, length * (5 + length / 12), |rows| {
+        threads.parallel_for(rows, length * (5 + length / 12), |rows| {
             with_simd!(launch.compiled.level, S => S::enable(#[inline(always)] || {
                 for row in rows {
-                    by_comparing(result.row(row, length));
+                    rank_sort(result.row(row, length));
                 }
             }));
         });
@@ -107,19 +113,21 @@ fn write_keys<E: Element, K: Key>(input: Input<E>, keys: Array<K>, threads: &Thr
     });
 }
 
-/// Shares out light work on each of `0..length`.
+/// Runs `work` in parallel over ranges that cover `0..length`. It is meant for cheap work on each element.
 fn in_tasks(length: usize, threads: &Threads, work: impl Fn(Range<usize>) + Sync) {
-    threads.share(length.div_ceil(TASK), 2 * TASK, |chunks| chunks.for_each(|chunk| work(piece(chunk, TASK, length))));
+    threads.parallel_for(length.div_ceil(TASK), 2 * TASK, |chunks| {
+        chunks.for_each(|chunk| work(piece(chunk, TASK, length)))
+    });
 }
 
-/// An element's place follows from the number of lesser keys. Counting them needs no branch, and so vectorises.
+/// Places each element by counting the keys that are less than its own. Counting needs no branch, and so vectorises.
 #[inline(always)]
-fn by_comparing<K: Key>(row: Entries<K>) {
-    let (length, mut ties) = (row.keys.len(), [0_u8; MAX_COMPARED_BYTES / size_of::<u32>()]);
+fn rank_sort<K: Key>(row: Entries<K>) {
+    let (length, mut ties) = (row.keys.len(), [0_u8; MAX_RANK_SORT_BYTES / size_of::<u32>()]);
     for own in (0..length.div_ceil(CHUNK)).map(|chunk| piece(chunk, CHUNK, length)) {
         let (mut keys, mut lesser) = ([K::from(false); CHUNK], [K::from(false); CHUNK]);
         keys.iter_mut().zip(own.clone()).for_each(|(key, position)| *key = row.keys.get(position));
-        // The loop below stays one of whole vectors only if its ends are hidden.
+        // Hiding the loop's inputs and results from the optimizer keeps it from splitting the loop's vectors.
         let keys = black_box(keys);
         for other in chunk_indices(0..length) {
             let key = row.keys.get(other);
@@ -135,15 +143,15 @@ fn by_comparing<K: Key>(row: Entries<K>) {
     }
 }
 
-/// A radix sort from the lowest digit up, which skips the digits that all keys share.
-fn by_digits<K: Key>(row: Entries<K>, spare: Entries<K>, threads: &Threads) {
+/// An LSD radix sort, which skips the digits that are the same in all keys.
+fn radix_sort<K: Key>(row: Entries<K>, spare: Entries<K>, threads: &Threads) {
     let (length, first, differing) = (row.keys.len(), row.keys.get(0).into(), AtomicU64::new(0));
     in_tasks(length, threads, |places| {
         differing.fetch_or(places.fold(0, |bits, place| bits | (row.keys.get(place).into() ^ first)), Relaxed);
     });
     let differing = differing.into_inner();
     let shifts = (0..u64::BITS).step_by(DIGIT_BITS).filter(|&shift| digit(differing, shift) > 0);
-    // The positions start on the side from which the last pass brings them to `row`.
+    // Each pass swaps the two buffers, so the positions start in the one that leaves them in `row` after the last pass.
     let (mut from, mut to) = (row, spare);
     if shifts.clone().count() % 2 == 1 {
         std::mem::swap(&mut from.positions, &mut to.positions);
@@ -165,13 +173,13 @@ impl<K: Key> Entries<'_, K> {
         Self { keys: self.keys.part(row * length, length), positions: self.positions.part(row * length, length) }
     }
 
-    /// Copies the entries in the order of one digit, and otherwise in the order that they have.
+    /// One pass of the radix sort: a stable counting sort by one digit, into `to`.
     fn distribute(self, to: Self, shift: u32, threads: &Threads) {
         let length = self.keys.len();
         let mut counts = vec![[0; DIGITS]; length.div_ceil(TASK)];
         // SAFETY: each task writes its own counts.
         let shared = unsafe { Array::over(&mut counts) };
-        threads.share(shared.len(), 2 * TASK, |chunks| {
+        threads.parallel_for(shared.len(), 2 * TASK, |chunks| {
             for chunk in chunks {
                 let mut counts = [0; DIGITS];
                 piece(chunk, TASK, length).for_each(|place| counts[digit(self.keys.get(place), shift)] += 1);
@@ -182,7 +190,7 @@ impl<K: Key> Entries<'_, K> {
         for digit in 0..DIGITS {
             starts.iter_mut().for_each(|chunk| start += std::mem::replace(&mut chunk[digit], start));
         }
-        threads.share(starts.len(), 6 * TASK, |chunks| {
+        threads.parallel_for(starts.len(), 6 * TASK, |chunks| {
             for chunk in chunks {
                 let mut next = starts[chunk];
                 for place in piece(chunk, TASK, length) {

@@ -13,7 +13,7 @@ use super::copy::{Chunk, Strided};
 use super::element::{BF16, Element, F16, Lane, Number};
 use super::floats::Floats;
 
-/// A set of instructions that this machine has.
+/// A SIMD instruction set that this machine supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Level(pub(super) Kind);
 
@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 impl Level {
-    /// From the narrowest to the widest.
+    /// The levels that this machine supports, from the narrowest to the widest.
     pub fn available() -> impl Iterator<Item = Self> {
         let kinds = [
             (Kind::Portable, true),
@@ -92,10 +92,11 @@ pub(super) use with_simd;
 /// The side of the square that [`Simd::transpose`] takes.
 pub const SQUARE: usize = 8;
 
-/// A level as a type. Only [`with_simd`] names one, so code that has one runs on a machine with its features.
+/// A SIMD level as a type. Only [`with_simd`] names these types, from a [`Level`], so code that is given one runs on a
+/// machine with its features.
 pub trait Simd: Sized + 'static {
     /// Whether a fused multiply-add is one instruction.
-    const FUSES: bool;
+    const HAS_FMA: bool;
     type F32: Floats<Lane = f32>;
     type F64: Floats<Lane = f64>;
 
@@ -112,7 +113,7 @@ pub trait Simd: Sized + 'static {
 
     #[inline(always)]
     fn mul_add<T: Number>(a: T, b: T, c: T) -> T {
-        if Self::FUSES { a.fused(b, c) } else { a.times(b).plus(c) }
+        if Self::HAS_FMA { a.fused(b, c) } else { a.times(b).plus(c) }
     }
 
     #[inline(always)]
@@ -144,7 +145,7 @@ pub trait Simd: Sized + 'static {
 pub trait Vector: Copy + 'static {
     type Lane: Number;
     const LANES: usize;
-    /// How many the machine has.
+    /// How many such registers the machine has.
     const REGISTERS: usize;
 
     fn splat(x: Self::Lane) -> Self;
@@ -163,7 +164,7 @@ pub trait Vector: Copy + 'static {
         unsafe { from.cast::<Self>().read_unaligned() }
     }
 
-    /// Every second element.
+    /// Loads every second element.
     ///
     /// # Safety
     /// `2 * LANES - 1` elements can be read.
@@ -241,7 +242,7 @@ macro_rules! vector {
 #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
 use vector;
 
-/// Starts to bring a cache line nearer. Any address will do.
+/// Prefetches a cache line into the L2 cache. The address need not be valid.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]

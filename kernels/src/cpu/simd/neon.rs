@@ -8,7 +8,7 @@ use crate::cpu::element::BF16;
 pub struct Neon;
 
 impl Simd for Neon {
-    const FUSES: bool = true;
+    const HAS_FMA: bool = true;
     type F32 = float32x4_t;
     type F64 = float64x2_t;
 }

@@ -8,7 +8,7 @@ use crate::cpu::element::{Number, inlined};
 pub struct Portable;
 
 impl Simd for Portable {
-    const FUSES: bool = false;
+    const HAS_FMA: bool = false;
     #[cfg(target_arch = "x86_64")]
     type F32 = std::arch::x86_64::__m128;
     #[cfg(target_arch = "x86_64")]

@@ -18,13 +18,13 @@ macro_rules! level {
         }
 
         impl Simd for $level {
-            const FUSES: bool = true;
+            const HAS_FMA: bool = true;
             type F32 = $f32;
             type F64 = $f64;
 
             #[inline(always)]
             fn enable<R>(work: impl FnOnce() -> R) -> R {
-                // Inlining it puts it in the caller's codegen unit, so that the levels' loops compile in parallel.
+                // `#[inline]` places it in the caller's codegen unit, so that the levels' loops compile in parallel.
                 #[inline]
                 $(#[target_feature(enable = $feature)])*
                 fn enabled<R>(work: impl FnOnce() -> R) -> R {
@@ -74,7 +74,7 @@ macro_rules! level {
 level!(Avx2, __m256, __m256d, ["avx2", "fma", "f16c"]);
 level!(Avx512, __m512, __m512d, ["avx512f", "avx512bw", "avx512dq", "avx512vl"]);
 
-/// Each half of a register transposes a 4 by 4 corner.
+/// Transposes an 8 by 8 square. Each 128-bit half of the registers transposes one 4 by 4 quadrant.
 #[inline(always)]
 unsafe fn transpose(from: Strided<f32>, to: Strided<f32>) {
     for top in [0, SQUARE / 2] {

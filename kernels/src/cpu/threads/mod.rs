@@ -1,26 +1,26 @@
-//! Shares a kernel's tasks among threads.
+//! Runs a kernel's tasks in parallel, on a thread pool with work stealing.
 
-mod claims;
-mod cores;
-mod pace;
+mod affinity;
 mod pool;
+mod throttle;
+mod work_stealing;
 
 use std::cell::{OnceCell, RefCell};
 use std::time::{Duration, Instant};
 
-pub(super) use claims::{Claims, piece};
-use claims::{Queue, Share};
-use pace::Pace;
 use pool::{Outcome, Pool};
+use throttle::Throttle;
+use work_stealing::{Deque, Scheduler};
+pub(super) use work_stealing::{Tasks, piece};
 
 use super::Interrupt;
 
-/// Less work than this is done sooner than it is shared.
-const MIN_SHARED_CYCLES: usize = 24_000;
-/// Less work than this is not worth a claim of its own.
-const MIN_CLAIMED_CYCLES: usize = 6_000;
-/// Beside this much work, a worker's lost time slice hardly counts.
-const MIN_UNPACED_CYCLES: usize = 60_000_000;
+/// Less work than this runs faster on the calling thread alone.
+const MIN_PARALLEL_CYCLES: usize = 24_000;
+/// A thread takes at least this much work at a time, to amortize the atomic operation.
+const MIN_BATCH_CYCLES: usize = 6_000;
+/// A job this long is not throttled, since a time slice that a worker loses hardly matters to it.
+const MIN_UNTHROTTLED_CYCLES: usize = 60_000_000;
 
 /// The threads that run kernels. Workers start when a kernel first has enough work for them.
 pub struct Threads {
@@ -31,8 +31,8 @@ pub struct Threads {
 
 struct Started {
     pool: Pool,
-    shares: Vec<Share>,
-    pace: RefCell<Pace>,
+    deques: Vec<Deque>,
+    throttle: RefCell<Throttle>,
 }
 
 impl Threads {
@@ -49,46 +49,47 @@ impl Threads {
         &self.interrupt
     }
 
-    /// Calls `work` on one or more threads, whose claims together are `0..tasks`.
+    /// Calls `work` on one or more threads. Together, their iterators yield each of `0..tasks` once, unless the
+    /// interrupt is raised.
     #[inline]
-    pub(super) fn share(&self, tasks: usize, cycles_per_task: usize, work: impl Fn(Claims) + Sync) {
-        self.share_dyn(tasks, cycles_per_task, &work);
+    pub(super) fn parallel_for(&self, tasks: usize, cycles_per_task: usize, work: impl Fn(Tasks) + Sync) {
+        self.parallel_for_dyn(tasks, cycles_per_task, &work);
     }
 
     /// It is not inlined, or each job would be compiled twice: once for the calling thread and once for the workers.
     #[inline(never)]
-    fn share_dyn(&self, tasks: usize, cycles_per_task: usize, work: &(dyn Fn(Claims) + Sync)) {
-        if tasks > 1 && self.count > 1 && tasks.saturating_mul(cycles_per_task) >= MIN_SHARED_CYCLES {
-            self.share_with_workers(tasks, cycles_per_task, work);
+    fn parallel_for_dyn(&self, tasks: usize, cycles_per_task: usize, work: &(dyn Fn(Tasks) + Sync)) {
+        if tasks > 1 && self.count > 1 && tasks.saturating_mul(cycles_per_task) >= MIN_PARALLEL_CYCLES {
+            self.run_on_workers(tasks, cycles_per_task, work);
         } else if tasks > 0 {
-            work(Claims::all(tasks, &self.interrupt));
+            work(Tasks::all(tasks, &self.interrupt));
         }
     }
 
-    fn share_with_workers(&self, tasks: usize, cycles_per_task: usize, work: &(dyn Fn(Claims) + Sync)) {
-        let Started { pool, shares, pace } = self.started.get_or_init(|| {
+    fn run_on_workers(&self, tasks: usize, cycles_per_task: usize, work: &(dyn Fn(Tasks) + Sync)) {
+        let Started { pool, deques, throttle } = self.started.get_or_init(|| {
             let pool = Pool::start(self.count - 1);
-            let shares = (0..=pool.workers()).map(|_| Share::default()).collect();
-            Started { shares, pace: RefCell::new(Pace::new(pool.workers(), Instant::now())), pool }
+            let deques = (0..=pool.workers()).map(|_| Deque::default()).collect();
+            Started { deques, throttle: RefCell::new(Throttle::new(pool.workers(), Instant::now())), pool }
         });
-        let (start, is_paced) = (Instant::now(), tasks.saturating_mul(cycles_per_task) < MIN_UNPACED_CYCLES);
-        let workers = if is_paced { pace.borrow_mut().workers(start) } else { pool.workers() };
+        let (start, is_throttled) = (Instant::now(), tasks.saturating_mul(cycles_per_task) < MIN_UNTHROTTLED_CYCLES);
+        let workers = if is_throttled { throttle.borrow_mut().workers(start) } else { pool.workers() };
         if workers == 0 {
-            return work(Claims::all(tasks, &self.interrupt));
+            return work(Tasks::all(tasks, &self.interrupt));
         }
-        let queue = Queue::new(&shares[..=workers], tasks, MIN_CLAIMED_CYCLES.div_ceil(cycles_per_task.max(1)));
+        let scheduler = Scheduler::new(&deques[..=workers], tasks, MIN_BATCH_CYCLES.div_ceil(cycles_per_task.max(1)));
         let interrupt = &self.interrupt;
-        let job = |thread| queue.claims(thread, interrupt).map_or((), work);
+        let job = |thread| scheduler.tasks_of(thread, interrupt).map_or((), work);
         let Outcome { was_joined, idle_from, end } = pool.run(workers, &job);
         let worked = idle_from - start;
-        // It is no fault to finish a task or two after the caller.
+        // A worker normally finishes a task or two after the caller, so that much waiting does not count as lost time.
         let usual_wait = worked.mul_f64(2.0 / tasks.div_ceil(workers + 1) as f64);
         let (helped, lost) = match was_joined {
             true => (worked, (end - idle_from).saturating_sub(usual_wait)),
             false => (Duration::ZERO, worked),
         };
-        if is_paced {
-            pace.borrow_mut().record(helped, lost, end);
+        if is_throttled {
+            throttle.borrow_mut().record(helped, lost, end);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The workers. The caller works too, and never waits for one that has not started.
+//! The thread pool. The calling thread works too, and never waits for a worker that has not started on the job.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -7,17 +7,19 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::cores;
+use super::affinity;
 
-/// Long enough to bridge the gaps between one program's kernels.
+/// How long an idle thread spins before it sleeps. This is long enough to bridge the gaps between one program's
+/// kernels.
 const SPIN: Duration = Duration::from_micros(300);
 
-/// The gate counts the workers inside the job in its low bits, and the jobs so far in its high bits.
+/// The gate is one atomic word. Its low bits count the workers inside the current job, this bit says whether more may
+/// enter, and the high bits count the jobs so far.
 const OPEN: u64 = 1 << 31;
 const INSIDE: u64 = OPEN - 1;
 const NEXT_JOB: u64 = OPEN << 1;
 
-/// It takes the number of the thread that runs it. The caller's is 0.
+/// A job takes the number of the thread that runs it. The calling thread is number 0.
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 pub struct Pool {
@@ -30,7 +32,7 @@ struct Shared {
     gate: AtomicU64,
     /// Points to a [`Job`], which lives while the gate is open or a worker is inside.
     job: AtomicPtr<()>,
-    /// The highest number of a worker that may run it.
+    /// Only workers whose number is at most this may run the job.
     wanted: AtomicUsize,
     callers_core: AtomicUsize,
     was_joined: AtomicBool,
@@ -38,16 +40,16 @@ struct Shared {
     stopping: AtomicBool,
 }
 
-/// How a job went for the caller.
+/// The timing of a job, as the calling thread saw it.
 pub struct Outcome {
     pub was_joined: bool,
-    /// When it had no more to do, and when the workers had not either.
+    /// The caller ran out of tasks at `idle_from`, and the last worker finished at `end`.
     pub idle_from: Instant,
     pub end: Instant,
 }
 
 impl Pool {
-    /// If the system refuses a thread, the others do its share.
+    /// Starts the workers. If the system refuses a thread, the pool just has fewer.
     pub fn start(workers: usize) -> Self {
         let shared = Arc::<Shared>::default();
         let spawn = |thread| {
@@ -61,12 +63,12 @@ impl Pool {
         self.workers.len()
     }
 
-    /// Runs the job on this thread, and on as many of the first `workers` as come in time.
+    /// Runs the job on this thread, and on those of the first `workers` workers that arrive before it ends.
     pub fn run(&self, workers: usize, job: Job) -> Outcome {
         let shared = &*self.shared;
         shared.job.store((&raw const job).cast_mut().cast(), Relaxed);
         shared.wanted.store(workers, Relaxed);
-        shared.callers_core.store(cores::current().unwrap_or_default(), Relaxed);
+        shared.callers_core.store(affinity::current().unwrap_or_default(), Relaxed);
         shared.was_joined.store(false, Relaxed);
         shared.gate.fetch_add(NEXT_JOB + OPEN, Release);
         self.wake(workers);
@@ -80,7 +82,7 @@ impl Pool {
         Outcome { was_joined: shared.was_joined.load(Relaxed), idle_from, end: Instant::now() }
     }
 
-    /// Makes a system call only for a worker that sleeps.
+    /// Wakes the first `workers` workers. This makes a system call only for one that is asleep.
     fn wake(&self, workers: usize) {
         self.workers[..workers].iter().for_each(|worker| worker.thread().unpark());
     }
@@ -100,7 +102,7 @@ impl Shared {
         while !self.stopping.load(SeqCst) {
             let core = self.callers_core.load(Relaxed);
             let is_wanted =
-                thread <= self.wanted.load(Relaxed) && (cores::current() != Some(core) || cores::leave(core));
+                thread <= self.wanted.load(Relaxed) && (affinity::current() != Some(core) || affinity::leave(core));
             if is_wanted && spin_until(|| self.gate.load(Relaxed) / NEXT_JOB != last_job) {
                 last_job = self.join_job(thread);
             } else {
@@ -123,7 +125,8 @@ impl Shared {
         entry.unwrap_or_else(|closed| closed) / NEXT_JOB
     }
 
-    /// A panic must not unwind the caller's stack, or strand it, while other threads use the job.
+    /// Runs the job and catches any panic. Unwinding would free the job while other threads use it, or leave the caller
+    /// waiting forever.
     fn attempt(&self, job: Job, thread: usize) {
         if catch_unwind(AssertUnwindSafe(|| job(thread))).is_err() {
             self.panicked.store(true, Relaxed);
@@ -131,7 +134,7 @@ impl Shared {
     }
 }
 
-/// Whether `done` came true within [`SPIN`].
+/// Spins for up to [`SPIN`], and says whether `done` became true.
 fn spin_until(done: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     while start.elapsed() < SPIN {

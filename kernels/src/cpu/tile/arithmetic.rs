@@ -1,6 +1,6 @@
-//! The instructions that compute one register from others, for the operations that no chain takes.
+//! The instructions that compute one register from others, for the operations that a chain cannot run.
 //!
-//! Lanes past the end of a tile hold leftovers and are computed too, so no operation here may trap.
+//! Lanes past the end of a tile hold stale values and are computed too, so no operation here may trap.
 
 use std::hint::{black_box, select_unpredictable};
 
@@ -32,8 +32,9 @@ macro_rules! lanewise {
     };
 }
 
-/// As [`lanewise`] for `$body`, where `$holds`. Elsewhere, which is seldom, a lane gets `$exact` by itself.
-macro_rules! mostly {
+/// Like [`lanewise`], for a fast `$body` that is right only where `$holds`. The rare other lanes are then recomputed
+/// one at a time with `$exact`.
+macro_rules! with_fallback {
     ($simd:ident, $to:ident = |$($operand:ident),*: $type:ty| $body:expr, if $holds:expr, else $exact:expr) => {
         Instruction::simd::<$simd, _>(#[inline(always)] move |frame: &mut Frame| {
             $(let $operand = frame.value($operand);)*
@@ -52,7 +53,7 @@ macro_rules! mostly {
             });
             if black_box(failures) != [0 as $type; CHUNK] {
                 for point in 0..if step == 0 { CHUNK } else { frame.tile.points() } {
-                    // SAFETY: a value that is held as one chunk has all its lanes, and any other has the tile's.
+                    // SAFETY: a uniform value has all the lanes of one chunk, and any other value has the tile's.
                     $(let $operand = unsafe { $operand.lane::<$type>(point) };)*
                     let exact = if $holds { continue } else { $exact };
                     // SAFETY: as above.
@@ -79,12 +80,12 @@ pub fn number<S: Simd>(ty: ScalarType, to: Register, position: usize) -> Instruc
 pub fn cast<S: Simd>([from, ty]: [ScalarType; 2], to: Register, a: Register) -> Instruction {
     macro_rules! from_integer {
         ($float:ty) => {
-            mostly!(S, to = |a: i64| from_small(a) as $float, if (-SMALL..SMALL).contains(&a), else a as $float)
+            with_fallback!(S, to = |a: i64| from_small(a) as $float, if (-SMALL..SMALL).contains(&a), else a as $float)
         };
     }
     macro_rules! to_integer {
         ($float:ty) => {
-            mostly!(S, to = |a: $float| to_small(a.trunc().into()), if a.abs() < SMALL as $float, else a as i64)
+            with_fallback!(S, to = |a: $float| to_small(a.trunc().into()), if a.abs() < SMALL as $float, else a as i64)
         };
     }
     match [from, ty] {
@@ -96,7 +97,7 @@ pub fn cast<S: Simd>([from, ty]: [ScalarType; 2], to: Register, a: Register) -> 
     }
 }
 
-/// Wraps an integer. Chains round the floats.
+/// Wraps an integer to a narrow dtype. Floats are not handled here, since chains round them.
 pub fn narrow<S: Simd>(dtype: DType, to: Register, a: Register) -> Instruction {
     let spare_bits = i64::BITS - 8 * dtype.bytes() as u32;
     match dtype {
@@ -125,7 +126,7 @@ pub fn unary<S: Simd>(op: UnaryOp, ty: ScalarType, to: Register, a: Register) ->
     }
     macro_rules! periodic {
         (|$a:ident: $type:ty| $body:expr) => {
-            mostly!(S, to = |$a: $type| $body, if $a.abs() <= math::MAX_ANGLE.into(), else apply_unary(op, $a))
+            with_fallback!(S, to = |$a: $type| $body, if $a.abs() <= math::MAX_ANGLE.into(), else apply_unary(op, $a))
         };
     }
     match (op, ty) {
@@ -153,7 +154,7 @@ pub fn unary<S: Simd>(op: UnaryOp, ty: ScalarType, to: Register, a: Register) ->
         (UnaryOp::Tanh, _) => lanewise!(S, to = |a: f64| double::tanh::<S>(a)),
         (UnaryOp::Sin, _) => periodic!(|a: f64| double::sin::<S>(a)),
         (UnaryOp::Cos, _) => periodic!(|a: f64| double::cos::<S>(a)),
-        _ => with_number!(ty, T => singly(to, [a, a], move |a: T, _| apply_unary(op, a))),
+        _ => with_number!(ty, T => scalar_fallback(to, [a, a], move |a: T, _| apply_unary(op, a))),
     }
 }
 
@@ -165,15 +166,15 @@ fn apply_unary<T: Lane>(op: UnaryOp, a: T) -> T {
 pub fn binary<S: Simd>(op: BinaryOp, ty: ScalarType, to: Register, [a, b]: [Register; 2]) -> Instruction {
     macro_rules! division {
         ($type:ty, $part:tt) => {
-            mostly!(S, to = |a, b: $type| a.divide(b).$part, if a.is_moderate(b), else apply_binary(op, a, b))
+            with_fallback!(S, to = |a, b: $type| a.divide(b).$part, if a.is_moderate(b), else apply_binary(op, a, b))
         };
     }
     match (op, ty) {
         (BinaryOp::Add, _) => lanewise!(S, to = |a: i64, b: i64| a.plus(b)),
         (BinaryOp::Sub, _) => lanewise!(S, to = |a: i64, b: i64| a.minus(b)),
         (BinaryOp::Mul, _) => lanewise!(S, to = |a: i64, b: i64| a.times(b)),
-        (BinaryOp::Min, _) => lanewise!(S, to = |a: i64, b: i64| a.least(b)),
-        (BinaryOp::Max, _) => lanewise!(S, to = |a: i64, b: i64| a.greatest(b)),
+        (BinaryOp::Min, _) => lanewise!(S, to = |a: i64, b: i64| a.nan_min(b)),
+        (BinaryOp::Max, _) => lanewise!(S, to = |a: i64, b: i64| a.nan_max(b)),
         (BinaryOp::Lt, _) => with_number!(ty, T => lanewise!(S, to = |a: T, b: T| Flag::from(a < b))),
         (BinaryOp::Le, _) => with_number!(ty, T => lanewise!(S, to = |a: T, b: T| Flag::from(a <= b))),
         (BinaryOp::Eq, _) => with_lane!(ty, T => lanewise!(S, to = |a: T, b: T| Flag::from(a == b))),
@@ -192,7 +193,7 @@ pub fn binary<S: Simd>(op: BinaryOp, ty: ScalarType, to: Register, [a, b]: [Regi
         (BinaryOp::Mod, ScalarType::F32) => division!(f32, 1),
         (BinaryOp::Pow, ScalarType::F32) => lanewise!(S, to = |a: f32, b: f32| binary::pow::<S>(a, b)),
         (BinaryOp::Atan2, ScalarType::F32) => lanewise!(S, to = |a: f32, b: f32| binary::atan2::<S>(a, b)),
-        _ => with_number!(ty, T => singly(to, [a, b], move |a: T, b| apply_binary(op, a, b))),
+        _ => with_number!(ty, T => scalar_fallback(to, [a, b], move |a: T, b| apply_binary(op, a, b))),
     }
 }
 
@@ -201,8 +202,8 @@ fn apply_binary<T: Lane>(op: BinaryOp, a: T, b: T) -> T {
     T::from_scalar(op.apply(a.scalar(), b.scalar()).expect(ILL_TYPED))
 }
 
-/// For an operation with no SIMD form: it computes no lane in vain.
-fn singly<T: Lane>(
+/// An instruction for an operation with no SIMD form. It calls `apply` only for the tile's own points.
+fn scalar_fallback<T: Lane>(
     to: Register,
     [a, b]: [Register; 2],
     apply: impl Fn(T, T) -> T + Send + Sync + 'static,

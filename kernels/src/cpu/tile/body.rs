@@ -1,11 +1,12 @@
-//! Works out what each pass of a kernel computes, which multiplications share a step with an addition, and what may be done in place.
+//! Analyzes a kernel's body: what each pass computes, which multiplications share a step with an addition, and what may
+//! be done in place.
 
 use crate::{BinaryOp, DType, Dim, Form, Kernel, Load, Node, NodeId, ScalarType, Store, UnaryOp, Varies};
 
-/// What a full tile of a simple instruction costs.
+/// The cost of a simple instruction over a full tile.
 pub const CHEAP_CYCLES: usize = 120;
 
-/// A set of a kernel's axes. The far ones share a bit.
+/// A set of a kernel's axes, as a bit mask. The axes from 63 on all share the last bit.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct AxisSet(u64);
 
@@ -24,7 +25,7 @@ impl AxisSet {
         Self(axes.fold(self.0, |all, axis| all | Self::bit(axis)))
     }
 
-    /// Those of any of the nodes, where `known` has each node's.
+    /// The union of the sets of `nodes`, where `known` holds the set of each node.
     pub fn of(nodes: impl Iterator<Item = NodeId>, known: &[Self]) -> Self {
         Self(nodes.fold(0, |all, node| all | known[node.0].0))
     }
@@ -44,7 +45,8 @@ pub struct Body<'a> {
     pub merged: Vec<Option<MultiplyAdd>>,
 }
 
-/// A sum or difference of floats, and a multiplication that only it uses. One step computes both, and rounds each.
+/// A float addition or subtraction, merged with a multiplication that only it uses. One step computes both, but still
+/// rounds after each.
 #[derive(Clone, Copy)]
 pub struct MultiplyAdd {
     pub factors: [NodeId; 2],
@@ -61,7 +63,7 @@ pub enum Negates {
 /// What one pass does at each point.
 #[derive(Default)]
 pub struct Work {
-    pub recalled: Vec<NodeId>,
+    pub reloaded: Vec<NodeId>,
     pub computed: Vec<NodeId>,
     pub effects: Vec<Effect>,
 }
@@ -131,7 +133,7 @@ impl<'a> Body<'a> {
         if matches!(self.types[node.0], ScalarType::I64 | ScalarType::F64) { 8 } else { 4 }
     }
 
-    /// Checks come first, since they may read what a store overwrites.
+    /// The kernel's checks and stores. Checks come first, since they may read what a store overwrites.
     pub fn effects(&self) -> impl Iterator<Item = Effect> + use<> {
         (0..self.kernel.checks.len()).map(Effect::Check).chain((0..self.kernel.stores.len()).map(Effect::Store))
     }
@@ -157,7 +159,8 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Marks `roots` and all that they are computed from, going no further than a node at which `stops` holds.
+    /// Finds `roots` and every node that they are computed from. It does not follow the operands of a node for which
+    /// `stops` is true.
     fn reach(&self, roots: impl Iterator<Item = NodeId>, stops: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
         let mut reached = vec![false; self.kernel.body.len()];
         roots.for_each(|root| reached[root.0] = true);
@@ -173,7 +176,7 @@ impl<'a> Body<'a> {
         self.reach(self.effects().flat_map(|effect| self.needs(effect)), |_| false)
     }
 
-    pub fn passes(&self, keeps: bool) -> Vec<Work> {
+    pub fn passes(&self, caches: bool) -> Vec<Work> {
         let reductions: Vec<NodeId> =
             self.live().into_iter().filter(|node| matches!(self.kernel.body[node.0], Node::Reduce(..))).collect();
         let last = reductions.iter().map(|node| self.passes_before[node.0]).max().unwrap_or(0);
@@ -187,20 +190,21 @@ impl<'a> Body<'a> {
             let per_point = |node: NodeId| self.variation[node.0] == Varies::PerPoint;
             let roots = pass.effects.iter().flat_map(|effect| self.needs(*effect));
             let needed = self.reach(roots, |node| known[node.0] || !per_point(node));
-            (pass.recalled, pass.computed) =
+            (pass.reloaded, pass.computed) =
                 needed.into_iter().filter(|node| per_point(*node)).partition(|node| known[node.0]);
-            pass.computed.iter().for_each(|node| known[node.0] = keeps);
+            pass.computed.iter().for_each(|node| known[node.0] = caches);
         }
         passes
     }
 
-    /// The input that `node` loads, if the store may be written over it.
+    /// The input that `node` loads, if the store may overwrite that input in place.
     fn overwritten(&self, node: NodeId, by: &Store) -> Option<usize> {
         let Node::Load(Load { input, .. }) = self.kernel.body[node.0] else { return None };
         self.kernel.may_overwrite(input, by.output).then_some(input)
     }
 
-    /// Whether the elements that `node` loads are intact for as long as it is read.
+    /// Whether no store can overwrite the elements that `node` loads while its value is still needed. If so, they can
+    /// be read in place.
     pub fn stays_valid(&self, node: NodeId) -> bool {
         let stores = &self.kernel.stores;
         let last_stored = stores.iter().rposition(|store| store.value == node);
@@ -209,8 +213,11 @@ impl<'a> Body<'a> {
         !earlier.iter().any(|store| self.overwritten(node, store).is_some())
     }
 
-    /// The stores among `effects` that take `node` as it is. With each go the inputs that it may be written over, and
-    /// that are read after `node`, if the nodes of the pass are computed in this order.
+    /// Finds the stores among `effects` that write `node` without converting it, so that it can be computed straight
+    /// into the output.
+    ///
+    /// Each comes with the inputs that it may overwrite and that are still read after `node`, given that the pass
+    /// computes its nodes in `order`.
     pub fn direct_stores(&self, node: NodeId, order: &[NodeId], effects: &[Effect]) -> Vec<(usize, Vec<usize>)> {
         let stores =
             effects.iter().filter_map(|effect| if let Effect::Store(index) = *effect { Some(index) } else { None });

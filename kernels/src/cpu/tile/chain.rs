@@ -1,19 +1,19 @@
-//! Runs a chain of float operations as one instruction, whose running value stays in the machine's registers.
+//! Runs a chain of float operations as one instruction, with an accumulator that stays in the machine's registers.
 //!
-//! The steps are interpreted for a group of points at a time, as many as most of those registers hold. A step so
-//! costs its arithmetic and the loading of its other operands, and only the values that are read later are stored.
+//! The steps are interpreted for a group of points at a time, which fills most of those registers. A step then costs
+//! only its arithmetic and the loads of its other operands, and only values that are read later are stored.
 
 use std::hint::black_box;
 
 use super::frame::Entry;
-use super::store::Direct;
+use super::store::DirectStore;
 use super::{Frame, Instruction, Register};
 use crate::ScalarType;
 use crate::cpu::copy::{CHUNK, chunk_indices};
 use crate::cpu::floats::{self, Floats, constant, unrolled};
 use crate::cpu::simd::Simd;
 
-/// What a step makes of the running value `x` and its operands `a` and `b`.
+/// How a step updates the accumulator `x` from its operands `a` and `b`.
 #[derive(Clone, Copy)]
 pub enum Op {
     Load,
@@ -29,7 +29,8 @@ pub enum Op {
     DivInto,
     Min,
     Max,
-    /// `x * a + b`. Like the next step, it rounds the product first, so it gives the bits of two separate steps.
+    /// `x * a + b`. Here and in [`Op::AddProduct`] the product is rounded first, so the bits are those of two separate
+    /// steps.
     MulAdd,
     /// `a * b + x`
     AddProduct,
@@ -50,14 +51,14 @@ pub struct Step {
     pub operands: [Register; 2],
 }
 
-/// No register that it saves to is one of its inputs, so points can be computed twice.
+/// A chain never saves to a register that it reads as an input, so it is safe to compute a point twice.
 #[derive(Default)]
 pub struct Chain {
     pub steps: Vec<Step>,
     pub inputs: Vec<Register>,
     pub saved: Vec<Register>,
-    /// The values that it also saves for a store, straight to the output if it can.
-    pub direct: Vec<Direct>,
+    /// The values that it saves for stores. They go straight to the output when the tile allows it.
+    pub direct: Vec<DirectStore>,
 }
 
 impl Chain {
@@ -91,18 +92,19 @@ impl Chain {
         self.cover::<V, 1>(frame, done, points);
     }
 
-    /// Goes on from `done` in groups of `N` vectors, while that is worth it, and says how far it came.
+    /// Computes the points from `done` on in groups of `N` vectors, until too few are left. Returns how many points are
+    /// then done.
     #[inline(always)]
     fn cover<V: Floats, const N: usize>(&self, frame: &mut Frame, mut done: usize, points: usize) -> usize {
         let (width, entries) = (N * V::LANES, &frame.entries[..]);
-        let lines = frame.ahead.map_or(0, |ahead| ahead.lines_for(width * self.steps.len()));
-        // A tile that is not whole chunks ends in a group that overlaps the one before.
+        let lines = frame.lookahead.map_or(0, |lookahead| lookahead.lines_for(width * self.steps.len()));
+        // If the tile is not a whole number of chunks, its last group overlaps the one before it.
         let may_overlap = !points.is_multiple_of(CHUNK) && points >= width;
-        let least = if may_overlap { N / 2 * V::LANES + 1 } else { width };
-        while done + least <= points {
+        let min_points = if may_overlap { N / 2 * V::LANES + 1 } else { width };
+        while done + min_points <= points {
             let first = done.min(points - width);
             if lines > 0 {
-                frame.backlog.work(lines);
+                frame.prefetch_queue.issue(lines);
             }
             // SAFETY: the group is inside the tile, or inside a first chunk, which every value has.
             unsafe { self.group::<V, N>(entries, first) };
@@ -111,16 +113,18 @@ impl Chain {
         done
     }
 
+    /// Runs every step for the `N` vectors of points from `first` on.
+    ///
     /// # Safety
     /// Every register of the chain has the group's points.
     #[inline(always)]
     unsafe fn group<V: Floats, const N: usize>(&self, entries: &[Entry], first: usize) {
-        let mut running = [constant::<V>(0.0); N];
+        let mut accumulator = [constant::<V>(0.0); N];
         for Step { op, operands } in &self.steps {
             macro_rules! each {
                 (|$x:ident $(, $operand:ident)*| $value:expr) => {{
                     let [$($operand,)* ..] = *operands;
-                    each!([$($operand)*] unrolled(&mut running, #[inline(always)] |_index, $x| {
+                    each!([$($operand)*] unrolled(&mut accumulator, #[inline(always)] |_index, $x| {
                         // SAFETY: as the caller promises.
                         $(let $operand = unsafe { $operand.vector(_index) };)*
                         $value
@@ -145,23 +149,23 @@ impl Chain {
             match op {
                 Op::Load => each!(|_x, a| a),
                 // SAFETY: as the caller promises.
-                Op::Save => unsafe { save(&entries[operands[0].0], first, &mut running) },
+                Op::Save => unsafe { save(&entries[operands[0].0], first, &mut accumulator) },
                 Op::Add => each!(|x, a| x.add(a)),
                 Op::Sub => each!(|x, a| x.sub(a)),
                 Op::SubFrom => each!(|x, a| a.sub(x)),
                 Op::Mul => each!(|x, a| x.mul(a)),
-                Op::Div => each!(|x, a| x.over(a)),
-                Op::DivInto => each!(|x, a| a.over(x)),
-                Op::Min => each!(|x, a| x.least(a)),
-                Op::Max => each!(|x, a| x.greatest(a)),
+                Op::Div => each!(|x, a| x.div(a)),
+                Op::DivInto => each!(|x, a| a.div(x)),
+                Op::Min => each!(|x, a| x.nan_min(a)),
+                Op::Max => each!(|x, a| x.nan_max(a)),
                 Op::MulAdd => each!(|x, a, b| x.mul(a).add(b)),
                 Op::AddProduct => each!(|x, a, b| a.mul(b).add(x)),
                 Op::Square => each!(|x| x.mul(x)),
                 Op::Neg => each!(|x| constant::<V>(-0.0).sub(x)),
                 Op::Abs => each!(|x| x.magnitude()),
-                Op::Sqrt => each!(|x| x.root()),
-                Op::Rsqrt => each!(|x| constant::<V>(1.0).over(x.root())),
-                Op::Exp => running = exp(running),
+                Op::Sqrt => each!(|x| x.sqrt()),
+                Op::Rsqrt => each!(|x| constant::<V>(1.0).div(x.sqrt())),
+                Op::Exp => accumulator = exp(accumulator),
                 Op::RoundToF16 | Op::RoundToBF16 if const { size_of::<V::Lane>() != size_of::<f32>() } => {}
                 Op::RoundToF16 => each!(|x| x.rounded_to_f16()),
                 Op::RoundToBF16 => each!(|x| x.rounded_to_bf16()),
@@ -170,7 +174,7 @@ impl Chain {
     }
 }
 
-/// The vectors of an operand at a group.
+/// An operand's vectors for one group: one uniform vector, or consecutive ones in memory.
 #[derive(Clone, Copy)]
 enum Operand<V: Floats> {
     Same(V),
@@ -193,15 +197,16 @@ impl<V: Floats> Operand<V> {
 /// # Safety
 /// The register has been defined, and has the group's points.
 #[inline(always)]
-unsafe fn save<V: Floats, const N: usize>(register: &Entry, first: usize, running: &mut [V; N]) {
+unsafe fn save<V: Floats, const N: usize>(register: &Entry, first: usize, accumulator: &mut [V; N]) {
     let to = register.value.start.cast::<V::Lane>().wrapping_add(first);
     macro_rules! each {
         ($write:ident) => {
             unrolled(
-                running,
+                accumulator,
                 #[inline(always)]
                 |index, x| {
-                    // SAFETY: as the caller promises. A register streams only if it is whole, aligned chunks.
+                    // SAFETY: as the caller promises. A register gets streaming stores only if it is whole, aligned
+                    // chunks.
                     unsafe { x.$write(to.add(index * V::LANES)) };
                     x
                 },
@@ -211,7 +216,8 @@ unsafe fn save<V: Floats, const N: usize>(register: &Entry, first: usize, runnin
     if register.streams { each!(stream) } else { each!(store) }
 }
 
-/// The vectors wait in memory for their turn. Otherwise the compiler would keep some of them there in every step.
+/// Computes the exponential four vectors at a time, with the rest spilled to memory on purpose. Otherwise `exp` would
+/// need so many registers that the compiler would spill in every other step too.
 #[inline(always)]
 fn exp<V: Floats, const N: usize>(mut waiting: [V; N]) -> [V; N] {
     const TOGETHER: usize = 4;

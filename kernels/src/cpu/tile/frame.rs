@@ -1,24 +1,25 @@
-//! One thread's registers, and the tile that they are about.
+//! One thread's interpreter state: its registers, and the tile that it is working on.
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::ptr;
 
-use super::prefetch::{Ahead, Backlog};
+use super::prefetch::{Lookahead, PrefetchQueue};
 use super::{Program, Register, TILE};
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
 use crate::cpu::copy::{CHUNK, Chunk, Size, Strided, chunk_starts};
 use crate::cpu::element::Lane;
 use crate::cpu::floats::finish_streaming;
-use crate::cpu::{Compiled, Launch};
+use crate::cpu::{Compiled, LaunchContext};
 use crate::{Affine, Scalar};
 
-/// Room for a tile of any type. The extra line keeps registers from competing for the same cache sets.
+/// The size of a register's slot, which holds a tile of any type. The extra cache line keeps slots from competing for
+/// the same cache sets.
 pub(super) const SLOT_BYTES: usize = TILE * size_of::<f64>() + CACHE_LINE;
 
 pub const NO_AXIS: usize = usize::MAX;
 
-/// A rectangle of points, held in registers row by row.
+/// A rectangle of points. A register stores it row by row.
 #[derive(Clone, Copy)]
 pub struct Tile {
     /// The kernel's axes that its rows and its columns step along.
@@ -35,9 +36,9 @@ impl Tile {
     }
 }
 
-/// How a tile lies among the rows that a kernel reduces.
+/// How a tile is oriented relative to the rows that a kernel reduces.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lie {
+pub enum Orientation {
     /// All of its points are in one row.
     Along,
     /// Each of its points is in a different row.
@@ -46,18 +47,19 @@ pub enum Lie {
     Stacked,
 }
 
-/// Where a register's value lies: in its own slot, or in place in a buffer. It has at least one whole chunk.
+/// Where a register's value is: in the register's own slot, or in place in a buffer. It has at least one whole chunk.
 #[derive(Clone, Copy)]
 pub(super) struct Value {
     pub start: *mut u8,
-    /// 1, or 0 if the value is the same all over the tile and is held as one chunk.
+    /// It is 0 for a *uniform* value, which is the same all over the tile and is stored as one chunk. Otherwise it is
+    /// 1.
     pub step: usize,
 }
 
 impl Value {
     const UNSET: Self = Self { start: ptr::null_mut(), step: 0 };
 
-    /// What follows the first `points` of a value of type `T`.
+    /// The rest of a value of type `T`, after its first `points`.
     #[inline(always)]
     pub fn skip<T>(self, points: usize) -> Self {
         Self { start: self.start.wrapping_add((points & self.step.wrapping_neg()) * size_of::<T>()), ..self }
@@ -90,35 +92,36 @@ impl Value {
     }
 }
 
-/// What a frame knows of a register.
+/// The state of one register.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub value: Value,
-    /// Where the next value goes instead of the register's slot, or null.
-    aim: *mut u8,
-    /// Whether the value is to be written past the caches.
+    /// If this is not null, the register's next value is written here instead of to its slot.
+    redirect: *mut u8,
+    /// Whether the value must be written with streaming stores.
     pub streams: bool,
 }
 
-/// It is lent out only for a [`Launch`], whose arguments it then points to, and runs only that launch's program.
+/// The interpreter's state on one thread. [`Frame::with`] lends it for one launch, and it then runs only that launch's
+/// program.
 pub struct Frame {
     /// The tile's first point.
     pub position: Vec<i64>,
     pub tile: Tile,
-    pub ahead: Option<Ahead>,
-    pub(super) backlog: Backlog,
+    pub lookahead: Option<Lookahead>,
+    pub(super) prefetch_queue: PrefetchQueue,
     /// The elements of the product at the tile.
     pub product: Strided<u8>,
     /// How many tiles, and how many points, of the row come before this tile.
     pub tiles_before: usize,
     pub points_before: usize,
-    pub lie: Lie,
-    launch: *const Launch<'static>,
+    pub orientation: Orientation,
+    launch: *const LaunchContext<'static>,
     pub(super) entries: Vec<Entry>,
     slots: Buffer,
-    pub(super) kept_values: Vec<Value>,
-    pub(super) kept_slots: Buffer,
-    /// An operand of a pairwise reduction, and the address and size of the block that it was packed from.
+    pub(super) cached_values: Vec<Value>,
+    pub(super) cache_slots: Buffer,
+    /// The packed operand of a pairwise reduction. `packed` is the address and size of the block that it came from.
     pub(super) panel: Buffer,
     pub(super) packed: Option<(usize, Size)>,
 }
@@ -127,26 +130,26 @@ thread_local! {
     static FRAME: RefCell<Frame> = RefCell::new(Frame {
         position: Vec::new(),
         tile: Tile::POINT,
-        ahead: None,
-        backlog: Backlog::default(),
+        lookahead: None,
+        prefetch_queue: PrefetchQueue::default(),
         product: Strided::rows(ptr::null_mut(), 0),
         tiles_before: 0,
         points_before: 0,
-        lie: Lie::Along,
+        orientation: Orientation::Along,
         launch: ptr::null(),
         entries: Vec::new(),
         slots: Buffer::default(),
-        kept_values: Vec::new(),
-        kept_slots: Buffer::default(),
+        cached_values: Vec::new(),
+        cache_slots: Buffer::default(),
         panel: Buffer::default(),
         packed: None,
     });
 }
 
 impl Frame {
-    /// Lends this thread's frame, holding the values that never vary.
+    /// Lends this thread's frame to `work`, after running the program's prologue in it.
     #[inline]
-    pub(in crate::cpu) fn with(launch: &Launch, program: &Program, work: impl FnOnce(&mut Self)) {
+    pub(in crate::cpu) fn with(launch: &LaunchContext, program: &Program, work: impl FnOnce(&mut Self)) {
         FRAME.with_borrow_mut(|frame| {
             frame.start(launch, program);
             work(frame);
@@ -157,32 +160,33 @@ impl Frame {
     }
 
     #[inline(never)]
-    fn start(&mut self, launch: &Launch, program: &Program) {
+    fn start(&mut self, launch: &LaunchContext, program: &Program) {
         let Compiled { program: first, recomputing: second, .. } = launch.compiled;
         assert!(ptr::eq(program, first) || second.as_ref().is_some_and(|second| ptr::eq(program, second)));
         self.launch = ptr::from_ref(launch).cast();
         self.position.resize(launch.kernel().axes.len(), 0);
         if self.entries.len() < program.registers {
-            self.entries.resize(program.registers, Entry { value: Value::UNSET, aim: ptr::null_mut(), streams: false });
+            self.entries
+                .resize(program.registers, Entry { value: Value::UNSET, redirect: ptr::null_mut(), streams: false });
             self.slots.reserve::<u8>(program.registers * SLOT_BYTES);
         }
         for (entry, constant) in self.entries.iter_mut().zip(&program.constants) {
             entry.value = Value { start: constant.0.as_ptr().cast_mut(), step: 0 };
         }
-        (self.tile, self.ahead, self.packed) = (Tile::POINT, None, None);
+        (self.tile, self.lookahead, self.packed) = (Tile::POINT, None, None);
         // SAFETY: the program is the launch's, and its prologue comes first and is the same at every point.
         unsafe { program.prologue.run(self) };
     }
 
-    /// Makes room for this many tiles of kept values.
-    pub fn reserve_kept(&mut self, tiles: usize) {
-        if self.kept_values.len() < tiles {
-            self.kept_values.resize(tiles, Value::UNSET);
-            self.kept_slots.reserve::<u8>(tiles * SLOT_BYTES);
+    /// Makes room to cache this many tiles of values between passes.
+    pub fn reserve_cache(&mut self, tiles: usize) {
+        if self.cached_values.len() < tiles {
+            self.cached_values.resize(tiles, Value::UNSET);
+            self.cache_slots.reserve::<u8>(tiles * SLOT_BYTES);
         }
     }
 
-    /// Moves to the point that is `index`th, in row-major order, along these axes.
+    /// Moves to point number `index` of these axes, counting in row-major order.
     pub fn seek(&mut self, axes: Range<usize>, mut index: usize) {
         for axis in axes.rev() {
             let extent = self.launch().extent(axis);
@@ -191,7 +195,7 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub(super) fn launch(&self) -> &Launch<'_> {
+    pub(super) fn launch(&self) -> &LaunchContext<'_> {
         // SAFETY: the frame is lent out only while its launch lives.
         unsafe { &*self.launch }
     }
@@ -223,22 +227,22 @@ impl Frame {
 
     #[inline(always)]
     pub(super) fn set(&mut self, register: Register, value: Value) {
-        self.entries[register.0] = Entry { value, aim: ptr::null_mut(), streams: false };
+        self.entries[register.0] = Entry { value, redirect: ptr::null_mut(), streams: false };
     }
 
-    /// Has `register` stand for a tile's elements where they lie.
+    /// Makes `register` refer to a tile's elements in place in a buffer.
     #[inline(always)]
     pub(super) fn place(&mut self, register: Register, start: *mut u8, streams: bool) {
-        self.entries[register.0] = Entry { value: Value { start, step: 1 }, aim: ptr::null_mut(), streams };
+        self.entries[register.0] = Entry { value: Value { start, step: 1 }, redirect: ptr::null_mut(), streams };
     }
 
-    /// Has the next value that is defined in `register` go elsewhere than to its slot.
+    /// Makes the next value of `register` go to `slot` instead of to the register's own slot.
     ///
     /// # Safety
     /// That value is defined at once. `slot` has room for it at each point of the tile, and for at least a chunk.
     #[inline(always)]
-    pub(super) unsafe fn aim(&mut self, register: Register, slot: *mut u8) {
-        self.entries[register.0].aim = slot;
+    pub(super) unsafe fn redirect(&mut self, register: Register, slot: *mut u8) {
+        self.entries[register.0].redirect = slot;
     }
 
     #[inline(always)]
@@ -249,13 +253,14 @@ impl Frame {
     /// Starts a new value in `register`, and returns where its chunks are to be written.
     #[inline(always)]
     pub(super) fn define<T>(&mut self, register: Register, step: usize) -> *mut T {
-        let aim = self.entries[register.0].aim;
-        let start = if aim.is_null() { self.slot(register) } else { aim };
+        let redirect = self.entries[register.0].redirect;
+        let start = if redirect.is_null() { self.slot(register) } else { redirect };
         self.set(register, Value { start, step });
         start.cast()
     }
 
-    /// Defines `register` by the chunk that starts at each point asked for: only the first if `step` is 0.
+    /// Defines `register` by calling `chunk` with the first point of each chunk. If `step` is 0, the value is uniform
+    /// and only one chunk is computed.
     #[inline(always)]
     pub(super) fn fill<T>(&mut self, register: Register, step: usize, mut chunk: impl FnMut(usize) -> Chunk<T>) {
         const { assert!(TILE * size_of::<T>() <= SLOT_BYTES) };

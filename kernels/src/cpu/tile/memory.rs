@@ -1,9 +1,10 @@
-//! The instructions that load and check, and that move values from a row to its points or from one pass to the next.
+//! The instructions that load and check, that broadcast a row's values to its points, and that cache values between
+//! passes.
 
 use std::any::TypeId;
 
 use super::frame::{SLOT_BYTES, Value};
-use super::{Ahead, AxisSet, Frame, Instruction, Register};
+use super::{AxisSet, Frame, Instruction, Lookahead, Register};
 use crate::cpu::copy::{CHUNK, Strided, copy_block};
 use crate::cpu::element::{Element, Flag, with_element, with_number, with_type};
 use crate::cpu::simd::Simd;
@@ -29,19 +30,30 @@ impl Frame {
         Strided { start: start.cast::<E>().cast_mut().wrapping_offset(first), steps }
     }
 
-    /// Prefetches what follows `block` in a later tile, if `large` has the buffer's bit.
+    /// Prefetches the block that a later tile will access in place of `block`, if the mask that `large` selects has the
+    /// buffer's bit.
     #[inline(always)]
-    pub(super) fn look_ahead<E>(&mut self, block: Strided<E>, at: &Affine, buffer: usize, large: fn(&Ahead) -> u64) {
-        if let Some(ahead) = &self.ahead
-            && large(ahead).rotate_right(buffer as u32) & 1 == 1
-            && let offset = self.stride(at, ahead.axis).wrapping_mul(ahead.distance as isize)
+    pub(super) fn prefetch_next<E>(
+        &mut self,
+        block: Strided<E>,
+        at: &Affine,
+        buffer: usize,
+        large: fn(&Lookahead) -> u64,
+    ) {
+        if let Some(lookahead) = &self.lookahead
+            && large(lookahead).rotate_right(buffer as u32) & 1 == 1
+            && let offset = self.stride(at, lookahead.axis).wrapping_mul(lookahead.distance as isize)
             && offset != 0
         {
-            self.backlog.add(Strided { start: block.start.wrapping_offset(offset), ..block }, self.tile.size, ahead);
+            self.prefetch_queue.add(
+                Strided { start: block.start.wrapping_offset(offset), ..block },
+                self.tile.size,
+                lookahead,
+            );
         }
     }
 
-    /// Whether a block can stand in for a register.
+    /// Whether a block has the type and layout of a register, so that it can be used in place.
     #[inline(always)]
     pub(super) fn fits_register<E: Element>(&self, block: Strided<E>) -> bool {
         let is_contiguous = block.steps[1] == 1 && block.is_flat(self.tile.size);
@@ -73,7 +85,7 @@ impl Frame {
         }
     }
 
-    /// Loads each point by itself.
+    /// Gathers one element for each point.
     ///
     /// # Safety
     /// The shifted block is in bounds wherever the guard is set.
@@ -101,7 +113,7 @@ impl Frame {
         }
     }
 
-    /// Loads each row by itself, with the shift of its first point.
+    /// Gathers whole rows, each with the shift of its first point.
     ///
     /// # Safety
     /// The shifted block is in bounds, and its rows are contiguous.
@@ -159,7 +171,7 @@ pub fn load<S: Simd>(dtype: DType, to: Register, source: Source) -> Instruction 
             // SAFETY: a shift is an i64.
             block.start = block.start.wrapping_offset(unsafe { shift.lane::<i64>(0) } as isize);
         }
-        frame.look_ahead(block, &source.at, source.input, |ahead| ahead.inputs);
+        frame.prefetch_next(block, &source.at, source.input, |lookahead| lookahead.inputs);
         // SAFETY: a launch's accesses are in bounds unless they are guarded off.
         unsafe { frame.load::<S, E>(to, block, source.stays_valid) };
     }))
@@ -193,9 +205,10 @@ pub fn index<S: Simd>(to: Register, at: Affine) -> Instruction {
     )
 }
 
-/// The instructions that repeat each row's value along it, in the slot of `spare`, and that undo that.
-pub fn spread<S: Simd>(lane_bytes: usize, register: Register, spare: Register) -> [Instruction; 2] {
-    let spread = with_type!(lane_bytes, T => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
+/// Returns two instructions for a tile of several rows. The first broadcasts each row's value in `register` along that
+/// row, using the slot of `spare`. The second restores the register.
+pub fn broadcast<S: Simd>(lane_bytes: usize, register: Register, spare: Register) -> [Instruction; 2] {
+    let broadcast = with_type!(lane_bytes, T => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
         let (rows, size) = (frame.value(register), frame.tile.size);
         frame.set(spare, rows);
         if rows.step == 1 {
@@ -205,7 +218,7 @@ pub fn spread<S: Simd>(lane_bytes: usize, register: Register, spare: Register) -
             unsafe { copy_block::<S, T, T>(from, to, size, |x| x) };
         }
     }); 4 => u32, _ => u64);
-    [spread, Instruction::scalar(move |frame| frame.set(register, frame.value(spare)))]
+    [broadcast, Instruction::scalar(move |frame| frame.set(register, frame.value(spare)))]
 }
 
 pub fn check<S: Simd>(check: usize, holds: Register, details: [Register; 2]) -> Instruction {
@@ -222,33 +235,34 @@ pub fn check<S: Simd>(check: usize, holds: Register, details: [Register; 2]) -> 
     )
 }
 
-/// One of the `count` values that are kept for each tile of a row.
+/// Identifies one of the `count` values that a pass caches for later passes, for each tile of a row.
 #[derive(Clone, Copy)]
-pub struct Kept {
+pub struct CacheSlot {
     pub index: usize,
     pub count: usize,
 }
 
-impl Kept {
+impl CacheSlot {
     fn place(self, frame: &Frame) -> usize {
         frame.tiles_before * self.count + self.index
     }
 
-    /// Makes `compute`, which defines `register`, leave its value where later tiles do not disturb it.
-    pub(super) fn keep(self, register: Register, compute: Instruction) -> Instruction {
+    /// Wraps `compute`, which defines `register`, so that its value goes into the cache, where later tiles do not
+    /// overwrite it.
+    pub(super) fn save(self, register: Register, compute: Instruction) -> Instruction {
         Instruction::scalar(move |frame| {
             let place = self.place(frame);
-            assert!(place < frame.kept_values.len());
+            assert!(place < frame.cached_values.len());
             // SAFETY: there is a slot for each place, and `compute` runs where this instruction may.
             unsafe {
-                frame.aim(register, frame.kept_slots.start::<u8>().wrapping_add(place * SLOT_BYTES));
+                frame.redirect(register, frame.cache_slots.start::<u8>().wrapping_add(place * SLOT_BYTES));
                 compute.run(frame);
             }
-            frame.kept_values[place] = frame.value(register);
+            frame.cached_values[place] = frame.value(register);
         })
     }
 
-    pub(super) fn recall(self, to: Register) -> Instruction {
-        Instruction::scalar(move |frame| frame.set(to, frame.kept_values[self.place(frame)]))
+    pub(super) fn reload(self, to: Register) -> Instruction {
+        Instruction::scalar(move |frame| frame.set(to, frame.cached_values[self.place(frame)]))
     }
 }

@@ -1,8 +1,8 @@
 //! The interpreter of a kernel's body. Each instruction is a SIMD loop over a tile of up to [`TILE`] points.
 //!
-//! A program does not know which axes its tiles lie along: that is chosen at launch. A register notes whether its
-//! value is the same all over the tile, and such a value is computed for one chunk only. Float arithmetic runs in
-//! [`chain`]s, several operations to an instruction.
+//! A program does not know which axes its tiles lie along: that is chosen at launch. A register records whether its
+//! value is uniform, that is, the same all over the tile. A uniform value is computed for one chunk only. Float
+//! arithmetic runs in [`chain`]s, with several operations in one instruction.
 
 mod arithmetic;
 mod body;
@@ -18,23 +18,24 @@ mod sequence;
 mod store;
 
 pub use body::AxisSet;
-pub use frame::{Frame, Lie, NO_AXIS, Tile};
+pub use frame::{Frame, NO_AXIS, Orientation, Tile};
 pub use pairwise::DEPTH;
-pub use prefetch::Ahead;
+pub use prefetch::Lookahead;
 pub use reduce::{Reduction, STATE_BYTES};
 
 use super::simd::Level;
 use crate::{Affine, Kernel, Operand};
 use instruction::Instruction;
 
-/// Long enough to hide the cost of an instruction, and short enough for a few registers to stay in the first cache.
+/// The most points in a tile. It is large enough to amortize the dispatch of an instruction, and small enough for a few
+/// registers to stay in the L1 cache.
 pub const TILE: usize = 1024;
 
 /// Holds one value for each point of a tile.
 #[derive(Clone, Copy, Default)]
 struct Register(usize);
 
-/// One chunk of any type.
+/// A constant, repeated to fill one chunk. It is large enough for any type.
 #[repr(align(64))]
 struct Constant([u8; 128]);
 
@@ -57,21 +58,21 @@ impl Code {
     }
 }
 
-/// One walk over the points of a row. A kernel without rows has a single one.
+/// One sweep over the points of a row. A kernel without rows has a single pass.
 #[derive(Default)]
 pub struct Pass {
-    /// The values of the row that the passes before this one make known.
+    /// Computes the per-row values that the earlier passes have made available.
     pub before: Code,
-    /// For a tile of several rows: gives each point the values of its row, and afterwards takes them back.
-    pub spread: [Code; 2],
+    /// For a tile of several rows, the first broadcasts each row's values to its points, and the second undoes that.
+    pub broadcast: [Code; 2],
     pub each_tile: Code,
     pub reductions: Vec<Reduction>,
 }
 
-/// Another way to make the only pass of a [`pairwise`] reduction, [`DEPTH`] points of each row at a time.
-pub struct Paired {
+/// Alternative code for the only pass of a [`pairwise`] reduction. It takes [`DEPTH`] points of each row at a time.
+pub struct PairwiseCode {
     pub each_tile: Code,
-    /// Each has to be constant along one axis of the tiles.
+    /// The code applies only if each operand is constant along one axis of the tiles.
     pub operands: [Operand; 2],
     /// The most columns that a tile may have.
     pub width: usize,
@@ -81,34 +82,35 @@ pub struct Paired {
 pub struct Program {
     /// The values of the first registers.
     constants: Vec<Constant>,
-    /// The other values that never vary.
+    /// Computes the other values that are the same at every point.
     pub prologue: Code,
     /// The last pass reduces nothing, and makes the checks and stores of each point.
     pub passes: Vec<Pass>,
-    pub paired: Option<Paired>,
-    /// The checks and stores of each row.
+    pub pairwise_code: Option<PairwiseCode>,
+    /// Makes the per-row checks and stores.
     pub after_row: Code,
     registers: usize,
-    /// The most points in a tile at which its registers still fit the first cache.
+    /// The most points that a tile may have for the registers to fit in the L1 cache.
     pub tile: usize,
-    /// How many values one pass keeps for a later one, at each point of the row.
-    pub kept: usize,
-    /// Where the points load and store.
+    /// How many values are cached between passes, for each point of the row.
+    pub cached: usize,
+    /// The addresses that the points load from and store to, for the cost model.
     pub accesses: Vec<Affine>,
     /// Roughly what a full tile costs.
     pub cycles_per_tile: usize,
-    /// How many steps its chains take for a point.
+    /// How many chain steps run for each point. It sets the rate of prefetching.
     pub steps: usize,
-    /// Whether tiles must come in row-major order.
+    /// Whether a reduction finds a position, so that tiles must come in row-major order.
     pub finds_positions: bool,
     /// For each load with a shift or a guard, the axes that those vary along.
     pub lookups: Vec<AxisSet>,
 }
 
 impl Program {
-    /// Unless it `keeps` values from one pass to the next, it computes them again.
-    pub fn new(kernel: &Kernel, level: Level, keeps: bool) -> Self {
-        schedule::compile(kernel, level, keeps)
+    /// Compiles the kernel's body. If it `caches`, a value that several passes need is saved. Otherwise each pass
+    /// recomputes it.
+    pub fn new(kernel: &Kernel, level: Level, caches: bool) -> Self {
+        schedule::compile(kernel, level, caches)
     }
 
     /// Roughly what this many points cost.

@@ -1,7 +1,7 @@
 //! Reductions over every pair of rows from two tensors: distances, and products that are written as broadcasts.
 //!
-//! They have a matrix product's shape, and get its method: a block of results stays in the machine's registers while
-//! the reduced axis goes by, with one operand packed so that it lies along the block's columns.
+//! They have the shape of a matrix product, and use the same register tiling. A block of results stays in the machine's
+//! registers for the whole reduced axis, and one operand is packed to lie along the block's columns.
 
 use super::{Frame, Instruction, Register};
 use crate::cpu::copy::{Strided, copy_block};
@@ -10,21 +10,22 @@ use crate::cpu::floats::Floats;
 use crate::cpu::simd::{Simd, Vector};
 use crate::{BinaryOp, Kernel, Load, Node, NodeId, Operand, ReduceOp, ScalarType, UnaryOp};
 
-/// How much of the reduced axis one instruction takes. It bounds the packed panel, and the rounding of a sum.
+/// How much of the reduced axis one instruction covers. It limits the size of the packed panel, and the rounding error
+/// of a partial sum.
 pub const DEPTH: usize = 128;
 const ROWS: usize = 4;
 
-/// A function of two elements, which does not mind their order.
+/// A commutative function of two elements.
 #[derive(Clone, Copy)]
 enum Term {
     SquaredDifference,
     AbsoluteDifference,
     Product,
     Sum,
-    Least,
+    Min,
 }
 
-/// A reduction of one term of two loads.
+/// A reduction whose operand is a [`Term`] of two loads.
 #[derive(Clone)]
 pub struct Pairwise {
     pub operands: [Operand; 2],
@@ -45,7 +46,7 @@ impl Pairwise {
             Node::Unary(UnaryOp::Abs, a) => (Term::AbsoluteDifference, difference(a)?),
             Node::Binary(BinaryOp::Mul, a, b) => (Term::Product, [a, b]),
             Node::Binary(BinaryOp::Add, a, b) => (Term::Sum, [a, b]),
-            Node::Binary(BinaryOp::Min, a, b) => (Term::Least, [a, b]),
+            Node::Binary(BinaryOp::Min, a, b) => (Term::Min, [a, b]),
             _ => return None,
         };
         let [a, b] = loads.map(|id| match *node(id) {
@@ -62,7 +63,8 @@ impl Pairwise {
         if self.ty == ScalarType::F32 { width::<S::F32>() } else { width::<S::F64>() }
     }
 
-    /// Folds the next [`DEPTH`] terms for each point of the tile, along each of whose axes one operand is constant.
+    /// The instruction that folds the next [`DEPTH`] terms for each point of the tile. One operand must be constant
+    /// along the tile's rows, and the other along its columns.
     pub fn instruction<S: Simd>(&self, to: Register) -> Instruction {
         if self.ty == ScalarType::F32 { self.folding::<S, S::F32>(to) } else { self.folding::<S, S::F64>(to) }
     }
@@ -104,8 +106,8 @@ impl Pairwise {
         macro_rules! of_term {
             (|$a:ident, $b:ident| $term:expr) => {
                 match self.op {
-                    ReduceOp::Min => folding!(|total, $a, $b| $term.least(total)),
-                    ReduceOp::Max => folding!(|total, $a, $b| $term.greatest(total)),
+                    ReduceOp::Min => folding!(|total, $a, $b| $term.nan_min(total)),
+                    ReduceOp::Max => folding!(|total, $a, $b| $term.nan_max(total)),
                     _ => folding!(|total, $a, $b| $term.add(total)),
                 }
             };
@@ -116,12 +118,12 @@ impl Pairwise {
             Term::AbsoluteDifference => of_term!(|a, b| a.sub(b).magnitude()),
             Term::Product => of_term!(|a, b| a.mul(b)),
             Term::Sum => of_term!(|a, b| a.add(b)),
-            Term::Least => of_term!(|a, b| a.least(b)),
+            Term::Min => of_term!(|a, b| a.nan_min(b)),
         }
     }
 }
 
-/// With [`ROWS`], it fills half of the machine's registers.
+/// The columns of a block. [`ROWS`] rows of this width fill half of the machine's registers.
 const fn width<V: Vector>() -> usize {
     V::LANES * if V::REGISTERS >= 32 { 4 } else { 2 }
 }
@@ -165,7 +167,8 @@ impl<V: Floats> Block<V> {
         Self { left: Strided { steps: [left.steps[0], left_step], ..left }, panel, results, rows, depth }
     }
 
-    /// Rows are written whole and in order, so that each replaces what the one before it wrote beyond its end.
+    /// Computes the block's results. Each row is written at the panel's full width, and in order, so the next row
+    /// overwrites the excess.
     ///
     /// # Safety
     /// The block has just been prepared, and `W` vectors are as wide as its panel.

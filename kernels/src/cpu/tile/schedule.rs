@@ -2,25 +2,25 @@
 
 use super::body::{Body, CHEAP_CYCLES, Effect, Work};
 use super::chain::{Chain, Op, Step};
-use super::memory::{self, Kept, Source};
+use super::memory::{self, CacheSlot, Source};
 use super::pairwise::Pairwise;
 use super::sequence::Group;
-use super::store::{self, Direct};
-use super::{Code, Instruction, Paired, Pass, Program, Register, TILE, arithmetic, reduce};
+use super::store::{self, DirectStore};
+use super::{Code, Instruction, PairwiseCode, Pass, Program, Register, TILE, arithmetic, reduce};
 use crate::cpu::simd::{Level, with_simd};
 use crate::{Kernel, Node, NodeId, Varies};
 
-/// What the registers of a pass may take of the first cache.
+/// How much of the L1 cache the registers of one pass may take.
 const REGISTER_BYTES: usize = 32 << 10;
 
-pub fn compile(kernel: &Kernel, level: Level, keeps: bool) -> Program {
+pub fn compile(kernel: &Kernel, level: Level, caches: bool) -> Program {
     let body = Body::new(kernel);
-    let passes = body.passes(keeps);
-    let kept = distinct(passes.iter().flat_map(|pass| pass.recalled.iter().copied()).collect());
-    let program = Program { kept: kept.len(), tile: TILE, ..Program::default() };
+    let passes = body.passes(caches);
+    let cached = distinct(passes.iter().flat_map(|pass| pass.reloaded.iter().copied()).collect());
+    let program = Program { cached: cached.len(), tile: TILE, ..Program::default() };
     let registers = vec![Register::default(); kernel.body.len()];
     let (states, direct, (free, bytes)) = (registers.clone(), vec![None; kernel.stores.len()], Default::default());
-    Emitter { body: &body, kept, registers, states, free, direct, bytes, program, level }.emit(&passes)
+    Emitter { body: &body, cached, registers, states, free, direct, bytes, program, level }.emit(&passes)
 }
 
 /// The nodes in order, each once.
@@ -32,15 +32,15 @@ fn distinct(mut nodes: Vec<NodeId>) -> Vec<NodeId> {
 
 struct Emitter<'a> {
     body: &'a Body<'a>,
-    kept: Vec<NodeId>,
+    cached: Vec<NodeId>,
     /// Where each node's value is.
     registers: Vec<Register>,
     /// Where each reduction's running state is.
     states: Vec<Register>,
     free: Vec<Register>,
-    /// The stores that a chain saves for, and where it does.
+    /// For each store that a chain computes directly, the register that it saves to.
     direct: Vec<Option<Register>>,
-    /// What a point takes of each register of the current pass.
+    /// The bytes per point of each register that the current pass uses.
     bytes: Vec<usize>,
     program: Program,
     level: Level,
@@ -61,16 +61,16 @@ impl Emitter<'_> {
             let is_one = |node: &NodeId| body.variation[node.0] == varies && body.passes_before[node.0] == pass;
             computed.iter().copied().filter(is_one).collect()
         };
-        self.program.prologue = self.lasting(&those(Varies::Never, 0));
+        self.program.prologue = self.loop_invariant_code(&those(Varies::Never, 0));
         for (index, work) in passes.iter().enumerate() {
-            let mut pass = Pass { before: self.lasting(&those(Varies::PerRow, index)), ..Pass::default() };
-            self.spread(work, &mut pass);
+            let mut pass = Pass { before: self.loop_invariant_code(&those(Varies::PerRow, index)), ..Pass::default() };
+            self.broadcast(work, &mut pass);
             self.each_point(work, &mut pass);
             self.program.passes.push(pass);
         }
         let mut after_row = Pass::default();
         body.effects().filter(|effect| body.is_per_row(*effect)).for_each(|effect| self.effect(effect, &mut after_row));
-        Program { after_row: after_row.each_tile, paired: self.paired(passes), ..self.program }
+        Program { after_row: after_row.each_tile, pairwise_code: self.pairwise_code(passes), ..self.program }
     }
 
     fn new_registers(&mut self, count: usize) -> Register {
@@ -78,8 +78,8 @@ impl Emitter<'_> {
         Register(self.program.registers - count)
     }
 
-    /// A result never shares a register with its operands, which may be narrower or held as one chunk. Only those of
-    /// the points are used again, since the others outlive a tile.
+    /// Allocates a register for a node. It is never one of the node's operands, which may be narrower or uniform. Only
+    /// the registers of per-point values are reused, since other values outlive a tile.
     fn register_for(&mut self, node: NodeId) -> Register {
         if self.body.variation[node.0] != Varies::PerPoint {
             return self.new_registers(1);
@@ -90,24 +90,23 @@ impl Emitter<'_> {
         register
     }
 
-    fn lasting(&mut self, nodes: &[NodeId]) -> Code {
+    fn loop_invariant_code(&mut self, nodes: &[NodeId]) -> Code {
         Code(self.body.sequence(nodes).iter().map(|group| self.group(group, None).0).collect())
     }
 
-    fn kept(&self, node: NodeId) -> Option<Kept> {
-        self.kept.binary_search(&node).ok().map(|index| Kept { index, count: self.kept.len() })
+    fn cached(&self, node: NodeId) -> Option<CacheSlot> {
+        self.cached.binary_search(&node).ok().map(|index| CacheSlot { index, count: self.cached.len() })
     }
 
-    fn spread(&mut self, work: &Work, pass: &mut Pass) {
+    fn broadcast(&mut self, work: &Work, pass: &mut Pass) {
         let body = self.body;
         let needed = work.effects.iter().flat_map(|effect| body.needs(*effect));
         let read = work.computed.iter().flat_map(|node| body.operands(*node)).chain(needed);
         for node in distinct(read.filter(|node| body.variation[node.0] == Varies::PerRow).collect()) {
             let spare = self.new_registers(1);
-            let [spread, restore] =
-                with_simd!(self.level, S => memory::spread::<S>(body.lane_bytes(node), self.registers[node.0], spare));
-            pass.spread[0].0.push(spread);
-            pass.spread[1].0.push(restore);
+            let [broadcast, restore] = with_simd!(self.level, S => memory::broadcast::<S>(body.lane_bytes(node), self.registers[node.0], spare));
+            pass.broadcast[0].0.push(broadcast);
+            pass.broadcast[1].0.push(restore);
         }
     }
 
@@ -123,18 +122,18 @@ impl Emitter<'_> {
         for node in work.effects.iter().flat_map(|effect| body.needs(*effect)) {
             last_group[node.0] = None;
         }
-        let mut held = work.recalled.clone();
-        for &node in &work.recalled {
+        let mut live = work.reloaded.clone();
+        for &node in &work.reloaded {
             self.registers[node.0] = self.register_for(node);
-            pass.each_tile.0.extend(self.kept(node).map(|kept| kept.recall(self.registers[node.0])));
+            pass.each_tile.0.extend(self.cached(node).map(|cached| cached.reload(self.registers[node.0])));
         }
         let order: Vec<NodeId> = groups.iter().flat_map(Group::nodes).copied().collect();
         for (index, group) in groups.iter().enumerate() {
             let (compute, defined) = self.group(group, Some((&order, &work.effects)));
-            let kept = defined.iter().filter_map(|node| Some((self.kept(*node)?, self.registers[node.0])));
-            pass.each_tile.0.push(kept.fold(compute, |compute, (kept, register)| kept.keep(register, compute)));
-            held.extend(defined);
-            let dead = held.extract_if(.., |node| last_group[node.0] == Some(index));
+            let cached = defined.iter().filter_map(|node| Some((self.cached(*node)?, self.registers[node.0])));
+            pass.each_tile.0.push(cached.fold(compute, |compute, (cached, register)| cached.save(register, compute)));
+            live.extend(defined);
+            let dead = live.extract_if(.., |node| last_group[node.0] == Some(index));
             self.free.extend(dead.map(|node| self.registers[node.0]));
         }
         work.computed.iter().for_each(|node| self.note_cost(*node));
@@ -154,8 +153,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// The group's instruction, and the nodes that it leaves in registers. With a group of a pass go the order of all
-    /// its nodes, and its effects.
+    /// Returns the group's instruction, and the nodes that it leaves in registers. For a group of per-point nodes,
+    /// `pass` gives the order of all the pass's nodes, and its effects.
     fn group(&mut self, group: &Group, pass: Option<(&[NodeId], &[Effect])>) -> (Instruction, Vec<NodeId>) {
         let (order, effects) = pass.unwrap_or_default();
         match *group {
@@ -165,7 +164,8 @@ impl Emitter<'_> {
                 let (kernel, mut compute) = (self.body.kernel, self.single(node));
                 if let Some(&(index, _)) = self.body.direct_stores(node, order, effects).first() {
                     let store = &kernel.stores[index];
-                    compute = store::aimed(kernel.outputs[store.output], store, self.registers[node.0], compute);
+                    compute =
+                        store::redirect_to_output(kernel.outputs[store.output], store, self.registers[node.0], compute);
                 }
                 (compute, vec![node])
             }
@@ -174,13 +174,14 @@ impl Emitter<'_> {
 
     fn chain(&mut self, nodes: &[NodeId], order: &[NodeId], effects: &[Effect]) -> (Instruction, Vec<NodeId>) {
         let (body, mut chain, mut defined) = (self.body, Chain::default(), Vec::new());
-        let held = [None].into_iter().chain(nodes.iter().copied().map(Some));
-        let spelled: Vec<_> = nodes.iter().zip(held).filter_map(|(node, held)| body.spell(*node, held)).collect();
-        let read = distinct(spelled.iter().flatten().flat_map(|(_, operands)| operands).copied().collect());
+        let previous = [None].into_iter().chain(nodes.iter().copied().map(Some));
+        let lowered: Vec<_> =
+            nodes.iter().zip(previous).filter_map(|(node, previous)| body.chain_steps(*node, previous)).collect();
+        let read = distinct(lowered.iter().flatten().flat_map(|(_, operands)| operands).copied().collect());
         let operands: Vec<NodeId> = nodes.iter().flat_map(|node| body.operands(*node)).collect();
         chain.inputs.extend(read.iter().filter(|node| !nodes.contains(node)).map(|node| self.registers[node.0]));
         let save = |register| Step { op: Op::Save, operands: [register; 2] };
-        for (&node, steps) in nodes.iter().zip(spelled) {
+        for (&node, steps) in nodes.iter().zip(lowered) {
             for (op, read) in steps {
                 let register = |index: usize| read.get(index).map_or(Register(0), |node| self.registers[node.0]);
                 chain.steps.push(Step { op, operands: [register(0), register(1)] });
@@ -197,7 +198,7 @@ impl Emitter<'_> {
                 let (register, store) = (self.new_registers(1), &body.kernel.stores[index]);
                 self.direct[index] = Some(register);
                 chain.steps.push(save(register));
-                chain.direct.push(Direct { register, output: store.output, at: store.at.clone(), still_read });
+                chain.direct.push(DirectStore { register, output: store.output, at: store.at.clone(), still_read });
             }
         }
         self.program.steps += if effects.is_empty() { 0 } else { chain.steps.len() };
@@ -232,7 +233,7 @@ impl Emitter<'_> {
         with_simd!(self.level, S => reduce::start::<S>(op, self.body.types[operand.0], self.states[node.0], from))
     }
 
-    fn paired(&mut self, passes: &[Work]) -> Option<Paired> {
+    fn pairwise_code(&mut self, passes: &[Work]) -> Option<PairwiseCode> {
         let [first, last] = passes else { return None };
         let (&[Effect::Reduce(node)], []) = (&first.effects[..], &last.effects[..]) else { return None };
         let pairwise = Pairwise::of(self.body.kernel, node, self.body.types[node.0])?;
@@ -241,7 +242,7 @@ impl Emitter<'_> {
             with_simd!(self.level, S => pairwise.instruction::<S>(partial)),
             self.reduction(node, partial).1,
         ]);
-        Some(Paired {
+        Some(PairwiseCode {
             each_tile,
             width: with_simd!(self.level, S => pairwise.width::<S>()),
             operands: pairwise.operands,

@@ -1,10 +1,10 @@
-//! Puts the nodes that a pass computes in order, with as many as possible in chains, and spells those out as steps.
+//! Orders the nodes of a pass so that as many as possible form chains, and lowers those nodes to chain steps.
 
 use super::body::{Body, MultiplyAdd, Negates};
 use super::chain::Op;
 use crate::{BinaryOp, DType, Node, NodeId, UnaryOp};
 
-/// Each value that a chain saves takes a register until the chain's end.
+/// Chains are limited because each value that one saves occupies a register until the chain ends.
 const MAX_CHAIN_LENGTH: usize = 48;
 
 /// What one instruction computes.
@@ -23,10 +23,11 @@ impl Group {
 }
 
 /// A step, with the nodes that it reads from registers.
-pub type Spelled = (Op, Vec<NodeId>);
+pub type ChainStep = (Op, Vec<NodeId>);
 
 impl Body<'_> {
-    /// What does not belong in the latest chain goes before it if it can, so that the chain may grow on.
+    /// Groups the nodes into instructions. A node that cannot join the latest chain is moved before it if possible, so
+    /// that the chain can keep growing.
     pub fn sequence(&self, nodes: &[NodeId]) -> Vec<Group> {
         let mut groups: Vec<Group> = Vec::new();
         for &node in nodes {
@@ -37,46 +38,48 @@ impl Body<'_> {
             };
             match groups[..place].last_mut() {
                 Some(Group::Chain(chain)) if self.continues(chain, node) => chain.push(node),
-                _ if self.spell(node, None).is_some() => groups.insert(place, Group::Chain(vec![node])),
+                _ if self.chain_steps(node, None).is_some() => groups.insert(place, Group::Chain(vec![node])),
                 _ => groups.insert(place, Group::Single(node)),
             }
         }
         groups
     }
 
-    /// The nodes of a chain vary along the same axes, so that one that is the same all over a tile is computed once.
+    /// Whether `node` can join the chain. All the nodes of a chain must vary along the same axes, so that a uniform
+    /// value is still computed only once.
     fn continues(&self, chain: &[NodeId], node: NodeId) -> bool {
         let kind = |node: NodeId| (self.types[node.0], self.axes[node.0]);
-        chain.len() < MAX_CHAIN_LENGTH && kind(chain[0]) == kind(node) && self.spell(node, None).is_some()
+        chain.len() < MAX_CHAIN_LENGTH && kind(chain[0]) == kind(node) && self.chain_steps(node, None).is_some()
     }
 
-    /// The steps that compute `node` when the running value is `held`, if a chain can compute it.
-    pub fn spell(&self, node: NodeId, held: Option<NodeId>) -> Option<Vec<Spelled>> {
-        let holds = |node: NodeId| held == Some(node);
+    /// The steps that compute `node`, given the node whose value is in the `accumulator`. `None` if a chain cannot
+    /// compute it.
+    pub fn chain_steps(&self, node: NodeId, accumulator: Option<NodeId>) -> Option<Vec<ChainStep>> {
+        let is_accumulator = |node: NodeId| accumulator == Some(node);
         let (start, steps) = match self.kernel.body[node.0] {
             _ if !self.types[node.0].is_float() => return None,
-            _ if let Some(merged) = self.merged[node.0] => multiply_add(merged, holds),
+            _ if let Some(merged) = self.merged[node.0] => multiply_add(merged, is_accumulator),
             Node::Unary(op, a) => (a, vec![(unary(op)?, vec![])]),
             Node::Narrow(DType::F16, a) => (a, vec![(Op::RoundToF16, vec![])]),
             Node::Narrow(DType::BF16, a) => (a, vec![(Op::RoundToBF16, vec![])]),
             Node::Binary(BinaryOp::Mul, a, b) if a == b => (a, vec![(Op::Square, vec![])]),
             Node::Binary(op, a, b) => match binary(op)? {
-                (_, Some(reversed)) if holds(b) => (b, vec![(reversed, vec![a])]),
+                (_, Some(reversed)) if is_accumulator(b) => (b, vec![(reversed, vec![a])]),
                 (op, _) => (a, vec![(op, vec![b])]),
             },
             _ => return None,
         };
-        Some((!holds(start)).then(|| (Op::Load, vec![start])).into_iter().chain(steps).collect())
+        Some((!is_accumulator(start)).then(|| (Op::Load, vec![start])).into_iter().chain(steps).collect())
     }
 }
 
-/// The running value to start from, and the steps from there.
-fn multiply_add(merged: MultiplyAdd, holds: impl Fn(NodeId) -> bool) -> (NodeId, Vec<Spelled>) {
+/// Returns the node that the accumulator must hold first, and the steps from there.
+fn multiply_add(merged: MultiplyAdd, is_accumulator: impl Fn(NodeId) -> bool) -> (NodeId, Vec<ChainStep>) {
     let MultiplyAdd { factors: [a, b], term, negates } = merged;
     let (start, step) = match negates {
         Some(Negates::Term) => (term, (Op::AddProduct, vec![a, b])),
-        None if holds(term) => (term, (Op::AddProduct, vec![a, b])),
-        _ if holds(b) => (b, (Op::MulAdd, vec![a, term])),
+        None if is_accumulator(term) => (term, (Op::AddProduct, vec![a, b])),
+        _ if is_accumulator(b) => (b, (Op::MulAdd, vec![a, term])),
         _ => (a, (Op::MulAdd, vec![b, term])),
     };
     (start, negates.map(|_| (Op::Neg, vec![])).into_iter().chain([step]).collect())
@@ -93,7 +96,8 @@ fn unary(op: UnaryOp) -> Option<Op> {
     })
 }
 
-/// The step that holds the left operand, and any that holds the right one. Of two zeros, `min` and `max` give the left.
+/// Returns the step for when the accumulator is the left operand, and the one for when it is the right, if there is
+/// one. `min` and `max` have none, because of two zeros they return the left.
 fn binary(op: BinaryOp) -> Option<(Op, Option<Op>)> {
     Some(match op {
         BinaryOp::Add => (Op::Add, Some(Op::Add)),

@@ -1,5 +1,5 @@
-//! The instructions that store. A launch that outgrows the caches streams its outputs past them, which saves reading
-//! each line in order to write it.
+//! The instructions that store. A launch that outgrows the caches uses streaming (non-temporal) stores, which avoid
+//! reading each cache line before writing it.
 
 use super::frame::Value;
 use super::{Frame, Instruction, Register};
@@ -10,19 +10,20 @@ use crate::cpu::floats::Floats;
 use crate::cpu::simd::Simd;
 use crate::{Affine, DType, Store};
 
-/// A shorter run is streamed only if it is whole lines.
+/// A shorter run gets streaming stores only if it consists of whole cache lines.
 const MIN_RAGGED_BYTES: usize = 16 * CACHE_LINE;
 
-/// A store whose value a chain saves in a register of its own, which is in the output if the tile allows it.
-pub struct Direct {
+/// A store whose value a chain saves in a register of its own. That register points straight into the output when the
+/// tile allows it.
+pub struct DirectStore {
     pub register: Register,
     pub output: usize,
     pub at: Affine,
-    /// The inputs that the output may be written over, and that are still to be read when the value is saved.
+    /// The inputs that the output may overwrite in place, and that are still needed when the value is saved.
     pub still_read: Vec<usize>,
 }
 
-impl Direct {
+impl DirectStore {
     #[inline(always)]
     pub(super) fn define<T: Element>(&self, frame: &mut Frame, step: usize) {
         let launch = frame.launch();
@@ -34,11 +35,11 @@ impl Direct {
         } else if is_whole {
             self.still_read.iter().all(|input| launch.inputs[*input] != output)
         } else {
-            // Some points are computed twice, from their inputs as they were.
+            // A chain computes some points of a partial tile twice, so it must not overwrite its inputs.
             !launch.is_in_place(self.output)
         };
         if step == 1 && is_safe && frame.fits_register(block) {
-            frame.look_ahead(block, &self.at, self.output, |ahead| ahead.outputs);
+            frame.prefetch_next(block, &self.at, self.output, |lookahead| lookahead.outputs);
             frame.place(self.register, block.start.cast(), streams);
         } else {
             frame.define::<T>(self.register, step);
@@ -47,22 +48,22 @@ impl Direct {
 }
 
 /// Makes `compute`, which defines `register`, write straight to the output where it can.
-pub fn aimed(dtype: DType, store: &Store, register: Register, compute: Instruction) -> Instruction {
+pub fn redirect_to_output(dtype: DType, store: &Store, register: Register, compute: Instruction) -> Instruction {
     let (output, at) = (store.output, store.at.clone());
     with_type!(dtype.bytes(), E => Instruction::scalar(move |frame: &mut Frame| {
         let launch = frame.launch();
         let block = frame.block::<E>(launch.outputs[output], &at);
         if !launch.traffic.streams && !launch.is_in_place(output) && frame.fits_register(block) {
-            frame.look_ahead(block, &at, output, |ahead| ahead.outputs);
+            frame.prefetch_next(block, &at, output, |lookahead| lookahead.outputs);
             // SAFETY: a launch's stores are in bounds, and the block is laid out as a register is.
-            unsafe { frame.aim(register, block.start.cast()) };
+            unsafe { frame.redirect(register, block.start.cast()) };
         }
         // SAFETY: `compute` runs where this instruction may.
         unsafe { compute.run(frame) };
     }); 4 => f32, _ => f64)
 }
 
-/// It does nothing if the value was computed where it belongs.
+/// The instruction for a store. It does nothing if the value was computed straight into the output.
 pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instruction {
     let (output, at) = (store.output, store.at.clone());
     with_wrapping_element!(dtype, E => Instruction::simd::<S, _>(#[inline(always)] move |frame: &mut Frame| {
@@ -72,7 +73,7 @@ pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instructio
             return;
         }
         let streams = launch.streams_to(output);
-        frame.look_ahead(block, &at, output, |ahead| ahead.outputs);
+        frame.prefetch_next(block, &at, output, |lookahead| lookahead.outputs);
         let steps = [size[1] * value.step, value.step].map(usize::cast_signed);
         // SAFETY: a launch's stores are in bounds, and a register holds a tile.
         unsafe {
@@ -83,7 +84,8 @@ pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instructio
     }))
 }
 
-/// Streams a value to a block of the same type, and says so, unless too much of the block is parts of lines.
+/// Writes a value to a block of the same type with streaming stores. It returns false and writes nothing if too much of
+/// the block is partial cache lines.
 ///
 /// # Safety
 /// The block is in bounds, and the value has its points.
@@ -100,7 +102,7 @@ unsafe fn stream<V: Floats, E>(from: Value, to: Strided<E>, size: Size) -> bool 
         let (from, to) = (from.skip::<E>(row * columns), to.at(row, 0).cast::<u8>());
         let head = to.addr().wrapping_neg() % CACHE_LINE;
         let tail = bytes - (bytes - head) % CACHE_LINE;
-        // SAFETY: every piece is inside the row. A value that is held as one chunk has a line's worth of it.
+        // SAFETY: every access is inside the row. A uniform value's chunk is at least a cache line long.
         unsafe {
             for at in (head..tail).step_by(size_of::<V>()) {
                 V::load(from.skip::<u8>(at).start.cast()).stream(to.add(at).cast());

@@ -1,11 +1,13 @@
-// A map kernel. `split.span` is the points in its first lap, and `split.parts` the lap's length along the outermost axis.
+// A map kernel. `split.span` is the number of points that the grid covers, and `split.parts` is the grid stride along
+// the outermost axis.
 
 template <int THREADS, class Kernel> INLINE void map_points(const Kernel& kernel, const Split& split) {
     const Index point = thread_index<THREADS>();
     if (point < (Index)split.span) kernel.visit(point, split.parts);
 }
 
-// If the points are `RAGGED`, the last thread may have less than a pack.
+// If the points are `RAGGED`, their count need not be a multiple of a pack, and the last thread takes the remainder one
+// at a time.
 template <int THREADS, int POINTS, bool RAGGED, class Kernel>
 INLINE void map_packs(const Kernel& kernel, const Split& split) {
     const Index first = thread_index<THREADS>() * POINTS, end = split.span;
@@ -14,7 +16,7 @@ INLINE void map_packs(const Kernel& kernel, const Split& split) {
     for (Index point = first; RAGGED && point < end; point++) kernel.visit(point, split.parts);
 }
 
-// The padding spreads a column over the banks of shared memory.
+// The padding avoids bank conflicts when a warp accesses a column.
 template <class Element> struct Tile {
     Element elements[WARP][WARP + 1];
     INLINE Element& operator()(Unsigned row, Unsigned column) { return elements[row % WARP][column % WARP]; }
@@ -24,7 +26,7 @@ template <class Element> struct Tile {
 template <int THREADS, class Kernel> INLINE void map_tiles(const Kernel& kernel) {
     constexpr int WARPS = THREADS / WARP;
     __shared__ typename Kernel::Tiles tiles;
-    Digits<unsigned> tile = {blockIdx.x};
+    MixedRadix<unsigned> tile = {blockIdx.x};
     const Index left = tile.take(groups_of(WARP, kernel.columns())) * WARP;
     const Index top = tile.take(groups_of(WARP, kernel.rows())) * WARP, batch = tile.rest;
 #pragma unroll

@@ -1,22 +1,22 @@
-//! Map kernels: a thread for each point or pack of points, with neighbouring threads along the axis that most accesses
-//! are dense in; or tiles, for a transpose.
+//! Map kernels. Each thread takes a point or a pack of points, and neighbouring threads run along the axis that most
+//! accesses are dense in. A transpose uses tiles instead.
 
 mod transpose;
 
 use super::Bindings;
 use super::body::Body;
+use super::coarsening::Coarsening;
 use super::code::{Code, emit};
 use super::indexing::{Group, accesses, body_fits_32_bits, is_dense};
-use super::laps::Laps;
 use super::packs::Packs;
-use super::strategy::{Entry, Generator, Step};
+use super::strategy::{Entry, Generator, LaunchConfig};
 use crate::{Dim, Kernel, NodeId, Scalar};
 use transpose::Transpose;
 
 const BY_POINTS: &str = "map";
 const BY_PACKS: &str = "map_in_packs";
 const THREADS: u64 = 256;
-/// Fewer points are done sooner with a thread for each.
+/// With fewer points than this, a thread for each point is faster than packs.
 const MIN_PACKED: u64 = 1_024;
 
 pub struct MapForm<'a> {
@@ -51,18 +51,18 @@ impl<'a> MapForm<'a> {
     }
 
     fn write_visit(&self, code: &mut Code, name: &str, packs: &Packs<'_>) {
-        let laps = Laps::find(&self.axes, packs, self.nodes());
-        // Single points load as they go, which keeps a long body's registers few.
-        let early = |node| packs.load_of(node).filter(|_| packs.points > 1 || laps.common.contains(&node));
-        let write_loads = |code: &mut Code, common: bool| {
-            for node in self.nodes().filter(|node| laps.common.contains(node) == common) {
+        let coarsening = Coarsening::find(&self.axes, packs, self.nodes());
+        // Without packs, a load is made where it is used, so that a long body needs fewer registers.
+        let early = |node| packs.load_of(node).filter(|_| packs.points > 1 || coarsening.invariant.contains(&node));
+        let write_loads = |code: &mut Code, invariant: bool| {
+            for node in self.nodes().filter(|node| coarsening.invariant.contains(node) == invariant) {
                 early(node).inspect(|load| emit!(code, "const auto p{} = {};", node.0, packs.loaded(load)));
             }
         };
-        code.method(&format!("void {name}(Index point, Index lap)"), |code| {
+        code.method(&format!("void {name}(Index point, Index grid_stride)"), |code| {
             self.axes.write_positions(code, "point");
             write_loads(code, true);
-            laps.write(code, |code| {
+            coarsening.write(code, |code| {
                 write_loads(code, false);
                 packs.write_members(code, &Vec::from_iter(&self.kernel.stores), |code| {
                     let element = |node| early(node).map(|_| format!("p{}.at[member]", node.0));
@@ -99,10 +99,10 @@ impl Generator for MapForm<'_> {
         [by_points, by_packs, self.transpose.as_ref().map(Transpose::entry)].into_iter().flatten().collect()
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig> {
         let numbers = bindings.numbers;
-        if let Some(step) = self.transpose.as_ref().and_then(|transpose| transpose.step(numbers)) {
-            return vec![step];
+        if let Some(config) = self.transpose.as_ref().and_then(|transpose| transpose.config(numbers)) {
+            return vec![config];
         }
         let points = self.axes.count(numbers);
         let packs = self.packs.filter(|packs| {
@@ -110,8 +110,9 @@ impl Generator for MapForm<'_> {
             points >= MIN_PACKED && is_whole && packs.are_aligned(bindings)
         });
         let (entry, packs) = packs.map_or((BY_POINTS, Packs::single(self.kernel)), |packs| (BY_PACKS, packs));
-        let split =
-            Laps::split(numbers, points, points / packs.points, || Laps::find(&self.axes, &packs, self.nodes()));
-        vec![Step { split, ..Step::whole(entry, split.span.div_ceil(packs.points * THREADS), THREADS) }]
+        let split = Coarsening::split(numbers, points, points / packs.points, || {
+            Coarsening::find(&self.axes, &packs, self.nodes())
+        });
+        vec![LaunchConfig { split, ..LaunchConfig::whole(entry, split.span.div_ceil(packs.points * THREADS), THREADS) }]
     }
 }

@@ -5,7 +5,7 @@ use crate::cuda::body::{Body, element_type};
 use crate::cuda::code::{Code, emit};
 use crate::cuda::indexing::{Group, is_dense};
 use crate::cuda::packs::is_plain;
-use crate::cuda::strategy::{Entry, Step, WARP};
+use crate::cuda::strategy::{Entry, LaunchConfig, WARP};
 use crate::{Dim, Kernel, Load, Node, NodeId, Scalar};
 
 const ENTRY: &str = "map_by_tiles";
@@ -52,10 +52,10 @@ impl<'a> Transpose<'a> {
         Entry::new(ENTRY, THREADS, format!("map_tiles<{THREADS}>(kernel)"))
     }
 
-    pub fn step(&self, numbers: &[Scalar]) -> Option<Step> {
+    pub fn config(&self, numbers: &[Scalar]) -> Option<LaunchConfig> {
         let [batches, rows, columns] = [&self.batches, &self.rows, &self.columns].map(|axes| axes.count(numbers));
         let tiles = batches.saturating_mul(rows.div_ceil(WARP)).saturating_mul(columns.div_ceil(WARP));
-        (rows.min(columns) >= MIN_SIDE).then(|| Step::whole(ENTRY, tiles, THREADS))
+        (rows.min(columns) >= MIN_SIDE).then(|| LaunchConfig::whole(ENTRY, tiles, THREADS))
     }
 
     pub fn write_members(&self, code: &mut Code) {

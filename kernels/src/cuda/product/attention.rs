@@ -1,11 +1,12 @@
-//! Attention: tiles of queries and keys, or when the queries are few, a block for each query and part of the keys.
+//! Generates flash attention. It uses tiles of queries and keys, or when the queries are few, a block for each query
+//! and each part of the keys.
 
 use super::{ENOUGH_WARPS, templates};
 use crate::cuda::Bindings;
 use crate::cuda::body::{Body, element_type};
 use crate::cuda::code::{Code, emit};
 use crate::cuda::indexing::{Group, body_fits_32_bits, fit_32_bits};
-use crate::cuda::strategy::{ANY, Entry, Generator, Rules, Split, Step, WARP};
+use crate::cuda::strategy::{ANY, Entry, Generator, LaunchConfig, Rules, Split, WARP};
 use crate::{Attention, Kernel, Operand, Scalar, ScalarType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,15 +14,16 @@ struct Strategy {
     name: &'static str,
     template: &'static str,
     threads: u64,
-    /// In one block.
+    /// The number of queries that one block takes.
     queries: u64,
 }
 
-const BY_QUERY: Strategy = Strategy { name: "attention_by_query", template: "attend_singly", threads: 256, queries: 1 };
+const BY_QUERY: Strategy =
+    Strategy { name: "attention_by_query", template: "attend_by_query", threads: 256, queries: 1 };
 const BY_TILES: Strategy =
     Strategy { name: "attention_by_tiles", template: "attend_tiles", threads: 128, queries: WARP };
 
-/// By the number of queries.
+/// The strategy is chosen by the number of queries.
 const RULES: Rules<Strategy, 1> = Rules(&[(BY_QUERY, [4]), (BY_TILES, [ANY])]);
 
 /// The keys are cut into parts until there are this many blocks.
@@ -41,7 +43,7 @@ impl AttentionForm<'_> {
         [0..queries, queries..queries + 1, queries + 1..queries + 2].map(|part| Group::new(part.start, &axes[part]))
     }
 
-    /// The features that each lane holds. Shared memory sets the limit.
+    /// How many features each lane accumulates. The size of shared memory sets the limit.
     fn slots(&self) -> u64 {
         let [.., features] = self.sizes();
         let limit = if self.attention.ty == ScalarType::F32 { 4 } else { 2 };
@@ -110,20 +112,20 @@ impl Generator for AttentionForm<'_> {
     }
 
     fn partial_bytes(&self) -> usize {
-        // A part has a highest score and a total besides its features.
+        // Besides its features, each part stores a maximum score and a total weight.
         let values = if self.strategies().contains(&BY_QUERY) { ENOUGH_BLOCKS * (self.slots() * WARP + 2) } else { 0 };
         values as usize * self.attention.ty.dtype().bytes()
     }
 
-    fn steps(&self, &Bindings { numbers, .. }: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, &Bindings { numbers, .. }: &Bindings<'_>) -> Vec<LaunchConfig> {
         let [batches, queries, features] = self.sizes().map(|axes| axes.count(numbers));
         let strategy = RULES.choose([queries]);
         let tiles = queries.div_ceil(strategy.queries).saturating_mul(features.div_ceil(self.slots() * WARP));
         let (tasks, keys) = (batches.saturating_mul(tiles), self.attention.keys.resolve(numbers).unsigned_abs());
         let wanted = if strategy == BY_QUERY { (ENOUGH_BLOCKS / tasks.max(1)).min(keys / MIN_SPAN) } else { 1 };
-        // A block's warps take this many keys in each round.
+        // A part is a multiple of the keys that a block's warps take in one round.
         let span = keys.div_ceil(wanted.max(1)).max(1).next_multiple_of(WARP);
         let split = Split { parts: keys.div_ceil(span).max(1), span, ..Split::NONE };
-        vec![Step { entry: strategy.name, blocks: [tasks, split.parts], threads: strategy.threads, split }]
+        vec![LaunchConfig { entry: strategy.name, blocks: [tasks, split.parts], threads: strategy.threads, split }]
     }
 }

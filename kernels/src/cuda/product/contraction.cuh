@@ -9,15 +9,15 @@ INLINE Lhs other(Rhs) { return {}; }
 template <class Element> INLINE Value read(const Element* line, i64 offset) { return cast<Value>(widen(line[offset])); }
 
 template <class Kernel, class Side> INLINE auto line_or_last(const Kernel& kernel, Side side, Index batch, Index line) {
-    return kernel.line(side, batch, least(line, kernel.lines(side) - 1));
+    return kernel.line(side, batch, min_index(line, kernel.lines(side) - 1));
 }
 
-// The steps that this block sums: `split.span` for each part.
+// The range of the depth that this block sums. Each part has `split.span` steps.
 struct Steps { Index begin, end; };
 
 template <class Kernel> INLINE Steps steps_of(const Kernel& kernel, const Split& split) {
     const Index begin = blockIdx.y * split.span;
-    return {begin, begin + least(split.span, kernel.depth() - begin)};
+    return {begin, begin + min_index(split.span, kernel.depth() - begin)};
 }
 
 template <class Kernel> INLINE Index outputs_of(const Kernel& kernel) {
@@ -45,7 +45,7 @@ template <int THREADS, class Kernel, class Sum>
 INLINE void each_output(const Kernel& kernel, Index first, Index count, Sum sum) {
     const Index place = thread_index<THREADS>();
     if (place >= count) return;
-    Digits<Unsigned> digits = {(Unsigned)(first + place)};
+    MixedRadix<Unsigned> digits = {(Unsigned)(first + place)};
     const Index column = digits.take(kernel.lines(Rhs{})), row = digits.take(kernel.lines(Lhs{}));
     kernel.finish(digits.rest, row, column, sum(place, digits.rest, row, column));
 }
@@ -60,7 +60,8 @@ template <class Kernel> INLINE Value whole_sum(const Kernel& kernel, Index batch
     return sum;
 }
 
-// Finishes `split.span` outputs from `split.stage` on, whose parts are in scratch memory. With no parts, it sums them itself.
+// Runs the epilogue for `split.span` outputs from `split.stage` on, after adding up their partial sums from scratch
+// memory. If there are no parts, it computes the sums itself.
 template <int THREADS, class Kernel> INLINE void finish_parts(const Kernel& kernel, const Split& split) {
     each_output<THREADS>(kernel, split.stage, split.span, [&](Index place, Index batch, Index row, Index column) {
         if (split.parts == 0) return whole_sum(kernel, batch, row, column);
@@ -71,14 +72,15 @@ template <int THREADS, class Kernel> INLINE void finish_parts(const Kernel& kern
     });
 }
 
-// For sums too short to be worth sharing anything.
+// Gives each output a thread of its own, for sums too short to gain from shared memory.
 template <int THREADS, class Kernel> INLINE void short_sums(const Kernel& kernel) {
     each_output<THREADS>(kernel, 0, outputs_of(kernel), [&](Index, Index batch, Index row, Index column) {
         return whole_sum(kernel, batch, row, column);
     });
 }
 
-// One thread's sums of a vector with `LINES` lines of a matrix, `SPACING` apart, over every `STRIDE`th step.
+// One thread's dot products of a vector with `LINES` lines of a matrix. The lines are `SPACING` apart, and the thread
+// takes every `STRIDE`th step.
 template <int LINES, int SPACING, int STRIDE, class Kernel, class Side>
 INLINE auto dot_lines(const Kernel& kernel, Side side, Index batch, Index vector, Index first, Steps steps) {
     const auto factors = kernel.line(other(side), batch, vector);
@@ -101,7 +103,7 @@ INLINE auto dot_lines(const Kernel& kernel, Side side, Index batch, Index vector
 template <int THREADS, int LINES, class Side, class Kernel>
 INLINE void vector_along(const Kernel& kernel, Side side, const Split& split) {
     const Unsigned task_index = (Unsigned)blockIdx.x * (THREADS / WARP) + warp_index();
-    Digits<Unsigned> task = {task_index};
+    MixedRadix<Unsigned> task = {task_index};
     const Index first = task.take(groups_of(LINES, kernel.lines(side))) * LINES;
     const Index vector = task.take(kernel.lines(other(side))), batch = task.rest;
     if (batch >= kernel.batches()) return;
@@ -122,7 +124,7 @@ INLINE void vector_along(const Kernel& kernel, Side side, const Split& split) {
         own = 0;
         for (int at = lane_index(); at < count; at += WARP) own = add(own, partial_at(partials + at));
 #pragma unroll
-        for (int distance = WARP / 2; distance >= LINES; distance /= 2) own = add(own, exchange(own, distance));
+        for (int distance = WARP / 2; distance >= LINES; distance /= 2) own = add(own, shuffle_xor(own, distance));
     }
     const Index line = first + lane_index();
     if (lane_index() < LINES && line < kernel.lines(side)) finish_line(kernel, side, batch, line, vector, own);
@@ -133,7 +135,7 @@ template <int THREADS, class Side, class Kernel>
 INLINE void vector_across(const Kernel& kernel, Side side, const Split& split) {
     constexpr int WARPS = THREADS / WARP;
     __shared__ Value of_warp[WARPS][THREADS];
-    Digits<unsigned> task = {blockIdx.x};
+    MixedRadix<unsigned> task = {blockIdx.x};
     const Index first = task.take(groups_of(THREADS, kernel.lines(side))) * THREADS;
     const Index vector = task.take(kernel.lines(other(side))), batch = task.rest;
     Steps steps = steps_of(kernel, split);
@@ -160,7 +162,7 @@ INLINE void vector_across(const Kernel& kernel, Side side, const Split& split) {
 
 constexpr int TILE_STEPS = 16;
 
-// The padding spreads a line over the banks of shared memory, and keeps packs aligned.
+// The padding avoids bank conflicts in shared memory, and keeps packs aligned.
 template <int LINES> using Panel = Value[TILE_STEPS][LINES + 4];
 
 // One thread's share of copying an operand's panels to shared memory. Neighbouring threads read neighbouring
@@ -199,7 +201,7 @@ INLINE void tiles(const Kernel& kernel, const Split& split) {
         struct { Panel<ROWS> lhs; Panel<COLUMNS> rhs; } panels;
         Value sums[ROWS][COLUMNS];
     } shared;
-    Digits<unsigned> tile = {blockIdx.x};
+    MixedRadix<unsigned> tile = {blockIdx.x};
     const Index first_column = tile.take(groups_of(COLUMNS, kernel.lines(Rhs{}))) * COLUMNS;
     const Index first_row = tile.take(groups_of(ROWS, kernel.lines(Lhs{}))) * ROWS, batch = tile.rest;
     const PanelReader<THREADS, ROWS, LHS_ALONG, Lhs, Kernel> lhs(kernel, batch, first_row);
@@ -213,7 +215,7 @@ INLINE void tiles(const Kernel& kernel, const Split& split) {
             lhs.copy(kernel, first, count, shared.panels.lhs);
             rhs.copy(kernel, first, count, shared.panels.rhs);
         };
-        // With a constant count, the copy tests no bounds.
+        // With a constant count, the compiler removes the copy's bounds tests.
         if (steps.end - first >= TILE_STEPS) copy(TILE_STEPS);
         else copy(steps.end - first);
         __syncthreads();
@@ -230,11 +232,12 @@ INLINE void tiles(const Kernel& kernel, const Split& split) {
         __syncthreads();
     }
 
-    // Going through shared memory coalesces the epilogue, and compiles it once instead of once for each register.
+    // The sums go through shared memory, so that the epilogue is coalesced, and is compiled once and not once for each
+    // register.
 #pragma unroll
     for (int i = 0; i < HIGH; i++) *(Pack<Value, WIDE>*)&shared.sums[top + i][left] = sums[i];
     __syncthreads();
-    const int column = threadIdx.x % COLUMNS, rows = least(ROWS, kernel.lines(Lhs{}) - first_row);
+    const int column = threadIdx.x % COLUMNS, rows = min_index(ROWS, kernel.lines(Lhs{}) - first_row);
     if (first_column + column >= kernel.lines(Rhs{})) return;
 #pragma unroll 1
     for (int row = threadIdx.x / COLUMNS; row < rows; row += THREADS / COLUMNS) {

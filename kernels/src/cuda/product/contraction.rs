@@ -1,19 +1,20 @@
-//! Matrix products: tiles of three shapes, matrix-vector kernels for both layouts, and short sums.
+//! Generates matrix products: tiles of three shapes, matrix-vector kernels for both layouts, and short sums.
 //!
-//! When the outputs are too few to fill a GPU, the depth is cut into parts that different blocks sum. The parts are
-//! added in order before the epilogue: for tiles by a second launch, and otherwise by the last part to arrive.
+//! When the outputs are too few to fill a GPU, the depth is split into parts that different blocks sum (split-K). The
+//! parts are added in order before the epilogue: for tiles by a second launch, and otherwise by the last part to
+//! arrive.
 
 use super::{ENOUGH_WARPS, gemm, templates};
 use crate::cuda::Bindings;
 use crate::cuda::body::Body;
 use crate::cuda::code::{Code, emit};
 use crate::cuda::indexing::{Group, body_fits_32_bits, fit_32_bits};
-use crate::cuda::strategy::{ANY, Entry, Generator, Rules, Split, Step, WARP};
+use crate::cuda::strategy::{ANY, Entry, Generator, LaunchConfig, Rules, Split, WARP};
 use crate::{Affine, Contraction, Kernel, Operand, Scalar, ScalarType};
 
-/// In a block, except for tiles.
+/// The threads in a block, for every strategy except tiles.
 const THREADS: u64 = 128;
-/// The lines that a warp multiplies by a vector at once, to read the vector less often.
+/// How many lines a warp multiplies by a vector at once, so that it reads the vector less often.
 const LINES_AT_ONCE: u64 = 4;
 /// The columns of a tile that one thread holds.
 const THREAD_COLUMNS: u64 = 4;
@@ -39,7 +40,7 @@ enum Strategy {
     Tiles,
 }
 
-/// By rows, columns and depth.
+/// The strategy is chosen by the rows, the columns and the depth.
 const RULES: Rules<Strategy, 3> = Rules(&[
     (Strategy::ShortSums, [ANY, ANY, 4]),
     (Strategy::ShortSums, [4, ANY, 16]),
@@ -56,7 +57,7 @@ const RULES: Rules<Strategy, 3> = Rules(&[
     (Strategy::Tiles, [ANY, ANY, ANY]),
 ]);
 
-/// How a strategy shares out the work.
+/// How a strategy divides the work among threads.
 struct Layout {
     name: &'static str,
     threads: u64,
@@ -65,12 +66,12 @@ struct Layout {
     /// The threads that work on one task.
     team: u64,
     /// The fewest steps that are worth a part of their own.
-    least_span: u64,
+    min_span: u64,
     template: Template,
 }
 
 impl Layout {
-    /// A tile's parts are too much for one block to add.
+    /// Whether a second launch adds up the parts. A tile has too many partial sums for its last block to add alone.
     fn finishes_separately(&self) -> bool {
         matches!(self.template, Template::Tiles(_))
     }
@@ -80,7 +81,7 @@ enum Template {
     ShortSums,
     Along(Side, u64),
     Across(Side),
-    /// With the rows that one thread holds.
+    /// The number is how many rows of sums one thread holds.
     Tiles(u64),
 }
 
@@ -121,14 +122,8 @@ impl ContractionForm<'_> {
     }
 
     fn layout(&self, strategy: Strategy) -> Layout {
-        let layout = |name, task, team, least_span, template| Layout {
-            name,
-            threads: THREADS,
-            task,
-            team,
-            least_span,
-            template,
-        };
+        let layout =
+            |name, task, team, min_span, template| Layout { name, threads: THREADS, task, team, min_span, template };
         let tiles = |name, [rows, columns]: [u64; 2], high| {
             let threads = rows / high * columns / THREAD_COLUMNS;
             Layout { threads, ..layout(name, [rows, columns], threads, 64, Template::Tiles(high)) }
@@ -173,7 +168,7 @@ impl ContractionForm<'_> {
     }
 
     fn may_split(&self, layout: &Layout) -> bool {
-        self.depth().constant().unwrap_or(ANY) / layout.least_span > 1
+        self.depth().constant().unwrap_or(ANY) / layout.min_span > 1
     }
 
     fn may_finish_separately(&self) -> bool {
@@ -197,10 +192,11 @@ impl ContractionForm<'_> {
     }
 }
 
-/// Finishes `count` outputs from `first` on, whose `parts` are in scratch memory. With no parts, it sums them itself.
-pub fn finishing_step(first: u64, count: u64, parts: u64) -> Step {
+/// The launch that runs the epilogue for `count` outputs from `first` on, whose `parts` are in scratch memory. If there
+/// are no parts, it computes the sums itself.
+pub fn finishing_config(first: u64, count: u64, parts: u64) -> LaunchConfig {
     let split = Split { parts, span: count, stage: first };
-    Step { split, ..Step::whole(FINISH_ENTRY, count.div_ceil(THREADS), THREADS) }
+    LaunchConfig { split, ..LaunchConfig::whole(FINISH_ENTRY, count.div_ceil(THREADS), THREADS) }
 }
 
 impl Generator for ContractionForm<'_> {
@@ -248,22 +244,23 @@ impl Generator for ContractionForm<'_> {
         if self.layouts().iter().any(|layout| self.may_split(layout)) { PARTIAL_BYTES as usize } else { 0 }
     }
 
-    fn steps(&self, &Bindings { numbers, .. }: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, &Bindings { numbers, .. }: &Bindings<'_>) -> Vec<LaunchConfig> {
         let sizes @ [rows, columns, depth] = self.sizes().map(|axes| axes.count(numbers));
         let batches = self.batches().count(numbers);
         let outputs = batches.saturating_mul(rows).saturating_mul(columns);
         if outputs == 0 {
             return Vec::new();
         }
-        let layout @ Layout { name, threads, task, team, least_span, .. } = self.layout(RULES.choose(sizes));
+        let layout @ Layout { name, threads, task, team, min_span, .. } = self.layout(RULES.choose(sizes));
         let tasks = batches.saturating_mul(rows.div_ceil(task[0])).saturating_mul(columns.div_ceil(task[1]));
         let room = PARTIAL_BYTES / self.product.ty.dtype().bytes() as u64 / outputs;
-        let wanted = (ENOUGH_WARPS * WARP / team / tasks).min(depth / least_span).min(room).max(1);
-        // Whole warps and tiles of steps keep the parts aligned.
+        let wanted = (ENOUGH_WARPS * WARP / team / tasks).min(depth / min_span).min(room).max(1);
+        // Each part is a multiple of the warp size and of a tile's depth, which keeps the parts aligned.
         let span = depth.div_ceil(wanted).max(1).next_multiple_of(WARP);
         let split = Split { parts: depth.div_ceil(span).max(1), span, ..Split::NONE };
-        let sums = Step { entry: name, blocks: [tasks.div_ceil(threads / team), split.parts], threads, split };
-        let finish = (split.parts > 1 && layout.finishes_separately()).then(|| finishing_step(0, outputs, split.parts));
+        let sums = LaunchConfig { entry: name, blocks: [tasks.div_ceil(threads / team), split.parts], threads, split };
+        let finish =
+            (split.parts > 1 && layout.finishes_separately()).then(|| finishing_config(0, outputs, split.parts));
         [sums].into_iter().chain(finish).collect()
     }
 }

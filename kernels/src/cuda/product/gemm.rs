@@ -3,29 +3,29 @@
 //! With no epilogue, the library writes the output. Otherwise it writes a piece of the product at a time to scratch
 //! memory, and the kernel's own entry point finishes each piece.
 
-use super::contraction::{ContractionForm, Side, finishing_step};
+use super::contraction::{ContractionForm, Side, finishing_config};
 use crate::cuda::arguments::Arguments;
 use crate::cuda::indexing::Group;
 use crate::cuda::strategy::ANY;
 use crate::cuda::{Bindings, Launch};
 use crate::{Affine, DType, Form, Kernel, Node, NodeId};
 
-/// Rows, columns and depth. Thinner products are bound by memory, and gain more from a fused epilogue.
+/// The least rows, columns and depth. Thinner products are memory-bound, and gain more from a fused epilogue.
 const MIN_SIZES: [u64; 3] = [8, 8, 32];
-/// Multiplications in all.
+/// The least number of multiplications in the whole product.
 const MIN_WORK: u64 = 1 << 18;
-/// Of the rows in a piece, where a matrix is cut.
+/// When a matrix is cut into pieces, their rows are a multiple of this.
 const ROW_MULTIPLE: u64 = 128;
 
 /// `c = a b` for each of a batch of matrices, in BLAS's terms.
 #[derive(Debug)]
 pub struct Gemm {
-    /// m, n and k.
+    /// BLAS's m, n and k.
     pub sizes: [i32; 3],
     pub batch: i32,
     pub a: Matrices,
     pub b: Matrices,
-    /// Never transposed.
+    /// The result, which is never transposed.
     pub c: Matrices,
 }
 
@@ -39,12 +39,13 @@ pub struct Matrices {
     pub stride: i64,
 }
 
-/// To be queued in order, on one stream.
+/// One call of the library, and the launches that follow it on the same stream.
 pub struct Piece {
     pub gemm: Gemm,
-    /// The epilogue.
+    /// The launches that run the epilogue.
     pub then: Vec<Launch>,
-    /// Does the whole piece slowly, should the library fail when earlier pieces have already been stored.
+    /// Slower launches that compute the whole piece. They are used if the library fails after earlier pieces have been
+    /// stored.
     pub instead: Vec<Launch>,
 }
 
@@ -55,13 +56,14 @@ pub struct Gemms<'a> {
     sizes: [u64; 4],
     lhs: Matrices,
     rhs: Matrices,
-    /// If there is no epilogue.
+    /// Where the library writes the result directly. It is set only if there is no epilogue.
     output: Option<Matrices>,
     /// The batches and rows in a piece.
     piece: [u64; 2],
 }
 
-/// Whether a run of these batches, rows, columns and depth is for a library. `None` stands for any size.
+/// Whether a library should do a run with these batches, rows, columns and depth. `None` stands for a size that is
+/// known only at run time.
 pub(super) fn suits(form: &ContractionForm<'_>, sizes: [Option<u64>; 4]) -> bool {
     let (sizes, product) = (sizes.map(|size| size.unwrap_or(ANY)), form.product);
     let [lhs, rhs] = [&product.lhs, &product.rhs].map(|operand| form.kernel.inputs[operand.input]);
@@ -72,7 +74,8 @@ pub(super) fn suits(form: &ContractionForm<'_>, sizes: [Option<u64>; 4]) -> bool
 }
 
 impl<'a> Gemms<'a> {
-    /// `room` is the most scratch memory that it may ask for.
+    /// Plans a run, or gives `None` if a library cannot or should not do it. `room` is the most scratch memory that it
+    /// may use.
     pub fn plan(kernel: &'a Kernel, bindings: &Bindings<'_>, room: usize) -> Option<Self> {
         let Form::Contraction(product) = &kernel.form else { return None };
         let form = ContractionForm { kernel, product };
@@ -100,7 +103,7 @@ impl<'a> Gemms<'a> {
         (piece[1] > 0).then_some(Self { kernel, sizes, lhs, rhs, output, piece })
     }
 
-    /// What it needs at [`Bindings::scratch`].
+    /// How many bytes it needs at [`Bindings::scratch`].
     pub fn scratch_bytes(&self) -> usize {
         let outputs = if self.output.is_some() { 0 } else { self.piece[0] * self.piece[1] * self.sizes[2] };
         outputs as usize * self.sum_dtype().bytes()
@@ -131,9 +134,9 @@ impl<'a> Gemms<'a> {
             true => ([columns, rows, depth], rhs.transpose(), lhs.transpose(), c.transpose()),
         };
         let finish = |parts| {
-            let step = finishing_step((batch * all_rows + row) * columns, batches * rows * columns, parts);
-            let steps = Vec::from_iter(self.output.is_none().then_some(step));
-            Arguments::of(self.kernel).bind(bindings, &steps).expect("a piece is no larger than its scratch memory")
+            let config = finishing_config((batch * all_rows + row) * columns, batches * rows * columns, parts);
+            let configs = Vec::from_iter(self.output.is_none().then_some(config));
+            Arguments::of(self.kernel).bind(bindings, &configs).expect("a piece is no larger than its scratch memory")
         };
         let gemm = Gemm { sizes: sizes.map(|size| size as i32), batch: batches as i32, a, b, c };
         Piece { gemm, then: finish(1), instead: finish(0) }
@@ -153,7 +156,8 @@ fn only_stores_product(kernel: &Kernel, operands: DType) -> bool {
 }
 
 impl Matrices {
-    /// The view `at` over its batches, rows and columns, unless they overlap, run backwards or have no dense side.
+    /// Describes the view `at` over its batches, rows and columns. `None` if they overlap, run backwards or have no
+    /// dense side.
     fn of(address: u64, dtype: DType, at: &Affine, axes: [&Group; 3], bindings: &Bindings<'_>) -> Option<Self> {
         let [stride, down, across] = axes.map(|axes| axes.stride(at, bindings.numbers).filter(|stride| *stride >= 0));
         let (transposed, leading, dense) = match (down?, across?) {

@@ -11,12 +11,12 @@ pub use gemm::{Gemm, Gemms, Matrices, Piece};
 use super::body::value_type;
 use crate::ScalarType;
 
-/// Enough to fill the largest GPUs. It does not depend on the GPU, so that neither do the results.
+/// Enough warps to fill the largest GPUs. It is a constant, so that results do not depend on the GPU.
 const ENOUGH_WARPS: u64 = 2_048;
 
-/// What the products' templates share, and then `file`. They sum in `ty`.
+/// The C++ that all products share, followed by `file`. The products sum in `ty`.
 fn templates(ty: ScalarType, file: &str) -> String {
-    // A task has at least a warp, and is cut only if two parts of each do not exceed enough.
+    // A task has at least one warp, and is split only if two parts for every task stay within `ENOUGH_WARPS`.
     let constants = format!("constexpr int MAX_SPLIT_TASKS = {};", ENOUGH_WARPS / 2);
     format!("typedef {} Value;\n{constants}\n\n{}\n{file}", value_type(ty), include_str!("parts.cuh"))
 }

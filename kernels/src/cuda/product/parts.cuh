@@ -1,7 +1,8 @@
-// Lets the last team to finish its part of a task add up all the parts, which saves a second launch. It adds them in
-// their own order, so the result does not depend on which team that is.
+// The last team to finish its part of a task adds up all the parts, which saves a second launch. It adds them in a
+// fixed order, so the result does not depend on which team is last.
 
-// For each task, the parts that have arrived. The last one sets it back to 0, and kernels run one after another.
+// Counts the finished parts of each task. The last part resets the count to 0, which is safe because kernels run one
+// after another.
 __device__ unsigned arrivals[MAX_SPLIT_TASKS];
 
 // Every member of a team, which is a warp or the block, calls this once it has written its partial results.
@@ -20,5 +21,5 @@ template <int WIDTH> INLINE bool arrives_last(Index task, const Split& split) {
     return __any_sync(ALL_LANES, is_last);
 }
 
-// Another multiprocessor wrote it, so this one's cache is passed by.
+// Reads a partial result. Another multiprocessor wrote it, so the load bypasses this one's L1 cache.
 template <class T> INLINE T partial_at(const T* address) { return __ldcg(address); }

@@ -1,4 +1,5 @@
-//! The kernels that are not fused. Their `struct Kernel` holds only sizes and settings; the templates do the rest.
+//! Generates the routines, which are not fused. Their `struct Kernel` holds only sizes and settings, and the templates
+//! do the rest.
 
 mod random;
 mod scan;
@@ -8,7 +9,7 @@ mod sort;
 use super::body::element_type;
 use super::code::{Code, emit};
 use super::indexing::{divisor, fit_32_bits};
-use super::strategy::{Entry, Generator, Split, Step};
+use super::strategy::{Entry, Generator, LaunchConfig, Split};
 use crate::{DType, Dim, Kernel, Routine, Scalar, Scan, Scatter, Sort};
 
 const THREADS: u64 = 256;
@@ -36,16 +37,17 @@ fn entry(name: &'static str, template: &str) -> Entry {
 }
 
 /// A launch of at least this many threads.
-fn step(entry: &'static str, threads: u64, split: Split) -> Step {
-    Step { split, ..Step::whole(entry, threads.div_ceil(THREADS), THREADS) }
+fn config(entry: &'static str, threads: u64, split: Split) -> LaunchConfig {
+    LaunchConfig { split, ..LaunchConfig::whole(entry, threads.div_ceil(THREADS), THREADS) }
 }
 
-/// Whether an `int` can count a few times the elements of a buffer with these extents.
+/// Whether an `int` can count four times the elements of a buffer with these extents, which leaves room for the work
+/// space.
 fn counts_in_32_bits(extents: &[Dim], numbers: &[Scalar]) -> bool {
     fit_32_bits(&[extents, &[Dim::Const(4)]].concat(), [], numbers)
 }
 
-/// `None` if any is 0, which leaves nothing to do.
+/// The values of the extents. `None` if any is 0, since there is then nothing to do.
 fn sizes<const N: usize>(extents: &[Dim], numbers: &[Scalar]) -> Option<[u64; N]> {
     let sizes = std::array::from_fn(|axis| extents[axis].resolve(numbers).unsigned_abs());
     (!sizes.contains(&0)).then_some(sizes)

@@ -1,6 +1,6 @@
 // Philox-4x32-10, with a thread for each counter.
 
-template <class Kernel> INLINE void draw_words(const Kernel& kernel, Split) {
+template <class Kernel> INLINE void philox_words(const Kernel& kernel, Split) {
     constexpr int WORDS = 4, ROUNDS = 10;
     const u64 counter = thread_index<THREADS>();
     const Index first = thread_index<THREADS>() * WORDS;

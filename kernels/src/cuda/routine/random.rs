@@ -1,9 +1,9 @@
 //! Random bits: a thread for each counter, which gives four words.
 
-use super::{counts_in_32_bits, entry, sizes, step, templates, write_sizes};
+use super::{config, counts_in_32_bits, entry, sizes, templates, write_sizes};
 use crate::cuda::Bindings;
 use crate::cuda::code::Code;
-use crate::cuda::strategy::{Entry, Generator, Split, Step};
+use crate::cuda::strategy::{Entry, Generator, LaunchConfig, Split};
 use crate::{Kernel, Scalar};
 
 const ENTRY: &str = "random_bits";
@@ -29,12 +29,12 @@ impl Generator for RandomForm<'_> {
     }
 
     fn entries(&self) -> Vec<Entry> {
-        vec![entry(ENTRY, "draw_words")]
+        vec![entry(ENTRY, "philox_words")]
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig> {
         Vec::from_iter(
-            sizes(&self.kernel.axes, bindings.numbers).map(|[count]| step(ENTRY, count.div_ceil(WORDS), Split::NONE)),
+            sizes(&self.kernel.axes, bindings.numbers).map(|[count]| config(ENTRY, count.div_ceil(WORDS), Split::NONE)),
         )
     }
 }

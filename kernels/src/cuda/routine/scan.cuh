@@ -1,6 +1,6 @@
 // Scans. At stage 0 a worker totals its part of a line, and at stage 1 it scans the part.
 
-// The `x` of the lane that is `distance` before this one, and of the last lane.
+// These return the `x` of the lane that is `distance` before this one, and that of the last lane.
 template <class T> INLINE T from_earlier_lane(T x, int distance) { return __shfl_up_sync(ALL_LANES, x, distance); }
 template <class T> INLINE T from_last_lane(T x) { return __shfl_sync(ALL_LANES, x, WARP - 1); }
 
@@ -18,13 +18,13 @@ template <class Kernel> struct Part {
     Total* total;
     Total before;
 
-    // Neighbouring workers take neighbouring columns.
+    // Finds the part of this worker, and says whether it has one. Neighbouring workers take neighbouring columns.
     INLINE bool find(const Kernel& kernel, Split split, Index worker) {
-        Digits<Unsigned> digits = {(Unsigned)worker};
+        MixedRadix<Unsigned> digits = {(Unsigned)worker};
         const Index column = digits.take(kernel.inner()), part = digits.take(split.parts), outer = digits.rest;
         if (outer >= kernel.outer()) return false;
         begin = part * (Index)split.span;
-        end = least(begin + (Index)split.span, kernel.length());
+        end = min_index(begin + (Index)split.span, kernel.length());
         line_start = outer * kernel.length() * kernel.inner() + column;
         total = (Total*)split.partials + (outer * kernel.inner() + column) * split.parts + part;
         before = split.stage == 1 && part > 0 ? total[-1] : kernel.identity();
@@ -72,7 +72,7 @@ template <class Kernel> INLINE void scan_part_by_thread(const Kernel& kernel, Sp
     if (split.stage == 0) *part.total = total;
 }
 
-// Only for dense lines.
+// It requires lines that are contiguous in memory.
 template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Split split) {
     typedef typename Kernel::Total Total;
     Part<Kernel> part;
@@ -87,7 +87,7 @@ template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Spli
         total = kernel.combine(total, load(step));
     }
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) total = kernel.combine(total, exchange(total, distance));
+    for (int distance = WARP / 2; distance > 0; distance /= 2) total = kernel.combine(total, shuffle_xor(total, distance));
     if (lane_index() == 0) *part.total = total;
 }
 

@@ -3,29 +3,29 @@
 //! Lines that are too few to fill a GPU are cut into parts. One launch totals each part, a second scans those totals,
 //! and a third scans each part from the total before it.
 
-use super::{MAX_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, templates};
+use super::{MAX_PARTIALS, PARTIAL_BYTES, config, counts_in_32_bits, entry, sizes, templates};
 use super::{write_sizes, write_total_type};
 use crate::cuda::Bindings;
 use crate::cuda::code::Code;
 use crate::cuda::indexing::constant;
-use crate::cuda::strategy::{ANY, Entry, Generator, Rules, Split, Step, WARP};
+use crate::cuda::strategy::{ANY, Entry, Generator, LaunchConfig, Rules, Split, WARP};
 use crate::{Kernel, ReduceOp, Scalar};
 
-/// What takes one part of a line.
+/// The unit that scans one part of a line.
 #[derive(Clone, Copy, PartialEq)]
 enum Worker {
     Thread,
     Warp,
 }
 
-/// By `length` and `inner`. Neighbouring lanes read along whichever of the two is dense.
+/// The worker is chosen by `length` and `inner`, so that neighbouring lanes read along whichever of the two is dense.
 const RULES: Rules<Worker, 2> =
     Rules(&[(Worker::Thread, [WARP, ANY]), (Worker::Warp, [ANY, 1]), (Worker::Thread, [ANY, ANY])]);
 
 const TOTALS_ENTRY: &str = "scan_totals";
-/// The least elements that a thread gets of a line that is cut.
-const MIN_SHARE: u64 = 64;
-/// One warp scans the totals of a line's parts.
+/// When a line is split, each thread gets at least this many elements.
+const MIN_PER_THREAD: u64 = 64;
+/// The parts of a line are limited, because a single warp scans their totals.
 const MAX_PARTS: u64 = 1 << 14;
 
 impl Worker {
@@ -47,7 +47,7 @@ pub struct ScanForm<'a> {
 }
 
 impl ScanForm<'_> {
-    /// Its totals have an exponent of their own, and so take twice the room.
+    /// A product of floats has totals with a separate exponent, which take twice the room.
     fn is_float_product(&self) -> bool {
         self.op == ReduceOp::Prod && self.kernel.outputs[0].is_float()
     }
@@ -82,15 +82,15 @@ impl Generator for ScanForm<'_> {
         PARTIAL_BYTES
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig> {
         let Some([outer, length, inner]) = sizes(&self.kernel.axes, bindings.numbers) else { return Vec::new() };
         let (worker, lines) = (RULES.choose([length, inner]), outer * inner);
         let room = if self.is_float_product() { MAX_PARTIALS / 2 } else { MAX_PARTIALS };
-        let wanted = (length / MIN_SHARE).min(room / lines) / worker.threads();
+        let wanted = (length / MIN_PER_THREAD).min(room / lines) / worker.threads();
         let span = length.div_ceil(wanted.clamp(1, MAX_PARTS));
         let parts = length.div_ceil(span);
         let split = |stage| Split { parts, span, stage };
-        let pass = |stage| step(worker.entry().name, lines * parts * worker.threads(), split(stage));
-        if parts == 1 { vec![pass(1)] } else { vec![pass(0), step(TOTALS_ENTRY, lines * WARP, split(0)), pass(1)] }
+        let pass = |stage| config(worker.entry().name, lines * parts * worker.threads(), split(stage));
+        if parts == 1 { vec![pass(1)] } else { vec![pass(0), config(TOTALS_ENTRY, lines * WARP, split(0)), pass(1)] }
     }
 }

@@ -1,12 +1,12 @@
-// Scatters, once the positions are sorted. A group is the neighbouring places that have one target.
+// Scatters, after the positions have been sorted. A *group* is a run of sorted entries that have the same target.
 
-// One thread's view of the sorted values: a column, and a place or a part.
+// One thread's view of the sorted values: one column, of either one entry or one part.
 template <class Kernel> struct Column {
     const Kernel& kernel;
     const Index column = (Unsigned)thread_index<THREADS>() % (Unsigned)kernel.width();
     const Index row = (Unsigned)thread_index<THREADS>() / (Unsigned)kernel.width();
 
-    // A negative position gives one past any target.
+    // The target is unsigned, so that a negative position is too large for any row.
     INLINE u64 target(Index place) const { return kernel.keys(0)[place] ^ SIGN<u64>; }
     INLINE bool lands(Index place) const { return place < kernel.length() && target(place) < (u64)kernel.targets(); }
     INLINE bool are_grouped(Index first, Index last) const {
@@ -24,7 +24,7 @@ template <class Kernel> INLINE void write_last_of_groups(const Kernel& kernel, S
     if (own.lands(own.row) && !own.are_grouped(own.row, own.row + 1)) own.output(own.row) = own.value(own.row);
 }
 
-// There are `split.parts` parts of `split.span` places.
+// Totals each part that lies within one group. There are `split.parts` parts of `split.span` entries.
 template <class Kernel> INLINE void add_parts(const Kernel& kernel, Split split) {
     typedef typename Kernel::Total Total;
     const Column<Kernel> own = {kernel};

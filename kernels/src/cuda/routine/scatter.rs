@@ -4,16 +4,16 @@
 //! last totals each part that has a single target.
 
 use super::sort::SortForm;
-use super::{MAX_PARTIALS, PARTIAL_BYTES, counts_in_32_bits, entry, sizes, step, write_sizes, write_total_type};
+use super::{MAX_PARTIALS, PARTIAL_BYTES, config, counts_in_32_bits, entry, sizes, write_sizes, write_total_type};
 use crate::cuda::Bindings;
 use crate::cuda::code::Code;
-use crate::cuda::strategy::{Entry, Generator, Split, Step};
+use crate::cuda::strategy::{Entry, Generator, LaunchConfig, Split};
 use crate::{Dim, Kernel, Scalar};
 
 const ENTRY: &str = "scatter";
 const PARTS_ENTRY: &str = "scatter_parts";
 /// Fewer values than this are not cut into parts.
-const MIN_CUT: u64 = 1024;
+const MIN_SPLIT: u64 = 1024;
 
 pub struct ScatterForm<'a> {
     kernel: &'a Kernel,
@@ -53,14 +53,14 @@ impl Generator for ScatterForm<'_> {
         if self.adds { PARTIAL_BYTES } else { 0 }
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig> {
         let Some([_, count, width]) = sizes(&self.kernel.axes, bindings.numbers) else { return Vec::new() };
-        // With as many parts as each has values, the longest chain of additions is shortest.
-        let wanted = if self.adds && count >= MIN_CUT { count.isqrt().min(MAX_PARTIALS / width) } else { 0 };
+        // The longest chain of additions is shortest when the number of parts is the square root of the count.
+        let wanted = if self.adds && count >= MIN_SPLIT { count.isqrt().min(MAX_PARTIALS / width) } else { 0 };
         let span = if wanted > 1 { count.div_ceil(wanted) } else { count + 1 };
         let split = Split { parts: count / span, span, stage: 0 };
-        let mut steps = self.sort.steps(bindings);
-        steps.extend([step(PARTS_ENTRY, split.parts * width, split), step(ENTRY, count * width, split)]);
-        steps
+        let mut configs = self.sort.launch_configs(bindings);
+        configs.extend([config(PARTS_ENTRY, split.parts * width, split), config(ENTRY, count * width, split)]);
+        configs
     }
 }

@@ -1,4 +1,4 @@
-// What the kernels that are not fused share.
+// Code that all the routines share.
 
 // Rounds or wraps a total into an element.
 template <class Element, class Total> INLINE void put_total(Element& element, Total total) {

@@ -1,5 +1,5 @@
-// A stable merge sort of unsigned keys, which are in the order of their elements and equal where those tie.
-// Each launch writes the keys and the order on the side `split.stage`.
+// A stable merge sort. Elements are mapped to unsigned keys, which compare as the elements do. The keys and the order
+// are double-buffered, and each launch writes the buffer `split.stage`.
 
 template <class Key> constexpr Key SIGN = (Key)1 << (8 * sizeof(Key) - 1);
 
@@ -27,7 +27,8 @@ template <class Int, class Side> INLINE void merge_items(Side from, Side to, Int
     const Int first = thread * ITEMS, begin = (thread & -(2 * width)) * ITEMS;
     if (first >= length) return;
     const Int middle = min(begin + width * ITEMS, length), end = min(middle + width * ITEMS, length);
-    // The first of the left run's entries that does not come before this thread's items.
+    // A binary search along the merge path finds the first entry of the left run that does not come before this
+    // thread's items.
     Int left = max(begin, first - (end - middle)), limit = min(first, middle);
     while (left < limit) {
         const Int probe = left + (limit - left) / 2;
@@ -46,7 +47,7 @@ template <class Int, class Side> INLINE void merge_items(Side from, Side to, Int
     }
 }
 
-// Sorts one thread's items by counting, for each, those that come before it. Missing items come last.
+// Sorts one thread's items with a rank sort. Items past the end of the row get the greatest key.
 template <class Kernel, class Element, class Side>
 INLINE void sort_items(const Element* elements, Side to, int length, int first) {
     typedef typename Kernel::Key Key;
@@ -77,10 +78,10 @@ template <class Kernel> INLINE void sort_in_tiles(const Kernel& kernel, Split sp
     __shared__ unsigned short positions[2][TILE];
     const int threads = split.span, tiles = THREADS / threads;
     const int slot = (int)threadIdx.x / threads, thread = (int)threadIdx.x % threads;
-    Digits<Unsigned> digits = {(Unsigned)blockIdx.x * tiles + slot};
+    MixedRadix<Unsigned> digits = {(Unsigned)blockIdx.x * tiles + slot};
     const Index start = digits.take(split.parts) * TILE, row = digits.rest;
-    // A thread without a tile only keeps the barriers.
-    const int length = slot < tiles && row < kernel.rows() ? least(kernel.length() - start, TILE) : 0;
+    // A thread without a tile gets a length of 0, so that it only takes part in the barriers.
+    const int length = slot < tiles && row < kernel.rows() ? min_index(kernel.length() - start, TILE) : 0;
     const auto in_shared = [&](int side) {
         const int first = slot * threads * ITEMS;
         return Entries<Key, unsigned short>{keys[side] + first, positions[side] + first};
@@ -102,9 +103,9 @@ template <class Kernel> INLINE void sort_in_tiles(const Kernel& kernel, Split sp
     }
 }
 
-// A row has `split.parts` threads, and a run has the items of `split.span` of them.
+// One round of merges. A row has `split.parts` threads, and each run has the items of `split.span` of them.
 template <class Kernel> INLINE void merge_runs(const Kernel& kernel, Split split) {
-    Digits<Unsigned> digits = {(Unsigned)thread_index<THREADS>()};
+    MixedRadix<Unsigned> digits = {(Unsigned)thread_index<THREADS>()};
     const Index thread = digits.take(split.parts), row = digits.rest;
     if (row >= kernel.rows()) return;
     const auto from = entries_of(kernel, split.stage ^ 1, row), to = entries_of(kernel, split.stage, row);

@@ -1,17 +1,18 @@
 //! A stable merge sort. Blocks sort tiles in shared memory, and then each launch merges pairs of runs.
 
-use super::{THREADS, counts_in_32_bits, entry, sizes, step, templates, write_sizes};
+use super::{THREADS, config, counts_in_32_bits, entry, sizes, templates, write_sizes};
 use crate::cuda::Bindings;
 use crate::cuda::code::{Code, emit};
-use crate::cuda::strategy::{Entry, Generator, Split, Step};
+use crate::cuda::strategy::{Entry, Generator, LaunchConfig, Split};
 use crate::{DType, Dim, Kernel, Scalar};
 
 const TILES_ENTRY: &str = "sort_tiles";
 const MERGE_ENTRY: &str = "sort_merge";
-/// The entries that each thread puts in place. An odd count spreads the threads over the banks of shared memory.
+/// How many entries each thread sorts. An odd count avoids bank conflicts in shared memory.
 const ITEMS: u64 = 9;
 
-/// Sorts the rows of the first input, which are as long as the second axis, in the last three outputs.
+/// Sorts each row of the first input. The second axis is the row length, and the last three outputs hold the order, a
+/// spare order and the keys.
 pub struct SortForm<'a> {
     pub kernel: &'a Kernel,
     pub rows: Dim,
@@ -46,17 +47,18 @@ impl Generator for SortForm<'_> {
         vec![entry(TILES_ENTRY, "sort_in_tiles"), entry(MERGE_ENTRY, "merge_runs")]
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig> {
         let Some([rows, length]) = sizes(&self.extents(), bindings.numbers) else { return Vec::new() };
         let row_threads = length.div_ceil(ITEMS);
         let (tile_threads, tiles) = (row_threads.min(THREADS), row_threads.div_ceil(THREADS));
         let merges = u64::from(tiles.next_power_of_two().ilog2());
-        // Each launch writes the side that the one before read, and the last writes side 0.
+        // The launches alternate between the two buffers, and the last one must write buffer 0.
         let blocks = (rows * tiles).div_ceil(THREADS / tile_threads);
-        let first = step(TILES_ENTRY, blocks * THREADS, Split { parts: tiles, span: tile_threads, stage: merges % 2 });
+        let first =
+            config(TILES_ENTRY, blocks * THREADS, Split { parts: tiles, span: tile_threads, stage: merges % 2 });
         let merge = |done: u64| {
             let split = Split { parts: row_threads, span: THREADS << done, stage: (merges - done - 1) % 2 };
-            step(MERGE_ENTRY, rows * row_threads, split)
+            config(MERGE_ENTRY, rows * row_threads, split)
         };
         [first].into_iter().chain((0..merges).map(merge)).collect()
     }

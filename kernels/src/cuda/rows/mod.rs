@@ -1,38 +1,39 @@
-//! Row kernels: a thread, some lanes of a warp or a block for each row, or many of them for each of a few long rows.
+//! Generates row kernels. A *team* of threads takes each row: one thread, some lanes of a warp, or a block. A few very
+//! long rows are each split among many teams.
 
 mod passes;
 mod visit;
 
 use super::Bindings;
+use super::coarsening::Coarsening;
 use super::code::Code;
 use super::indexing::{Group, accesses, body_fits_32_bits};
-use super::laps::Laps;
 use super::packs::Packs;
-use super::strategy::{ANY, Entry, Generator, Rules, Split, Step, WARP};
+use super::strategy::{ANY, Entry, Generator, LaunchConfig, Rules, Split, WARP};
 use crate::{Kernel, Scalar, Varies};
 use passes::Passes;
 use visit::Visit;
 
-/// In a block that several teams share, and in each of the blocks that share a row.
+/// The threads in a block that several teams share, and in each of the blocks that share a split row.
 const THREADS: u64 = 256;
-/// In a block that has a row to itself.
+/// The most threads in a block that has a row to itself.
 const MAX_THREADS: u64 = 512;
-/// What each thread of such a block takes, until the block can grow no more.
+/// How many points each thread of such a block takes, until the block reaches its largest size.
 const POINTS: u64 = 8;
 const MAX_LENGTH_FOR_WARP: u64 = WARP * POINTS;
 const MAX_LENGTH_FOR_BLOCK: u64 = MAX_THREADS * POINTS;
-/// Where threads share out rows: about 1,000 for each multiprocessor of a large GPU.
+/// How many threads split rows are spread over: about 1,000 for each multiprocessor of a large GPU.
 const ENOUGH_THREADS: u64 = 128 << 10;
-/// The most partial results that one thread should merge, if a block could do it.
+/// If a row would have more partial results than this, a block merges them instead of one thread.
 const MAX_MERGED: u64 = 128;
 /// Room for any reducer's state.
 const SLOT_BYTES: usize = 16;
 
-/// Who takes a row.
+/// The team that takes a row.
 #[derive(Clone, Copy, PartialEq)]
 enum Strategy {
     Thread,
-    /// Or a part of one, if constants show that the rows are short.
+    /// A warp, or a part of one if constants show that the rows are short.
     Warp,
     Block,
     FullBlock,
@@ -40,7 +41,7 @@ enum Strategy {
     ManyBlocks,
 }
 
-/// By rows and length, where a row's points are neighbours in memory.
+/// The strategies, by rows and length, for when the points of a row are neighbours in memory.
 const ALONG: Rules<Strategy, 2> = Rules(&[
     (Strategy::Thread, [ANY, POINTS]),
     (Strategy::Warp, [ANY, MAX_LENGTH_FOR_WARP]),
@@ -50,7 +51,8 @@ const ALONG: Rules<Strategy, 2> = Rules(&[
     (Strategy::FullBlock, [ANY, ANY]),
 ]);
 
-/// By rows and length, where the rows are neighbours in memory, as in a sum down the columns of a matrix.
+/// The strategies, by rows and length, for when the rows are neighbours in memory, as in a sum down the columns of a
+/// matrix.
 const ACROSS: Rules<Strategy, 2> = Rules(&[
     (Strategy::Thread, [ANY, 128]),
     (Strategy::FullBlock, [16, 16_384]),
@@ -59,7 +61,7 @@ const ACROSS: Rules<Strategy, 2> = Rules(&[
 ]);
 
 impl Strategy {
-    /// If rows are split, the most teams that share them out.
+    /// For a strategy that splits rows, the most teams that it uses in all.
     fn split_teams(self) -> Option<u64> {
         match self {
             Self::Thread | Self::Warp | Self::Block | Self::FullBlock => None,
@@ -120,14 +122,15 @@ impl<'a> RowsForm<'a> {
         let sizes = [self.rows.constant(), self.row.constant()];
         let strategies = self.rules().reachable(sizes);
         let packs = || self.packs.into_iter().chain([Packs::single(self.kernel)]);
-        let closer = strategies.iter().find_map(|strategy| self.closer(*strategy, sizes));
+        let finalizer = strategies.iter().find_map(|strategy| self.finalizer(*strategy, sizes));
         let variants = move |strategy| packs().map(move |packs| Variant { strategy, packs });
-        strategies.into_iter().flat_map(variants).chain(closer)
+        strategies.into_iter().flat_map(variants).chain(finalizer)
     }
 
-    /// The variant that makes the closing pass in the stead of `strategy`, for these rows and length or else for some.
-    /// With a block to merge them, a row that is swept once can have as many parts as it takes to fill a GPU.
-    fn closer(&self, strategy: Strategy, [rows, length]: [Option<u64>; 2]) -> Option<Variant<'a>> {
+    /// The variant that makes the final pass instead of `strategy`, if another one should. A size of `None` stands for
+    /// any. When a whole block merges the partial results, a row with one sweep can have as many parts as it takes to
+    /// fill a GPU.
+    fn finalizer(&self, strategy: Strategy, [rows, length]: [Option<u64>; 2]) -> Option<Variant<'a>> {
         let has_many_parts = strategy == Strategy::ManyThreads
             && rows.is_none_or(|rows| rows < ENOUGH_THREADS / MAX_MERGED)
             && length.is_none_or(|length| length.isqrt() > MAX_MERGED);
@@ -148,7 +151,8 @@ impl<'a> RowsForm<'a> {
         })
     }
 
-    /// The threads in a team, for rows of this length or else for the longest.
+    /// The number of threads in a team, for rows of this length. `None` stands for the longest row that the variant
+    /// takes.
     fn width(&self, variant: &Variant<'_>, length: Option<u64>) -> u64 {
         let longest = self.longest(variant).unwrap_or_default();
         match variant.strategy {
@@ -167,28 +171,29 @@ impl<'a> RowsForm<'a> {
     }
 
     /// A launch of this many teams, for rows of this length.
-    fn step(&self, variant: &Variant<'_>, teams: u64, length: u64, split: Split) -> Step {
+    fn config(&self, variant: &Variant<'_>, teams: u64, length: u64, split: Split) -> LaunchConfig {
         let width = self.width(variant, Some(length));
         let threads = threads_for(width);
-        Step { split, ..Step::whole(variant.name(), teams.div_ceil(threads / width), threads) }
+        LaunchConfig { split, ..LaunchConfig::whole(variant.name(), teams.div_ceil(threads / width), threads) }
     }
 
-    /// A launch for each pass, in which `teams` share out the rows.
-    fn split_steps(&self, variant: &Variant<'a>, sizes @ [rows, length]: [u64; 2], teams: u64) -> Vec<Step> {
-        let (passes, closer) = (self.passes(), self.closer(variant.strategy, sizes.map(Some)));
-        // Every team reads all the partial results of its row, so the parts stay few beside the row's length.
-        let most_parts = if closer.is_some() { ANY } else { length.isqrt() };
-        let parts = (teams / rows.max(1)).min(most_parts).min(length / (POINTS * self.width(variant, None)));
+    /// The launches for split rows, one for each pass. Together the rows get at most `teams` teams.
+    fn split_configs(&self, variant: &Variant<'a>, sizes @ [rows, length]: [u64; 2], teams: u64) -> Vec<LaunchConfig> {
+        let (passes, finalizer) = (self.passes(), self.finalizer(variant.strategy, sizes.map(Some)));
+        // Every team reads all the partial results of its row, so their number is limited to the square root of the
+        // row's length.
+        let max_parts = if finalizer.is_some() { ANY } else { length.isqrt() };
+        let parts = (teams / rows.max(1)).min(max_parts).min(length / (POINTS * self.width(variant, None)));
         let launch = |pass: usize| {
             let (variant, span) =
-                if pass == passes.closing_pass() { (closer.as_ref().unwrap_or(variant), 1) } else { (variant, parts) };
-            self.step(variant, rows * span, length, Split { parts, span, stage: pass as u64 })
+                if pass == passes.final_pass() { (finalizer.as_ref().unwrap_or(variant), 1) } else { (variant, parts) };
+            self.config(variant, rows * span, length, Split { parts, span, stage: pass as u64 })
         };
         passes.needed().map(launch).collect()
     }
 }
 
-/// In a block of teams of this width.
+/// The number of threads in a block whose teams have this width.
 fn threads_for(width: u64) -> u64 {
     if width > WARP { width } else { THREADS }
 }
@@ -207,8 +212,10 @@ impl Generator for RowsForm<'_> {
         code.getter("Index length()", &self.row.count_text());
         for variant in self.variants() {
             code.line("");
-            let head =
-                format!("template <class Team> INLINE void {}(const Team& team, Index lap) const", variant.name());
+            let head = format!(
+                "template <class Team> INLINE void {}(const Team& team, Index grid_stride) const",
+                variant.name()
+            );
             code.block(&head, |code| {
                 code.line("if (team.is_idle) return;");
                 self.visit(&variant).write(code);
@@ -238,17 +245,17 @@ impl Generator for RowsForm<'_> {
         teams as usize * self.passes().all_reductions().count() * SLOT_BYTES
     }
 
-    fn steps(&self, bindings: &Bindings<'_>) -> Vec<Step> {
+    fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig> {
         let numbers = bindings.numbers;
         let sizes @ [rows, length] = [&self.rows, &self.row].map(|axes| axes.count(numbers));
         let packs = self.packs.filter(|packs| packs.divide(self.row.innermost(numbers)) && packs.are_aligned(bindings));
         let variant =
             Variant { strategy: self.rules().choose(sizes), packs: packs.unwrap_or(Packs::single(self.kernel)) };
         if let Some(teams) = variant.strategy.split_teams() {
-            return self.split_steps(&variant, sizes, teams);
+            return self.split_configs(&variant, sizes, teams);
         }
         let threads = rows.saturating_mul(self.width(&variant, Some(length)));
-        let split = Laps::split(numbers, rows, threads, || self.visit(&variant).laps);
-        vec![self.step(&variant, split.span, length, split)]
+        let split = Coarsening::split(numbers, rows, threads, || self.visit(&variant).coarsening);
+        vec![self.config(&variant, split.span, length, split)]
     }
 }

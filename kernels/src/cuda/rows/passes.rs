@@ -20,12 +20,12 @@ pub struct Reduction {
     pub slot: usize,
 }
 
-/// The per-point nodes of one pass, each in order.
+/// The per-point nodes of one pass. Both lists are in the order of the body.
 #[derive(Default)]
 pub struct Values {
     pub computed: Vec<NodeId>,
-    /// Those that an earlier pass has left in registers.
-    pub recalled: Vec<NodeId>,
+    /// The nodes that an earlier pass has cached in registers.
+    pub reloaded: Vec<NodeId>,
 }
 
 impl<'a> Passes<'a> {
@@ -56,19 +56,19 @@ impl<'a> Passes<'a> {
     }
 
     /// The pass that makes the per-row stores. It does not go along the row.
-    pub fn closing_pass(&self) -> usize {
+    pub fn final_pass(&self) -> usize {
         self.storing_pass() + 1
     }
 
     /// The passes that have something to do.
     pub fn needed(&self) -> impl Iterator<Item = usize> {
-        (0..=self.closing_pass())
+        (0..=self.final_pass())
             .filter(|&pass| pass < self.storing_pass() || self.stores(pass).len() + self.checks(pass).len() > 0)
     }
 
     /// Whether only the first pass goes along the row.
     pub fn are_one_sweep(&self) -> bool {
-        self.needed().all(|pass| pass == 0 || pass == self.closing_pass())
+        self.needed().all(|pass| pass == 0 || pass == self.final_pass())
     }
 
     pub fn stores(&self, pass: usize) -> Vec<&'a Store> {
@@ -80,7 +80,7 @@ impl<'a> Passes<'a> {
         let pass_of = |check: &Check| {
             let nodes = nodes_of(check);
             if nodes.iter().all(|node| self.variation[node.0] != Varies::PerPoint) {
-                return self.closing_pass();
+                return self.final_pass();
             }
             nodes.iter().fold(0, |level, node| level.max(self.levels[node.0]))
         };
@@ -93,9 +93,9 @@ impl<'a> Passes<'a> {
         (0..self.levels.len()).filter(is_due).map(NodeId)
     }
 
-    /// For each pass along the row. If the row is `held`, no node is computed twice.
-    pub fn point_values(&self, held: bool) -> Vec<Values> {
-        let mut is_held = vec![false; self.levels.len()];
+    /// The per-point nodes of each pass along the row. If the row is `cached` in registers, no node is computed twice.
+    pub fn point_values(&self, cached: bool) -> Vec<Values> {
+        let mut is_cached = vec![false; self.levels.len()];
         let values_of = |pass| {
             let checked = self.checks(pass).into_iter().flat_map(|check| nodes_of(&self.kernel.checks[check]));
             let stored = self.stores(pass).into_iter().map(|store| store.value);
@@ -107,15 +107,15 @@ impl<'a> Passes<'a> {
                 if !wanted[node] || self.variation[node] != Varies::PerPoint {
                     continue;
                 }
-                if std::mem::replace(&mut is_held[node], held) {
-                    values.recalled.push(NodeId(node));
+                if std::mem::replace(&mut is_cached[node], cached) {
+                    values.reloaded.push(NodeId(node));
                 } else {
                     self.kernel.body[node].operands().for_each(|operand| wanted[operand.0] = true);
                     values.computed.push(NodeId(node));
                 }
             }
             values.computed.reverse();
-            values.recalled.reverse();
+            values.reloaded.reverse();
             values
         };
         (0..=self.storing_pass()).map(values_of).collect()

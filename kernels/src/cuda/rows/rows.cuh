@@ -1,17 +1,18 @@
 // A row kernel: a team of threads passes along each row, once for each reduction that needs an earlier one.
 
-// A reducer takes in one thread's points, and is then merged with other threads' reducers in a fixed order.
+// A reducer accumulates one thread's points, and is then merged with other threads' reducers in a fixed order. This one
+// is a compensated sum.
 template <class T> struct Sum {
-    T sum, lost;
+    T sum, compensation;
     INLINE void take(T x, Index) {
         const T next = sum + x;
-        lost += x - (next - sum);
+        compensation += x - (next - sum);
         sum = next;
     }
-    // What was lost means nothing once the sum has overflowed.
-    INLINE T result() const { return isfinite(lost) ? sum + lost : sum; }
+    // The compensation is meaningless once the sum has overflowed.
+    INLINE T result() const { return isfinite(compensation) ? sum + compensation : sum; }
     INLINE void merge(Sum other) { *this = {result() + other.result(), 0}; }
-    INLINE Sum from_lane(int distance, unsigned lanes) const { return {exchange(result(), distance, lanes), 0}; }
+    INLINE Sum from_lane(int distance, unsigned lanes) const { return {shuffle_xor(result(), distance, lanes), 0}; }
 };
 
 template <class T, T (*combine)(T, T)> struct Fold {
@@ -19,16 +20,17 @@ template <class T, T (*combine)(T, T)> struct Fold {
     INLINE void take(T x, Index) { value = combine(value, x); }
     INLINE T result() const { return value; }
     INLINE void merge(Fold other) { take(other.value, 0); }
-    INLINE Fold from_lane(int distance, unsigned lanes) const { return {exchange(value, distance, lanes)}; }
+    INLINE Fold from_lane(int distance, unsigned lanes) const { return {shuffle_xor(value, distance, lanes)}; }
 };
 
-// Doubles also keep a product of floats accurate, whose own roundings of many factors near 1 would all lean one way.
+// A product of floats accumulates in doubles. In floats, the rounding errors of many factors near 1 would all have the
+// same sign.
 struct FloatProduct {
     Extended product;
     INLINE void take(Extended x, Index) { product = multiply(product, x); }
     INLINE double result() const { return product.to_double(); }
     INLINE void merge(FloatProduct other) { take(other.product, 0); }
-    INLINE FloatProduct from_lane(int distance, unsigned lanes) const { return {exchange(product, distance, lanes)}; }
+    INLINE FloatProduct from_lane(int distance, unsigned lanes) const { return {shuffle_xor(product, distance, lanes)}; }
 };
 
 template <class T, bool GREATEST> struct Search {
@@ -43,7 +45,7 @@ template <class T, bool GREATEST> struct Search {
         if (beats(other.best, best) || (!beats(best, other.best) && other.position < position)) *this = other;
     }
     INLINE Search from_lane(int distance, unsigned lanes) const {
-        return {exchange(best, distance, lanes), exchange(position, distance, lanes)};
+        return {shuffle_xor(best, distance, lanes), shuffle_xor(position, distance, lanes)};
     }
 };
 
@@ -110,7 +112,7 @@ template <int THREADS, int WIDTH> INLINE Index team_index() {
     else return (Index)blockIdx.x * (THREADS / WIDTH) + (int)threadIdx.x / WIDTH;
 }
 
-// `split.span` is the rows in the first lap.
+// Gives each team a whole row. `split.span` is the number of rows that the grid covers.
 template <int THREADS, int WIDTH> INLINE Team<WIDTH> whole_row(const Split& split) {
     const Index row = team_index<THREADS, WIDTH>();
     return {row, row >= (Index)split.span};
@@ -119,7 +121,7 @@ template <int THREADS, int WIDTH> INLINE Team<WIDTH> whole_row(const Split& spli
 // The launch makes pass `split.stage`, over the first `split.span` parts of each row.
 template <int THREADS, int WIDTH, int SLOT_BYTES>
 INLINE SplitTeam<WIDTH, SLOT_BYTES> part_of_row(Index rows, const Split& split) {
-    Digits<unsigned> team = {(unsigned)team_index<THREADS, WIDTH>()};
+    MixedRadix<unsigned> team = {(unsigned)team_index<THREADS, WIDTH>()};
     const Index row = team.take(rows), part = team.rest;
     return {{row, part >= split.span}, part, rows, split};
 }

@@ -1,21 +1,22 @@
-//! The statements with which a team of threads takes a row.
+//! Generates the statements with which a team of threads processes a row.
 //!
-//! A thread takes a pack on each iteration along the row. Where the iterations are few, the row is *held*: the loops
-//! are unrolled, a pass starts with all of its loads, and node `k` waits for later passes in the registers `hk`.
-//! Otherwise each pass loads and computes again what it needs.
+//! A thread takes one pack on each iteration along the row. If the iterations are few, the row is *cached* in
+//! registers: the loops are unrolled, a pass starts with all of its loads, and node `k` is kept for later passes in the
+//! array `ck`. Otherwise each pass loads and computes again what it needs.
 
 use super::passes::{Passes, Reduction, Values};
 use crate::cuda::body::{Body, literal, value_type, write_store};
+use crate::cuda::coarsening::Coarsening;
 use crate::cuda::code::{Code, emit};
 use crate::cuda::indexing::Group;
-use crate::cuda::laps::Laps;
 use crate::cuda::packs::Packs;
 use crate::{Kernel, Load, NodeId, ReduceOp, ScalarType};
 
-/// Of what a thread loads and holds. Not all are live at once, and a block of 512 threads has 128 for each.
+/// The most registers for the values that a thread loads and caches. Not all are live at once, and a block of 512
+/// threads has 128 registers for each thread.
 const MAX_REGISTERS: u64 = 96;
-const MAX_HELD_POINTS: u64 = 32;
-/// Bounds the time to compile.
+const MAX_CACHED_POINTS: u64 = 32;
+/// This limits the unrolled code, and so the time to compile it.
 const MAX_UNROLLED_NODES: u64 = 1_024;
 
 pub struct Visit<'a> {
@@ -25,10 +26,10 @@ pub struct Visit<'a> {
     rows: Group,
     row: Group,
     packs: Packs<'a>,
-    /// If the row is held, a thread's iterations along it.
+    /// If the row is cached, the number of iterations that a thread makes along it.
     iterations: Option<u64>,
     values: Vec<Values>,
-    pub laps: Laps,
+    pub coarsening: Coarsening,
 }
 
 impl<'a> Visit<'a> {
@@ -37,36 +38,36 @@ impl<'a> Visit<'a> {
         let (rows, row) = (Group::new(0, &kernel.axes[..outer]), Group::new(outer, &kernel.axes[outer..]));
         let passes = Passes::new(kernel, outer);
         let values = passes.point_values(true);
-        let laps = Laps::find(&rows, &packs, values.iter().flat_map(|pass| pass.computed.iter().copied()));
-        let held = Self { kernel, body: Body::new(kernel), passes, rows, row, packs, iterations, values, laps };
-        if held.gains_by_holding() {
-            return held;
+        let coarsening = Coarsening::find(&rows, &packs, values.iter().flat_map(|pass| pass.computed.iter().copied()));
+        let cached = Self { kernel, body: Body::new(kernel), passes, rows, row, packs, iterations, values, coarsening };
+        if cached.gains_by_caching() {
+            return cached;
         }
-        Self { iterations: None, values: held.passes.point_values(false), laps: Laps::NONE, ..held }
+        Self { iterations: None, values: cached.passes.point_values(false), coarsening: Coarsening::NONE, ..cached }
     }
 
-    fn gains_by_holding(&self) -> bool {
+    fn gains_by_caching(&self) -> bool {
         let points = self.iterations.map_or(0, |iterations| iterations.saturating_mul(self.packs.points));
         let computed = || self.values.iter().flat_map(|pass| pass.computed.iter().copied());
-        let in_registers = computed().filter(|node| self.packs.load_of(*node).is_some() || self.is_held(*node));
+        let in_registers = computed().filter(|node| self.packs.load_of(*node).is_some() || self.is_cached(*node));
         let registers: usize = in_registers.map(|node| self.body.types[node.0].dtype().bytes().div_ceil(4)).sum();
-        (1..=MAX_HELD_POINTS).contains(&points)
+        (1..=MAX_CACHED_POINTS).contains(&points)
             && points * computed().count() as u64 <= MAX_UNROLLED_NODES
             && points * registers as u64 <= MAX_REGISTERS
-            && (!self.laps.common.is_empty() || computed().any(|node| self.is_held(node)))
+            && (!self.coarsening.invariant.is_empty() || computed().any(|node| self.is_cached(node)))
     }
 
-    fn is_held(&self, node: NodeId) -> bool {
-        self.values.iter().any(|pass| pass.recalled.binary_search(&node).is_ok())
+    fn is_cached(&self, node: NodeId) -> bool {
+        self.values.iter().any(|pass| pass.reloaded.binary_search(&node).is_ok())
     }
 
-    /// Given the `team` and the length of a `lap`.
+    /// Writes the statements. The variables `team` and `grid_stride` must be in scope.
     pub fn write(&self, code: &mut Code) {
         code.line("const Index row = team.row;");
         self.rows.write_positions(code, "row");
-        self.write_early_loads(code, &self.laps.common);
-        self.laps.write(code, |code| {
-            let (storing_pass, closing_pass) = (self.passes.storing_pass(), self.passes.closing_pass());
+        self.write_early_loads(code, &self.coarsening.invariant);
+        self.coarsening.write(code, |code| {
+            let (storing_pass, final_pass) = (self.passes.storing_pass(), self.passes.final_pass());
             for pass in 0..=storing_pass {
                 self.passes.row_values(pass).for_each(|node| self.body.write_node(code, node));
                 if pass < storing_pass {
@@ -78,9 +79,9 @@ impl<'a> Visit<'a> {
             if self.passes.needed().any(|pass| pass == storing_pass) {
                 self.write_pass(code, storing_pass);
             }
-            code.block(&format!("if (team.makes({closing_pass}) && team.first() == 0)"), |code| {
-                self.write_checks(code, closing_pass);
-                self.passes.stores(closing_pass).into_iter().for_each(|store| write_store(code, store));
+            code.block(&format!("if (team.makes({final_pass}) && team.first() == 0)"), |code| {
+                self.write_checks(code, final_pass);
+                self.passes.stores(final_pass).into_iter().for_each(|store| write_store(code, store));
             });
         });
     }
@@ -98,23 +99,23 @@ impl<'a> Visit<'a> {
     }
 
     fn write_pass(&self, code: &mut Code, pass: usize) {
-        let Values { computed, recalled } = &self.values[pass];
-        let held = || computed.iter().filter(|node| self.is_held(**node));
-        for node in held() {
+        let Values { computed, reloaded } = &self.values[pass];
+        let cached = || computed.iter().filter(|node| self.is_cached(**node));
+        for node in cached() {
             let (ty, iterations) = (value_type(self.body.types[node.0]), self.iterations.unwrap_or_default());
-            emit!(code, "{ty} h{}[{iterations}][{}];", node.0, self.packs.points);
+            emit!(code, "{ty} c{}[{iterations}][{}];", node.0, self.packs.points);
         }
-        let own: Vec<_> = computed.iter().copied().filter(|node| !self.laps.common.contains(node)).collect();
+        let own: Vec<_> = computed.iter().copied().filter(|node| !self.coarsening.invariant.contains(node)).collect();
         self.write_early_loads(code, &own);
         let write_point = |code: &mut Code| {
-            recalled.iter().for_each(|node| self.body.define(code, *node, &format!("h{}[iteration][member]", node.0)));
+            reloaded.iter().for_each(|node| self.body.define(code, *node, &format!("c{}[iteration][member]", node.0)));
             for &node in computed {
                 match self.early_load(node) {
                     Some(_) => self.body.define(code, node, &format!("widen({}.at[member])", self.pack_of(node))),
                     None => self.body.write_node(code, node),
                 }
             }
-            held().for_each(|node| emit!(code, "h{}[iteration][member] = {node};", node.0));
+            cached().for_each(|node| emit!(code, "c{}[iteration][member] = {node};", node.0));
             for Reduction { node, operand, .. } in self.passes.reductions(pass) {
                 emit!(code, "r{}.take({operand}, point + member);", node.0);
             }
@@ -143,7 +144,7 @@ impl<'a> Visit<'a> {
         format!("p{}{}", node.0, if self.iterations.is_some() { "[iteration]" } else { "" })
     }
 
-    /// In a held row, has the loads of all iterations under way at once.
+    /// For a cached row, issues the loads of all iterations first, so that their latencies overlap.
     fn write_early_loads(&self, code: &mut Code, nodes: &[NodeId]) {
         let Some(iterations) = self.iterations.filter(|_| self.early_loads(nodes).next().is_some()) else { return };
         for (node, load) in self.early_loads(nodes) {

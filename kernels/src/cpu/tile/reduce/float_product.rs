@@ -5,7 +5,7 @@ use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
 use crate::cpu::element::Number;
 use crate::cpu::simd::Simd;
 use crate::cpu::tile::frame::Value;
-use crate::cpu::tile::{Frame, Instruction, Lie, Register};
+use crate::cpu::tile::{Frame, Instruction, Orientation, Register};
 use crate::extended::Extended;
 
 /// A chunk of running products.
@@ -64,11 +64,11 @@ pub fn start<S: Simd, T: Number>(state: Register, operand: Register) -> (Reducti
         #[inline(always)]
         move |frame: &mut Frame| {
             let (state, operand, points) = (State::of(frame, state), frame.value(operand), frame.tile.points());
-            let [rows, length] = match frame.lie {
+            let [rows, length] = match frame.orientation {
                 // SAFETY: the operand has type `T`, and the state has a lane for each point of the tile.
-                Lie::Across => return unsafe { across::<T>(state, operand, points) },
-                Lie::Along => [1, points],
-                Lie::Stacked => frame.tile.size,
+                Orientation::Across => return unsafe { across::<T>(state, operand, points) },
+                Orientation::Along => [1, points],
+                Orientation::Stacked => frame.tile.size,
             };
             for row in 0..rows {
                 // SAFETY: the operand has type `T`, and the row is inside the tile.
@@ -79,7 +79,8 @@ pub fn start<S: Simd, T: Number>(state: Register, operand: Register) -> (Reducti
     (Reduction { state, begin: begin::<S, f64>(state, 1.0, true), merge }, accumulate)
 }
 
-/// Calls `take` with the start of each chunk of a run and its factors, among which each point comes once.
+/// Calls `take` with the start and the factors of each chunk of a run. Every point is passed exactly once, and unused
+/// lanes hold 1.
 ///
 /// # Safety
 /// The run has type `T` and this many points.

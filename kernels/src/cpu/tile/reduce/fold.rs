@@ -1,4 +1,4 @@
-//! Folds runs of points into one value each, with vectors all the way.
+//! Folds runs of points into one value each, using vectors at every stage.
 
 use std::hint::{black_box, select_unpredictable};
 
@@ -8,7 +8,7 @@ use crate::cpu::tile::frame::Value;
 
 /// How a reduction combines two values.
 pub trait Combine: 'static {
-    /// What a running total of `T`s is kept in.
+    /// The type that a running total of `T`s accumulates in.
     type Total<T: Number>: Number;
     /// Whether the result is one of the values, and so has a position.
     const CAN_SEARCH: bool;
@@ -23,7 +23,7 @@ pub trait Combine: 'static {
         )
     }
 
-    /// Whether a later value is the new result of a search.
+    /// Whether a later value replaces the best one so far in an argmin or argmax.
     #[inline(always)]
     fn replaces<T: Number>(best: T, later: T) -> bool {
         !best.is_nan() & (Self::combine(best, later) != best)
@@ -46,10 +46,10 @@ macro_rules! combinations {
     )*};
 }
 
-combinations!(Sum plus T::Wide: false, Product times T::Wide: false, Least least T: true, Greatest greatest T: true);
+combinations!(Sum plus T::Wide: false, Product times T::Wide: false, Min nan_min T: true, Max nan_max T: true);
 
-/// Where the last chunk of a run that is not whole chunks starts, and that chunk with `identity` in each lane that an
-/// earlier chunk has, or that is beyond the run.
+/// Loads the last, partial chunk of a run, and returns its start with it. Lanes that an earlier chunk covers, or that
+/// lie beyond the run, are set to `identity`.
 #[inline(always)]
 pub fn tail<T: Number>(points: usize, identity: T, chunk: impl Fn(usize) -> Chunk<T>) -> (usize, Chunk<T>) {
     let at = points.saturating_sub(CHUNK);
@@ -65,7 +65,7 @@ pub fn tail<T: Number>(points: usize, identity: T, chunk: impl Fn(usize) -> Chun
 #[inline(always)]
 pub fn to_chunk<T: Number, C: Combine>(points: usize, identity: T, chunk: impl Fn(usize) -> Chunk<T>) -> Chunk<T> {
     let mut partial = if points.is_multiple_of(CHUNK) { [identity; CHUNK] } else { tail(points, identity, &chunk).1 };
-    // Four chunks at a time, so that the loop does not wait on its own result.
+    // Four chunks are combined at a time, which shortens the chain of dependent operations.
     for at in chunk_indices(0..points / (4 * CHUNK)).map(|group| 4 * CHUNK * group) {
         let first = C::chunks(chunk(at), chunk(at + CHUNK));
         partial = C::chunks(partial, C::chunks(first, C::chunks(chunk(at + 2 * CHUNK), chunk(at + 3 * CHUNK))));
@@ -76,14 +76,14 @@ pub fn to_chunk<T: Number, C: Combine>(points: usize, identity: T, chunk: impl F
     partial
 }
 
-/// A chunk whose least lane is the first position in the run that holds `found`, or any NaN.
+/// Searches the run for `found` or a NaN. The minimum of the resulting lanes is the first position that holds one.
 ///
 /// # Safety
 /// The run has type `T` and this many points.
 #[inline(always)]
 pub unsafe fn positions_of<T: Number>(found: T, run: Value, points: usize) -> Chunk<T> {
     let nowhere = T::from_i64(points as i64);
-    to_chunk::<T, Least>(
+    to_chunk::<T, Min>(
         points,
         nowhere,
         #[inline(always)]
@@ -103,7 +103,8 @@ pub unsafe fn positions_of<T: Number>(found: T, run: Value, points: usize) -> Ch
 
 #[inline(always)]
 pub fn to_value<T: Number, C: Combine>(chunk: Chunk<T>) -> T {
-    // Without this the compiler carries the halving back into the loop that made the chunk, and narrows its vectors.
+    // Without this, the compiler moves the horizontal reduction into the loop that made the chunk, and narrows that
+    // loop's vectors.
     let chunk = black_box(chunk);
     let quarter = |first: usize| {
         C::combine(C::combine(chunk[first], chunk[first + 8]), C::combine(chunk[first + 4], chunk[first + 12]))
@@ -112,7 +113,7 @@ pub fn to_value<T: Number, C: Combine>(chunk: Chunk<T>) -> T {
     C::combine(C::combine(quarters[0], quarters[2]), C::combine(quarters[1], quarters[3]))
 }
 
-/// Folds up to [`CHUNK`] chunks, each into the lane of its number.
+/// Folds each of up to [`CHUNK`] chunks into one value. Lane `i` of the result is that of chunk `i`.
 #[inline(always)]
 pub fn to_lanes<T: Number, C: Combine>(mut count: usize, chunk: impl Fn(usize) -> Chunk<T>) -> Chunk<T> {
     let mut chunks = [[T::default(); CHUNK]; CHUNK];
@@ -122,7 +123,7 @@ pub fn to_lanes<T: Number, C: Combine>(mut count: usize, chunk: impl Fn(usize) -
     for _ in chunk_indices(0..CHUNK.ilog2() as usize) {
         count = count.div_ceil(2);
         for index in chunk_indices(0..count) {
-            // As in `to_value`, each halving must stay by itself.
+            // As in `to_value`, this keeps the compiler from merging the rounds and narrowing their vectors.
             let both = black_box(&chunks).as_chunks::<2>().0[index % (CHUNK / 2)];
             chunks[index % CHUNK] = lanes(
                 #[inline(always)]

@@ -7,12 +7,12 @@ mod float_product;
 mod fold;
 
 use super::frame::Value;
-use super::{Frame, Instruction, Lie, Register};
+use super::{Frame, Instruction, Orientation, Register};
 use crate::cpu::copy::{CHUNK, Chunk, Size, chunk_indices, lanes};
 use crate::cpu::element::{Lane, Number, with_number};
 use crate::cpu::simd::Simd;
 use crate::{ReduceOp, ScalarType};
-use fold::{Combine, Greatest, Least, Product, Sum};
+use fold::{Combine, Max, Min, Product, Sum};
 
 /// The size of the saved state of one row: its total and its position.
 pub const STATE_BYTES: usize = 16;
@@ -20,7 +20,7 @@ pub const STATE_BYTES: usize = 16;
 pub struct Reduction {
     /// The first of two neighbouring registers, whose slots hold the totals and the positions.
     state: Register,
-    /// Starts on a row.
+    /// Resets the state for new rows.
     pub begin: Instruction,
     merge: unsafe fn(usize, State, State),
 }
@@ -28,7 +28,8 @@ pub struct Reduction {
 #[derive(Clone, Copy)]
 struct State {
     totals: *mut u64,
-    /// For a product of floats, the exponents of the totals.
+    /// The positions that an argmin or argmax has found. A product of floats keeps the exponents of its totals here
+    /// instead.
     positions: *mut i64,
 }
 
@@ -61,7 +62,7 @@ impl Reduction {
         }
     }
 
-    /// Takes in the state of the next piece of the same rows.
+    /// Merges in the saved state of the next piece of the same rows.
     ///
     /// # Safety
     /// This reduction saved `saved`.
@@ -72,7 +73,7 @@ impl Reduction {
     }
 }
 
-/// The reduction, and the instruction that takes in a tile of `operand`.
+/// Returns the reduction, and the instruction that accumulates one tile of `operand`.
 pub fn start<S: Simd>(op: ReduceOp, ty: ScalarType, state: Register, operand: Register) -> (Reduction, Instruction) {
     with_number!(ty, T => {
         let identity = T::from_scalar(op.identity(ty));
@@ -81,8 +82,8 @@ pub fn start<S: Simd>(op: ReduceOp, ty: ScalarType, state: Register, operand: Re
             ReduceOp::Prod if ty == ScalarType::F32 => float_product::start::<S, f32>(state, operand),
             ReduceOp::Prod if ty == ScalarType::F64 => float_product::start::<S, f64>(state, operand),
             ReduceOp::Prod => instructions::<S, i64, Product>(1, false, state, operand),
-            ReduceOp::Min | ReduceOp::ArgMin => instructions::<S, T, Least>(identity, op.gives_position(), state, operand),
-            ReduceOp::Max | ReduceOp::ArgMax => instructions::<S, T, Greatest>(identity, op.gives_position(), state, operand),
+            ReduceOp::Min | ReduceOp::ArgMin => instructions::<S, T, Min>(identity, op.gives_position(), state, operand),
+            ReduceOp::Max | ReduceOp::ArgMax => instructions::<S, T, Max>(identity, op.gives_position(), state, operand),
         }
     })
 }
@@ -100,13 +101,13 @@ fn instructions<S: Simd, T: Number, C: Combine>(
             let (state, operand) = (State::of(frame, state), frame.value(operand));
             // SAFETY: the operand has type `T`, and the state is this reduction's.
             unsafe {
-                match frame.lie {
-                    Lie::Along => along::<S, T, C>(frame, state, operand, identity, searches),
-                    Lie::Across if const { C::CAN_SEARCH } && searches => {
+                match frame.orientation {
+                    Orientation::Along => along::<S, T, C>(frame, state, operand, identity, searches),
+                    Orientation::Across if const { C::CAN_SEARCH } && searches => {
                         across::<T, C, true>(frame, state, operand, identity)
                     }
-                    Lie::Across => across::<T, C, false>(frame, state, operand, identity),
-                    Lie::Stacked => stacked::<S, T, C>(frame, state, operand, identity, searches),
+                    Orientation::Across => across::<T, C, false>(frame, state, operand, identity),
+                    Orientation::Stacked => stacked::<S, T, C>(frame, state, operand, identity, searches),
                 }
             }
         },
@@ -163,7 +164,7 @@ unsafe fn across<T: Number, C: Combine, const SEARCHES: bool>(
     }
 }
 
-/// Takes in the element at `position` for a chunk of rows.
+/// Accumulates the elements at `position` of a chunk of rows.
 #[inline(always)]
 unsafe fn take_in<T: Number, C: Combine, const SEARCHES: bool>(state: State, at: usize, next: Chunk<T>, position: i64) {
     // SAFETY: the caller vouches for the chunk.
@@ -223,7 +224,7 @@ unsafe fn along<S: Simd, T: Number, C: Combine>(
     }
 }
 
-/// The rows are whole, so their totals are written outright.
+/// Reduces a tile of whole rows. Nothing comes before or after it, so the totals are overwritten and not accumulated.
 #[inline(always)]
 unsafe fn stacked<S: Simd, T: Number, C: Combine>(
     frame: &Frame,
@@ -260,7 +261,7 @@ unsafe fn find_in_run<S: Simd, T: Number>(value: T, run: Value, points: usize) -
     S::enable(
         // SAFETY: as the caller promises.
         #[inline(always)]
-        || fold::to_value::<T, Least>(unsafe { fold::positions_of(value, run, points) }).cast(),
+        || fold::to_value::<T, Min>(unsafe { fold::positions_of(value, run, points) }).cast(),
     )
 }
 
@@ -273,7 +274,7 @@ unsafe fn find_in_rows<S: Simd, T: Number>(values: &Chunk<T>, rows: Value, [coun
     S::enable(
         #[inline(always)]
         || {
-            *to = converted(fold::to_lanes::<T, Least>(
+            *to = converted(fold::to_lanes::<T, Min>(
                 count,
                 // SAFETY: as the caller promises.
                 #[inline(always)]

@@ -1,18 +1,18 @@
-//! The innermost loop of a product with many rows. It keeps its sums in registers.
+//! The GEMM microkernel: the innermost loop of a product with many rows. It keeps a tile of sums in registers.
 
-use super::upcoming::{INTERVAL, Region};
+use super::prefetch::{INTERVAL, Region};
 use crate::cpu::copy::{Strided, array_of};
 use crate::cpu::simd::Vector;
 
 /// With the widest panel, the sums of this many rows fill three quarters of the registers.
 pub const STRIP_ROWS: usize = 6;
 
-/// The most rows that [`multiply`] takes. It needs eight sums, or each multiply-add waits for the one before it.
-pub fn most_rows(vectors: usize) -> usize {
+/// The most rows that [`multiply`] takes. It needs eight independent sums to hide the latency of a multiply-add.
+pub fn max_strip_rows(vectors: usize) -> usize {
     if vectors == 1 { 8 } else { STRIP_ROWS }
 }
 
-/// Where sums are stored, and what is added to them on the way, in order. Each has contiguous rows.
+/// Where the microkernel stores its sums, and what it adds to them first, in order. Each block has contiguous rows.
 #[derive(Clone, Copy)]
 pub struct Target<T> {
     pub to: Strided<T>,
@@ -22,19 +22,19 @@ pub struct Target<T> {
 }
 
 impl<T> Target<T> {
-    /// Replaces the sums, unless it `adds` to them.
+    /// A target that overwrites the sums at `to`, or with `adds` accumulates into them.
     pub fn sums(to: Strided<T>, adds: bool) -> Self {
         Self { to, so_far: adds.then_some(to), terms: [None; 2] }
     }
 }
 
-/// A few rows, read in place, against a packed panel of columns.
+/// The operands of one call of the microkernel: a few rows, which are read in place, and a packed panel of columns.
 pub struct Strip<'a, T> {
     /// Element `k` of row `r` is at `left + rows[r] + depth[k]`.
     pub left: *const T,
     pub rows: &'a [isize],
     pub depth: &'a [isize],
-    /// For each step of the depth, whole vectors of columns.
+    /// It has a row of whole vectors of columns for each step of the depth.
     pub panel: Strided<T>,
     pub target: &'a Target<T>,
     /// The strip's first row and column in the target.
@@ -46,18 +46,18 @@ pub struct Strip<'a, T> {
 #[inline(always)]
 pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip<V::Lane>,
-    upcoming: &mut [Region; 2],
+    prefetches: &mut [Region; 2],
 ) {
     let zero = V::splat(V::Lane::default());
     let (mut sums, mut columns, mut panel) = ([[zero; VECTORS]; ROWS], [zero; VECTORS], strip.panel.start);
     let rows: [_; ROWS] = array_of(|row| strip.left.wrapping_offset(strip.rows[row]));
     let (Target { to, so_far, terms: [first, second] }, [top, left]) = (strip.target, strip.corner);
-    let is_prefetching = !upcoming.iter().all(Region::is_over);
+    let is_prefetching = !prefetches.iter().all(Region::is_over);
     // SAFETY: every access is inside the strip.
     unsafe {
         for steps in strip.depth.chunks(if is_prefetching { INTERVAL } else { usize::MAX }) {
-            upcoming[0].advance();
-            upcoming[1].advance();
+            prefetches[0].advance();
+            prefetches[1].advance();
             for &offset in steps {
                 for vector in 0..VECTORS {
                     columns[vector] = V::load(panel.add(vector * V::LANES));

@@ -1,11 +1,12 @@
-//! The loops of one SIMD level and type behind one trait, so that the code that drives them is compiled only once.
+//! The microkernels of one SIMD level and one type, behind a trait. The code that calls them is then compiled once for
+//! each type, and not for each level.
 
 use std::marker::PhantomData;
 
-use super::micro::{self, Strip};
+use super::gemm::{self, Strip};
+use super::gemv::{self, Gemv};
+use super::prefetch::Region;
 use super::sliding::{self, Sliding};
-use super::streams::{self, Few};
-use super::upcoming::Region;
 use super::windows::Windows;
 use crate::DType;
 use crate::cpu::copy::{Size, Strided, copy_block};
@@ -13,7 +14,7 @@ use crate::cpu::element::{BF16, Element, F16, Lane, Number, with_element};
 use crate::cpu::simd::portable::Portable;
 use crate::cpu::simd::{Simd, Vector};
 
-pub trait Routines<T: Number>: Sync {
+pub trait Microkernels<T: Number>: Sync {
     fn lanes(&self) -> usize;
 
     /// The columns of the widest panel.
@@ -21,7 +22,7 @@ pub trait Routines<T: Number>: Sync {
 
     fn are_finite(&self, values: &[T]) -> bool;
 
-    /// Copies a block of `dtype`.
+    /// Copies a block of `dtype`, converting it to `T`.
     ///
     /// # Safety
     /// Both blocks are in bounds.
@@ -33,25 +34,25 @@ pub trait Routines<T: Number>: Sync {
 
     /// # Safety
     /// The strip is in bounds, with a panel of `vectors` vectors.
-    unsafe fn multiply(&self, strip: &Strip<T>, vectors: usize, upcoming: &mut [Region; 2]);
+    unsafe fn multiply(&self, strip: &Strip<T>, vectors: usize, prefetches: &mut [Region; 2]);
 
     /// # Safety
-    /// The blocks are in bounds. The right one is contiguous along one side, and its dtype is one that [`streams`].
-    unsafe fn multiply_few(&self, dtype: DType, few: Few<T>);
+    /// The blocks are in bounds. The right one is contiguous along one side, and its dtype is one that [`gemv_reads`].
+    unsafe fn multiply_gemv(&self, dtype: DType, gemv: Gemv<T>);
 
     /// # Safety
     /// As for [`sliding::multiply`].
     unsafe fn slide(&self, sliding: &Sliding<T>);
 }
 
-/// Whether [`Routines::multiply_few`] reads this dtype.
-pub fn streams<T: Number>(dtype: DType) -> bool {
+/// Whether [`Microkernels::multiply_gemv`] reads this dtype.
+pub fn gemv_reads<T: Number>(dtype: DType) -> bool {
     dtype == T::DTYPE || (T::DTYPE == DType::F32 && matches!(dtype, DType::F16 | DType::BF16))
 }
 
-pub struct Using<S, V>(PhantomData<fn() -> (S, V)>);
+pub struct MicrokernelsOf<S, V>(PhantomData<fn() -> (S, V)>);
 
-impl<S, V> Using<S, V> {
+impl<S, V> MicrokernelsOf<S, V> {
     pub const NEW: Self = Self(PhantomData);
 }
 
@@ -63,23 +64,23 @@ macro_rules! with_constant {
                 const $name: usize = $listed;
                 $body
             })*
-            _ => unreachable!("no routine has this size"),
+            _ => unreachable!("no microkernel has this size"),
         }
     };
 }
 
-/// Calls a routine whose last type parameter is the element type of a dtype that [`streams`].
-macro_rules! with_streamed {
-    ($dtype:expr, $lane:ty, $routine:ident::<$($before:ty),*>($($argument:expr),*)) => {
+/// Calls a function whose last type parameter is the element type of `$dtype`, which [`gemv_reads`] must accept.
+macro_rules! with_gemv_element {
+    ($dtype:expr, $lane:ty, $function:ident::<$($before:ty),*>($($argument:expr),*)) => {
         match $dtype {
-            DType::F16 if const { matches!(<$lane>::DTYPE, DType::F32) } => $routine::<$($before,)* F16>($($argument),*),
-            DType::BF16 if const { matches!(<$lane>::DTYPE, DType::F32) } => $routine::<$($before,)* BF16>($($argument),*),
-            _ => $routine::<$($before,)* $lane>($($argument),*),
+            DType::F16 if const { matches!(<$lane>::DTYPE, DType::F32) } => $function::<$($before,)* F16>($($argument),*),
+            DType::BF16 if const { matches!(<$lane>::DTYPE, DType::F32) } => $function::<$($before,)* BF16>($($argument),*),
+            _ => $function::<$($before,)* $lane>($($argument),*),
         }
     };
 }
 
-impl<S: Simd, V: Vector> Routines<V::Lane> for Using<S, V> {
+impl<S: Simd, V: Vector> Microkernels<V::Lane> for MicrokernelsOf<S, V> {
     fn lanes(&self) -> usize {
         V::LANES
     }
@@ -98,8 +99,8 @@ impl<S: Simd, V: Vector> Routines<V::Lane> for Using<S, V> {
     unsafe fn convert(&self, dtype: DType, from: Strided<u8>, to: Strided<V::Lane>, size: Size) {
         // SAFETY: as the caller promises.
         unsafe {
-            if streams::<V::Lane>(dtype) {
-                with_streamed!(dtype, V::Lane, convert::<S, V::Lane>(from, to, size));
+            if gemv_reads::<V::Lane>(dtype) {
+                with_gemv_element!(dtype, V::Lane, convert::<S, V::Lane>(from, to, size));
             } else {
                 with_element!(dtype, E => convert::<Portable, V::Lane, E>(from, to, size));
             }
@@ -113,7 +114,7 @@ impl<S: Simd, V: Vector> Routines<V::Lane> for Using<S, V> {
         });
     }
 
-    unsafe fn multiply(&self, strip: &Strip<V::Lane>, vectors: usize, upcoming: &mut [Region; 2]) {
+    unsafe fn multiply(&self, strip: &Strip<V::Lane>, vectors: usize, prefetches: &mut [Region; 2]) {
         macro_rules! with_sizes {
             ($vectors:tt, $($rows:literal)*) => {
                 with_constant!(ROWS = strip.rows.len(); $($rows)* => with_sizes!($vectors))
@@ -121,7 +122,7 @@ impl<S: Simd, V: Vector> Routines<V::Lane> for Using<S, V> {
             ([$($listed:literal)*]) => {
                 with_constant!(VECTORS = vectors; $($listed)* => {
                     // SAFETY: as the caller promises.
-                    S::enable(#[inline(always)] || unsafe { micro::multiply::<V, ROWS, VECTORS>(strip, upcoming) })
+                    S::enable(#[inline(always)] || unsafe { gemm::multiply::<V, ROWS, VECTORS>(strip, prefetches) })
                 })
             };
         }
@@ -134,9 +135,9 @@ impl<S: Simd, V: Vector> Routines<V::Lane> for Using<S, V> {
         }
     }
 
-    unsafe fn multiply_few(&self, dtype: DType, few: Few<V::Lane>) {
+    unsafe fn multiply_gemv(&self, dtype: DType, gemv: Gemv<V::Lane>) {
         // SAFETY: as the caller promises.
-        unsafe { with_streamed!(dtype, V::Lane, multiply_few::<S, V>(few)) }
+        unsafe { with_gemv_element!(dtype, V::Lane, multiply_gemv::<S, V>(gemv)) }
     }
 
     unsafe fn slide(&self, sliding: &Sliding<V::Lane>) {
@@ -163,12 +164,12 @@ unsafe fn convert<S: Simd, T: Number, E: Element>(from: Strided<u8>, to: Strided
     );
 }
 
-unsafe fn multiply_few<S: Simd, V: Vector, E: Element>(few: Few<V::Lane>) {
-    with_constant!(ROWS = few.rows; 1 2 3 4 => if few.right.steps[1] == 1 {
+unsafe fn multiply_gemv<S: Simd, V: Vector, E: Element>(gemv: Gemv<V::Lane>) {
+    with_constant!(ROWS = gemv.rows; 1 2 3 4 => if gemv.right.steps[1] == 1 {
         // SAFETY: as the caller promises.
-        S::enable(#[inline(always)] || unsafe { streams::dots::<V, E, ROWS>(few) });
+        S::enable(#[inline(always)] || unsafe { gemv::dots::<V, E, ROWS>(gemv) });
     } else {
         // SAFETY: as the caller promises.
-        S::enable(#[inline(always)] || unsafe { streams::scaled_sums::<V, E, ROWS>(few) });
+        S::enable(#[inline(always)] || unsafe { gemv::axpys::<V, E, ROWS>(gemv) });
     });
 }

@@ -1,4 +1,5 @@
-//! Prefetches memory that will soon be needed, a little at a time, while the arithmetic goes on.
+//! Software prefetching for products. The prefetches are spread over the microkernel's loop, so that they overlap with
+//! its arithmetic.
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use crate::cpu::simd::prefetch;
 /// How many steps of the innermost loop pass between two calls of [`Region::advance`].
 pub const INTERVAL: usize = 16;
 
-/// What is left to prefetch of some rows.
+/// Some rows of memory to prefetch, and how far the prefetching has got.
 #[derive(Clone, Copy, Default)]
 pub struct Region {
     row: *const u8,
@@ -21,7 +22,7 @@ pub struct Region {
 }
 
 impl Region {
-    /// Neither size is 0.
+    /// Neither `rows` nor `row_bytes` may be 0.
     fn new(row: *const u8, row_step: isize, [rows, row_bytes]: [usize; 2]) -> Self {
         // An unaligned row reaches into one more line.
         let is_aligned = (row.addr() | row_step.unsigned_abs()).is_multiple_of(CACHE_LINE);
@@ -29,7 +30,8 @@ impl Region {
         Self { row, row_step, row_bytes, rows_left: rows, ..Self::default() }
     }
 
-    /// A block of elements of this many `bytes`, if it lies in rows that do not overlap and have few gaps.
+    /// The region of a block whose elements have this many `bytes`. `None` unless it lies in rows that do not overlap
+    /// and have few gaps.
     #[inline(never)]
     pub fn of(start: *const u8, bytes: usize, mut sides: [(&Axes, Range<usize>); 2]) -> Option<Self> {
         if sides[1].0.step() != 1 {
@@ -72,9 +74,9 @@ impl Region {
     }
 }
 
-/// Two regions are prefetched side by side: what the very next strips read, and one of those that come later.
+/// Prefetches two regions at a time: the rows that the next strips read, and one of the regions that are needed later.
 #[derive(Default)]
-pub struct Upcoming<'a> {
+pub struct Prefetcher<'a> {
     active: [Region; 2],
     later: &'a [Region],
     lines_at_once: usize,
@@ -84,8 +86,8 @@ fn lines_at_once(regions: &[Region], steps: usize) -> usize {
     (regions.iter().map(Region::lines).sum::<usize>() * INTERVAL).div_ceil(steps.max(1))
 }
 
-impl<'a> Upcoming<'a> {
-    /// Spreads the regions over this many `steps` of the innermost loop.
+impl<'a> Prefetcher<'a> {
+    /// Spreads the prefetching of `later` over this many `steps` of the microkernel's loop.
     pub fn new(later: &'a [Region], steps: usize) -> Self {
         Self { later, lines_at_once: lines_at_once(later, steps), ..Self::default() }
     }
@@ -95,7 +97,7 @@ impl<'a> Upcoming<'a> {
             next.map_or_else(Region::default, |next| Region { lines_at_once: lines_at_once(&[next], steps), ..next });
     }
 
-    /// The regions for a strip to advance.
+    /// The regions that the next call of the microkernel should advance.
     #[inline]
     pub fn for_strip(&mut self) -> &mut [Region; 2] {
         if self.active[1].is_over()

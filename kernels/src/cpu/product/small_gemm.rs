@@ -1,6 +1,7 @@
-//! Products that are too small or too thin for vectors, such as a large batch of 3 by 3 matrices, a sum at a time.
+//! Small GEMM: scalar loops for products that are too small or too thin for vectors, such as a large batch of 3 by 3
+//! matrices.
 //!
-//! The batch and the rows are counted through as one, so that a task and a tile of its epilogue span many matrices.
+//! One index runs through both the batch and the rows, so that a task, and a tile of its epilogue, spans many matrices.
 
 use super::blocks::SCRATCH;
 use super::epilogue::{Side, finish};
@@ -10,11 +11,11 @@ use crate::cpu::copy::Strided;
 use crate::cpu::element::Number;
 use crate::cpu::threads::piece;
 use crate::cpu::tile::Frame;
-use crate::cpu::{Interrupt, Launch, Threads};
+use crate::cpu::{Interrupt, LaunchContext, Threads};
 
-/// This many sums go on side by side, so that none waits for its last addition.
-const ABREAST: usize = 4;
-/// The offsets of every column and every step of the depth are listed at once.
+/// How many sums are computed in one loop, to hide the latency of an addition.
+const INTERLEAVE: usize = 4;
+/// The limit on the columns and on the depth, since the offsets of each are listed in full.
 const MAX_LISTED: usize = 1 << 16;
 /// Terms are added up in parts of this many, which keeps a long sum accurate.
 const PART: usize = 256;
@@ -24,19 +25,19 @@ fn cycles_per_line(right: &Factor) -> usize {
     right.matrix.lines.len() * (right.matrix.depth.len() + 3)
 }
 
-/// Roughly what one batch costs, if it can be computed this way.
+/// Estimates the cost of one matrix of the batch. `None` if this method does not apply.
 pub fn cycles<T: Number>(left: &Factor, right: &Factor) -> Option<f64> {
     let are_plain = left.matrix.dtype == T::DTYPE && right.matrix.dtype == T::DTYPE;
     let is_short = right.matrix.lines.len().max(right.matrix.depth.len()) <= MAX_LISTED;
-    // Lines that are missing from the last few are computed all the same.
-    let lines = left.matrix.lines.len() as f64 + (ABREAST - 1) as f64 / left.matrix.batch.len() as f64;
+    // The last group of lines is always computed whole, even if some of its lines do not exist.
+    let lines = left.matrix.lines.len() as f64 + (INTERLEAVE - 1) as f64 / left.matrix.batch.len() as f64;
     (are_plain && is_short).then(|| lines * cycles_per_line(right) as f64)
 }
 
 /// # Safety
 /// The factors are those of the launch's contraction, which sums in `T`, and [`cycles`] gives them a cost.
 pub unsafe fn run<T: Number>(
-    launch: &Launch,
+    launch: &LaunchContext,
     threads: &Threads,
     contraction: &Contraction,
     left: &Factor,
@@ -47,15 +48,15 @@ pub unsafe fn run<T: Number>(
         .map(|operand| Axes::new(&launch.kernel().axes[line_axes.clone()], &operand.at.strides, launch.numbers));
     let columns = right.matrix.lines.offsets();
     let depth = [left.matrix.depth.offsets(), right.matrix.depth.offsets()];
-    let lines_in_task = (CYCLES_IN_TASK / cycles_per_line(right)).max(1).next_multiple_of(ABREAST);
-    threads.share(lines[0].len().div_ceil(lines_in_task), lines_in_task * cycles_per_line(right), |claims| {
+    let lines_in_task = (CYCLES_IN_TASK / cycles_per_line(right)).max(1).next_multiple_of(INTERLEAVE);
+    threads.parallel_for(lines[0].len().div_ceil(lines_in_task), lines_in_task * cycles_per_line(right), |tasks| {
         SCRATCH.with_borrow_mut(|scratch| {
             let sums = Strided::rows(scratch.sums.reserve::<T>(lines_in_task * columns.len()), columns.len());
             Frame::with(launch, &launch.compiled.program, |frame| {
-                for own in claims.map(|task| piece(task, lines_in_task, lines[0].len())) {
+                for own in tasks.map(|task| piece(task, lines_in_task, lines[0].len())) {
                     let in_left = scratch.left.rows.of(&lines[0], own.clone());
                     let in_right = scratch.other_left.rows.of(&lines[1], own.clone());
-                    for first in (0..own.len()).step_by(ABREAST) {
+                    for first in (0..own.len()).step_by(INTERLEAVE) {
                         let starts = [(left, in_left), (right, in_right)].map(|(factor, offsets)| {
                             let offset = |line: usize| offsets[(first + line).min(own.len() - 1)];
                             std::array::from_fn(|line| factor.matrix.start::<T>().wrapping_offset(offset(line)))
@@ -64,7 +65,7 @@ pub unsafe fn run<T: Number>(
                         unsafe { multiply(starts, &columns, &depth, sums.starting_at(first, 0), launch.interrupt) };
                     }
                     let sides = [Side { axes: line_axes.clone(), points: own }, right.side(0..columns.len())];
-                    // SAFETY: the sums are those of these lines, which are claimed once.
+                    // SAFETY: the sums are those of these lines, which only this task has.
                     unsafe { finish(launch, frame, sides, sums) };
                 }
             });
@@ -72,19 +73,20 @@ pub unsafe fn run<T: Number>(
     });
 }
 
-/// `starts` and `depth` are for the left operand and the right one.
+/// Multiplies a group of lines by every column. `starts` and `depth` each have an entry for the left operand and one
+/// for the right.
 #[inline]
 unsafe fn multiply<T: Number>(
-    starts: [[*const T; ABREAST]; 2],
+    starts: [[*const T; INTERLEAVE]; 2],
     columns: &[isize],
     depth: &[Vec<isize>; 2],
     to: Strided<T>,
     interrupt: &Interrupt,
 ) {
     for (column, offset) in interrupt.until_raised(columns.iter().enumerate()) {
-        let mut totals = [T::default(); ABREAST];
+        let mut totals = [T::default(); INTERLEAVE];
         for (left, right) in depth[0].chunks(PART).zip(depth[1].chunks(PART)) {
-            let mut sums = [T::default(); ABREAST];
+            let mut sums = [T::default(); INTERLEAVE];
             for (left, right) in left.iter().zip(right) {
                 for (line, sum) in sums.iter_mut().enumerate() {
                     let [a, b] =

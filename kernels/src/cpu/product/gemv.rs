@@ -1,4 +1,4 @@
-//! The innermost loops of a product with few rows, whose speed is that of reading the other matrix once.
+//! The GEMV microkernels, for products with few rows. Their speed is limited by reading the right matrix once.
 
 use std::any::TypeId;
 
@@ -6,12 +6,13 @@ use crate::cpu::copy::{Strided, array_of};
 use crate::cpu::element::{BF16, Element, F16, Lane, Number};
 use crate::cpu::simd::{Vector, prefetch};
 
-/// The most rows that [`dots`] and [`scaled_sums`] take.
-pub const FEW_ROWS: usize = 4;
+/// The most rows that [`dots`] and [`axpys`] take.
+pub const MAX_GEMV_ROWS: usize = 4;
 
-/// A few packed rows against a matrix that is read once, in place. The products are added to `sums`.
+/// The operands of a GEMV: a few packed rows, and a matrix that is read once, in place. The products are added to
+/// `sums`.
 #[derive(Clone, Copy)]
-pub struct Few<T> {
+pub struct Gemv<T> {
     /// `[rows, depth]`, with contiguous rows.
     pub left: Strided<T>,
     /// `[columns, depth]`, with steps in elements of its dtype.
@@ -23,9 +24,10 @@ pub struct Few<T> {
     pub depth: usize,
 }
 
-/// How many parts of the matrix are read side by side. Each is one long stream, which prefetchers like best.
+/// How many parts of the matrix are read at the same time. Each is one long sequential stream, which suits the hardware
+/// prefetcher.
 const STREAMS: usize = 4;
-/// How far ahead of each stream to prefetch. The hardware stops at the end of each page.
+/// How far ahead of each stream to prefetch in software, since the hardware prefetcher stops at the end of each page.
 const AHEAD_BYTES: usize = 1024;
 
 #[inline(always)]
@@ -45,39 +47,40 @@ unsafe fn load<V: Vector, E: Element>(from: *const E) -> V {
     }
 }
 
-/// For a matrix that is contiguous along the depth.
+/// Computes a dot product for each column, for a matrix that is contiguous along the depth.
 ///
 /// # Safety
 /// The three blocks are in bounds, with `ROWS` rows, and the right one holds `E`s.
 #[inline(always)]
-pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) {
-    let (right, apart) = (few.right.cast::<E>(), few.columns.div_ceil(STREAMS));
-    let (whole, ahead) = (few.depth / V::LANES * V::LANES, Ahead::new::<E>(right.steps[0], few.depth));
+pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(gemv: Gemv<V::Lane>) {
+    let (right, apart) = (gemv.right.cast::<E>(), gemv.columns.div_ceil(STREAMS));
+    let (whole, prefetcher) =
+        (gemv.depth / V::LANES * V::LANES, StreamPrefetcher::new::<E>(right.steps[0], gemv.depth));
     for first in 0..apart {
-        // A stream that has run out repeats the last column, and its sums are dropped.
-        let lines: [_; STREAMS] = array_of(|stream| right.at((first + stream * apart).min(few.columns - 1), 0));
+        // A stream that has run out of columns repeats the last one, and its sums are dropped.
+        let lines: [_; STREAMS] = array_of(|stream| right.at((first + stream * apart).min(gemv.columns - 1), 0));
 
         let mut sums = [[V::splat(V::Lane::default()); ROWS]; STREAMS];
         // SAFETY: every access is inside the blocks.
         unsafe {
             for k in (0..whole).step_by(V::LANES) {
                 for stream in 0..STREAMS {
-                    ahead.prefetch(lines[stream], k);
+                    prefetcher.prefetch(lines[stream], k);
                     let elements = load::<V, E>(lines[stream].add(k));
                     for row in 0..ROWS {
-                        sums[stream][row] = elements.mul_add(V::load(few.left.at(row, 0).add(k)), sums[stream][row]);
+                        sums[stream][row] = elements.mul_add(V::load(gemv.left.at(row, 0).add(k)), sums[stream][row]);
                     }
                 }
             }
             for stream in 0..STREAMS {
                 for row in 0..ROWS {
                     let (mut sum, column) = (sums[stream][row].sum(), first + stream * apart);
-                    for k in whole..few.depth {
+                    for k in whole..gemv.depth {
                         let element = lines[stream].add(k).read_unaligned().widen().cast();
-                        sum = sum.plus(few.left.at(row, k).read().times(element));
+                        sum = sum.plus(gemv.left.at(row, k).read().times(element));
                     }
-                    if column < few.columns {
-                        *few.sums.at(row, column) = sum.plus(*few.sums.at(row, column));
+                    if column < gemv.columns {
+                        *gemv.sums.at(row, column) = sum.plus(*gemv.sums.at(row, column));
                     }
                 }
             }
@@ -85,16 +88,17 @@ pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) 
     }
 }
 
-/// Follows a stream that reads part of each line, from the end of one part to the start of the next.
+/// Prefetches for a stream that reads only part of each line of a matrix. At the end of one part, it skips to the start
+/// of the next.
 #[derive(Clone, Copy)]
-struct Ahead {
-    /// From this position on, [`AHEAD_BYTES`] further is one more line further.
+struct StreamPrefetcher {
+    /// From this position on, the address to prefetch is one line of the matrix further on.
     turn: usize,
     before_turn: isize,
     after_turn: isize,
 }
 
-impl Ahead {
+impl StreamPrefetcher {
     /// The stream reads `length` elements of each line, and the lines start `step` apart.
     #[inline(always)]
     fn new<E>(step: isize, length: usize) -> Self {
@@ -110,43 +114,43 @@ impl Ahead {
     }
 }
 
-/// For a matrix that is contiguous along its columns.
+/// Adds a multiple of each of the matrix's rows to the sums (AXPY), for a matrix that is contiguous along its columns.
 ///
 /// # Safety
 /// The three blocks are in bounds, with `ROWS` rows, and the right one holds `E`s.
 #[inline(always)]
-pub unsafe fn scaled_sums<V: Vector, E: Element, const ROWS: usize>(few: Few<V::Lane>) {
-    let apart = few.depth / STREAMS;
+pub unsafe fn axpys<V: Vector, E: Element, const ROWS: usize>(gemv: Gemv<V::Lane>) {
+    let apart = gemv.depth / STREAMS;
     // SAFETY: each step is inside the depth.
     unsafe {
         for first in 0..apart {
-            add_scaled::<V, E, ROWS, STREAMS>(few, array_of(|stream| first + stream * apart));
+            axpy::<V, E, ROWS, STREAMS>(gemv, array_of(|stream| first + stream * apart));
         }
-        for k in apart * STREAMS..few.depth {
-            add_scaled::<V, E, ROWS, 1>(few, [k]);
+        for k in apart * STREAMS..gemv.depth {
+            axpy::<V, E, ROWS, 1>(gemv, [k]);
         }
     }
 }
 
 #[inline(always)]
-unsafe fn add_scaled<V: Vector, E: Element, const ROWS: usize, const STEPS: usize>(
-    few: Few<V::Lane>,
+unsafe fn axpy<V: Vector, E: Element, const ROWS: usize, const STEPS: usize>(
+    gemv: Gemv<V::Lane>,
     steps: [usize; STEPS],
 ) {
-    let (right, whole) = (few.right.cast::<E>(), few.columns / V::LANES * V::LANES);
+    let (right, whole) = (gemv.right.cast::<E>(), gemv.columns / V::LANES * V::LANES);
     let lines: [_; STEPS] = array_of(|step| right.at(0, steps[step]));
-    let ahead = Ahead::new::<E>(right.steps[1], few.columns);
+    let prefetcher = StreamPrefetcher::new::<E>(right.steps[1], gemv.columns);
     // SAFETY: every access is inside the blocks.
     unsafe {
-        let factors: [[_; STEPS]; ROWS] = array_of(|row| array_of(|step| few.left.at(row, steps[step]).read()));
+        let factors: [[_; STEPS]; ROWS] = array_of(|row| array_of(|step| gemv.left.at(row, steps[step]).read()));
         let mut elements = [V::splat(V::Lane::default()); STEPS];
         for column in (0..whole).step_by(V::LANES) {
             for step in 0..STEPS {
-                ahead.prefetch(lines[step], column);
+                prefetcher.prefetch(lines[step], column);
                 elements[step] = load::<V, E>(lines[step].add(column));
             }
             for row in 0..ROWS {
-                let to = few.sums.at(row, 0).add(column);
+                let to = gemv.sums.at(row, 0).add(column);
                 let mut sum = V::load(to);
                 for step in 0..STEPS {
                     sum = V::splat(factors[row][step]).mul_add(elements[step], sum);
@@ -154,13 +158,13 @@ unsafe fn add_scaled<V: Vector, E: Element, const ROWS: usize, const STEPS: usiz
                 sum.store(to);
             }
         }
-        for column in whole..few.columns {
+        for column in whole..gemv.columns {
             for row in 0..ROWS {
-                let mut sum = *few.sums.at(row, column);
+                let mut sum = *gemv.sums.at(row, column);
                 for step in 0..STEPS {
                     sum = sum.plus(factors[row][step].times(lines[step].add(column).read_unaligned().widen().cast()));
                 }
-                *few.sums.at(row, column) = sum;
+                *gemv.sums.at(row, column) = sum;
             }
         }
     }

@@ -1,6 +1,7 @@
-//! Keeps a worker off the caller's core. When every core is busy, Linux starts or wakes it there and is slow to move it.
+//! Keeps a worker off the calling thread's core. When every core is busy, Linux tends to start or wake a worker there,
+//! and is slow to move it.
 
-/// The core that this thread is on, where the system tells.
+/// The core that this thread is running on, if the system reports it.
 pub fn current() -> Option<usize> {
     #[cfg(target_os = "linux")]
     // SAFETY: it takes no arguments, and only reads the thread's own state.
@@ -9,7 +10,8 @@ pub fn current() -> Option<usize> {
     None
 }
 
-/// Moves this thread off a core, if it may run on another. Afterwards it may run wherever it could before.
+/// Moves this thread off a core, if it may run on another, and says whether it did. Its affinity mask is restored
+/// afterwards.
 #[cfg(target_os = "linux")]
 pub fn leave(core: usize) -> bool {
     const BYTES: usize = size_of::<libc::cpu_set_t>();
