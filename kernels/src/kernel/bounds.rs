@@ -13,7 +13,8 @@ thread_local! {
 
 impl Kernel {
     /// Whether a launch with these numbers reads and writes only inside buffers of these sizes. The kernel must be
-    /// [well typed](Self::is_well_typed). Then no numbers or sizes make this panic or overflow.
+    /// [well typed](Self::is_well_typed). Then no numbers or sizes make this panic or overflow. Of the numbers,
+    /// only the values of the i64s matter.
     ///
     /// It checks:
     /// - that there is a size for each buffer, a number of the declared type for each number, and no negative extent;

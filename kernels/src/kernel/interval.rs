@@ -86,7 +86,10 @@ pub fn analyze(kernel: &Kernel, body: &[Node], numbers: &[Scalar], facts: &mut V
     for node in body {
         let always = match *node {
             Node::Const(value) => Some(Interval::of(value)),
-            Node::Number(position) => Some(Interval::of(numbers[position])),
+            // A caller may pass any value for a number that is not an i64, so only those are trusted.
+            Node::Number(position) if kernel.numbers[position] == ScalarType::I64 => {
+                Some(Interval::of(numbers[position]))
+            }
             Node::Index(ref at) => Interval::of_affine(at, kernel.extents(numbers), numbers),
             Node::Binary(op, a, b) => Interval::apply(op, facts[a.0].always, facts[b.0].always),
             _ => None,

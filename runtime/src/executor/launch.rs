@@ -80,7 +80,12 @@ impl Executor<'_> {
         let (mut input_bytes, mut output_bytes) = (SmallVec::<[usize; 8]>::new(), SmallVec::<[usize; 4]>::new());
         inputs.iter().for_each(|input| input_bytes.push(input.bytes));
         step.results.iter().for_each(|&result| output_bytes.push(self.registers.buffer(result).bytes));
-        self.plan.kernels[site.kernel].stays_in_bounds(numbers, &input_bytes, &output_bytes)
+        self.plan.kernels[site.kernel].stays_in_bounds(
+            numbers,
+            &input_bytes,
+            &output_bytes,
+            site.device == DeviceId::Cpu,
+        )
     }
 
     /// Reuses or allocates the buffer for one output. It has exactly `bytes` bytes.

@@ -114,7 +114,9 @@ pub fn finish_streaming() {
 
 /// Implements [`Floats`] from one expression of intrinsics for each method.
 macro_rules! floats {
-    ($vector:ty, $(fn $method:ident($($parameter:ident),*) $(-> $result:ty)? = $body:expr;)* $(stream $stream:ident;)?) => {
+    ($vector:ty,
+     $(fn $method:ident($($parameter:ident),*) $(-> $result:ty)? = $body:expr;)*
+     $(stream $stream:ident;)?) => {
         impl Floats for $vector {
             $(floats!(@method $method($($parameter),*) [$($result,)? Self] $body);)*
             $(#[inline(always)]
@@ -154,7 +156,9 @@ pub fn constant<V: Floats>(value: f64) -> V {
 #[inline(always)]
 pub fn unrolled<V: Copy, const N: usize>(vectors: &mut [V; N], new: impl Fn(usize, V) -> V) {
     macro_rules! at {
-        ($($i:literal)*) => { $(if const { $i < N } { vectors[const { $i % N }] = new($i, vectors[const { $i % N }]); })* };
+        ($($i:literal)*) => {
+            $(if const { $i < N } { vectors[const { $i % N }] = new($i, vectors[const { $i % N }]); })*
+        };
     }
     at!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }

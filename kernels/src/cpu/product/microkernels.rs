@@ -73,8 +73,12 @@ macro_rules! with_constant {
 macro_rules! with_gemv_element {
     ($dtype:expr, $lane:ty, $function:ident::<$($before:ty),*>($($argument:expr),*)) => {
         match $dtype {
-            DType::F16 if const { matches!(<$lane>::DTYPE, DType::F32) } => $function::<$($before,)* F16>($($argument),*),
-            DType::BF16 if const { matches!(<$lane>::DTYPE, DType::F32) } => $function::<$($before,)* BF16>($($argument),*),
+            DType::F16 if const { matches!(<$lane>::DTYPE, DType::F32) } => {
+                $function::<$($before,)* F16>($($argument),*)
+            }
+            DType::BF16 if const { matches!(<$lane>::DTYPE, DType::F32) } => {
+                $function::<$($before,)* BF16>($($argument),*)
+            }
             _ => $function::<$($before,)* $lane>($($argument),*),
         }
     };

@@ -26,7 +26,8 @@ pub(super) fn run(launch: &LaunchContext, threads: &Threads, routine: Routine) {
             with_wrapping_element!(dtype, E => scatter::add::<E>(launch, threads))
         }
         Routine::Scatter(Scatter { adds: false }) => {
-            with_type!(dtype.bytes(), E => scatter::replace::<E>(launch, threads); 1 => u8, 2 => i16, 4 => i32, _ => i64);
+            with_type!(dtype.bytes(), E => scatter::replace::<E>(launch, threads);
+                1 => u8, 2 => i16, 4 => i32, _ => i64);
         }
     }
 }

@@ -21,7 +21,8 @@ pub(super) fn run(launch: &LaunchContext, threads: &Threads) {
     threads.parallel_for(output.len().div_ceil(BATCH), 2 * BATCH, |batches| {
         with_simd!(launch.compiled.level, S => S::enable(#[inline(always)] || {
             for batch in batches {
-                let (words, places) = (philox(seed, call, (batch * COUNTERS) as u64), piece(batch, BATCH, output.len()));
+                let words = philox(seed, call, (batch * COUNTERS) as u64);
+                let places = piece(batch, BATCH, output.len());
                 let (words, output) = (&words.as_flattened()[..places.len()], output.part(places.start, places.len()));
                 words.iter().enumerate().for_each(|(place, word)| output.set(place, *word));
             }

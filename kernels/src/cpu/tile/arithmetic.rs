@@ -66,8 +66,9 @@ macro_rules! with_fallback {
 
 pub fn constant(value: Scalar) -> Constant {
     let mut constant = Constant([0; _]);
+    let start = constant.0.as_mut_ptr();
     // SAFETY: a constant is aligned, and has room for a chunk of any type.
-    with_lane!(value.ty(), T => unsafe { constant.0.as_mut_ptr().cast::<Chunk<T>>().write([T::from_scalar(value); CHUNK]) });
+    with_lane!(value.ty(), T => unsafe { start.cast::<Chunk<T>>().write([T::from_scalar(value); CHUNK]) });
     constant
 }
 
@@ -121,7 +122,10 @@ fn select_bits<S: Simd, T: Copy>(to: Register, [condition, a, b]: [Register; 3])
 pub fn unary<S: Simd>(op: UnaryOp, ty: ScalarType, to: Register, a: Register) -> Instruction {
     macro_rules! on_floats {
         ($($method:tt)*) => {
-            if ty == ScalarType::F32 { lanewise!(S, to = |a: f32| a.$($method)*()) } else { lanewise!(S, to = |a: f64| a.$($method)*()) }
+            match ty {
+                ScalarType::F32 => lanewise!(S, to = |a: f32| a.$($method)*()),
+                _ => lanewise!(S, to = |a: f64| a.$($method)*()),
+            }
         };
     }
     macro_rules! periodic {

@@ -156,7 +156,8 @@ pub fn load<S: Simd>(dtype: DType, to: Register, source: Source) -> Instruction 
             let or = |register: Option<Register>, absent: *const u8| {
                 register.map_or(Value { start: absent.cast_mut(), step: 0 }, |register| frame.value(register))
             };
-            let (shift, guard) = (or(source.shift, (&raw const NO_SHIFT).cast()), or(source.guard, (&raw const NO_GUARD).cast()));
+            let shift = or(source.shift, (&raw const NO_SHIFT).cast());
+            let guard = or(source.guard, (&raw const NO_GUARD).cast());
             // SAFETY: a guard is a bool.
             let is_guarded = unsafe { frame.first_unset(guard) }.is_some();
             if is_guarded && guard.step == 0 {
@@ -212,7 +213,8 @@ pub fn broadcast<S: Simd>(lane_bytes: usize, register: Register, spare: Register
         let (rows, size) = (frame.value(register), frame.tile.size);
         frame.set(spare, rows);
         if rows.step == 1 {
-            let (from, to) = (Strided { start: rows.start.cast(), steps: [1, 0] }, Strided::rows(frame.slot(spare), size[1]));
+            let from = Strided { start: rows.start.cast(), steps: [1, 0] };
+            let to = Strided::rows(frame.slot(spare), size[1]);
             frame.place(register, frame.slot(spare), false);
             // SAFETY: the value has a lane for each row, and a slot holds a tile.
             unsafe { copy_block::<S, T, T>(from, to, size, |x| x) };

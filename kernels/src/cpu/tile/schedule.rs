@@ -104,7 +104,8 @@ impl Emitter<'_> {
         let read = work.computed.iter().flat_map(|node| body.operands(*node)).chain(needed);
         for node in distinct(read.filter(|node| body.variation[node.0] == Varies::PerRow).collect()) {
             let spare = self.new_registers(1);
-            let [broadcast, restore] = with_simd!(self.level, S => memory::broadcast::<S>(body.lane_bytes(node), self.registers[node.0], spare));
+            let (bytes, register) = (body.lane_bytes(node), self.registers[node.0]);
+            let [broadcast, restore] = with_simd!(self.level, S => memory::broadcast::<S>(bytes, register, spare));
             pass.broadcast[0].0.push(broadcast);
             pass.broadcast[1].0.push(restore);
         }
@@ -213,9 +214,9 @@ impl Emitter<'_> {
                 with_simd!(self.level, S => memory::check::<S>(check, needs[0], [needs[1], needs[2]]))
             }
             Effect::Store(index) => {
-                let (store, direct) = (&kernel.stores[index], self.direct[index]);
+                let (store, from) = (&kernel.stores[index], self.direct[index].unwrap_or(needs[0]));
                 self.program.accesses.extend((!store.per_row).then(|| store.at.clone()));
-                with_simd!(self.level, S => store::store::<S>(kernel.outputs[store.output], store, direct.unwrap_or(needs[0])))
+                with_simd!(self.level, S => store::store::<S>(kernel.outputs[store.output], store, from))
             }
             Effect::Reduce(node) => {
                 self.states[node.0] = self.new_registers(2);

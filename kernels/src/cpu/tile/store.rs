@@ -77,7 +77,10 @@ pub fn store<S: Simd>(dtype: DType, store: &Store, from: Register) -> Instructio
         let steps = [size[1] * value.step, value.step].map(usize::cast_signed);
         // SAFETY: a launch's stores are in bounds, and a register holds a tile.
         unsafe {
-            if !(const { size_of::<E>() == size_of::<<E as Element>::Lane>() } && streams && stream::<S::F32, E>(value, block, size)) {
+            let is_streamed = const { size_of::<E>() == size_of::<<E as Element>::Lane>() }
+                && streams
+                && stream::<S::F32, E>(value, block, size);
+            if !is_streamed {
                 copy_block::<S, _, _>(Strided { start: value.start.cast(), steps }, block, size, E::narrow);
             }
         }

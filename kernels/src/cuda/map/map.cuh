@@ -22,7 +22,7 @@ template <class Element> struct Tile {
     INLINE Element& operator()(Unsigned row, Unsigned column) { return elements[row % WARP][column % WARP]; }
 };
 
-// A block takes a square of points. Its lanes go down the columns to load, and then along the rows to compute and store.
+// A block takes a square of points. Its lanes go down the columns to load, and along the rows to compute and store.
 template <int THREADS, class Kernel> INLINE void map_tiles(const Kernel& kernel) {
     constexpr int WARPS = THREADS / WARP;
     __shared__ typename Kernel::Tiles tiles;

@@ -32,11 +32,13 @@ INLINE void deliver(const Kernel& kernel, const Split& split, Index batch, Index
     ((Value*)split.partials)[blockIdx.y * outputs_of(kernel) + output] = sum;
 }
 
-template <class Kernel> INLINE void finish_line(const Kernel& kernel, Lhs, Index batch, Index row, Index column, Value sum) {
+template <class Kernel>
+INLINE void finish_line(const Kernel& kernel, Lhs, Index batch, Index row, Index column, Value sum) {
     kernel.finish(batch, row, column, sum);
 }
 
-template <class Kernel> INLINE void finish_line(const Kernel& kernel, Rhs, Index batch, Index column, Index row, Value sum) {
+template <class Kernel>
+INLINE void finish_line(const Kernel& kernel, Rhs, Index batch, Index column, Index row, Value sum) {
     kernel.finish(batch, row, column, sum);
 }
 

@@ -9,7 +9,9 @@ INLINE Extended from_earlier_lane(Extended x, int distance) {
 }
 INLINE Extended from_last_lane(Extended x) { return {from_last_lane(x.mantissa), from_last_lane(x.exponent)}; }
 
-template <class Element> INLINE void put_total(Element& element, Extended total) { put_total(element, total.to_double()); }
+template <class Element> INLINE void put_total(Element& element, Extended total) {
+    put_total(element, total.to_double());
+}
 
 // One worker's part: its steps along the line, where the line starts, and where the part's total is kept.
 template <class Kernel> struct Part {
@@ -87,7 +89,9 @@ template <class Kernel> INLINE void scan_part_by_warp(const Kernel& kernel, Spli
         total = kernel.combine(total, load(step));
     }
 #pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) total = kernel.combine(total, shuffle_xor(total, distance));
+    for (int distance = WARP / 2; distance > 0; distance /= 2) {
+        total = kernel.combine(total, shuffle_xor(total, distance));
+    }
     if (lane_index() == 0) *part.total = total;
 }
 

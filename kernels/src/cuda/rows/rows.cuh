@@ -30,7 +30,9 @@ struct FloatProduct {
     INLINE void take(Extended x, Index) { product = multiply(product, x); }
     INLINE double result() const { return product.to_double(); }
     INLINE void merge(FloatProduct other) { take(other.product, 0); }
-    INLINE FloatProduct from_lane(int distance, unsigned lanes) const { return {shuffle_xor(product, distance, lanes)}; }
+    INLINE FloatProduct from_lane(int distance, unsigned lanes) const {
+        return {shuffle_xor(product, distance, lanes)};
+    }
 };
 
 template <class T, bool GREATEST> struct Search {

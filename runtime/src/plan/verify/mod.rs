@@ -58,8 +58,8 @@ fn check_bounds(kernel: &Kernel, site: &LaunchSite) -> Verdict<Bounds> {
     let inputs = constant_bytes(site.inputs.iter(), &kernel.inputs);
     let outputs = constant_bytes(site.outputs.iter().map(|(count, _)| count), &kernel.outputs);
     let (Some(numbers), Some(inputs), Some(outputs)) = (numbers, inputs, outputs) else { return Ok(Bounds::AtLaunch) };
-    let _on_cpu = site.device == DeviceId::Cpu;
-    require(kernel.stays_in_bounds(&numbers, &inputs, &outputs), "a kernel would leave its buffers")?;
+    let on_cpu = site.device == DeviceId::Cpu;
+    require(kernel.stays_in_bounds(&numbers, &inputs, &outputs, on_cpu), "a kernel would leave its buffers")?;
     Ok(Bounds::Checked(inputs))
 }
 

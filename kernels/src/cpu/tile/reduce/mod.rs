@@ -76,14 +76,14 @@ impl Reduction {
 /// Returns the reduction, and the instruction that accumulates one tile of `operand`.
 pub fn start<S: Simd>(op: ReduceOp, ty: ScalarType, state: Register, operand: Register) -> (Reduction, Instruction) {
     with_number!(ty, T => {
-        let identity = T::from_scalar(op.identity(ty));
+        let (identity, searches) = (T::from_scalar(op.identity(ty)), op.gives_position());
         match op {
             ReduceOp::Sum => instructions::<S, T, Sum>(identity, false, state, operand),
             ReduceOp::Prod if ty == ScalarType::F32 => float_product::start::<S, f32>(state, operand),
             ReduceOp::Prod if ty == ScalarType::F64 => float_product::start::<S, f64>(state, operand),
             ReduceOp::Prod => instructions::<S, i64, Product>(1, false, state, operand),
-            ReduceOp::Min | ReduceOp::ArgMin => instructions::<S, T, Min>(identity, op.gives_position(), state, operand),
-            ReduceOp::Max | ReduceOp::ArgMax => instructions::<S, T, Max>(identity, op.gives_position(), state, operand),
+            ReduceOp::Min | ReduceOp::ArgMin => instructions::<S, T, Min>(identity, searches, state, operand),
+            ReduceOp::Max | ReduceOp::ArgMax => instructions::<S, T, Max>(identity, searches, state, operand),
         }
     })
 }
