@@ -106,7 +106,8 @@ impl Generator for AttentionForm<'_> {
 
     fn entries(&self) -> Vec<Entry> {
         let entry = |Strategy { name, template, threads, .. }| {
-            Entry::new(name, threads, format!("{template}<{threads}, {}>(kernel, split)", self.slots()))
+            let call = format!("{template}<{threads}, {}>(kernel, split)", self.slots());
+            Entry { needs_registers: name == BY_TILES.name, ..Entry::new(name, threads, call) }
         };
         self.strategies().into_iter().map(entry).collect()
     }

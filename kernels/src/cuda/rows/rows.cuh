@@ -5,8 +5,9 @@
 template <class T> struct Sum {
     T sum, compensation;
     INLINE void take(T x, Index) {
-        const T next = sum + x;
-        compensation += x - (next - sum);
+        // Knuth's TwoSum gives the exact rounding error, whichever term is larger. So two terms sum as `+` does.
+        const T next = sum + x, taken = next - sum;
+        compensation += (sum - (next - taken)) + (x - taken);
         sum = next;
     }
     // The compensation is meaningless once the sum has overflowed.
