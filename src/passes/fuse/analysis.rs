@@ -3,38 +3,35 @@
 use std::collections::{HashMap, HashSet};
 
 use super::inline::may_be_inlined;
+use super::overwrites::Buffers;
 use super::space::{Position, Role, Space};
-use crate::ir::{Control, Instruction, Op, Primitive, Size, Update, Value, Values, View};
+use crate::ir::{Instruction, Op, Primitive, Size, Update, Value, Values, View};
 
 pub struct BlockAnalysis<'a> {
     values: &'a Values,
     instructions: &'a [Instruction],
     defined_at: HashMap<Value, usize>,
-    /// The tensors whose last use is to be updated or carried into a loop, each with the step of that use.
-    overwritten_at: HashMap<Value, usize>,
+    buffers: &'a Buffers,
+    deadlines: HashMap<Value, usize>,
     /// The results of reductions, and of elementwise work on them before they are broadcast.
     statistics: HashSet<Value>,
 }
 
 impl<'a> BlockAnalysis<'a> {
-    pub fn new(values: &'a Values, instructions: &'a [Instruction]) -> Self {
-        let (defined_at, overwritten_at, statistics) = Default::default();
-        let mut analysis = Self { values, instructions, defined_at, overwritten_at, statistics };
+    pub fn new(
+        values: &'a Values,
+        instructions: &'a [Instruction],
+        buffers: &'a Buffers,
+        deadlines: HashMap<Value, usize>,
+    ) -> Self {
+        let (defined_at, statistics) = Default::default();
+        let mut analysis = Self { values, instructions, defined_at, buffers, deadlines, statistics };
         instructions.iter().enumerate().for_each(|(step, instruction)| analysis.note(step, instruction));
         analysis
     }
 
     fn note(&mut self, step: usize, Instruction { op, operands, results, .. }: &Instruction) {
         self.defined_at.extend(results.iter().map(|&result| (result, step)));
-        for operand in operands {
-            self.overwritten_at.remove(operand);
-        }
-        let overwritten = match op {
-            Op::Primitive(op) if op.properties().updates_target => &operands[..1],
-            Op::Control(Control::For | Control::While) => &operands[1..],
-            _ => &[],
-        };
-        self.overwritten_at.extend(overwritten.iter().map(|&tensor| (tensor, step)));
         let follows_statistic = || operands.iter().any(|operand| self.statistics.contains(operand));
         let is_statistic = match op.as_primitive() {
             Some(Primitive::Reduce(_)) => true,
@@ -55,18 +52,7 @@ impl<'a> BlockAnalysis<'a> {
 
     /// The last step at which `instruction` can run without forcing a copy of an operand that is about to change.
     pub fn deadline(&self, instruction: &Instruction) -> usize {
-        let count = |tensor: Value| self.values.tensor(tensor).element_count();
-        // A view that is no smaller than its source costs as much to keep as the source does to copy.
-        let is_worth_keeping = |operand: Value| match &instruction.op {
-            Op::Primitive(Primitive::Reshape) => false,
-            Op::Primitive(Primitive::View(View(window))) => {
-                let view = instruction.results[0];
-                !window.may_repeat(&self.values.tensor(view).shape) && count(view) != count(operand)
-            }
-            _ => true,
-        };
-        let deadline = |operand: &Value| self.overwritten_at.get(operand).filter(|_| is_worth_keeping(*operand));
-        instruction.operands.iter().filter_map(deadline).min().copied().unwrap_or(usize::MAX)
+        self.deadlines.get(&instruction.results[0]).copied().unwrap_or(usize::MAX)
     }
 
     /// Whether an update's value may read the target anywhere but at the element that it replaces.
@@ -76,11 +62,12 @@ impl<'a> BlockAnalysis<'a> {
         else {
             return false;
         };
-        let earliest = self.defined_at.get(&target).copied().unwrap_or(0);
+        let buffer = self.buffers.owner(target);
+        let earliest = self.defined_at.get(&buffer).copied().unwrap_or(0);
         // Each pending tensor has a flag that says whether only elementwise work lies between it and the update.
         let (mut pending, mut seen) = (vec![(value, true)], HashSet::new());
         while let Some((tensor, is_aligned)) = pending.pop() {
-            if tensor == target {
+            if self.buffers.owner(tensor) == buffer {
                 return true;
             }
             let Some(&step) = self.defined_at.get(&tensor) else { continue };

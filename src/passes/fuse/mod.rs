@@ -27,6 +27,7 @@ mod group;
 mod inline;
 mod layout;
 mod localize;
+mod overwrites;
 mod partition;
 mod routine;
 mod space;
@@ -39,6 +40,8 @@ use tl_kernels::{Kernel, Scalar};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
+use self::analysis::BlockAnalysis;
+use self::overwrites::Buffers;
 use self::partition::{Decision, partition};
 use super::{Pass, Settings, dce};
 use crate::ir::{Block, Function, Instruction, Op, Schedule, Stage, Value, Values};
@@ -49,10 +52,15 @@ pub const PASS: Pass =
 pub const UNFUSED: Pass = Pass { run: |function, settings| run(function, settings, false), ..PASS };
 
 fn run(function: &mut Function, settings: &Settings, fuses: bool) {
+    if fuses {
+        let buffers = Buffers::new(&function.values, &function.body);
+        function.body.rewrite(&mut |block| buffers.delay_updates(block));
+    }
     localize::localize(function);
     let chain_ends = streamed::chain_ends(function, settings);
     let Function { values, kernels, body, .. } = function;
-    Fuser { values, constants: constants(body), kernels, positions: HashMap::new(), chain_ends, fuses }.block(body);
+    let (buffers, constants) = (Buffers::new(values, body), constants(body));
+    Fuser { values, constants, kernels, positions: HashMap::new(), buffers, chain_ends, fuses }.block(body);
     dce::remove(function);
 }
 
@@ -75,19 +83,22 @@ struct Fuser<'a> {
     constants: HashMap<Value, Scalar>,
     kernels: &'a mut Vec<Arc<Kernel>>,
     positions: HashMap<Arc<Kernel>, usize>,
+    buffers: Buffers,
     chain_ends: HashSet<Value>,
     fuses: bool,
 }
 
 impl Fuser<'_> {
     fn block(&mut self, block: &mut Block) {
+        let deadlines = self.buffers.deadlines(self.values, &block.instructions);
         // Inner blocks are fused first, since what their kernels read is what this block has to keep in memory.
         block
             .instructions
             .iter_mut()
             .flat_map(|instruction| &mut instruction.blocks)
             .for_each(|inner| self.block(inner));
-        let decisions = partition(self.values, &block.instructions, &self.chain_ends, self.fuses);
+        let analysis = BlockAnalysis::new(self.values, &block.instructions, &self.buffers, deadlines);
+        let decisions = partition(self.values, &block.instructions, analysis, &self.chain_ends, self.fuses);
         let mut register = |kernel| {
             *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
                 self.kernels.push(kernel.clone());

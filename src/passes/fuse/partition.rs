@@ -34,12 +34,12 @@ pub enum Decision {
 pub fn partition(
     values: &Values,
     instructions: &[Instruction],
+    analysis: BlockAnalysis<'_>,
     chain_ends: &HashSet<Value>,
     fuses: bool,
 ) -> Vec<Decision> {
     let (groups, demands, needed_at) = Default::default();
-    let mut partition =
-        Partition { values, analysis: BlockAnalysis::new(values, instructions), groups, demands, needed_at };
+    let mut partition = Partition { values, analysis, groups, demands, needed_at };
     let mut decisions: Vec<Decision> = instructions.iter().map(|_| Decision::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
         let unfused = match instruction.op {
