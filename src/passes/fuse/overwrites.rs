@@ -61,8 +61,8 @@ impl Buffers {
         last_reads
     }
 
-    /// Moves each update behind the later readers of its target, and if possible behind those of the target's views. It
-    /// stays ahead of the first step that needs its result.
+    /// Where the target of an update, or a view of it, is read later, moves the update to just before the first step
+    /// that needs its result. The readers that it passes then need neither a copy nor a kernel of their own.
     pub fn delay_updates(&self, block: &mut Block) {
         let (instructions, mut first_uses) = (&block.instructions, HashMap::new());
         let (last_reads, last_uses) = (self.last_reads(instructions), self.last_uses(instructions));
@@ -71,11 +71,11 @@ impl Buffers {
             if instruction.op.as_primitive().is_some_and(|op| op.properties().updates_target) {
                 let target = self.owner(instruction.operands[0]);
                 let first_use = first_uses.get(&instruction.results[0]).copied().unwrap_or(step);
-                let may_follow = |&last: &usize| {
-                    last < first_use && !places[last].1 && !self.overwritten_by(&instructions[last]).contains(&target)
-                };
-                if let Some(last) = [last_reads[&target], last_uses[&target]].into_iter().find(may_follow) {
-                    places[step] = (last, true);
+                let last_use = last_uses[&target];
+                let is_copied_anyway = last_use >= first_use
+                    || last_use > step && self.overwritten_by(&instructions[last_use]).contains(&target);
+                if last_reads[&target] > step && !is_copied_anyway {
+                    places[step] = (first_use - 1, true);
                 }
             }
             first_uses.extend(all_operands(instruction).map(|operand| (operand, step)));
