@@ -11,6 +11,7 @@ mod fuse;
 mod hoist;
 mod lower;
 mod memory;
+mod offsets;
 mod parts;
 mod place;
 mod prefetch;
@@ -63,6 +64,8 @@ pub const PIPELINE: &[Pass] = &[
     prefetch::PASS,
     // After prefetching: an upload that is a whole iteration ahead overlaps already.
     chunk::PASS,
+    // After the passes that look at a kernel's offsets, or make kernels.
+    offsets::PASS,
     residency::PASS,
     transfers::PASS,
     // This comes last, since the other passes move the uses of tensors.

@@ -50,7 +50,8 @@ impl<'a> BlockAnalysis<'a> {
         self.statistics.contains(&tensor)
     }
 
-    /// The last step at which `instruction` can run without forcing a copy of an operand that is about to change.
+    /// The last step at which `instruction` can run. Any later, it would force a copy of a tensor that is about to
+    /// change, or run behind a wait that it does not need.
     pub fn deadline(&self, instruction: &Instruction) -> usize {
         self.deadlines.get(&instruction.results[0]).copied().unwrap_or(usize::MAX)
     }

@@ -32,6 +32,7 @@ mod partition;
 mod routine;
 mod space;
 mod streamed;
+mod waits;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -90,7 +91,10 @@ struct Fuser<'a> {
 
 impl Fuser<'_> {
     fn block(&mut self, block: &mut Block) {
-        let deadlines = self.buffers.deadlines(self.values, &block.instructions);
+        let mut deadlines = self.buffers.deadlines(self.values, &block.instructions);
+        for (result, step) in waits::deadlines(self.values, &block.instructions) {
+            deadlines.entry(result).and_modify(|deadline| *deadline = step.min(*deadline)).or_insert(step);
+        }
         // Inner blocks are fused first, since what their kernels read is what this block has to keep in memory.
         block
             .instructions
