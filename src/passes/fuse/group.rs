@@ -2,6 +2,7 @@
 
 use tl_kernels::{ReduceOp, ScalarType};
 
+use super::overwrites::Buffers;
 use super::space::{Index, Position, ReadId, Space};
 use crate::ir::{Elementwise, Size, Value};
 use crate::source::Span;
@@ -91,6 +92,17 @@ impl Group {
     pub fn new(step: usize, span: Span) -> Self {
         let (space, reads, stores) = Default::default();
         Self { step, space, form: Form::Map, reads, stores, spans: vec![span], main_span: span }
+    }
+
+    /// Makes an update read its target under the target's own name. Under that of a reshape, the buffer would have two
+    /// holders, and be copied.
+    pub fn read_target_directly(&mut self, buffers: &Buffers) {
+        let Some(target) = self.stores.iter().find_map(|store| store.into) else { return };
+        for read in self.reads.iter_mut().filter(|read| matches!(read.source, Source::Memory)) {
+            if buffers.owner(read.tensor) == buffers.owner(target) {
+                read.tensor = target;
+            }
+        }
     }
 
     pub fn flat(&self, read: ReadId) -> Index {

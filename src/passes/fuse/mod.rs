@@ -115,7 +115,10 @@ impl Fuser<'_> {
             Decision::Routine(routine) => Some(routine::emit(routine, instruction, self.values, &mut register)),
             Decision::Absorbed => None,
             Decision::Alias => Some(Instruction { op: Op::Schedule(Schedule::Alias), ..instruction }),
-            Decision::Kernel(group) => Some(emit::emit(&group, self.values, &self.constants, &mut register)),
+            Decision::Kernel(mut group) => {
+                group.read_target_directly(&self.buffers);
+                Some(emit::emit(&group, self.values, &self.constants, &mut register))
+            }
         });
         block.instructions = fused.collect();
     }

@@ -24,6 +24,7 @@ let c, seen = ones(n, 5, 10), tensor(0.0)
 for i in range(n) {
     let old = c.flatten()[i * 50] * 2
     c[tensor([0, 1]) * i] = 0
+    c[i, 1] *= 2
     seen += old
 }
 print(seen, c.sum())
