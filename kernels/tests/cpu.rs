@@ -1,6 +1,6 @@
 //! Compares the CPU back end with the reference evaluator, at every SIMD level that the machine has.
 
-use std::{alloc, slice};
+use std::{alloc, env, slice};
 
 use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Min, Mod, Mul, Pow, Sub};
 use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
@@ -70,14 +70,17 @@ fn launch(sample: &Sample, level: Level, threads: &Threads, in_place: bool) -> (
     (results.iter().map(Exact::to_vec).collect(), fault)
 }
 
+/// Under `tests/memcheck` it skips the reference, which would take most of the time. Besides, valgrind's arithmetic is
+/// not exact for every input.
 fn check(samples: impl IntoIterator<Item = Sample>) {
     let (alone, together) = (threads(1), threads(5));
+    let uses_reference = env::var_os("TL_MEMCHECK").is_none();
     for sample in samples {
-        let expected = sample.expected();
+        let expected = uses_reference.then(|| sample.expected());
         for level in Level::available() {
             println!("{} at {level:?}", sample.name);
             let (outputs, fault) = launch(&sample, level, &alone, false);
-            expected.assert_matches(&outputs, fault);
+            expected.iter().for_each(|expected| expected.assert_matches(&outputs, fault));
             let is_same = launch(&sample, level, &together, true) == (outputs, fault);
             assert!(is_same, "{}: the bits differ on several threads and in place", sample.name);
         }
