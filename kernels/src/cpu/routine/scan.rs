@@ -87,7 +87,9 @@ impl<E: Element<Lane: Accumulated>> Scan<'_, E> {
             let (input, output) = (self.input.part(rows.start, rows.len()), self.output.part(rows.start, rows.len()));
             let mut total = totals[0];
             for first in self.interrupt.until_raised((0..input.len()).step_by(STEPS_BETWEEN_POLLS)) {
-                for step in first..input.len().min(first + STEPS_BETWEEN_POLLS) {
+                let steps = STEPS_BETWEEN_POLLS.min(input.len() - first);
+                let (input, output) = (input.part(first, steps), output.part(first, steps));
+                for step in 0..steps {
                     output.set(step, take(&mut total, input.get(step)));
                 }
             }

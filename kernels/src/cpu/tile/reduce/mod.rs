@@ -8,7 +8,7 @@ mod fold;
 
 use super::frame::Value;
 use super::{Frame, Instruction, Orientation, Register};
-use crate::cpu::copy::{CHUNK, Chunk, Size, chunk_indices, lanes};
+use crate::cpu::copy::{CHUNK, Chunk, chunk_indices, lanes};
 use crate::cpu::element::{Lane, Number, with_number};
 use crate::cpu::simd::Simd;
 use crate::{ReduceOp, ScalarType};
@@ -102,12 +102,12 @@ fn instructions<S: Simd, T: Number, C: Combine>(
             // SAFETY: the operand has type `T`, and the state is this reduction's.
             unsafe {
                 match frame.orientation {
-                    Orientation::Along => along::<S, T, C>(frame, state, operand, identity, searches),
+                    Orientation::Along => along::<T, C>(frame, state, operand, identity, searches),
                     Orientation::Across if const { C::CAN_SEARCH } && searches => {
                         across::<T, C, true>(frame, state, operand, identity)
                     }
                     Orientation::Across => across::<T, C, false>(frame, state, operand, identity),
-                    Orientation::Stacked => stacked::<S, T, C>(frame, state, operand, identity, searches),
+                    Orientation::Stacked => stacked::<T, C>(frame, state, operand, identity, searches),
                 }
             }
         },
@@ -205,20 +205,15 @@ unsafe fn fold_run<T: Number, C: Combine>(run: Value, points: usize, identity: T
 }
 
 #[inline(always)]
-unsafe fn along<S: Simd, T: Number, C: Combine>(
-    frame: &Frame,
-    state: State,
-    operand: Value,
-    identity: T,
-    searches: bool,
-) {
+unsafe fn along<T: Number, C: Combine>(frame: &Frame, state: State, operand: Value, identity: T, searches: bool) {
     let points = frame.tile.points();
     // SAFETY: the operand has the tile's points, and slots are aligned.
     unsafe {
         let (total, folded) =
             (&mut *state.totals::<T, C>(), fold::to_value::<T, C>(fold_run::<T, C>(operand, points, identity)));
         if const { C::CAN_SEARCH } && searches && C::replaces(*total, folded.cast()) {
-            *state.positions = frame.points_before as i64 + find_in_run::<S, T>(folded, operand, points);
+            let position: i64 = fold::to_value::<T, Min>(fold::positions_of(folded, operand, points)).cast();
+            *state.positions = frame.points_before as i64 + position;
         }
         *total = C::combine(*total, folded.cast());
     }
@@ -226,13 +221,7 @@ unsafe fn along<S: Simd, T: Number, C: Combine>(
 
 /// Reduces a tile of whole rows. Nothing comes before or after it, so the totals are overwritten and not accumulated.
 #[inline(always)]
-unsafe fn stacked<S: Simd, T: Number, C: Combine>(
-    frame: &Frame,
-    state: State,
-    operand: Value,
-    identity: T,
-    searches: bool,
-) {
+unsafe fn stacked<T: Number, C: Combine>(frame: &Frame, state: State, operand: Value, identity: T, searches: bool) {
     let [rows, length] = frame.tile.size;
     for first in (0..rows).step_by(CHUNK) {
         let (count, row) = (CHUNK.min(rows - first), |index: usize| operand.skip::<T>((first + index) * length));
@@ -245,43 +234,15 @@ unsafe fn stacked<S: Simd, T: Number, C: Combine>(
             );
             state.totals::<T, C>().add(first).cast::<Chunk<C::Total<T>>>().write(converted(folded));
             if const { C::CAN_SEARCH } && searches {
-                let positions = &mut *state.positions.add(first).cast();
-                find_in_rows::<S, T>(&folded, row(0), [count, length], positions);
+                let positions = fold::to_lanes::<T, Min>(
+                    count,
+                    #[inline(always)]
+                    |index| fold::positions_of(folded[index % CHUNK], row(index), length),
+                );
+                state.positions.add(first).cast::<Chunk<i64>>().write(converted(positions));
             }
         }
     }
-}
-
-/// The first position in the run that holds `value` or a NaN. It is not inlined, so that argmin and argmax share it.
-///
-/// # Safety
-/// The run has type `T` and this many points.
-#[inline(never)]
-unsafe fn find_in_run<S: Simd, T: Number>(value: T, run: Value, points: usize) -> i64 {
-    S::enable(
-        // SAFETY: as the caller promises.
-        #[inline(always)]
-        || fold::to_value::<T, Min>(unsafe { fold::positions_of(value, run, points) }).cast(),
-    )
-}
-
-/// As [`find_in_run`], for up to a chunk of rows, each with its own value.
-///
-/// # Safety
-/// `rows` has type `T` and `count * length` points.
-#[inline(never)]
-unsafe fn find_in_rows<S: Simd, T: Number>(values: &Chunk<T>, rows: Value, [count, length]: Size, to: &mut Chunk<i64>) {
-    S::enable(
-        #[inline(always)]
-        || {
-            *to = converted(fold::to_lanes::<T, Min>(
-                count,
-                // SAFETY: as the caller promises.
-                #[inline(always)]
-                |row| unsafe { fold::positions_of(values[row % CHUNK], rows.skip::<T>(row * length), length) },
-            ));
-        },
-    );
 }
 
 unsafe fn merge<T: Number, C: Combine, const SEARCHES: bool>(rows: usize, state: State, later: State) {
