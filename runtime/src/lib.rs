@@ -14,7 +14,7 @@ pub mod process;
 pub mod report;
 pub mod value;
 
-pub use executor::RunError;
+pub use executor::{RunError, dry_run};
 pub use host::{Environment, check_interrupt};
 pub use machine::{Function, GpuPolicy, Machine, Pinning, Tensor, Transfers, Value};
 pub use memory::readable_bytes;

@@ -3,9 +3,11 @@
 use std::rc::Rc;
 
 use clap::Args;
+use tl_runtime::dry_run::Extent;
 
 use super::compile::Program;
 use crate::elaborate::Failure;
+use crate::explain::Model;
 use crate::passes::schedule;
 use crate::source::Sources;
 
@@ -24,7 +26,7 @@ impl Check {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
         let (function, settings, machine) = self.program.elaborate(sources, file, Rc::default())?;
-        let interrupt = &machine.environment().interrupt;
-        Ok(schedule(function, &settings, interrupt).map(drop)?)
+        let function = schedule(function, &settings, &machine.environment().interrupt)?;
+        Ok(Model::new(&function, &function.lower(sources)?, &machine, Extent::Whole).check_fit()?)
     }
 }

@@ -25,16 +25,25 @@ pub struct Explain {
     /// Also write one web page, with a picture of the schedule
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also write the counts that `tl run --report` would, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
 }
 
 impl Explain {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
-        let outputs = OutputFiles::reserve(self.html.clone().map(|path| ("--html", path)));
+        let flags = [("--html", &self.html), ("--report", &self.report)];
+        let outputs = OutputFiles::reserve(flags.into_iter().filter_map(|(flag, path)| Some((flag, path.clone()?))));
         let (function, machine) = outputs.compile(&self.program, file, sources)?;
-        let explanation = Explanation::new(&function, machine.transfers, file, sources);
+        outputs.check_writable()?;
+        let lowered = function.lower(sources)?;
+        let explanation = Explanation::new(&function, &lowered, &machine, file, sources)?;
         if let Some(path) = &self.html {
-            write(path, explanation.page().as_bytes())?;
+            write(path, explanation.page()?.as_bytes())?;
+        }
+        if let Some(path) = &self.report {
+            write(path, explanation.report().as_bytes())?;
         }
         let width = terminal_size::terminal_size_of(stdout()).map(|(width, _)| width.0.into());
         Ok(print(&explanation.text(stdout().is_terminal() && colours_are_wanted(), width))?)

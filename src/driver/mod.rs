@@ -3,11 +3,15 @@
 mod function;
 mod session;
 
+use std::collections::HashMap;
+
+use tl_runtime::device::DeviceId;
+use tl_runtime::dry_run::Extent;
 use tl_runtime::{Machine, RunError};
 
 pub use self::function::CompiledFunction;
 pub use self::session::{Finished, Session};
-use crate::passes::footprint::peaks;
+use crate::explain::Model;
 use crate::passes::{Lowered, Scheduled};
 use crate::source::{Diagnostic, Sources, Span};
 
@@ -32,13 +36,19 @@ impl Executable {
         machine: &mut Machine,
         notify: &dyn Fn(Notice),
     ) -> Result<Self, Diagnostic> {
-        let Lowered { plan, spans } = function.lower(sources)?;
-        let failure = |error| diagnose(error, &spans);
-        machine.open_gpus(&plan).map_err(failure)?.inspect(|note| notify(Notice::Note(note)));
-        for peak in peaks(function) {
-            peak.check_fit(machine.capacity(peak.device).map_err(failure)?.unwrap_or(usize::MAX))?;
+        let lowered = function.lower(sources)?;
+        let failure = |error| diagnose(error, &lowered.spans);
+        machine.open_gpus(&lowered.plan).map_err(failure)?.inspect(|note| notify(Notice::Note(note)));
+        let mut budgets = HashMap::new();
+        for gpu in lowered.plan.gpus.iter().map(|&(ordinal, _)| DeviceId::Cuda(ordinal)) {
+            budgets.insert(
+                gpu,
+                machine.capacity(gpu).map_err(failure)?.into_iter().chain(machine.transfers.gpu_memory).min(),
+            );
         }
-        Ok(Self { function: machine.load(plan).map_err(failure)?, spans })
+        Model::new(function, &lowered, machine, Extent::FirstIterations).limited(|gpu| budgets[&gpu]).check_fit()?;
+        let Lowered { plan, spans, .. } = lowered;
+        Ok(Self { function: machine.load(plan).map_err(|error| diagnose(error, &spans))?, spans })
     }
 
     pub fn call(

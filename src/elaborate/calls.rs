@@ -166,7 +166,7 @@ impl Evaluator<'_> {
             true => (!self.frame.is_library).then_some(Callee::Library(self.cx.site.operation)),
             false => Some(Callee::User(closure.function.span)),
         };
-        let outer_call = callee.map(|callee| self.cx.builder.enter_call(call.span, callee));
+        let outer_call = callee.map(|callee| self.cx.builder.enter_call(call.span, callee, closure.name.clone()));
         let frame = Frame { is_library, calls: self.frame.calls + 1, result_home: closure.home, ..Frame::default() };
         let caller = std::mem::replace(&mut self.frame, frame);
         let call_path = self.loop_memo.path_through(call.span);

@@ -5,17 +5,16 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use tl_runtime::device::DeviceId;
+use tl_runtime::dry_run::{Certainty, Stats};
 use tl_runtime::plan::PIECE_BYTES;
 use tl_runtime::{Pinning, readable_bytes};
 
-use super::dry_run::Prediction;
-use super::sites::{Certainty, Stats};
-use crate::explain::readable::shortened;
+use super::readable::{pattern, shortened};
+use super::{Account, NAME_WIDTH};
 use crate::ir::{Instruction, NoChunks, NoPrefetch, Remark, Value};
-use crate::source::{Sources, Span};
+use crate::source::Span;
 
 const MAX_NAMES: usize = 3;
-const NAME_WIDTH: usize = 40;
 
 /// The name of each copied tensor, keyed by the copy's result.
 pub type Names<'a> = HashMap<Value, &'a str>;
@@ -24,6 +23,8 @@ pub struct Copies {
     pub sites: Vec<usize>,
     pub span: Span,
     names: Vec<String>,
+    /// What tells them from other copies on their line.
+    qualifier: String,
     pub from: DeviceId,
     pub to: DeviceId,
     /// Here `max_bytes` is the sum over all the tensors.
@@ -49,14 +50,15 @@ pub enum NoOverlap {
     NeededAtOnce,
 }
 
-pub fn gather(prediction: &Prediction, names: &Names, sources: &Sources) -> Vec<Copies> {
+pub fn gather(account: &Account) -> Vec<Copies> {
     let mut alike = IndexMap::<_, Copies>::new();
-    for copy in of_each_tensor(prediction, names, sources) {
+    for copy in of_each_name(account) {
         let Copies {
             span, from, to, chunks, pinning, no_overlap, stats: Stats { is_streamed, from_download, .. }, ..
         } = copy;
-        let route = (from, to, chunks, pinning, no_overlap, is_streamed, from_download.is_some());
-        match alike.entry((span.file, sources.line(span), copy.how_often.clone(), route)) {
+        let route =
+            (from, to, chunks, pinning, no_overlap, is_streamed, from_download.is_some(), copy.qualifier.clone());
+        match alike.entry((span.file, account.sources.line(span), copy.how_often.clone(), route)) {
             indexmap::map::Entry::Vacant(first) => drop(first.insert(copy)),
             indexmap::map::Entry::Occupied(others) => others.into_mut().absorb(copy),
         }
@@ -68,68 +70,67 @@ pub fn name_of(copy: &Instruction, names: &Names) -> String {
     shortened(names[&copy.results[0]], NAME_WIDTH)
 }
 
-/// Several sites may copy one tensor: one for a loop's first iteration, say, and one that prefetches.
-fn of_each_tensor(
-    prediction @ Prediction { function, sites, .. }: &Prediction,
-    names: &Names,
-    sources: &Sources,
-) -> Vec<Copies> {
-    let mut tensors = IndexMap::<_, Vec<usize>>::new();
+/// Many sites may copy tensors of one name on one line: one for each call or layer, and one that prefetches.
+fn of_each_name(account @ Account { model, sites, names, sources, .. }: &Account) -> Vec<Copies> {
+    let (function, mut tensors) = (model.function, IndexMap::<_, Vec<usize>>::new());
     for (at, site) in sites.reached().filter(|(_, site)| site.instruction.op.is_async_copy()) {
-        let Instruction { operands, results, span, .. } = site.instruction;
+        let Instruction { operands, results, .. } = site.instruction;
         let route = [operands[0], results[0]].map(|tensor| function.values.device(tensor));
-        let name = name_of(site.instruction, names);
-        tensors.entry((span.file, sources.line(*span), site.around, name, route)).or_default().push(at);
+        let line = (site.span().file, sources.line(site.span()), site.charge.qualifier(sources));
+        let kind = (sites.open_loop_around(at), function.values[results[0]].remark.chunks);
+        tensors.entry((line, kind, pattern(names[&results[0]]), route)).or_default().push(at);
     }
-    let copies = |((.., name, [from, to]), members): ((_, _, _, String, [DeviceId; 2]), Vec<usize>)| {
-        let mut stats = Stats::default();
-        members.iter().for_each(|&at| stats.merge(&sites[at].stats));
-        let last = members[members.len() - 1];
-        let remark = function.values[sites[last].instruction.results[0]].remark;
-        let times = stats.sums.count / remark.chunks.unwrap_or(1) as f64;
-        // The loop over chunks is not the user's.
-        let place = sites[last].around.filter(|_| remark.chunks.is_some()).unwrap_or(last);
-        if remark.chunks.is_some() {
-            stats.max_bytes = (stats.sums.bytes / times).round() as usize;
-        }
-        let pinning = match (from, to) {
-            (DeviceId::Cuda(_), DeviceId::Cuda(_)) => "peer to peer if they can",
-            _ if prediction.transfers.pinning == Pinning::None => "not pinned",
-            _ if stats.is_direct => "from pinned memory",
-            _ => "pinned staging",
+    let copies =
+        |(((.., qualifier), _, pattern, [from, to]), members): (((_, _, _), _, String, [DeviceId; 2]), Vec<usize>)| {
+            let name = |&at: &usize| names[&sites[at].instruction.results[0]];
+            let name = shortened(
+                if members.iter().all(|at| name(at) == name(&members[0])) { name(&members[0]) } else { &pattern },
+                NAME_WIDTH,
+            );
+            let mut stats = Stats::default();
+            members.iter().for_each(|&at| stats.merge(&sites[at].stats));
+            let last = members[members.len() - 1];
+            let remark = function.values[sites[last].instruction.results[0]].remark;
+            let times = stats.sums.count / remark.chunks.unwrap_or(1) as f64;
+            // The loop over chunks is not the user's.
+            let place = sites[last].around.filter(|_| remark.chunks.is_some()).unwrap_or(last);
+            if remark.chunks.is_some() {
+                stats.max_bytes = (stats.sums.bytes / times).round() as usize;
+            }
+            let pinning = match (from, to) {
+                (DeviceId::Cuda(_), DeviceId::Cuda(_)) => "peer to peer if they can",
+                _ if model.machine.transfers.pinning == Pinning::None => "not pinned",
+                _ if stats.is_direct => "from pinned memory",
+                _ => "pinned staging",
+            };
+            Copies {
+                span: sites[last].span(),
+                how_often: sites.how_often(place, times, stats.certainty, sources),
+                no_overlap: no_overlap(&stats, remark, to, account),
+                chunks: remark.chunks,
+                names: vec![name],
+                qualifier,
+                sites: members,
+                from,
+                to,
+                stats,
+                times,
+                pinning,
+            }
         };
-        Copies {
-            span: sites[last].span(),
-            how_often: sites.how_often(place, times, stats.certainty, sources),
-            no_overlap: no_overlap(&stats, remark, to, prediction, sources),
-            chunks: remark.chunks,
-            names: vec![name],
-            sites: members,
-            from,
-            to,
-            stats,
-            times,
-            pinning,
-        }
-    };
     tensors.into_iter().map(copies).collect()
 }
 
-fn no_overlap(
-    stats: &Stats,
-    remark: Remark,
-    to: DeviceId,
-    prediction: &Prediction,
-    sources: &Sources,
-) -> Option<NoOverlap> {
+fn no_overlap(stats: &Stats, remark: Remark, to: DeviceId, account: &Account) -> Option<NoOverlap> {
+    let transfers = account.model.machine.transfers;
     Some(match (remark, stats.wait) {
         _ if 2.0 * stats.sums.overlapped >= stats.sums.count => return None,
-        _ if !prediction.transfers.overlaps => NoOverlap::Flag("--overlap off"),
-        _ if prediction.transfers.pinning == Pinning::None => NoOverlap::Flag("--pin none"),
+        _ if !transfers.overlaps => NoOverlap::Flag("--overlap off"),
+        _ if transfers.pinning == Pinning::None => NoOverlap::Flag("--pin none"),
         _ if to == DeviceId::Cpu => NoOverlap::NeededAtOnce,
         (Remark { no_prefetch: Some(why), .. }, _) => NoOverlap::NoPrefetch(why),
         (Remark { no_chunks: Some(why), .. }, _) => NoOverlap::NoChunks(why),
-        (_, Some(wait)) => NoOverlap::AfterWait(sources.line(prediction.sites[wait].span())),
+        (_, Some(wait)) => NoOverlap::AfterWait(account.sources.line(account.sites[wait.0].span())),
         _ => NoOverlap::FirstOfAll,
     })
 }
@@ -183,7 +184,7 @@ impl Copies {
     }
 
     pub fn description(&self) -> String {
-        let Self { from, to, pinning, .. } = self;
+        let Self { from, to, pinning, qualifier, .. } = self;
         let cut = match self.chunks {
             Some(chunks) => format!(" in {chunks} chunks"),
             None if self.names.len() == 1 && self.stats.max_bytes > PIECE_BYTES => {
@@ -194,6 +195,6 @@ impl Copies {
         let streamed = if self.stats.is_streamed { ", streamed" } else { "" };
         let overlap =
             self.no_overlap.map_or("overlapped".to_owned(), |why| format!("not overlapped: {}", why.reason()));
-        format!("{} {from} → {to}, {}{cut}{streamed}, {pinning}, {overlap}", self.names(), self.amount())
+        format!("{} {from} → {to}{qualifier}, {}{cut}{streamed}, {pinning}, {overlap}", self.names(), self.amount())
     }
 }

@@ -1,44 +1,53 @@
 //! What a planned program will do, described by source line without running it.
 //!
-//! A [`dry_run`] follows the program's numbers to count its jobs, and a [`timeline`] estimates when they run. Jobs
-//! become [`notes`] on lines, and the costly ones become [`findings`]. Both are rendered as [`text`] or as a web
-//! [`page`].
+//! The runtime's dry run counts the program's jobs and estimates their times. [`charges`] gives each its line. Jobs
+//! become [`notes`] on those lines, and the costly ones become [`findings`]. Both are rendered as [`text`] or as a web
+//! [`page`], above a [`summary`].
 
+pub mod charges;
 mod copies;
-mod dry_run;
 mod findings;
+mod memory;
 mod notes;
 mod page;
-mod rates;
 pub mod readable;
 mod sites;
+mod summary;
 mod text;
-mod timeline;
 
 use std::collections::BTreeSet;
 
-use tl_runtime::{Transfers, readable_bytes};
+use tl_runtime::dry_run::{Extent, Prediction};
+use tl_runtime::{Machine, RunError};
 
 use self::copies::Names;
-use self::dry_run::{Extent, Prediction, predict};
 use self::findings::Finding;
+pub use self::memory::Model;
 use self::notes::{Note, Notes};
-use crate::explain::readable::duration;
-use crate::ir::{Function, Op, Schedule};
-use crate::passes::footprint::{Peak, likely_peaks};
-use crate::source::{FileId, Sources};
+use self::sites::Sites;
+use crate::ir::Function;
+use crate::passes::Lowered;
+use crate::source::{Diagnostic, FileId, Sources};
+
+const NAME_WIDTH: usize = 48;
 
 pub struct Explanation<'a> {
-    function: &'a Function,
-    transfers: Transfers,
-    sources: &'a Sources,
-    names: Names<'a>,
+    account: Account<'a>,
     /// The main file, and each other that has a note.
     files: BTreeSet<FileId>,
     findings: Vec<Finding>,
     notes: Notes,
     /// Sentences about the whole program.
     summary: Vec<String>,
+}
+
+/// A dry run's results, with what is needed to put them in the user's terms.
+struct Account<'a> {
+    model: Model<'a>,
+    prediction: Prediction,
+    sites: Sites<'a>,
+    names: Names<'a>,
+    sources: &'a Sources,
 }
 
 /// A line of source, with what happens there.
@@ -49,18 +58,35 @@ struct Line<'a> {
 }
 
 impl<'a> Explanation<'a> {
-    pub fn new(function: &'a Function, transfers: Transfers, main: FileId, sources: &'a Sources) -> Self {
-        let prediction = predict(function, transfers, Extent::Whole);
-        let names = function.names_of_copies(sources);
-        let copies = copies::gather(&prediction, &names, sources);
-        let notes = notes::by_line(&prediction, &copies, sources);
-        let findings = findings::costliest(&prediction, &copies, sources);
+    /// `lowered` is the plan of `function`. It fails if that cannot fit in the machine's budget.
+    pub fn new(
+        function: &'a Function,
+        lowered: &'a Lowered,
+        machine: &'a Machine,
+        main: FileId,
+        sources: &'a Sources,
+    ) -> Result<Self, Diagnostic> {
+        let model = Model::new(function, lowered, machine, Extent::Whole);
+        let prediction = model.predict()?;
+        model.check_fit_of(&prediction)?;
+        let (sites, names) = (Sites::new(function, &prediction.stats), function.names_of_copies(sources));
+        let account = Account { model, prediction, sites, names, sources };
+        let copies = copies::gather(&account);
+        let (notes, findings) = (notes::by_line(&account, &copies), findings::costliest(&account, &copies));
         let files = notes.keys().map(|(file, _)| *file).chain([main]).collect();
-        Self { function, transfers, sources, names, files, findings, notes, summary: summary(&prediction) }
+        Ok(Self { summary: summary::sentences(&account)?, account, files, findings, notes })
+    }
+
+    /// What `tl run --report` would write, without times, and with whether that is `exact`.
+    pub fn report(&self) -> String {
+        let Account { prediction, model, .. } = &self.account;
+        let mut report = prediction.report.to_json(&model.lowered.plan);
+        report["exact"] = prediction.is_exact().into();
+        format!("{report:#}\n")
     }
 
     fn lines(&self, file: FileId) -> impl Iterator<Item = Line<'_>> {
-        (1..).zip(self.sources.contents(file).lines()).map(move |(number, text)| Line {
+        (1..).zip(self.account.sources.contents(file).lines()).map(move |(number, text)| Line {
             number,
             text,
             notes: self.notes.get(&(file, number)).map_or(&[], Vec::as_slice),
@@ -68,33 +94,13 @@ impl<'a> Explanation<'a> {
     }
 }
 
-fn summary(prediction: &Prediction) -> Vec<String> {
-    let peak = |peak @ &Peak { device, bytes, .. }: &Peak| {
-        let cached = prediction.max_cached.get(&device).copied().unwrap_or(0);
-        let max = peak.uncached_bytes().saturating_add(cached);
-        let [min, with_cached] = [bytes, max].map(readable_bytes);
-        match max > bytes && min != with_cached {
-            true => format!("{device} {with_cached}, or {min} if the CPU's tensors are streamed"),
-            false => format!("{device} {min}"),
-        }
-    };
-    let peaks = likely_peaks(prediction.function, &prediction.largest);
-    let is_work = |op: &Op| op.is_async_copy() || matches!(op, Op::Schedule(Schedule::Launch(_)));
-    if !prediction.sites.reached().any(|(_, site)| is_work(&site.instruction.op)) {
-        return vec!["No tensor is computed or copied. Work whose result is never used is dropped.".to_owned()];
+impl Account<'_> {
+    fn uses_gpu(&self) -> bool {
+        !self.model.lowered.plan.gpus.is_empty()
     }
-    let mut summary = Vec::new();
-    if !peaks.is_empty() {
-        let bound = if prediction.sites.has_unknown_size() { ", at least" } else { "" };
-        summary.push(format!("Peak memory{bound}: {}.", peaks.iter().map(peak).collect::<Vec<_>>().join("; ")));
-    }
-    let uses_gpu = prediction.uses_gpu;
-    if !uses_gpu {
-        summary
-            .push("All of it runs on the CPU. `--device cuda` puts the work that has no annotation on a GPU.".into());
-    }
-    let time = duration(prediction.seconds);
-    summary.push(format!("Estimated time: {time}. Nothing was measured: this assumes {}.", rates::assumed(uses_gpu)));
-    summary.extend(prediction.sites.caveats());
-    summary
+}
+
+/// A dry run fails in no other way.
+fn interrupted(RunError { error, .. }: RunError) -> Diagnostic {
+    Diagnostic::error(error.message)
 }

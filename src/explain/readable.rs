@@ -32,10 +32,10 @@ pub fn line_ranges(lines: &BTreeSet<usize>) -> String {
 }
 
 /// What a kernel computes, as in `matmul, add, tanh`.
-pub fn operations(kernel: &Kernel) -> String {
+pub fn operations(kernel: &Kernel, product: &str) -> String {
     let form = match kernel.form {
         Form::Map | Form::Rows { .. } => None,
-        Form::Contraction(_) => Some("matmul"),
+        Form::Contraction(_) => Some(product),
         Form::Attention(_) => Some("attention"),
         Form::Routine(routine) => Some(routine.name()),
     };
@@ -70,6 +70,15 @@ fn is_indexing(kernel: &Kernel) -> Vec<bool> {
     is_indexing
 }
 
+/// `name` with `[*]` for each index in it, so that the same weight of every layer has one name.
+pub fn pattern(name: &str) -> String {
+    let without_index = |piece: &str| match piece.split_once(']') {
+        Some((index, rest)) if index.parse::<usize>().is_ok() => format!("*]{rest}"),
+        _ => piece.to_owned(),
+    };
+    Vec::from_iter(name.split('[').map(without_index)).join("[")
+}
+
 /// The user's text on one line, with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
     text.replace('\t', "    ").replace(['\r', '\n'], " ").replace(char::is_control, "\u{fffd}")
@@ -90,6 +99,7 @@ mod tests {
         assert_eq!([12.34, 0.99999, 0.25, 4e-6].map(duration), ["12.3 s", "1.00 s", "250 ms", "4.00 µs"]);
         assert_eq!([7, 1000, 12_003_456].map(count), ["7", "1,000", "12,003,456"]);
         assert_eq!(line_ranges(&BTreeSet::from([3, 4, 5, 9])), "3-5, 9");
+        assert_eq!(pattern("w.h[11].experts[0][i].up"), "w.h[*].experts[*][i].up");
     }
 
     #[test]

@@ -19,7 +19,7 @@ impl Explanation<'_> {
         if !self.findings.is_empty() {
             text += &paint(BOLD, "What costs most");
             for (rank, finding) in (1..).zip(&self.findings) {
-                let place = printable(&self.sources.place(finding.span));
+                let place = printable(&self.account.sources.place(finding.span));
                 text +=
                     &filled(&format!("\n{rank}. "), "   ", &format!("{place}: {} ({})", finding.what, finding.cost));
                 text += &filled("\n   fix: ", "        ", &finding.fix);
@@ -27,7 +27,7 @@ impl Explanation<'_> {
             text += "\n\n";
         }
         for &file in &self.files {
-            text += &paint(BOLD, &printable(self.sources.name(file)));
+            text += &paint(BOLD, &printable(self.account.sources.name(file)));
             let digits = self.lines(file).count().to_string().len();
             for Line { number, text: source, notes } in self.lines(file) {
                 text += format!("\n{number:digits$} │ {}", printable(source)).trim_end();
@@ -46,6 +46,7 @@ impl Explanation<'_> {
 fn colour(kind: Kind) -> u8 {
     match kind {
         Kind::Copy => 36,
+        Kind::Clone => 35,
         Kind::Kernel => 32,
         Kind::Wait => 33,
     }

@@ -1,6 +1,7 @@
 //! Builds a function an instruction at a time, and can roll back to a checkpoint.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use tl_runtime::host::{Effect, HostOp};
 use tl_runtime::value::Constant;
@@ -49,8 +50,8 @@ impl Builder {
     }
 
     /// Makes the instructions that follow a part of this call. Gives what [`Self::leave_call`] takes.
-    pub fn enter_call(&mut self, site: Span, callee: Callee) -> (Provenance, bool) {
-        self.calls.0.push(InlinedCall { site: Span { provenance: self.call.0, ..site }, callee });
+    pub fn enter_call(&mut self, site: Span, callee: Callee, name: Option<Rc<str>>) -> (Provenance, bool) {
+        self.calls.0.push(InlinedCall { site: Span { provenance: self.call.0, ..site }, callee, name });
         std::mem::replace(&mut self.call, (Provenance::of_call(self.calls.0.len() - 1), false))
     }
 

@@ -1,6 +1,7 @@
 //! The calls that were inlined into a function, so that the cost of a helper can be charged to each of its callers.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use crate::source::{Provenance, Span};
 
@@ -9,6 +10,7 @@ pub struct InlinedCall {
     /// Where the call is written. Its provenance is the call around it.
     pub site: Span,
     pub callee: Callee,
+    pub name: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,17 +49,20 @@ impl InlinedCalls {
 
     pub fn attribution(&self) -> Attribution<'_> {
         let (mut first_site, mut is_helper) = (HashMap::new(), HashMap::new());
-        for InlinedCall { site, callee } in self.0.iter().filter(|call| matches!(call.callee, Callee::User(_))) {
+        for InlinedCall { site, callee, .. } in self.0.iter().filter(|call| matches!(call.callee, Callee::User(_))) {
             *is_helper.entry(*callee).or_default() |= *first_site.entry(callee).or_insert(site.place()) != site.place();
         }
         Attribution { calls: self, is_helper }
     }
 }
 
-impl Attribution<'_> {
-    /// The instruction's own place, or if that is in a helper, the place that called it, and so on outwards.
-    pub fn call_site(&self, span: Span) -> Span {
+impl<'a> Attribution<'a> {
+    /// The instruction's own place, or if that is in a helper, the place that called it, and so on outwards. With it
+    /// comes the call of the helper that the instruction is in.
+    pub fn call_site(&self, span: Span) -> (Span, Option<&'a InlinedCall>) {
         let calls = self.calls.around(span.provenance).filter(|call| matches!(call.callee, Callee::User(_)));
-        calls.take_while(|call| self.is_helper[&call.callee]).last().map_or(span, |call| call.site).place()
+        let mut helpers = calls.take_while(|call| self.is_helper[&call.callee]);
+        let innermost = helpers.next();
+        (helpers.last().or(innermost).map_or(span, |call| call.site).place(), innermost)
     }
 }

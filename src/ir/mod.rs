@@ -27,7 +27,7 @@ use tl_kernels::Kernel;
 use tl_runtime::device::DeviceId;
 
 pub use builder::{Builder, Checkpoint};
-pub use calls::{Attribution, Callee, InlinedCall, InlinedCalls};
+pub use calls::{Callee, InlinedCall, InlinedCalls};
 pub use op::{Control, Op, Transfer};
 pub use primitive::{
     Attention, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall, Update, View, Views,

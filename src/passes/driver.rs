@@ -5,7 +5,6 @@ use std::ops::Deref;
 use tl_runtime::plan::Plan;
 use tl_runtime::{Interrupt, check_interrupt};
 
-use super::footprint::peaks;
 use super::lower::{Lowered, draft};
 use super::{PIPELINE, Pass, Settings, UNOPTIMIZED};
 use crate::ir::{self, Function, Stage};
@@ -22,9 +21,6 @@ pub struct Scheduled(Function);
 
 pub fn schedule(mut function: Function, settings: &Settings, interrupt: &Interrupt) -> Result<Scheduled, Diagnostic> {
     run(&mut function, if settings.optimizes { PIPELINE } else { UNOPTIMIZED }, settings, interrupt)?;
-    if let Some(budget) = settings.gpu_memory {
-        peaks(&function).iter().try_for_each(|peak| peak.check_fit(budget))?;
-    }
     Ok(Scheduled(function))
 }
 
@@ -63,11 +59,11 @@ fn verify(function: &Function, stage: Stage, pass: &str) -> Result<(), Diagnosti
 
 impl Scheduled {
     pub fn lower(&self, sources: &Sources) -> Result<Lowered, Diagnostic> {
-        let (draft, spans) = draft(&self.0, sources);
+        let (draft, spans, values) = draft(&self.0, sources);
         // SAFETY: both pipelines end at `Stage::Scheduled`, where the verifier has checked devices and waits. Fusion
         // stores every element of each fresh output, and `chunk` fills all of what it allocates.
         let plan = unsafe { Plan::verify(draft) }.map_err(Diagnostic::bug)?;
-        Ok(Lowered { plan, spans })
+        Ok(Lowered { plan, spans, values })
     }
 }
 

@@ -17,19 +17,21 @@ pub struct Lowered {
     pub plan: Plan,
     /// What each [`Origin`] stands for.
     pub spans: Vec<Span>,
+    /// The value in each register.
+    pub values: Vec<Value>,
 }
 
-/// The function's plan, and what each of its origins stands for.
-pub fn draft(function: &Function, sources: &Sources) -> (Draft, Vec<Span>) {
+/// The function's plan, what each of its origins stands for, and the value in each of its registers.
+pub fn draft(function: &Function, sources: &Sources) -> (Draft, Vec<Span>, Vec<Value>) {
     let Function { values, kernels, body, .. } = function;
-    let mut registers = HashMap::new();
-    let mut define = |&value: &Value| _ = registers.insert(value, Register(registers.len()));
-    body.parameters.iter().for_each(&mut define);
-    body.walk(&mut |Instruction { results, blocks, .. }| {
-        results.iter().chain(blocks.iter().flat_map(|block| &block.parameters)).for_each(&mut define);
+    let (mut defined, mut spans) = (body.parameters.clone(), Vec::new());
+    body.walk(&mut |Instruction { op, results, blocks, span, .. }| {
+        defined.extend(results.iter().chain(blocks.iter().flat_map(|block| &block.parameters)));
+        spans.extend((!op.is_yield()).then_some(*span));
     });
-    let plan = Draft { registers: registers.len(), kernels: kernels.clone(), ..Draft::default() };
-    let (names, spans, gpus) = (function.names_of_copies(sources), Vec::new(), BTreeMap::new());
+    let registers = defined.iter().copied().zip((0..).map(Register)).collect();
+    let plan = Draft { registers: defined.len(), kernels: kernels.clone(), ..Draft::default() };
+    let (names, gpus) = (function.names_of_copies(sources), BTreeMap::new());
     let mut lowerer = Lowerer { values, kernels, sources, names, registers, plan, spans, gpus };
     let types = |list: &[Value]| list.iter().map(|&value| lowerer.ty(value)).collect();
     let (parameters, results, lowered_body) = (types(&body.parameters), types(body.yielded()), lowerer.block(body));
@@ -38,7 +40,7 @@ pub fn draft(function: &Function, sources: &Sources) -> (Draft, Vec<Span>) {
         lowerer.note_gpus(&body.parameters, origin);
     }
     let gpus = lowerer.gpus.into_iter().collect();
-    (Draft { parameters, results, body: lowered_body, gpus, ..lowerer.plan }, lowerer.spans)
+    (Draft { parameters, results, body: lowered_body, gpus, ..lowerer.plan }, lowerer.spans, defined)
 }
 
 struct Lowerer<'a> {
@@ -108,8 +110,9 @@ impl Lowerer<'_> {
     }
 
     fn step(&mut self, instruction: &Instruction) -> Step {
-        let Instruction { op, operands, results, moved, span, .. } = instruction;
-        let origin = Origin(add(&mut self.spans, *span));
+        let Instruction { op, operands, results, moved, .. } = instruction;
+        let origin = Origin(self.plan.steps);
+        self.plan.steps += 1;
         self.note_gpus(results, origin);
         Step {
             action: self.action(instruction, origin),
@@ -128,7 +131,12 @@ impl Lowerer<'_> {
         match op {
             Op::Host(op) => {
                 let tensors = operands.iter().filter_map(|&operand| self.values[operand].ty.as_tensor());
-                Action::Host(op.clone(), tensors.map(|tensor| self.tensor_type(tensor)).collect())
+                let tensors = tensors.map(|tensor| self.tensor_type(tensor)).collect();
+                Action::Host {
+                    op: op.clone(),
+                    tensors,
+                    results: results.iter().map(|&result| self.ty(result)).collect(),
+                }
             }
             Op::Evaluate(polynomial) => Action::Evaluate(self.size(polynomial)),
             Op::Schedule(Schedule::Alias) => Action::Alias,
@@ -202,6 +210,7 @@ impl Lowerer<'_> {
         let (name, span) = (self.names[&copy].to_owned(), self.spans[origin.0]);
         let [from, to] = [source, copy].map(|tensor| self.values.tensor(tensor).device());
         let (line, chunks) = (self.sources.line(span), self.values[copy].remark.chunks.unwrap_or(1));
-        add(&mut self.plan.transfers, plan::TransferSite { from, to, name, line, origin, chunks })
+        let bytes = self.size(&self.values.tensor(source).bytes());
+        add(&mut self.plan.transfers, plan::TransferSite { from, to, bytes, name, line, origin, chunks })
     }
 }

@@ -6,7 +6,6 @@ mod chunk;
 mod copies;
 mod dce;
 mod driver;
-pub mod footprint;
 mod fuse;
 mod hoist;
 mod lower;

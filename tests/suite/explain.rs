@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::Value;
 
-use crate::programs::total;
+use crate::programs::{assert_same_counts, predicted_report, total};
 use crate::support::{Backend, Case, Scratch, named_trials, outcome, root, shell, tl};
 
 pub fn trials() -> Vec<Trial> {
@@ -13,6 +13,14 @@ pub fn trials() -> Vec<Trial> {
         explaining_runs_nothing,
         endless_and_deep_loops_are_explained,
         streaming_is_foreseen,
+        only_data_makes_a_prediction_inexact,
+        a_long_uniform_loop_is_counted_exactly,
+        check_and_run_agree_on_what_fits,
+        clones_are_shown_with_their_reason,
+        helpers_are_charged_to_their_callers,
+        equal_copies_are_summed_up,
+        tapes_are_listed_at_the_peak,
+        advice_applies,
         a_page_has_its_lanes_and_keeps_text_as_text,
         no_output_overwrites_the_program,
         a_profile_leads_with_the_slowest_line,
@@ -110,9 +118,10 @@ fn endless_and_deep_loops_are_explained() {
     let deep =
         format!("@cuda let x = ones(2)\n{}x += 1{}\nprint(x)\n", "for _ in range(1000) { ".repeat(6), " }".repeat(6));
     let (_, text) = in_shell(&deep, "tl explain main.tl --html page.html");
-    assert!(notes(&text, "kernel")[1].contains("about 1,000,000,000,000,0"), "{text}");
+    assert!(notes(&text, "kernel")[1].contains("1,000,000,000,000,000,000 times"), "{text}");
     let (_, text) = in_shell("@cuda let x = ones(2)\nwhile true { x += 1; print(x) }\n", "tl explain main.tl");
     assert!(notes(&text, "wait")[0].ends_with("on every iteration of the loop on line 2"), "{text}");
+    assert!(text.contains("for each iteration of the loop on line 2") && text.contains("an iteration,"), "{text}");
 }
 
 fn streaming_is_foreseen() {
@@ -124,10 +133,119 @@ fn streaming_is_foreseen() {
     };
     let text = outcome(&mut gpt2("explain")).printed();
     assert!(text.lines().nth(1).unwrap().contains("do not all fit on cuda(0)"), "{text}");
-    outcome(gpt2("run").arg("--report").arg(scratch.path().join("report"))).printed();
-    let foreseen: f64 = notes(&text, "copy").iter().map(|note| bytes(note).unwrap()).sum();
-    let ratio = foreseen / total("up_bytes", &scratch.json("report")) as f64;
-    assert!((0.8..1.25).contains(&ratio), "{ratio}\n{text}");
+    assert!(text.contains("`w.h[*].mlp.c_fc.weight`"), "{text}");
+    let [prediction, report] = ["explain", "run"].map(|verb| {
+        outcome(gpt2(verb).arg("--report").arg(scratch.path().join("report"))).printed();
+        scratch.json("report")
+    });
+    assert_same_counts(&prediction, &report);
+}
+
+/// Each program is held to its prediction where that is exact. This keeps that from being an empty promise.
+fn only_data_makes_a_prediction_inexact() {
+    let cases = ["plan", "placement"].map(|folder| Case::all(&root().join("tests/programs").join(folder)));
+    let cases = Vec::from_iter(cases.iter().flatten().filter(|case| case.marks("fails").is_empty()));
+    let exact = cases.iter().filter(|case| predicted_report(case, Backend::Cpu)["exact"] == true).count();
+    assert!(3 * exact >= 2 * cases.len(), "only {exact} of {} are exact", cases.len());
+    for (source, is_exact) in [
+        ("for i in range(9) { if i % 2 == 0 { x[i] += 1 } }", true),
+        ("for i in range(9) { if x[i] > 0 { x[i] += 1 } }", false),
+        ("while x.sum() < 9 { x += 1 }", false),
+        ("x = x[x > 0]", false),
+    ] {
+        let (scratch, _) = in_shell(&format!("let x = rand(9)\n{source}\nprint(x)"), "tl explain main.tl --report r");
+        assert_eq!(scratch.json("r")["exact"], is_exact, "{source}");
+    }
+}
+
+fn a_long_uniform_loop_is_counted_exactly() {
+    let source = "@cpu let data = rand(30000, 2)\n@cuda let x = ones(2)\n@cuda for row in data { x = x.flip(0) + row }\nprint(x)";
+    let (scratch, text) = in_shell(source, "tl explain main.tl --report predicted && tl run main.tl --report real");
+    assert!(text.contains(", 30,000 times") && !text.contains("about"), "{text}");
+    assert_same_counts(&scratch.json("predicted"), &scratch.json("real"));
+}
+
+fn check_and_run_agree_on_what_fits() {
+    let scratch = Scratch::with_program(
+        "import optim\nlet opt = optim.adamw()\n@cuda let w = [rand(256, 256) for _ in range(4)]\nlet state = opt.init(w)\n\
+         for step in range(3) { w, state = opt.step(w, grad(fn(w) => (w[0] @ w[1] @ w[2] @ w[3]).sum())(w), state) }\nprint(w[0][0, 0] * 0)",
+    );
+    outcome(&mut shell(&scratch, "tl run main.tl --report r")).printed();
+    let peak = total("gpu_peak", &scratch.json("r"));
+    for (verb, budget) in ["check", "run", "explain"].into_iter().flat_map(|verb| [(verb, peak), (verb, peak - 1)]) {
+        let result = outcome(&mut shell(&scratch, &format!("tl {verb} main.tl --gpu-memory {budget}")));
+        assert_eq!(result.stderr.contains("the tensors on cuda(0) need"), budget < peak, "{verb}: {}", result.stderr);
+        assert_eq!(result.status == Some(0), budget == peak);
+    }
+}
+
+fn clones_are_shown_with_their_reason() {
+    let source = "let x, total = rand(512, 512), 0\nfor i in range(50) {\n    let old = x\n    x[i, 0] = 1\n    total += (old @ x[0]).sum() + x.sum()\n}\nprint(total)";
+    let (scratch, text) = in_shell(source, "tl explain main.tl");
+    assert_eq!(notes(&text, "clone"), ["clone  `x`, 1.0 MiB 50 times (50.0 MiB in all): its old value is used later"]);
+    assert!(text.contains("main.tl:4: an update copies all of `x`"), "{text}");
+    let profile = outcome(&mut shell(&scratch, "tl run main.tl --profile --report r 2>&1")).printed();
+    assert!(profile.contains("Line 4 copies the whole tensor that it updates, since its old value is used later."));
+    assert_eq!(scratch.json("r")["clones"], serde_json::json!([{"line": 4, "count": 50, "bytes": 50 << 20}]));
+}
+
+fn helpers_are_charged_to_their_callers() {
+    let source = "\
+import optim
+fn dense(w, x) => tanh(x @ w)
+fn loss(p, x) {
+    let h = conv2d(x, p.filters).flatten(1)
+    h = dense(p.first, h)
+    dense(p.second, h).sum()
+}
+let p, opt = {filters: rand(4, 3, 3, 3), first: rand(144, 32), second: rand(32, 8)}, optim.sgd()
+p, _ = opt.step(p, grad(loss)(p, rand(16, 3, 8, 8)), opt.init(p))
+save('p.npz', p)
+";
+    let (scratch, text) = in_shell(source, "tl explain main.tl");
+    let line = |number: usize| {
+        let from_here = text.split_once(&format!("\n{number:2} │")).unwrap().1;
+        notes(from_here.split_once(&format!("\n{:2} │", number + 1)).unwrap().0, "kernel")
+    };
+    let count =
+        |number, words: &[&str]| line(number).iter().filter(|it| words.iter().all(|word| it.contains(word))).count();
+    assert_eq!((line(2).len(), count(9, &["matmul"])), (0, 0), "{text}");
+    assert_eq!((count(4, &["convolution"]), count(4, &["convolution", "backward"])), (2, 1), "{text}");
+    for number in [5, 6] {
+        assert!(count(number, &["matmul", "backward, in `dense` on line 2"]) >= 1, "{text}");
+        assert!(count(number, &["matmul", "on cpu, in `dense` on line 2"]) == 1, "{text}");
+    }
+    let profile = outcome(&mut shell(&scratch, "tl run main.tl --profile 2>&1")).printed();
+    assert!(["\n4 backward", "\n5 backward", " 5  "].iter().all(|row| profile.contains(row)), "{profile}");
+}
+
+fn equal_copies_are_summed_up() {
+    let source = "@cuda let x = ones(2)\nfn f(k) { for i in range(10) { let y = x * i + k; print(y) } }\nfor k in [1, 2, 3] { f(k) }";
+    let copies = notes(&in_shell(source, "tl explain main.tl").1, "copy");
+    assert!(
+        copies.len() == 1 && copies[0].contains("`y` cuda(0) → cpu, 8 bytes 30 times (240 bytes in all)"),
+        "{copies:?}"
+    );
+}
+
+fn tapes_are_listed_at_the_peak() {
+    let source = "fn f(w) {\n    let h = ones(8, 64)\n    for _ in range(512) { h = tanh(h @ w) }\n    h.sum()\n}\nprint(grad(f)(eye(64)).sum())";
+    let text = in_shell(source, "tl explain main.tl").1.replace("\n  ", " ");
+    let alive = text.lines().find(|line| line.starts_with("Alive at the peak of cpu")).unwrap();
+    assert!(alive.contains(": 1.0 MiB `tape of h`"), "{alive}");
+}
+
+fn advice_applies() {
+    for (dtype, is_wide) in [("f32", true), ("bf16", false)] {
+        let source = format!(
+            "@cpu let layers = [randn(1024, 1024, dtype={dtype}) for _ in range(8)]\n@cuda let h = ones(16, 1024, dtype={dtype})\n\
+             @cuda for step in range(10) {{ for w in layers {{ h = tanh(h @ w) }} }}\nprint(h[0, 0])"
+        );
+        let (_, text) = in_shell(&source, "tl explain main.tl --gpu-memory 10M");
+        let advice = Vec::from_iter(text.lines().filter(|line| line.contains("fix:"))).concat();
+        assert!(advice.contains("allow more") && !advice.contains("@cuda"), "{text}");
+        assert_eq!(advice.contains("as f16 or bf16"), is_wide, "{text}");
+    }
 }
 
 fn a_page_has_its_lanes_and_keeps_text_as_text() {
@@ -162,7 +280,7 @@ fn a_profile_leads_with_the_slowest_line() {
         row.windows(2).filter_map(|pair| Some(pair[0].parse::<f64>().ok()? * unit(pair[1])?)).sum()
     };
     assert!(rows[1..4].windows(2).all(|pair| 1.02 * seconds(&pair[0]) >= seconds(&pair[1])), "{text}");
-    assert!(text.ends_with("The CPU stood in for a GPU, so these times say nothing about one.\n"), "{text}");
+    assert!(text.ends_with("The CPU emulated a GPU, so these times say nothing about one.\n"), "{text}");
 }
 
 fn a_trace_has_every_job_in_its_lane() {

@@ -7,6 +7,7 @@
 //! - `# schedules: 4` runs it in the simulator under that many random schedules too;
 //! - `# tiny: 1e-30` is the difference below which floats are equal, 2e-5 if not given.
 //!
+//! The report must be the one that `tl explain` predicts, unless that says that it is not exact.
 //! In the simulator, the report must also match the copies that the driver saw. A program that calls `save` runs in a
 //! scratch copy of its folder.
 
@@ -33,6 +34,7 @@ pub fn trials() -> Vec<Trial> {
 
 fn run(case: &Case, backend: Backend, schedule: &str) {
     let [report, counts] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    let prediction = (schedule == "latest" && case.marks("fails").is_empty()).then(|| predicted_report(case, backend));
 
     let (mut command, scratch) = (case.command(backend, "run"), case.scratch_folder());
     if let Some(folder) = &scratch {
@@ -54,12 +56,36 @@ fn run(case: &Case, backend: Backend, schedule: &str) {
     for claim in case.marks("report").iter().flat_map(|claims| claims.split(" and ")) {
         assert!(holds(claim, &report), "not {claim}: {}\n{}", report["transfers"], report["peak_bytes"]);
     }
+    if let Some(prediction) = prediction.filter(|prediction| prediction["exact"] == true) {
+        assert_same_counts(&prediction, &report);
+    }
     if report["gpus"][0].is_string() {
         assert_driver_agrees(&report, &serde_json::from_reader(counts.reopen().unwrap()).unwrap());
         if case.name().starts_with("programs/pla") && schedule == "latest" {
             assert_emulation_agrees(case, &report);
         }
     }
+}
+
+pub fn predicted_report(case: &Case, backend: Backend) -> Value {
+    let (mut command, scratch) = (case.command(backend, "explain"), case.scratch_folder());
+    if let Some(folder) = &scratch {
+        command.current_dir(folder);
+    }
+    let report = tempfile::NamedTempFile::new().unwrap();
+    command.envs(case.marks("environment").iter().map(|setting| setting.split_once('=').unwrap()));
+    outcome(command.arg("--report").arg(report.path())).printed();
+    serde_json::from_reader(report).unwrap()
+}
+
+#[track_caller]
+pub fn assert_same_counts(prediction: &Value, report: &Value) {
+    for field in ["transfers", "syncs", "clones", "peak_bytes"] {
+        assert_eq!(prediction[field], report[field], "the predicted {field}");
+    }
+    let launches =
+        |report: &Value| Vec::from_iter(report["kernels"].as_array().unwrap().iter().map(|it| it["launches"].clone()));
+    assert_eq!(launches(prediction), launches(report), "the predicted launches");
 }
 
 fn assert_driver_agrees(report: &Value, counts: &Value) {

@@ -108,6 +108,12 @@ impl Devices {
         self.order.jobs_before(Waiter::Stream(compute), compute)
     }
 
+    /// Whether `gpu` has kernels that its next download, or its next upload, need not wait for.
+    pub fn has_kernels_beside(&self, gpu: DeviceId, is_download: bool) -> bool {
+        let copies = StreamId(gpu, if is_download { Stream::Download } else { Stream::Upload });
+        self.order.jobs_before(Waiter::Stream(copies), StreamId(gpu, Stream::Compute)) < self.kernels(gpu)
+    }
+
     /// How many of `gpu`'s kernels come before its next upload.
     pub fn kernels_before_upload(&self, gpu: DeviceId) -> u64 {
         self.order.jobs_before(Waiter::Stream(StreamId(gpu, Stream::Upload)), StreamId(gpu, Stream::Compute))

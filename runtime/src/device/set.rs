@@ -13,6 +13,8 @@ use crate::cuda::Gpu;
 use crate::device::{Device, DeviceError, DeviceId};
 
 pub struct Devices {
+    /// Whether they are those of a dry run.
+    pub are_models: bool,
     threads: Rc<Threads>,
     interrupt: Interrupt,
     open: Vec<(DeviceId, Box<dyn Device>)>,
@@ -26,6 +28,7 @@ impl Devices {
         let threads = Rc::new(Threads::new(threads, interrupt.clone()));
         let cpu = Box::new(Cpu::new(threads.clone()));
         Self {
+            are_models: false,
             open: vec![(DeviceId::Cpu, cpu)],
             threads,
             interrupt,
@@ -34,10 +37,15 @@ impl Devices {
         }
     }
 
+    pub fn of_models(open: Vec<(DeviceId, Box<dyn Device>)>, interrupt: Interrupt) -> Self {
+        Self { are_models: true, open, ..Self::new(1, interrupt) }
+    }
+
     /// Moves every open device to a new set, and leaves this one without any.
     pub fn take(&mut self) -> Self {
-        let Self { threads, interrupt, open, order, reaches } = self;
+        let Self { are_models, threads, interrupt, open, order, reaches } = self;
         Self {
+            are_models: *are_models,
             threads: threads.clone(),
             interrupt: interrupt.clone(),
             open: take(open),

@@ -11,7 +11,6 @@ use crate::memory::Buffer;
 use crate::plan::{Register, Step};
 use crate::report::{CloneReason, Job};
 
-
 /// If a kernel stores runs of fewer elements than this, copying the whole target is cheaper than copying between them.
 const MIN_RUN: usize = 128;
 
@@ -62,7 +61,8 @@ impl Executor<'_> {
         let element = kernel.outputs[output].bytes();
         let (count, limit) = (clone.bytes / element, clone.bytes.min(target.bytes) / element);
         // On a GPU one large copy is cheaper than many small ones.
-        let unwritten = (site.device == DeviceId::Cpu).then(|| unwritten_ranges(kernel, output, numbers, count)).flatten();
+        let unwritten =
+            (site.device == DeviceId::Cpu).then(|| unwritten_ranges(kernel, output, numbers, count)).flatten();
         let whole = unwritten.is_none().then_some(0..count);
         let mut bytes = 0;
         self.time_job(Job::Clone(position), StreamId(site.device, Stream::Compute), |this| {

@@ -36,12 +36,15 @@ impl Executor<'_> {
             self.registers.set(result, Content::Buffer(buffer));
         }
         operands[..kernel.inputs.len()].iter().for_each(|input| inputs.push(input.address()));
-        if !self.stays_in_bounds(position, &numbers, &operands[..inputs.len()], step) {
+        // A dry run's placeholders may point anywhere, and its devices touch no memory.
+        let is_in_bounds = self.stays_in_bounds(position, &numbers, &operands[..inputs.len()], step);
+        if !is_in_bounds && !self.machine.devices.are_models {
             return Err(RunError::out_of_bounds());
         }
         for (output, (_, destination)) in site.outputs.iter().enumerate() {
             if let Destination::Into(target) = *destination
                 && outputs[output] != operands[target].address()
+                && is_in_bounds
             {
                 self.clone_target(position, step, output, &numbers, (step.operands[target], &operands[target]))?;
             }

@@ -6,6 +6,7 @@
 mod boundary;
 mod clone;
 mod control;
+pub mod dry_run;
 mod error;
 mod launch;
 mod profiler;
@@ -16,6 +17,7 @@ mod staging;
 mod transfer;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -57,24 +59,29 @@ pub fn run(
     arguments: &[Value],
     timing: Timing,
 ) -> Result<(Vec<Value>, Report), RunError> {
-    let plan = function.plan();
-    let mut report = Report::new(plan);
-    let executor = Executor {
-        profiler: Profiler::start(timing, function.load_time.take(), &mut report.timings),
-        registers: Registers::new(plan.registers),
-        kernels: &function.kernels,
-        downloads: PendingDownloads::default(),
-        has_failed_to_pin: false,
-        machine,
-        plan,
-        report,
-    };
-    // The caller's thread may have a small stack.
-    let stack = STACK_BYTES + plan.depth * STACK_BYTES_PER_BLOCK;
-    stacker::maybe_grow(stack, 2 * stack, || executor.run(arguments))
+    let executor = Executor::new(machine, function.plan(), &function.kernels, timing, function.load_time.take());
+    with_stack_for(function.plan(), || executor.run(arguments))
 }
 
-impl Executor<'_> {
+/// The caller's thread may have a small stack.
+fn with_stack_for<T>(plan: &Plan, work: impl FnOnce() -> T) -> T {
+    let stack = STACK_BYTES + plan.depth * STACK_BYTES_PER_BLOCK;
+    stacker::maybe_grow(stack, 2 * stack, work)
+}
+
+impl<'a> Executor<'a> {
+    fn new(
+        machine: &'a mut Machine,
+        plan: &'a Plan,
+        kernels: &'a [KernelHandle],
+        timing: Timing,
+        load_time: Duration,
+    ) -> Self {
+        let (mut report, registers) = (Report::new(plan), Registers::new(plan.registers));
+        let (profiler, downloads) = (Profiler::start(timing, load_time, &mut report.timings), Default::default());
+        Self { machine, plan, registers, kernels, downloads, has_failed_to_pin: false, profiler, report }
+    }
+
     fn run(mut self, arguments: &[Value]) -> Result<(Vec<Value>, Report), RunError> {
         self.take_arguments(arguments)?;
         let outcome = self.steps(&self.plan.body.steps);
@@ -92,7 +99,7 @@ impl Executor<'_> {
     fn step(&mut self, step: &Step) -> Result<(), RunError> {
         self.machine.check_interrupt()?;
         match &step.action {
-            Action::Host(op, tensors) => match op.slow_work() {
+            Action::Host { op, tensors, .. } => match op.slow_work() {
                 Some(name) => self.time_job(Job::Host(name, step.origin), HOST, |this| this.host(op, tensors, step))?,
                 None => self.host(op, tensors, step)?,
             },
@@ -116,8 +123,8 @@ impl Executor<'_> {
             Action::CacheSlot(gpu) => {
                 self.registers.set(step.results[0], Content::CacheSlot(self.machine.pools.cache.add(*gpu)))
             }
-            Action::Fetch { upload, reuse_distance } => self.fetch(upload, *reuse_distance, step)?,
-            Action::Prefetch(upload) => self.prefetch(upload, step),
+            Action::Fetch { upload, reuse_distance } => self.fetch(upload, *reuse_distance, step, Self::steps)?,
+            Action::Prefetch(upload) => self.prefetch(upload, step, Self::steps),
             &Action::CopyAsync(position) => {
                 self.time_job(Job::Staging(position), HOST, |this| this.copy_async(position, step, None))?
             }

@@ -33,6 +33,10 @@ impl Registers {
         &self.0[register.0]
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Register, &Content)> {
+        (0..).map(Register).zip(&self.0)
+    }
+
     pub fn set(&mut self, register: Register, content: Content) {
         self.0[register.0] = content;
     }

@@ -12,7 +12,14 @@ use crate::value::HostValue;
 const MAX_MISPREDICTIONS: u32 = 2;
 
 impl Executor<'_> {
-    pub(super) fn fetch(&mut self, upload: &Block, reuse_distance: Option<u64>, step: &Step) -> Result<(), RunError> {
+    /// `run` runs the upload's steps, which a dry run does in its own way.
+    pub(super) fn fetch(
+        &mut self,
+        upload: &Block,
+        reuse_distance: Option<u64>,
+        step: &Step,
+        run: impl FnOnce(&mut Self, &[Step]) -> Result<(), RunError>,
+    ) -> Result<(), RunError> {
         let (slot, keys) = (self.registers.cache_slot(step.operands[0]).clone(), self.keys(&step.operands[1..]));
         let found = self.machine.pools.cache.take(&slot);
         if let Some(entry) = &found {
@@ -20,7 +27,7 @@ impl Executor<'_> {
         }
         let entry = match found.filter(|entry| entry.keys == keys) {
             Some(entry) => entry,
-            None => CacheEntry { keys, ..self.run_upload(upload, slot.gpu)? },
+            None => CacheEntry { keys, ..self.run_upload(upload, slot.gpu, run)? },
         };
         self.machine.devices.wait(Waiter::Stream(StreamId(slot.gpu, Stream::Compute)), &entry.arrival)?;
         self.registers.set(step.results[0], Content::Buffer(entry.buffer.clone()));
@@ -30,12 +37,17 @@ impl Executor<'_> {
         Ok(())
     }
 
-    pub(super) fn prefetch(&mut self, upload: &Block, step: &Step) {
+    pub(super) fn prefetch(
+        &mut self,
+        upload: &Block,
+        step: &Step,
+        run: impl FnOnce(&mut Self, &[Step]) -> Result<(), RunError>,
+    ) {
         let slot = self.registers.cache_slot(step.operands[0]).clone();
         if slot.mispredictions.get() >= MAX_MISPREDICTIONS {
             return;
         }
-        match self.run_upload(upload, slot.gpu) {
+        match self.run_upload(upload, slot.gpu, run) {
             Ok(entry) => self.machine.pools.cache.put(&slot, entry, 1),
             // The next iteration may never run. If it does, it will meet the error itself.
             Err(_) => upload.steps.iter().for_each(|step| self.registers.empty(&step.results)),
@@ -43,8 +55,13 @@ impl Executor<'_> {
     }
 
     /// Runs a block that yields an upload and its keys, and makes a cache entry of them.
-    fn run_upload(&mut self, upload: &Block, gpu: DeviceId) -> Result<CacheEntry, RunError> {
-        self.steps(&upload.steps)?;
+    fn run_upload(
+        &mut self,
+        upload: &Block,
+        gpu: DeviceId,
+        run: impl FnOnce(&mut Self, &[Step]) -> Result<(), RunError>,
+    ) -> Result<CacheEntry, RunError> {
+        run(self, &upload.steps)?;
         let (buffer, keys) = (self.registers.buffer(upload.yielded[0]).clone(), self.keys(&upload.yielded[1..]));
         self.registers.empty(&upload.moved);
         Ok(CacheEntry { buffer, keys, arrival: self.machine.devices.record(StreamId(gpu, Stream::Upload))? })

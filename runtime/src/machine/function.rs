@@ -80,7 +80,7 @@ impl Machine {
     }
 
     /// Each device compiles all of its kernels at once, so that it can do so in parallel.
-    fn prepare_kernels(&mut self, plan: &Plan) -> Result<Vec<KernelHandle>, RunError> {
+    pub(crate) fn prepare_kernels(&mut self, plan: &Plan) -> Result<Vec<KernelHandle>, RunError> {
         let needed = Vec::from_iter(BTreeSet::from_iter(plan.launches.iter().map(|site| (site.device, site.kernel))));
         let mut handles = Vec::new();
         for batch in needed.chunk_by(|(a, _), (b, _)| a == b) {

@@ -40,6 +40,8 @@ pub(super) enum Storage {
     /// The bytes of another buffer from this offset on.
     Part(Rc<Buffer>, usize),
     Empty,
+    /// What a dry run has for a file's data or an argument. Nothing reads it.
+    Placeholder,
 }
 
 /// Memory that a device has allocated.
@@ -83,7 +85,7 @@ impl Buffer {
             Storage::External { address, .. } => *address,
             Storage::Part(whole, offset) => whole.address() + *offset as Address,
             // Never read, but a pointer must not be null.
-            Storage::Empty => 64,
+            Storage::Empty | Storage::Placeholder => 64,
         }
     }
 
@@ -117,12 +119,17 @@ impl Buffer {
         Some(Rc::new(Self { storage, space: self.space, bytes: range.len(), returns: self.returns.clone() }))
     }
 
+    /// The buffer that it is a part of, or else itself.
+    pub fn whole(self: &Rc<Self>) -> &Rc<Self> {
+        if let Storage::Part(whole, _) = &self.storage { whole.whole() } else { self }
+    }
+
     pub(super) fn block(&self) -> Option<&Block> {
         match &self.storage {
             Storage::Pooled(block) => Some(block),
             Storage::Borrowed(_, block) => block.as_ref(),
             Storage::Part(whole, _) => whole.block(),
-            Storage::External { .. } | Storage::Empty => None,
+            Storage::External { .. } | Storage::Empty | Storage::Placeholder => None,
         }
     }
 
@@ -189,6 +196,7 @@ impl Drop for Buffer {
         let block = match std::mem::replace(&mut self.storage, Storage::Empty) {
             Storage::Pooled(block) => Some(block),
             Storage::Borrowed(_, block) => block,
+            Storage::Placeholder => None,
             Storage::External { .. } | Storage::Part(..) | Storage::Empty => return,
         };
         if let Some(returns) = &self.returns {

@@ -65,6 +65,8 @@ pub struct Pools {
     pools: Vec<Pool>,
     pub cache: ResidencyCache,
     returns: Rc<Returns>,
+    /// Whether an allocation goes ahead when nothing is left to evict. A dry run's does, to find the peak.
+    pub may_exceed_budget: bool,
 }
 
 impl Pools {
@@ -94,6 +96,12 @@ impl Pools {
     ) -> Result<Rc<Buffer>, DeviceError> {
         let block = self.block(devices, Purpose::Upload(gpu), bytes.len())?;
         Ok(self.new_buffer(Space::Device(gpu), bytes.len(), Storage::Borrowed(bytes, block)))
+    }
+
+    /// A read-only buffer of a dry run, which is counted but has no memory.
+    pub fn placeholder(&mut self, device: DeviceId, bytes: usize) -> Rc<Buffer> {
+        self.collect_dropped();
+        self.new_buffer(Space::Device(device), bytes, Storage::Placeholder)
     }
 
     /// Limits a GPU's tensors to `budget` bytes. Its pool grows by more than `free` bytes only when reuse and eviction
@@ -141,8 +149,14 @@ impl Pools {
         }
         let mut pool = self.pool(purpose.space());
         while pool.live.saturating_add(bytes) > pool.budget {
-            self.evict(purpose.space(), |_| true).ok_or(DeviceError::OutOfMemory)?;
+            let (is_evicted, may_exceed_budget) =
+                (self.evict(purpose.space(), |_| true).is_some(), self.may_exceed_budget);
             pool = self.pool(purpose.space());
+            match (is_evicted, may_exceed_budget) {
+                (true, _) => {}
+                (false, true) => break,
+                (false, false) => return Err(DeviceError::OutOfMemory),
+            }
         }
         let fit = pool.fit(bytes).ok_or(DeviceError::OutOfMemory)?;
         let idle = match purpose {

@@ -36,6 +36,12 @@ pub struct ResidencyCache {
     now: u64,
 }
 
+impl CacheSlot {
+    pub fn buffers(&self) -> Vec<Rc<Buffer>> {
+        self.entry.borrow().iter().map(|(entry, _)| entry.buffer.clone()).collect()
+    }
+}
+
 impl ResidencyCache {
     pub fn add(&mut self, gpu: DeviceId) -> Rc<CacheSlot> {
         if self.slots.len() == self.slots.capacity() {

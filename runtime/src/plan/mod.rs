@@ -44,6 +44,8 @@ impl Deref for Plan {
 #[derive(Default)]
 pub struct Draft {
     pub registers: usize,
+    /// How many steps there are. Their origins count from 0, with a step's before those of its blocks.
+    pub steps: usize,
     pub kernels: Vec<Arc<Kernel>>,
     pub launches: Vec<LaunchSite>,
     pub transfers: Vec<TransferSite>,
@@ -82,8 +84,12 @@ pub struct Step {
 
 /// Operands and results are those of the IR operation of the same name.
 pub enum Action {
-    /// A host operation, with the type of each tensor operand, in order.
-    Host(HostOp, Vec<TensorType>),
+    Host {
+        op: HostOp,
+        /// The type of each operand that is a tensor, in order.
+        tensors: Vec<TensorType>,
+        results: Vec<Type>,
+    },
     Evaluate(Size),
     /// The result holds the operand's buffer.
     Alias,
@@ -124,6 +130,41 @@ pub struct Block {
     pub yielded: Vec<Register>,
     /// The registers that the block empties as it yields.
     pub moved: Vec<Register>,
+}
+
+impl Action {
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let blocks = match self {
+            Self::If(then, otherwise) => [Some(then), Some(otherwise)],
+            Self::For(body) | Self::While(body) | Self::Timed(body) => [Some(body), None],
+            Self::Fetch { upload, .. } | Self::Prefetch(upload) => [Some(upload), None],
+            Self::Host { .. }
+            | Self::Evaluate(_)
+            | Self::Alias
+            | Self::Launch(_)
+            | Self::Part { .. }
+            | Self::Allocate(..)
+            | Self::Pin
+            | Self::CacheSlot(_)
+            | Self::CopyAsync(_)
+            | Self::CopyIntoAsync(_)
+            | Self::Record(..)
+            | Self::Wait(..)
+            | Self::Sync(_)
+            | Self::Free => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+}
+
+impl Block {
+    /// Visits every step, an outer one before those inside it.
+    pub(crate) fn walk(&self, visit: &mut impl FnMut(&Step)) {
+        for step in &self.steps {
+            visit(step);
+            step.action.blocks().for_each(|block| block.walk(visit));
+        }
+    }
 }
 
 pub struct TensorType {
@@ -187,6 +228,7 @@ pub enum Destination {
 pub struct TransferSite {
     pub from: DeviceId,
     pub to: DeviceId,
+    pub bytes: Size,
     /// What the user calls the tensor.
     pub name: String,
     pub line: usize,

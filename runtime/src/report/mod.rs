@@ -75,12 +75,12 @@ impl TransferTotals {
     }
 
     fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        self.bytes += other.bytes;
-        self.pieces += other.pieces;
+        self.count = self.count.saturating_add(other.count);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.pieces = self.pieces.saturating_add(other.pieces);
         self.max_pieces = self.max_pieces.max(other.max_pieces);
         self.has_unpinned |= other.has_unpinned;
-        self.overlapped_bytes += other.overlapped_bytes;
+        self.overlapped_bytes = self.overlapped_bytes.saturating_add(other.overlapped_bytes);
     }
 }
 
@@ -130,13 +130,13 @@ impl Report {
         self.timings.totals.iter().filter_map(cost).collect()
     }
 
-    pub fn to_json(&self, plan: &Plan) -> String {
+    pub fn to_json(&self, plan: &Plan) -> Value {
         let transfers = self.copies(plan).into_iter().map(|(transfer, copies)| {
             json!({
                 "line": transfer.line, "name": transfer.name,
                 "from": transfer.from.to_string(), "to": transfer.to.to_string(),
                 "count": copies.count, "bytes": copies.bytes, "chunks": copies.max_pieces, "pieces": copies.pieces,
-                "pinned": !copies.has_unpinned, "prefetched": copies.overlapped_bytes * 2 >= copies.bytes.max(1),
+                "pinned": !copies.has_unpinned, "prefetched": copies.overlapped_bytes.saturating_mul(2) >= copies.bytes.max(1),
             })
         });
         let syncs = plan.syncs.iter().zip(&self.syncs).filter(|(_, count)| **count > 0);
@@ -158,7 +158,7 @@ impl Report {
             peaks.insert(name, json!(earlier + bytes as u64));
         }
         let compiles = self.compile_counts;
-        let report = json!({
+        json!({
             "gpus": self.gpus,
             "transfers": Value::from_iter(transfers),
             "syncs": Value::from_iter(syncs),
@@ -166,7 +166,6 @@ impl Report {
             "clones": Value::from_iter(clones),
             "peak_bytes": peaks,
             "cuda_kernels": {"compiled": compiles.compiled, "cached": compiles.cached},
-        });
-        format!("{report:#}\n")
+        })
     }
 }

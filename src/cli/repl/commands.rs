@@ -8,6 +8,7 @@ use super::help;
 use super::workspace::Workspace;
 use crate::cli::emit::gpu_kernels;
 use crate::cli::output::note;
+use crate::driver::Session;
 use crate::elaborate::Ending;
 use crate::explain::Explanation;
 use crate::explain::readable::duration;
@@ -130,8 +131,9 @@ fn explain(workspace: &mut Workspace, code: &str) -> Done {
     let file = workspace.source(code)?;
     let (_, function) = workspace.session.preview(file)?;
     let function = schedule(function, &workspace.session.settings, workspace.session.interrupt())?;
-    let explanation =
-        Explanation::new(&function, workspace.session.machine.transfers, file, &workspace.session.sources);
+    let Session { machine, sources, .. } = &workspace.session;
+    let lowered = function.lower(sources)?;
+    let explanation = Explanation::new(&function, &lowered, machine, file, sources)?;
     workspace.screen.say(explanation.text(workspace.style.is_coloured, Some(workspace.style.width)).trim_end());
     Ok(())
 }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tl_runtime::RunError;
+use tl_runtime::plan::Plan;
 use tl_runtime::report::{Report, Timing};
 
 use super::compile::Program;
@@ -16,6 +17,7 @@ use super::output::{cannot_write, note, notify, write};
 use super::output_files::OutputFiles;
 use crate::driver::Executable;
 use crate::elaborate::Failure;
+use crate::explain::charges::{Charge, charges};
 use crate::source::{Diagnostic, Sources};
 
 /// Compile a program and run it
@@ -49,6 +51,7 @@ impl Run {
         let (function, mut machine) = outputs.compile(&self.program, file, sources)?;
         outputs.check_writable()?;
         let executable = Executable::load(&function, sources, &mut machine, &notify)?;
+        let charges = if self.profile || self.trace.is_some() { charges(&function) } else { Vec::new() };
         drop(function);
         let report = match machine.call_reporting(&executable.function, &[], self.timing()) {
             // Readers such as `head` close standard output on purpose.
@@ -56,7 +59,7 @@ impl Run {
             outcome => outcome.map(|(_, report)| Some(report)).map_err(|error| executable.diagnose(error)),
         };
         if let Some(report) = outputs.unless_used(report)? {
-            self.show(&report, &executable, sources)?;
+            self.show(&report, executable.function.plan(), &charges, sources)?;
         }
         Ok(())
     }
@@ -69,18 +72,18 @@ impl Run {
         }
     }
 
-    fn show(&self, report: &Report, executable: &Executable, sources: &Sources) -> Result<(), Diagnostic> {
+    fn show(&self, report: &Report, plan: &Plan, charges: &[Charge], sources: &Sources) -> Result<(), Diagnostic> {
         if self.profile {
             // If standard error is closed, there is nowhere to report that either.
-            let _ = io::stderr().write_all(profile::table(report, executable, sources).as_bytes());
+            let _ = io::stderr().write_all(profile::table(report, plan, charges, sources).as_bytes());
         }
         if let Some(path) = &self.trace {
-            let written = fs::File::create(path).and_then(|file| trace::write(file, report, executable, sources));
+            let written = fs::File::create(path).and_then(|file| trace::write(file, report, plan, charges, sources));
             written.map_err(|cause| cannot_write(path, &cause))?;
             if report.timings.left_out > 0 {
                 note(&format!("the trace holds only the run's first {} jobs", report.timings.timeline.len()));
             }
         }
-        self.report.as_ref().map_or(Ok(()), |path| write(path, report.to_json(executable.function.plan()).as_bytes()))
+        self.report.as_ref().map_or(Ok(()), |path| write(path, format!("{:#}\n", report.to_json(plan)).as_bytes()))
     }
 }

@@ -5,13 +5,13 @@ use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
 use tl_runtime::device::DeviceId;
+use tl_runtime::plan::Plan;
 use tl_runtime::report::{Interval, Job, Report};
 
-use crate::driver::Executable;
-use crate::explain::readable::operations;
+use crate::explain::charges::Charge;
 use crate::source::Sources;
 
-pub fn write(file: impl Write, report: &Report, executable: &Executable, sources: &Sources) -> io::Result<()> {
+pub fn write(file: impl Write, report: &Report, plan: &Plan, charges: &[Charge], sources: &Sources) -> io::Result<()> {
     let timeline = &report.timings.timeline;
     let lanes = Vec::from_iter(timeline.iter().map(|job| (job.device, job.stream)).collect::<BTreeSet<_>>());
     let mut file = BufWriter::new(file);
@@ -30,7 +30,7 @@ pub fn write(file: impl Write, report: &Report, executable: &Executable, sources
     }
     let mut events = HashMap::new();
     for Interval { job, device, stream, seconds } in timeline {
-        let event = events.entry(*job).or_insert_with(|| event(*job, executable, sources));
+        let event = events.entry(*job).or_insert_with(|| event(*job, plan, charges, sources));
         event["tid"] = json!(1 + lanes.partition_point(|lane| *lane < (*device, *stream)));
         event["ts"] = microseconds(seconds.start);
         event["dur"] = microseconds(seconds.end - seconds.start);
@@ -45,10 +45,12 @@ fn microseconds(seconds: f64) -> Value {
 }
 
 /// The trace event for a job, without its track and its times.
-fn event(job: Job, Executable { function, spans }: &Executable, sources: &Sources) -> Value {
-    let plan = function.plan();
+fn event(job: Job, plan: &Plan, charges: &[Charge], sources: &Sources) -> Value {
     let (category, name) = match job {
-        Job::Kernel(position) => ("kernel", operations(&plan.kernels[plan.launches[position].kernel])),
+        Job::Kernel(position) => {
+            let site = &plan.launches[position];
+            ("kernel", charges[site.origin.0].operations(&plan.kernels[site.kernel]))
+        }
         Job::Clone(_) => ("clone", "clone".to_owned()),
         Job::Copy(position) => ("copy", plan.transfers[position].name.clone()),
         Job::Staging(position) => ("staging", format!("issue the copy of {}", plan.transfers[position].name)),
@@ -57,7 +59,9 @@ fn event(job: Job, Executable { function, spans }: &Executable, sources: &Source
         Job::Host(name, _) => ("host", name.to_owned()),
         Job::Compiling => ("host", "prepare kernels".to_owned()),
     };
-    let place = job.origin(plan).map(|origin| spans[origin.0]);
-    let details = place.map_or(json!({}), |span| json!({"file": sources.name(span.file), "line": sources.line(span)}));
+    let details = job.origin(plan).map_or(json!({}), |origin| {
+        let &Charge { place, is_backward, .. } = &charges[origin.0];
+        json!({"file": sources.name(place.file), "line": sources.line(place), "backward": is_backward})
+    });
     json!({"ph": "X", "pid": 1, "cat": category, "name": name, "args": details})
 }

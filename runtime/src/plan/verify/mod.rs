@@ -94,19 +94,12 @@ fn check_block(draft: &Draft, block: &Block) -> Verdict<usize> {
 }
 
 fn check_step(draft: &Draft, step: &Step) -> Verdict<usize> {
-    match &step.action {
-        Action::Launch(position) => {
-            let site = draft.launches.get(*position).ok_or("there is no such launch site")?;
-            require(step.operands.len() >= site.inputs.len(), "a launch lacks an operand")?;
-            require(step.results.len() == site.outputs.len(), "a launch lacks a result").map(|()| 0)
-        }
-        Action::If(then, otherwise) => Ok(check_block(draft, then)?.max(check_block(draft, otherwise)?)),
-        Action::For(body) | Action::While(body) | Action::Timed(body) => check_block(draft, body),
-        Action::Fetch { upload, .. } | Action::Prefetch(upload) => check_block(draft, upload),
-        Action::Host(..) | Action::Evaluate(_) | Action::Alias | Action::Part { .. } | Action::Allocate(..) => Ok(0),
-        Action::Pin | Action::CacheSlot(_) | Action::CopyAsync(_) | Action::CopyIntoAsync(_) | Action::Free => Ok(0),
-        Action::Record(..) | Action::Wait(..) | Action::Sync(_) => Ok(0),
+    if let Action::Launch(position) = step.action {
+        let site = draft.launches.get(position).ok_or("there is no such launch site")?;
+        require(step.operands.len() >= site.inputs.len(), "a launch lacks an operand")?;
+        require(step.results.len() == site.outputs.len(), "a launch lacks a result")?;
     }
+    step.action.blocks().try_fold(0, |depth, block| Ok(depth.max(check_block(draft, block)?)))
 }
 
 #[cfg(test)]
