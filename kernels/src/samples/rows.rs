@@ -161,12 +161,7 @@ pub fn distances(points: i64, centres: i64, features: i64) -> Sample {
 /// into the sum.
 fn pairs_of_terms(dtype: DType, are_distances: bool) -> Sample {
     let mut b = Builder::new(format!("pairs of {dtype} terms"), Form::Rows { outer: 2 }, &[9, 64, 2]);
-    // The first term is always the larger. Otherwise a compensated sum may move the result by an ulp.
-    let pairs = |count: u32, first: f64| {
-        let pair = |row: u32| [first + f64::from(row).sin() / 2.0, f64::from(row + count).cos()].map(Scalar::F64);
-        Vec::from_iter((0..count).flat_map(pair))
-    };
-    let (x, y) = (b.load_values(dtype, &pairs(9, 5.0), &[2, 0, 1]), b.load_values(dtype, &pairs(64, 2.0), &[0, 2, 1]));
+    let (x, y) = (b.load(dtype, &[2, 0, 1]), b.load(dtype, &[0, 2, 1]));
     let difference = b.binary(Sub, x, y);
     let term = if are_distances { b.binary(Mul, difference, difference) } else { b.binary(Mul, x, y) };
     let sum = b.reduce(ReduceOp::Sum, term);
