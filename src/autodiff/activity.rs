@@ -9,7 +9,7 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::{Constant, Kind};
 
 use super::vjp::differentiable_operands;
-use crate::ir::{Block, Builder, Control, Instruction, Op, Placement, Type, Value, Values, Views};
+use crate::ir::{Block, Builder, Control, Instruction, Op, Placement, Size, Type, Value, Values, Views};
 use crate::source::Span;
 
 pub struct Activity {
@@ -40,6 +40,11 @@ impl Activity {
 
     pub fn is_active(&self, value: Value) -> bool {
         self.active.contains(&value)
+    }
+
+    /// An int as a size, which is a constant if the int is one.
+    pub fn size_of(&self, int: Value) -> Size {
+        if let Some(&Constant::Int(constant)) = self.constants.get(&int) { constant.into() } else { int.into() }
     }
 
     pub fn may_break(&self, body: &Block) -> bool {

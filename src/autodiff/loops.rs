@@ -1,7 +1,8 @@
 //! The VJP of a `for`: a loop over the same iterations in reverse, each of which is rematerialized from the tapes.
 //!
-//! A tape is a tensor with a row for each iteration. There is one for each carried value, and for each part that an
-//! iteration reads of one, so that a large buffer which is filled row by row is not taped whole.
+//! A tape is a tensor with a row for each iteration. There is one for each carried value, and for each small part that
+//! an iteration reads of one. A buffer that is written a part at a time has an undo log instead: the backward loop
+//! carries the buffer, and undoes an iteration's writes before it rematerializes that iteration.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +12,10 @@ use tl_runtime::value::Kind;
 
 use super::predicates::unconditional_slots;
 use super::remat::{HostState, Remat};
-use super::{Differentiator, Obstacle, ObstacleKind};
+use super::undo_log::{locals, overwritten};
+use super::versions::{Saved, Undo, Versions};
+use super::writes::{Change, Write};
+use super::{Differentiator, Obstacle, ObstacleKind, tape_name};
 use crate::ir::{
     Block, Coordinate, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value, Values, View,
     Window, close_loop, open_loop,
@@ -21,30 +25,31 @@ use crate::source::Span;
 pub struct Tapes {
     /// How many iterations ran.
     iterations: Size,
-    /// A tape for each of the loop's [`taped_values`].
-    values: Vec<Value>,
+    /// Each of the loop's [`taped_values`], and its tape.
+    values: Vec<(Value, Value)>,
     /// A tape for each int of the host's state at the start of an iteration.
     state: HostState,
 }
 
 impl Differentiator<'_> {
-    pub(super) fn forward_loop(&mut self, looping: &Instruction) -> Result<Tapes, Obstacle> {
+    pub(super) fn forward_loop(
+        &mut self,
+        looping: &Instruction,
+        writes: &[Write],
+    ) -> Result<(Tapes, Vec<Undo>), Obstacle> {
         check_carried(&self.builder.values, looping)?;
-        if !self.activity.may_break(&looping.blocks[0]) {
-            return Ok(self.push_taping(looping.clone()));
-        }
-        // A loop that can break may stop far short of its bound, and tapes of that length would waste memory. So it
-        // runs once to count its iterations, and again to fill the tapes.
-        let state = HostState::save(self.builder, looping);
-        let iterations = self.push_counting(looping.clone());
-        state.restore(self.builder, looping.span);
-        let mut again = Remat::default().instruction(&mut self.builder.values, looping).expect("a loop is no effect");
-        again.operands[0] = iterations;
-        Ok(self.push_taping(again))
+        let inside = locals(looping);
+        let logged = writes.iter().map(|write| (write.slot, overwritten(iteration_of(write), &inside))).collect();
+        let (mut measured, logs) = self.measure(looping, writes);
+        let [originals, taped] = [looping, &measured].map(|it| taped_values(&self.builder.values, it, &logged));
+        let undos = self.record(&mut measured, writes, logs);
+        let mut tapes = self.push_taping(measured, taped);
+        tapes.values.iter_mut().zip(originals).for_each(|((value, _), (original, _))| *value = original);
+        Ok((tapes, undos))
     }
 
     /// Adds the loop, and gives the number of iterations that it makes.
-    fn push_counting(&mut self, mut looping: Instruction) -> Value {
+    pub(super) fn push_counting(&mut self, mut looping: Instruction) -> Value {
         let (span, mut body) = (looping.span, looping.blocks.remove(0));
         let (iteration, mut end) =
             (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
@@ -61,10 +66,9 @@ impl Differentiator<'_> {
     }
 
     /// Adds the loop with its tapes as further carried values. Each iteration fills one row of each.
-    fn push_taping(&mut self, mut looping: Instruction) -> Tapes {
+    fn push_taping(&mut self, mut looping: Instruction, named: Vec<(Value, Value)>) -> Tapes {
         let (span, iterations) = (looping.span, Size::from(looping.operands[0]));
-        let mut taped = taped_values(&self.builder.values, &looping);
-        let value_count = taped.len();
+        let mut taped: Vec<Value> = named.iter().map(|(value, _)| *value).collect();
         self.builder.open(Block::default());
         let state = HostState::save(self.builder, &looping);
         let save_state = self.builder.close().instructions;
@@ -74,10 +78,12 @@ impl Differentiator<'_> {
         let (iteration, mut end) =
             (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
         let mut tapes = HashMap::new();
-        for &value in &taped {
+        for (position, &value) in taped.iter().enumerate() {
             let TensorType { dtype, shape, placement } = row_type(&self.builder.values[value].ty);
             let shape = [std::slice::from_ref(&iterations), &shape].concat();
             let zeros = self.emitter(span, placement).full(0.0, dtype, &shape).value;
+            let namesake = named.get(position).map_or(value, |(_, carried)| *carried);
+            self.builder.values[zeros].name = Some(tape_name(&self.builder.values, namesake));
             let [carried, filled] = [zeros; 2].map(|like| self.builder.values.add_like(like));
             looping.operands.push(zeros);
             looping.results.push(filled);
@@ -104,13 +110,16 @@ impl Differentiator<'_> {
         let filled = looping.results[looping.results.len() - taped.len()..].to_vec();
         let tape_of: HashMap<Value, Value> = taped.into_iter().zip(filled.iter().copied()).collect();
         self.builder.push(looping);
-        Tapes { iterations, values: filled[..value_count].to_vec(), state: state.map(|int| tape_of[&int]) }
+        let values = named.iter().map(|(value, _)| (*value, tape_of[value])).collect();
+        Tapes { iterations, values, state: state.map(|int| tape_of[&int]) }
     }
 
     fn write_row(&mut self, tape: Value, iteration: &Size, value: Value, span: Span) -> Value {
         let row = row_type(&self.builder.values[value].ty);
         let emitter = self.emitter(span, row.placement);
-        emitter.term(tape).update(row_window(iteration, row.rank()), emitter.as_tensor(value, &row)).value
+        let next = emitter.term(tape).update(row_window(iteration, row.rank()), emitter.as_tensor(value, &row)).value;
+        self.builder.values.share_name(tape, next);
+        next
     }
 
     fn read_row(&mut self, tape: Value, iteration: &Size, ty: Type, span: Span) -> Value {
@@ -120,39 +129,54 @@ impl Differentiator<'_> {
         if ty.as_tensor().is_some() { row } else { emitter.number(Op::Host(HostOp::Item), vec![row], ty) }
     }
 
-    pub(super) fn backward_loop(&mut self, looping: &Instruction, tapes: &Tapes) -> Result<(), Obstacle> {
+    pub(super) fn backward_loop(&mut self, looping: &Instruction, tapes: &Tapes, undos: &[Undo], versions: &mut Versions) -> Result<(), Obstacle> {
         let (span, captured) = (looping.span, self.activity.captured(&self.builder.values, looping));
         let (carried, yielded) = (looping.carried(), &looping.blocks[0].yielded()[1..]);
         let active: Vec<usize> = (0..carried.len()).filter(|&slot| self.activity.is_active(carried[slot])).collect();
         let placements = active.iter().map(|&slot| self.builder.values.tensor(carried[slot]).placement);
         let placements: Vec<Placement> = placements.chain(captured.iter().map(|(_, placement)| *placement)).collect();
         let captured: Vec<Value> = captured.into_iter().map(|(value, _)| value).collect();
-        let totals = |this: &mut Self, of_carried: Vec<Value>| -> Vec<Value> {
-            let values = of_carried.iter().chain(&captured).zip(&placements);
+        let totals = |this: &mut Self, of_carried: Vec<Value>, captured: &[Value]| -> Vec<Value> {
+            let values = of_carried.iter().chain(captured).zip(&placements);
             values.map(|(&value, &placement)| this.total(value, placement, span)).collect()
         };
 
+        let mut remat = Remat { renamed: self.restored_captures(looping, versions) };
         let state_now = HostState::save(self.builder, looping);
-        let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect());
+        let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect(), &captured);
         let mut are_unconditional = self.stay_unconditional(looping, &active, &at_end);
         let iterations = (&tapes.iterations).emit(&self.emitter(span, Placement::CPU));
-        let at_end = self.with_predicates(&at_end, span);
+        // The loop carries the cotangents, their predicates, and then each logged buffer and the tops of its log.
+        let mut at_end = self.with_predicates(&at_end, span);
+        let (first_buffer, mut logs) = (at_end.len(), Vec::new());
+        for Undo { write, saved } in undos {
+            let Saved::Log(mut log) = saved.clone() else { unreachable!("a loop's writes are logged") };
+            log.drop_count();
+            logs.push((write, log.clone(), at_end.len()));
+            at_end.push(versions.get(write.after));
+            at_end.extend(log.emit_tops(self.builder));
+        }
         let parameters = open_loop(self.builder, &at_end);
-        let before_iteration = self.take_predicates(&parameters[1..], &are_unconditional);
+        let before_iteration = self.take_predicates(&parameters[1..][..first_buffer], &are_unconditional);
         let (of_yielded, of_captured) = before_iteration.split_at(active.len());
-        let (primal, remat) = self.rematerialize_iteration(
-            looping,
-            tapes,
-            &(&(&tapes.iterations - &Size::from(1)) - &parameters[0].into()),
-        );
+        let mut lent = Vec::new();
+        for (write, log, position) in &mut logs {
+            log.set_tops(&parameters[*position + 2..]);
+            let undone = log.undo(self.builder, iteration_of(write), parameters[*position + 1]);
+            remat.renamed.insert(carried[write.slot], undone);
+            lent.push(undone);
+        }
+        let iteration = &(&tapes.iterations - &Size::from(1)) - &parameters[0].into();
+        let primal = self.rematerialize_iteration(looping, tapes, &iteration, &mut remat);
         let at_start: Vec<Value> = active.iter().map(|&slot| remat.get(carried[slot])).collect();
         let seeds: Vec<_> =
             active.iter().map(|&slot| remat.get(yielded[slot])).zip(of_yielded.iter().copied()).collect();
 
-        let so_far = captured.iter().copied().zip(of_captured.iter().copied()).collect();
+        let inside: Vec<Value> = captured.iter().map(|&value| remat.get(value)).collect();
+        let so_far = inside.iter().copied().zip(of_captured.iter().copied()).collect();
         let outer = std::mem::replace(&mut self.cotangents, so_far);
-        self.run(primal, &[&at_start[..], &captured].concat(), &seeds, span)?;
-        let next = totals(self, at_start);
+        let returned = self.run(primal, &[&at_start[..], &inside].concat(), &seeds, &lent, span)?;
+        let next = totals(self, at_start, &inside);
         if self.activity.runs_at_least_once(looping) {
             are_unconditional
                 .iter_mut()
@@ -160,9 +184,14 @@ impl Differentiator<'_> {
                 .for_each(|(is_unconditional, &total)| *is_unconditional |= self.is_unconditional(total));
         }
         self.cotangents = outer;
-        let next = self.with_predicates(&next, span);
+        let mut next = self.with_predicates(&next, span);
+        for ((_, log, _), buffer) in logs.iter().zip(returned) {
+            next.push(buffer);
+            next.extend(log.emit_tops(self.builder));
+        }
         let results = close_loop(self.builder, [&[iterations], &at_end[..]].concat(), &next, span);
-        let results = self.take_predicates(&results, &are_unconditional);
+        logs.iter().for_each(|(write, _, position)| versions.set(write.before, results[*position]));
+        let results = self.take_predicates(&results[..first_buffer], &are_unconditional);
         state_now.restore(self.builder, span);
 
         let (of_first, of_captured) = results.split_at(active.len());
@@ -189,17 +218,15 @@ impl Differentiator<'_> {
 
     /// Reads an iteration's rows of the tapes, and gives the instructions that compute the rest of the iteration from
     /// them.
-    fn rematerialize_iteration(&mut self, looping: &Instruction, tapes: &Tapes, iteration: &Size) -> (Block, Remat) {
+    fn rematerialize_iteration(&mut self, looping: &Instruction, tapes: &Tapes, iteration: &Size, remat: &mut Remat) -> Block {
         let (span, body) = (looping.span, &looping.blocks[0]);
         let number = iteration.emit(&self.emitter(span, Placement::CPU));
         let iteration = Size::from(number);
         tapes.state.map(|tape| self.read_row(tape, &iteration, Type::INT, span)).restore(self.builder, span);
-        let taped = taped_values(&self.builder.values, looping).into_iter().zip(&tapes.values);
-        let read = |(value, &tape): (Value, _)| {
+        let read = |&(value, tape): &(Value, Value)| {
             (value, self.read_row(tape, &iteration, self.builder.values[value].ty.clone(), span))
         };
-        let mut rows: HashMap<Value, Value> = taped.map(read).collect();
-        let mut remat = Remat::default();
+        let mut rows: HashMap<Value, Value> = tapes.values.iter().map(read).collect();
         remat.renamed.insert(body.parameters[0], number);
         remat.renamed.extend(looping.carried().iter().filter_map(|value| rows.remove_entry(value)));
 
@@ -213,7 +240,7 @@ impl Differentiator<'_> {
                 remat.renamed.insert(part, both);
             }
         }
-        (primal, remat)
+        primal
     }
 }
 
@@ -229,16 +256,26 @@ fn check_carried(values: &Values, looping: &Instruction) -> Result<(), Obstacle>
     })
 }
 
-/// The carried values, and then the parts of them that the body reads and that have one shape on every iteration.
-fn taped_values(values: &Values, looping: &Instruction) -> Vec<Value> {
-    let body = &looping.blocks[0];
-    let mut taped = looping.carried().to_vec();
-    let mut versions: HashSet<Value> = taped.iter().copied().filter(|&value| values.is_tensor(value)).collect();
+/// The writes that each iteration makes to a buffer that a loop writes.
+fn iteration_of(write: &Write) -> &[Write] {
+    if let Change::Loop { body, .. } = &write.change { body } else { &[] }
+}
+
+/// The carried values, and then the parts of them that the body reads and that have one shape on every iteration. Each
+/// comes with the carried value that it is from.
+///
+/// `logged` has the slots with an undo log, and how many elements an iteration overwrites there, if that is known. Of
+/// those slots only the parts that are no larger are taped, which may leave the log unused.
+fn taped_values(values: &Values, looping: &Instruction, logged: &HashMap<usize, Option<Size>>) -> Vec<(Value, Value)> {
+    let (body, carried) = (&looping.blocks[0], looping.carried());
+    let whole = (0..carried.len()).filter(|slot| !logged.contains_key(slot));
+    let mut taped: Vec<_> = whole.map(|slot| (carried[slot], carried[slot])).collect();
+    let mut slots: HashMap<Value, usize> = carried.iter().copied().zip(0..).filter(|it| values.is_tensor(it.0)).collect();
     let mut local: HashSet<Value> = body.parameters.iter().copied().collect();
     for Instruction { op, operands, results, .. } in &body.instructions {
         local.extend(results);
-        let reads_version = operands.first().is_some_and(|source| versions.contains(source));
-        let Some(primitive) = op.as_primitive().filter(|_| reads_version) else { continue };
+        let slot = operands.first().and_then(|source| slots.get(source).copied());
+        let Some((primitive, slot)) = op.as_primitive().zip(slot) else { continue };
         let (source, result) = (values.tensor(operands[0]), values.tensor(results[0]));
         let saving = (&source.element_count() - &result.element_count()).as_constant();
         let is_part = match primitive {
@@ -246,10 +283,12 @@ fn taped_values(values: &Values, looping: &Instruction) -> Vec<Value> {
             Primitive::Gather(_) => saving.is_none_or(|saving| saving > 0),
             _ => false,
         };
-        if is_part && !values[results[0]].ty.symbols().any(|symbol| local.contains(&symbol)) {
-            taped.push(results[0]);
+        let limit = logged.get(&slot).and_then(Option::as_ref);
+        let is_small = limit.is_none_or(|limit| (limit - &result.element_count()).as_constant() >= Some(0));
+        if is_part && is_small && !values[results[0]].ty.symbols().any(|symbol| local.contains(&symbol)) {
+            taped.push((results[0], carried[slot]));
         } else if primitive.properties().updates_target || op.is_view() {
-            versions.insert(results[0]);
+            slots.insert(results[0], slot);
         }
     }
     taped

@@ -16,22 +16,31 @@
 //! %5 = mul %4, %1 : f32[8]
 //! ```
 //! The backward pass of a branch or of a loop's iteration rematerializes that block: it computes it again, from what
-//! the loop has taped. Everything that might be needed is emitted, and dead-code elimination drops what is not read.
+//! the loop has taped. A buffer that is written in place is not kept or taped: the backward pass undoes the writes.
+//! Everything that might be needed is emitted, and dead-code elimination drops what is not read.
 
 mod activity;
 mod branches;
 mod loops;
 mod predicates;
 mod remat;
+mod shortcuts;
+mod undo_log;
+mod versions;
 mod vjp;
+mod writes;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use self::activity::Activity;
 pub use self::activity::implicit_stop_gradient;
 use self::loops::Tapes;
 use self::remat::HostState;
-use crate::ir::{Block, Builder, Control, Emitter, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Vjp};
+use self::shortcuts::Shortcuts;
+use self::versions::{Undo, Versions};
+use self::writes::Write;
+use crate::ir::{Block, Builder, Control, Emitter, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Values, Vjp};
 use crate::source::Span;
 
 /// Why a block cannot be differentiated. Usually it has a loop whose iterations cannot be taped.
@@ -62,7 +71,7 @@ pub fn differentiate(
         let ty = differentiator.builder.values.tensor(output).clone();
         (output, differentiator.emitter(span, ty.placement).full(1.0, ty.dtype, &ty.shape).value)
     });
-    differentiator.run(primal, inputs, seed.as_slice(), span)?;
+    differentiator.run(primal, inputs, seed.as_slice(), &[], span)?;
     Ok(inputs.iter().map(|input| differentiator.cotangents.get(input).copied()).collect())
 }
 
@@ -84,6 +93,11 @@ fn drop_surrogates(block: &mut Block) {
     }
 }
 
+/// What a tape or an undo log of `value` is called where memory is listed.
+fn tape_name(values: &Values, value: Value) -> Rc<str> {
+    values[value].name.as_ref().map_or("tape".into(), |name| format!("tape of {name}").into())
+}
+
 struct Differentiator<'a> {
     builder: &'a mut Builder,
     activity: Activity,
@@ -95,9 +109,12 @@ struct Differentiator<'a> {
 
 /// What the forward pass saves for an instruction's backward pass, beyond the values that are still in scope.
 enum Residuals {
-    None,
-    Branch(HostState),
-    Loop(Tapes),
+    /// The instruction is not differentiated.
+    Inactive,
+    /// An instruction without blocks, and the views that [`Differentiator::shortcut`] gave for it.
+    Primitive(Instruction, Vec<(usize, Instruction)>),
+    Branch(Instruction, HostState),
+    Loop(Instruction, Tapes),
 }
 
 impl Differentiator<'_> {
@@ -105,43 +122,84 @@ impl Differentiator<'_> {
         Emitter::new(self.builder, span, site)
     }
 
+    fn is_differentiated(&self, instruction: &Instruction) -> bool {
+        instruction.results.iter().any(|&result| self.activity.is_active(result))
+    }
+
     /// Adds `block`'s instructions, and then those that propagate cotangents back to `sources`. Each seed is a
-    /// value of the block with its cotangent.
-    fn run(&mut self, block: Block, sources: &[Value], seeds: &[(Value, Value)], span: Span) -> Result<(), Obstacle> {
+    /// value of the block with its cotangent. The block may write to the `lent` buffers in place, and they are given
+    /// back as they were.
+    fn run(
+        &mut self,
+        block: Block,
+        sources: &[Value],
+        seeds: &[(Value, Value)],
+        lent: &[Value],
+        span: Span,
+    ) -> Result<Vec<Value>, Obstacle> {
         self.activity.add(&self.builder.values, &block, sources, seeds.iter().map(|(value, _)| *value));
-        let mut trace = Vec::new();
-        for mut instruction in block.instructions {
-            if !instruction.results.iter().any(|&result| self.activity.is_active(result)) {
-                self.builder.push(instruction);
-                continue;
-            }
-            remat::log_reads(&mut self.builder.values, &mut instruction);
-            let residuals = match instruction.op {
-                Op::Control(Control::While) => {
-                    return Err(Obstacle { span: instruction.span, kind: ObstacleKind::While });
-                }
-                Op::Control(Control::If) => Residuals::Branch(self.forward_branch(&instruction)),
-                Op::Control(Control::For) => Residuals::Loop(self.forward_loop(&instruction)?),
-                _ => {
-                    self.builder.push(instruction.clone());
-                    Residuals::None
-                }
-            };
-            trace.push((instruction, residuals));
+        let (mut versions, mut shortcuts, mut trace) = (Versions::default(), Shortcuts::default(), Vec::new());
+        let writes = self.writes_to_undo(&block, lent);
+        for (instruction, writes) in block.instructions.into_iter().zip(writes) {
+            let span = instruction.span;
+            versions.note_view(&instruction);
+            shortcuts.note_writes(&instruction);
+            trace.push((span, self.forward(instruction, writes, &mut shortcuts)?));
         }
         let forward_end = self.builder.checkpoint();
         seeds.iter().for_each(|&(value, cotangent)| self.accumulate(value, cotangent, span));
-        trace.iter().rev().try_for_each(|(instruction, residuals)| match residuals {
-            _ if self.builder.values.len() > MAX_VALUES => Err(Obstacle { span, kind: ObstacleKind::TooLarge }),
-            Residuals::None => {
-                self.vjp(instruction);
-                Ok(())
+        for (at, (residuals, undos)) in trace.iter().rev() {
+            if self.builder.values.len() > MAX_VALUES {
+                return Err(Obstacle { span, kind: ObstacleKind::TooLarge });
             }
-            Residuals::Branch(state) => self.backward_branch(instruction, *state),
-            Residuals::Loop(tapes) => self.backward_loop(instruction, tapes),
-        })?;
+            match residuals {
+                Residuals::Inactive => self.undo(undos, &mut versions, *at),
+                Residuals::Primitive(primitive, shortcuts) => {
+                    self.vjp(primitive, shortcuts, &versions);
+                    self.undo(undos, &mut versions, *at);
+                }
+                Residuals::Branch(branch, state) => self.backward_branch(branch, *state, undos, &mut versions)?,
+                Residuals::Loop(looping, tapes) => self.backward_loop(looping, tapes, undos, &mut versions)?,
+            }
+        }
         self.builder.mark_backward_since(forward_end);
-        Ok(())
+        Ok(lent.iter().map(|&buffer| versions.get(buffer)).collect())
+    }
+
+    /// Adds an instruction, and saves what it takes to differentiate it and to undo its `writes`.
+    fn forward(
+        &mut self,
+        mut instruction: Instruction,
+        writes: Vec<Write>,
+        shortcuts: &mut Shortcuts,
+    ) -> Result<(Residuals, Vec<Undo>), Obstacle> {
+        let (span, is_differentiated) = (instruction.span, self.is_differentiated(&instruction));
+        if is_differentiated {
+            remat::log_reads(&mut self.builder.values, &mut instruction);
+        }
+        Ok(match instruction.op {
+            Op::Control(Control::While) if is_differentiated => return Err(Obstacle { span, kind: ObstacleKind::While }),
+            Op::Control(Control::If) if is_differentiated => {
+                let state = HostState::save(self.builder, &instruction);
+                let undos = self.push_logging(&instruction, &writes);
+                (Residuals::Branch(instruction, state), undos)
+            }
+            Op::Control(Control::For) if is_differentiated => {
+                let (tapes, undos) = self.forward_loop(&instruction, &writes)?;
+                (Residuals::Loop(instruction, tapes), undos)
+            }
+            Op::Control(_) if !writes.is_empty() => (Residuals::Inactive, self.push_logging(&instruction, &writes)),
+            _ => {
+                let undos = writes.into_iter().map(|write| self.save_overwritten(write, span)).collect();
+                if !is_differentiated {
+                    self.builder.push(instruction);
+                    return Ok((Residuals::Inactive, undos));
+                }
+                self.builder.push(instruction.clone());
+                let views = self.shortcut(&mut instruction, shortcuts);
+                (Residuals::Primitive(instruction, views), undos)
+            }
+        })
     }
 
     /// Adds to the cotangent of `value`, if it is active.
@@ -161,20 +219,29 @@ impl Differentiator<'_> {
     }
 
     /// Applies a primitive's VJP for each active operand, on the device where the primitive ran.
-    fn vjp(&mut self, instruction: &Instruction) {
+    fn vjp(&mut self, instruction: &Instruction, shortcuts: &[(usize, Instruction)], versions: &Versions) {
         let result = instruction.results[0];
         let Some(&cotangent) = self.cotangents.get(&result) else { return };
         let (site, predicate) =
             (self.builder.values.tensor(result).placement, self.predicates.get(&cotangent).copied());
-        for position in vjp::differentiable_operands(instruction) {
-            let operand = instruction.operands[position];
-            if self.activity.is_active(operand) {
+        let mut restored = |&value: &Value| self.restored(value, versions, instruction.span);
+        let (result, operands) = (restored(&result), Vec::from_iter(instruction.operands.iter().map(restored)));
+        let mut positions = Vec::from_iter(vjp::differentiable_operands(instruction));
+        // The target's cotangent comes last, so that it can be made from the result's in place.
+        if instruction.op.as_primitive().is_some_and(|primitive| primitive.properties().updates_target) {
+            positions.reverse();
+        }
+        for position in positions {
+            if self.activity.is_active(instruction.operands[position]) {
+                let shortcut = shortcuts.iter().find(|(at, _)| *at == position).map(|(_, view)| view);
+                let [operand, x] = shortcut.map_or([instruction.operands[position], operands[position]], |view| [view.results[0]; 2]);
                 let emitter = Emitter::new(self.builder, instruction.span, site).near(cotangent);
-                let [x, y, g] = [operand, result, cotangent].map(|value| emitter.term(value));
+                let [x, y, g] = [x, result, cotangent].map(|value| emitter.term(value));
                 let (so_far, views) = (self.cotangents.get(&operand).copied(), &self.activity.views);
-                let at = Vjp { operands: &instruction.operands, position, x, y, g, so_far, views };
+                let at = Vjp { operands: &operands, position, x, y, g, so_far, views };
                 let total = vjp::accumulate(&instruction.op, &at, predicate).value;
                 self.set_total(operand, total, cotangent, instruction.span);
+                shortcut.inspect(|view| self.vjp(view, &[], versions));
             }
         }
     }

@@ -8,7 +8,7 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
 use crate::ir::{
-    Block, Builder, Control, Coordinate, Elementwise, Instruction, Iota, Op, Placement, Primitive, Reduce, Size,
+    Block, Builder, Control, Coordinate, Elementwise, Gather, Instruction, Iota, Op, Pick, Placement, Primitive, Reduce, Size,
     TensorType, Transfer, Type, Update, Value, View, Window,
 };
 use crate::source::Span;
@@ -206,6 +206,18 @@ impl<'e, 'a> Term<'e, 'a> {
     /// This matrix with `rows` written or added at `positions`.
     pub fn scatter(self, adds: bool, positions: Self, rows: Self) -> Self {
         self.alike(Routine::Scatter(Scatter { adds }), &[self.value, positions.value, rows.value])
+    }
+
+    /// The rows of this matrix at `positions`.
+    pub fn rows_at(self, positions: Self) -> Self {
+        let shape = [positions.shape().swap_remove(0), self.shape().swap_remove(1)];
+        let op = Gather { picks: vec![Pick::Operand(1), Pick::Axis(1)], wraps: false };
+        self.emitter.tensor(op, &[self.value, positions.spread(&[1], &shape).value], self.ty().dtype, &shape)
+    }
+
+    /// Whether each of these ints is in `0..size`.
+    pub fn is_position_in(self, size: &Size) -> Self {
+        self.is_above(-1.0) & self.is_below(size)
     }
 
     pub fn reduce(self, op: ReduceOp, dimensions: &[usize]) -> Self {

@@ -86,6 +86,20 @@ impl Window {
         Vec::from_iter(self.0.iter().map(coordinate)).join(", ")
     }
 
+    /// The window that shows the same as `outer` does of this window's view, unless either may overlap itself.
+    pub fn then(&self, outer: &Self) -> Option<Self> {
+        let composed = |Coordinate { offset, steps }: &Coordinate| match &steps[..] {
+            [] => Some(Coordinate::fixed(offset.clone())),
+            [(axis, step)] if outer.0[*axis].steps.len() <= 1 => {
+                let Coordinate { offset: start, steps } = &outer.0[*axis];
+                let steps = steps.iter().map(|(axis, stride)| (*axis, step * stride)).collect();
+                Some(Coordinate { offset: offset + &(step * start), steps })
+            }
+            _ => None,
+        };
+        self.0.iter().map(composed).collect::<Option<_>>().map(Self)
+    }
+
     /// Whether moving along this axis of the view moves in the source.
     pub fn follows(&self, axis: usize) -> bool {
         self.0.iter().flat_map(|coordinate| &coordinate.steps).any(|step| step.0 == axis)

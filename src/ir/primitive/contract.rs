@@ -3,7 +3,7 @@
 use tl_kernels::DType;
 
 use super::{Cost, Cotangent, Primitive, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Term, Type, Window};
+use crate::ir::{Coordinate, Size, TensorType, Term, Type, Window};
 
 /// `[batch..., m, k], [batch..., k, n] -> [batch..., m, n]`
 pub struct Contract;
@@ -26,11 +26,32 @@ impl Rules for Contract {
         Properties::of(Cost::Heavy)
     }
 
+    /// The operand may have the size 1 along batch axes of the result, if those share it. Its cotangent is then summed
+    /// over them within the product, so that no item has one of its own.
     fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
-        let [lhs, rhs] =
-            if at.position == 0 { [at.g, transposed(at.operand(1))] } else { [transposed(at.operand(0)), at.g] };
+        let (shape, whole) = (at.x.shape(), at.g.shape());
+        let (other, batch) = (transposed(at.operand(1 - at.position)), shape.len() - 2);
+        let shared: Vec<usize> = (0..batch).filter(|&axis| shape[axis] != whole[axis]).collect();
+        let [lhs, rhs] = if at.position == 0 { [at.g, other] } else { [other, at.g] };
+        let [lhs, rhs] = [merged(lhs, &shared, batch + 1), merged(rhs, &shared, batch)];
         Cotangent::Scaled(at.x.alike(Primitive::Contract, &[lhs.value, rhs.value]))
     }
+}
+
+/// Moves the `shared` batch axes into the matrices' `axis`, and leaves the size 1 in their place.
+fn merged<'e, 'a>(matrices: Term<'e, 'a>, shared: &[usize], axis: usize) -> Term<'e, 'a> {
+    if shared.is_empty() {
+        return matrices;
+    }
+    let shape = matrices.shape();
+    let before = (0..axis).filter(|axis| !shared.contains(axis));
+    let order: Vec<usize> = before.chain(shared.iter().copied()).chain(axis..shape.len()).collect();
+    let (mut window, mut merged) = (Window::identity(shape.len()), shape.clone());
+    order.iter().enumerate().for_each(|(position, &axis)| window.0[axis] = Coordinate::along(position));
+    for &batch in shared {
+        (merged[axis], merged[batch]) = (&merged[axis] * &shape[batch], Size::from(1));
+    }
+    matrices.view(window, &Vec::from_iter(order.iter().map(|&axis| shape[axis].clone()))).reshape(&merged)
 }
 
 fn transposed<'e, 'a>(matrices: Term<'e, 'a>) -> Term<'e, 'a> {

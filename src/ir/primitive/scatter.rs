@@ -3,9 +3,9 @@
 //! `target [t, w], positions i64[n], rows [n, w] -> target` with row `positions[i]` set to `rows[i]`, or increased by
 //! it. The last write wins, adding bools is `or`, and a position outside `0..t` is skipped.
 
-use tl_kernels::{BinaryOp, DType, Scatter};
+use tl_kernels::{BinaryOp, DType, Routine, Scatter, Sort};
 
-use super::{Cost, Cotangent, Gather, Pick, Properties, RoutineCall, RoutineRules, Rules, Vjp};
+use super::{Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
 use crate::ir::{Size, TensorType, Term, Type, Value, Values};
 
 impl Rules for Scatter {
@@ -31,7 +31,7 @@ impl Rules for Scatter {
         Cotangent::Moved(match at.position {
             0 if self.adds => at.g,
             0 => at.g.scatter(false, at.operand(1), at.operand(2).zeros_like()),
-            _ => rows_vjp(self.adds, at.operand(1), at.x, at.g),
+            _ => rows_vjp(self.adds, at.operand(1), at.g),
         })
     }
 }
@@ -51,20 +51,31 @@ impl RoutineRules for Scatter {
 }
 
 /// A row that was skipped, or that a later one overwrote, gets zeros.
-fn rows_vjp<'e, 'a>(adds: bool, positions: Term<'e, 'a>, values: Term<'e, 'a>, g: Term<'e, 'a>) -> Term<'e, 'a> {
-    let (emitter, rows, count) = (g.emitter, g.shape().swap_remove(0), values.shape().swap_remove(0));
-    let is_inside = positions.is_above(-1.0) & positions.is_below(&rows);
+fn rows_vjp<'e, 'a>(adds: bool, positions: Term<'e, 'a>, g: Term<'e, 'a>) -> Term<'e, 'a> {
+    let rows = g.shape().swap_remove(0);
+    let is_inside = positions.is_position_in(&rows);
     let inside = positions.only_if(is_inside, 0.0);
-    let look_up = |table: Term<'e, 'a>, shape: &[Size]| {
-        let op = Gather { picks: vec![Pick::Operand(1), Pick::Axis(1)], wraps: false };
-        emitter.tensor(op, &[table.value, inside.spread(&[1], shape).value], table.ty().dtype, shape)
-    };
-    let mut counts = is_inside;
-    if !adds {
-        let column = [count, Size::from(1)];
-        let order = emitter.positions(&column);
+    let counts = if adds { is_inside } else { is_inside & is_last_writer(positions, inside, rows) };
+    let found = g.rows_at(inside);
+    found.only_if(counts.spread(&[1], &found.shape()), 0.0)
+}
+
+/// Whether no later one of the `positions` is the same. `inside` has them with a 0 for each that is not in `0..rows`.
+fn is_last_writer<'e, 'a>(positions: Term<'e, 'a>, inside: Term<'e, 'a>, rows: Size) -> Term<'e, 'a> {
+    /// With more rows than this for each position, sorting the positions costs less than a table of all the rows.
+    const MAX_ROWS_PER_POSITION: i64 = 64;
+    let (emitter, count) = (positions.emitter, positions.shape().swap_remove(0));
+    let column = [count.clone(), Size::from(1)];
+    let order = emitter.positions(&column);
+    let is_sparse = |count: &i64| rows.as_constant().is_none_or(|rows| rows / MAX_ROWS_PER_POSITION > *count);
+    let Some(count) = count.as_constant().filter(is_sparse) else {
         let last_writers = emitter.full(0.0, DType::I64, &[rows, Size::from(1)]).scatter(false, positions, order);
-        counts = counts.binary(BinaryOp::And, look_up(last_writers, &column).equals(order).reshape(&column[..1]));
-    }
-    look_up(g, &values.shape()).only_if(counts.spread(&[1], &values.shape()), 0.0)
+        return last_writers.rows_at(inside).equals(order).reshape(&column[..1]);
+    };
+    // The sort is stable, so the last writer ends its run of equal positions.
+    let writers = positions.alike(Routine::Sort(Sort { descending: false }), &[positions.value]);
+    let (sorted, last) = (positions.reshape(&column).rows_at(writers), &Size::from(count - 1));
+    let next = sorted.rows_at((order + &Size::from(1)).binary(BinaryOp::Min, last).reshape(&column[..1]));
+    let ends_run = sorted.binary(BinaryOp::Ne, next) | order.equals(last);
+    emitter.full(0.0, DType::Bool, &column).scatter(false, writers, ends_run).reshape(&column[..1])
 }

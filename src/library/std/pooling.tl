@@ -2,12 +2,61 @@
 
 fn max_pool2d(input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false) => @on([input]) {
     let pools = _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode)
-    let windows = _pooled_windows(input, pools, -inf)
-    # In a tie, the first element gets the whole gradient.
-    _differentiate_as(_reduce("max", windows, [-2, -1], false), fn() {
-        let places = _iota(pools.kernel, 0) * pools.kernel[1] + _iota(pools.kernel, 1)
-        _reduce("sum", where(places == _reduce("argmax", windows, [-2, -1], true), windows, 0), [-2, -1], false)
+    let padded = _padded(input, pools.margins, -inf)
+    if _is(_product(pools.kernel) <= 4 * _product(pools.stride), true) { return _max_of_windows(padded, pools) }
+    _max_by_axes(padded, pools)
+}
+
+# Max pooling for windows that overlap little. The gradient goes through every place of every window.
+fn _max_of_windows(padded, pools) {
+    let windows = _windows(padded, pools.counts, pools.kernel, pools.stride, pools.dilation)
+    let largest = _reduce("max", windows, [-2, -1], false)
+    _differentiate_as(largest, fn() {
+        let places = _cast(_iota(pools.kernel, 0) * pools.kernel[1] + _iota(pools.kernel, 1), i32)
+        let is_input = _is_past_padding(pools, 0)[:, none, :, none] & _is_past_padding(pools, 1)[:, none, :]
+        let winners = _winning_places(windows, largest[..., none, none], places, is_input, [-2, -1])
+        _reduce("sum", where(places == winners, windows, 0), [-2, -1], false)
     })
+}
+
+# Max pooling along the rows and then down the columns, so that the cost grows with a window's sides and not with its
+# area. The gradient goes straight to each window's winner.
+fn _max_by_axes(padded, pools) {
+    let windows = fn(x, axis) => _along(
+        x,
+        x.ndim - 2 + axis,
+        pools.counts[axis],
+        [0, [x.ndim - 2 + axis, pools.stride[axis]], [x.ndim, pools.dilation[axis]]],
+        [pools.kernel[axis]],
+    )
+    let of_rows = _reduce("max", windows(padded, 1), -1, false)
+    let largest = _reduce("max", windows(of_rows, 0), -1, false)
+    _differentiate_as(largest, fn() {
+        fn winners(x, maxima, axis, is_input) {
+            let places = _cast(_iota([pools.kernel[axis]], 0), i32)
+            let place = _winning_places(windows(x, axis), maxima[..., none], places, is_input, [-1])[..., 0]
+            _iota(place.shape, x.ndim - 2 + axis) * pools.stride[axis] + _cast(place, i64) * pools.dilation[axis]
+        }
+        let rows = winners(of_rows, largest, 0, _is_past_padding(pools, 0)[:, none, :])
+        let columns, images = winners(padded, of_rows, 1, _is_past_padding(pools, 1)), _axes(padded)[:-2]
+        let columns = _gather(columns, images + [rows, padded.ndim - 1], largest.shape)
+        _gather(padded, images + [rows, columns], largest.shape)
+    })
+}
+
+# For each window along an axis and each place in it, whether it comes after the padding at the start.
+fn _is_past_padding(pools, axis) {
+    let shape = [pools.counts[axis], pools.kernel[axis]]
+    if _is(pools.padding[axis], 0) { return ones(shape, dtype=bool) }
+    _iota(shape, 0) * pools.stride[axis] + _iota(shape, 1) * pools.dilation[axis] >= pools.padding[axis]
+}
+
+# The place in each window that gets the whole gradient. As in PyTorch, that is the last NaN, or else the first of the
+# largest elements that is not padding.
+fn _winning_places(windows, largest, places, is_input, dims) {
+    let last = numel(places) - 1
+    let ranks = where(windows != windows, last + places, where((windows == largest) & is_input, last - places, 0))
+    abs(_reduce("max", ranks, dims, true) - last)
 }
 
 fn avg_pool2d(
@@ -20,7 +69,8 @@ fn avg_pool2d(
     divisor_override: int = none,
 ) => @on([input]) {
     let pools = _pool_geometry(input, kernel_size, stride, padding, 1, ceil_mode)
-    let totals = _reduce("sum", _upcast(_pooled_windows(input, pools, 0)), [-2, -1], false)
+    let windows = _windows(_padded(input, pools.margins, 0), pools.counts, pools.kernel, pools.stride, pools.dilation)
+    let totals = _reduce("sum", _upcast(windows), [-2, -1], false)
     if divisor_override != none {
         _require(divisor_override != 0, "needs a `divisor_override` that is not zero", [])
         return _cast(totals / divisor_override, input.dtype)
@@ -53,10 +103,6 @@ fn _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode) {
         margins += [[amount, after]]
     }
     {kernel, stride, padding, dilation, counts, margins}
-}
-
-fn _pooled_windows(input, pools, outside) {
-    _windows(_padded(input, pools.margins, outside), pools.counts, pools.kernel, pools.stride, pools.dilation)
 }
 
 fn adaptive_avg_pool2d(input: tensor, output_size) => @on([input]) {
