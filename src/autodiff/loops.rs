@@ -129,7 +129,13 @@ impl Differentiator<'_> {
         if ty.as_tensor().is_some() { row } else { emitter.number(Op::Host(HostOp::Item), vec![row], ty) }
     }
 
-    pub(super) fn backward_loop(&mut self, looping: &Instruction, tapes: &Tapes, undos: &[Undo], versions: &mut Versions) -> Result<(), Obstacle> {
+    pub(super) fn backward_loop(
+        &mut self,
+        looping: &Instruction,
+        tapes: &Tapes,
+        undos: &[Undo],
+        versions: &mut Versions,
+    ) -> Result<(), Obstacle> {
         let (span, captured) = (looping.span, self.activity.captured(&self.builder.values, looping));
         let (carried, yielded) = (looping.carried(), &looping.blocks[0].yielded()[1..]);
         let active: Vec<usize> = (0..carried.len()).filter(|&slot| self.activity.is_active(carried[slot])).collect();
@@ -218,7 +224,13 @@ impl Differentiator<'_> {
 
     /// Reads an iteration's rows of the tapes, and gives the instructions that compute the rest of the iteration from
     /// them.
-    fn rematerialize_iteration(&mut self, looping: &Instruction, tapes: &Tapes, iteration: &Size, remat: &mut Remat) -> Block {
+    fn rematerialize_iteration(
+        &mut self,
+        looping: &Instruction,
+        tapes: &Tapes,
+        iteration: &Size,
+        remat: &mut Remat,
+    ) -> Block {
         let (span, body) = (looping.span, &looping.blocks[0]);
         let number = iteration.emit(&self.emitter(span, Placement::CPU));
         let iteration = Size::from(number);
@@ -270,7 +282,8 @@ fn taped_values(values: &Values, looping: &Instruction, logged: &HashMap<usize, 
     let (body, carried) = (&looping.blocks[0], looping.carried());
     let whole = (0..carried.len()).filter(|slot| !logged.contains_key(slot));
     let mut taped: Vec<_> = whole.map(|slot| (carried[slot], carried[slot])).collect();
-    let mut slots: HashMap<Value, usize> = carried.iter().copied().zip(0..).filter(|it| values.is_tensor(it.0)).collect();
+    let mut slots: HashMap<Value, usize> =
+        carried.iter().copied().zip(0..).filter(|it| values.is_tensor(it.0)).collect();
     let mut local: HashSet<Value> = body.parameters.iter().copied().collect();
     for Instruction { op, operands, results, .. } in &body.instructions {
         local.extend(results);

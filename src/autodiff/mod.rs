@@ -40,7 +40,9 @@ use self::remat::HostState;
 use self::shortcuts::Shortcuts;
 use self::versions::{Undo, Versions};
 use self::writes::Write;
-use crate::ir::{Block, Builder, Control, Emitter, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Values, Vjp};
+use crate::ir::{
+    Block, Builder, Control, Emitter, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Values, Vjp,
+};
 use crate::source::Span;
 
 /// Why a block cannot be differentiated. Usually it has a loop whose iterations cannot be taped.
@@ -178,7 +180,9 @@ impl Differentiator<'_> {
             remat::log_reads(&mut self.builder.values, &mut instruction);
         }
         Ok(match instruction.op {
-            Op::Control(Control::While) if is_differentiated => return Err(Obstacle { span, kind: ObstacleKind::While }),
+            Op::Control(Control::While) if is_differentiated => {
+                return Err(Obstacle { span, kind: ObstacleKind::While });
+            }
             Op::Control(Control::If) if is_differentiated => {
                 let state = HostState::save(self.builder, &instruction);
                 let undos = self.push_logging(&instruction, &writes);
@@ -234,7 +238,8 @@ impl Differentiator<'_> {
         for position in positions {
             if self.activity.is_active(instruction.operands[position]) {
                 let shortcut = shortcuts.iter().find(|(at, _)| *at == position).map(|(_, view)| view);
-                let [operand, x] = shortcut.map_or([instruction.operands[position], operands[position]], |view| [view.results[0]; 2]);
+                let [operand, x] =
+                    shortcut.map_or([instruction.operands[position], operands[position]], |view| [view.results[0]; 2]);
                 let emitter = Emitter::new(self.builder, instruction.span, site).near(cotangent);
                 let [x, y, g] = [x, result, cotangent].map(|value| emitter.term(value));
                 let (so_far, views) = (self.cotangents.get(&operand).copied(), &self.activity.views);

@@ -21,7 +21,11 @@ pub struct Shortcuts {
 impl Differentiator<'_> {
     /// For each operand of an active instruction that has a shortcut, its position and the view to pass its cotangent
     /// through instead. A view may be replaced as a whole.
-    pub(super) fn shortcut(&mut self, instruction: &mut Instruction, known: &mut Shortcuts) -> Vec<(usize, Instruction)> {
+    pub(super) fn shortcut(
+        &mut self,
+        instruction: &mut Instruction,
+        known: &mut Shortcuts,
+    ) -> Vec<(usize, Instruction)> {
         let (source, result) = (instruction.operands[0], instruction.results[0]);
         if instruction.op == Op::Primitive(Primitive::Contract) {
             return (0..2).filter_map(|side| Some((side, self.unbroadcast(instruction, side, known)?))).collect();

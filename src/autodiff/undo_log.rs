@@ -36,7 +36,8 @@ pub struct UndoLog {
 
 /// The values that the instruction's blocks define.
 pub fn locals(instruction: &Instruction) -> Rc<HashSet<Value>> {
-    let parameters = |instruction: &Instruction| instruction.blocks.iter().flat_map(|it| it.parameters.clone()).collect();
+    let parameters =
+        |instruction: &Instruction| instruction.blocks.iter().flat_map(|it| it.parameters.clone()).collect();
     let mut locals: HashSet<Value> = parameters(instruction);
     let mut add = |inner: &Instruction| locals.extend(parameters(inner).iter().chain(&inner.results));
     instruction.blocks.iter().for_each(|block| block.walk(&mut add));
@@ -69,9 +70,12 @@ pub fn capacity(writes: &[Write], locals: &HashSet<Value>) -> Option<Sizes> {
         sizes[NUMBERS] = &sizes[NUMBERS] + &Size::from(1);
         Some(sizes)
     };
-    let add = |total: Sizes, write| of_one(write).map(|sizes| std::array::from_fn(|at| &total[at] + &sizes[at]));
-    let total = writes.iter().try_fold(Sizes::default(), add)?;
-    (!total.iter().flat_map(Size::symbols).any(|symbol| locals.contains(&symbol))).then_some(total)
+    let mut total = Sizes::default();
+    for write in writes {
+        total.iter_mut().zip(of_one(write)?).for_each(|(total, size)| *total = &*total + &size);
+    }
+    let varies = total.iter().flat_map(Size::symbols).any(|symbol| locals.contains(&symbol));
+    (!varies).then_some(total)
 }
 
 /// The most elements that these writes overwrite, if that is known before they run.
@@ -250,7 +254,8 @@ impl UndoLog {
     fn push(&mut self, builder: &mut Builder, at: usize, shape: &[Size], make: impl FnOnce(&Emitter<'_>) -> Value) {
         let count: Size = shape.iter().product();
         if let Some(stacks) = &mut self.stacks {
-            let (name, placement) = (builder.values[stacks[at]].name.clone(), builder.values.tensor(stacks[at]).placement);
+            let (name, placement) =
+                (builder.values[stacks[at]].name.clone(), builder.values.tensor(stacks[at]).placement);
             let emitter = Emitter::new(builder, self.span, placement);
             let elements = emitter.term(make(&emitter)).reshape(std::slice::from_ref(&count));
             stacks[at] = emitter.term(stacks[at]).update(window_from(&self.tops[at]), elements).value;

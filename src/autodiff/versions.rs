@@ -73,13 +73,15 @@ impl Differentiator<'_> {
         let (mut wanted, mut must_return) = (HashSet::new(), HashSet::<Value>::from_iter(lent.iter().copied()));
         let mut all: Vec<Vec<Write>> = Vec::new();
         for instruction in &block.instructions {
-            let writes = (0..instruction.results.len()).filter_map(|at| Write::of(values, &self.activity, instruction, at));
+            let writes =
+                (0..instruction.results.len()).filter_map(|at| Write::of(values, &self.activity, instruction, at));
             let is_undone = |write: &Write| {
                 let (is_lent, is_loop) = (must_return.contains(&write.before), instruction.op.is_loop());
                 let is_wanted = is_lent || wanted.contains(&write.before) || is_loop && write.is_read_inside(&reads);
                 is_wanted && (is_lent || instruction.blocks.is_empty() || self.is_differentiated(instruction))
             };
-            let writes: Vec<Write> = writes.filter(is_undone).filter(|it| !self.replaces_most(instruction, it)).collect();
+            let writes: Vec<Write> =
+                writes.filter(is_undone).filter(|it| !self.replaces_most(instruction, it)).collect();
             for write in &writes {
                 if must_return.contains(&write.before) { &mut must_return } else { &mut wanted }.insert(write.after);
             }
@@ -222,7 +224,11 @@ impl Differentiator<'_> {
     }
 
     /// The replacements of the tensors from outside that an instruction's blocks use.
-    pub(super) fn restored_captures(&mut self, instruction: &Instruction, versions: &Versions) -> HashMap<Value, Value> {
+    pub(super) fn restored_captures(
+        &mut self,
+        instruction: &Instruction,
+        versions: &Versions,
+    ) -> HashMap<Value, Value> {
         let mut replacements = HashMap::new();
         for operand in instruction.inner_operands() {
             replacements.entry(operand).or_insert_with(|| self.restored(operand, versions, instruction.span));

@@ -8,9 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 use tl_kernels::Routine;
 
 use super::activity::Activity;
-use crate::ir::{
-    Block, Control, Instruction, Op, Primitive, Size, Term, Transfer, Update, Value, Values, Window,
-};
+use crate::ir::{Block, Control, Instruction, Op, Primitive, Size, Term, Transfer, Update, Value, Values, Window};
 
 pub struct Write {
     /// Which of its instruction's results it makes.
@@ -26,7 +24,11 @@ pub enum Change {
     Overwrite(Part),
     Branch([Vec<Write>; 2]),
     /// The number of iterations is `None` if the loop may break.
-    Loop { iterations: Option<Size>, carried: Value, body: Vec<Write> },
+    Loop {
+        iterations: Option<Size>,
+        carried: Value,
+        body: Vec<Write>,
+    },
 }
 
 /// The elements that one primitive overwrites.
@@ -77,7 +79,12 @@ impl Write {
         };
         // Each version's type must make sense wherever the first one's does.
         let [old, new] = [before, after].map(|version| BTreeSet::from_iter(values[version].ty.symbols()));
-        (old == new && values.tensor(before).placement == result.placement).then_some(Self { slot, before, after, change })
+        (old == new && values.tensor(before).placement == result.placement).then_some(Self {
+            slot,
+            before,
+            after,
+            change,
+        })
     }
 
     /// Whether a version that exists only inside its branch or loop is among `reads`.

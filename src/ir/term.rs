@@ -8,8 +8,8 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
 use crate::ir::{
-    Block, Builder, Control, Coordinate, Elementwise, Gather, Instruction, Iota, Op, Pick, Placement, Primitive, Reduce, Size,
-    TensorType, Transfer, Type, Update, Value, View, Window,
+    Block, Builder, Control, Coordinate, Elementwise, Gather, Instruction, Iota, Op, Pick, Placement, Primitive,
+    Reduce, Size, TensorType, Transfer, Type, Update, Value, View, Window,
 };
 use crate::source::Span;
 

@@ -43,7 +43,18 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
         &["where(x[0] > 0, x[1], x[2])", "where(x > 0, 2, x) + where(x > 1, x, 3)", "x[x > 0] = x[0, 0]; x"],
     ),
     ("Cast", "cast", &["x.float().double()"]),
-    ("Contract", "contract", &["x @ x.T", "x.reshape(2, 2, 3) @ x.reshape(2, 3, 2)", "x @ x[0]"]),
+    (
+        "Contract",
+        "contract",
+        &[
+            "x @ x.T",
+            "x.reshape(2, 2, 3) @ x.reshape(2, 3, 2)",
+            "x @ x[0]",
+            "x[:2, :3] @ x.reshape(2, 3, 2)",
+            "x.reshape(2, 1, 2, 3) @ x[:, :3].reshape(3, 3, 1)",
+            "x.reshape(2, 2, 3) @ x.T[1:, 1:].T.expand(2, 2, 3).mT",
+        ],
+    ),
     ("Reshape", "reshape", &["x.T.reshape(2, 6)"]),
     (
         "View",
@@ -60,10 +71,20 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
             "x.flatten().unfold(0, 5, 2).unfold(1, 3, 1)",
             "x.flatten()[:int((x > 0).sum())].unfold(0, 2, 1)",
             "x[:0].sum(0) + x[0]",
+            "x.flip(1).T[1:][::2, 1] * x[1][:2]",
         ],
     ),
     ("Gather", "gather", &["x[ids]", "x[:, ids]", "x[ids, ids.flip(0)]", "x.gather(1, ids.abs().expand(2, 4))"]),
-    ("Update", "update", &["x[1:, ::-2] = x[:2, :2] * 2; x", "cat([x, x[:1]])", "diag(x[0])"]),
+    (
+        "Update",
+        "update",
+        &[
+            "x[1:, ::-2] = x[:2, :2] * 2; x",
+            "cat([x, x[:1]])",
+            "diag(x[0])",
+            "for t in [1, 2] { x[t] = x[:t].square().sum(0) }; x * x",
+        ],
+    ),
     (
         "Scatter",
         "scatter",
@@ -72,6 +93,7 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
             "x[0].scatter(0, ids.abs(), x[1])",
             "x.index_add(1, ids.abs(), x * x)",
             "x[x > 0] = x[x > 0] ** 2; x",
+            "let long = x.flatten().repeat(30); long[ids] = x[0] * x[1]; long[:4] + long[-4:]",
         ],
     ),
     ("Scan", "scan", &["x.cumsum(0)", "x.cumsum(1)", "x.cumprod(1)", "with_zeros(x).cumprod(1)"]),
@@ -95,12 +117,25 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
         "max",
         &[
             "relu(x) * sigmoid(x)",
+            "max_pool2d(x[none], 2, padding=1)",
+            "max_pool2d(x[none], [2, 3], 1, 1, [2, 1])",
             "tensor([[x[0, 0], 1], [x[1, 1], x.amax()]]) * x[2, :2]",
             "linspace(x[0, 0], x.amax(), 3, dtype=f64) * full([3], x[1, 1], dtype=f64)",
         ],
     ),
     ("If", "if", &["if x.sum() > 0 { x * x } else { x.sin() }", "if x.sum() < 0 { x * x } else { x.sin() }"]),
-    ("For", "for", &["let h = x[0]; for row in x { h = tanh(h * row) + row }; h"]),
+    (
+        "For",
+        "for",
+        &[
+            "let h = x[0]; for row in x { h = tanh(h * row) + row }; h",
+            "for t in range(1, 3) { x[t] += x[:t].square().sum(0); x[0, t] = x[:t + 1].sin().sum() }; x",
+            "for t in range(1, 4) { if x[0, t] > 0 { x[:, t] = x[:, :t].square().sum(1) } else { x[1, t] *= x[1, 0] } }; x",
+            "for i in range(3) { for j in range(i + 1) { x[i, j] = (x[:i + 1, j] * x[i, :i + 1]).sum().sin() } }; x",
+            "for t in range(99) { x[t, t:] = x[:t + 1, t:].cos().sum(0); if x[t, 3] > 9 or t == 1 { break } }; x",
+            "for t in range(3) { if t != 1 { x[t, ids[1:]] = x[:t + 1, :3].square().sum(0) } }; x",
+        ],
+    ),
 ];
 
 /// These have their cases from the tables of scalar operations.
