@@ -60,6 +60,7 @@ impl Evaluator<'_> {
             match scope.find_in_function(&name.text) {
                 Some(variable) => {
                     this.check_is_read(&variable, name.span, statement)?;
+                    note_resizing(&variable, &value, statement);
                     this.variables.assign(&variable, value);
                 }
                 None => this.variables.declare(scope, &name.text, value, None),
@@ -120,6 +121,7 @@ impl Evaluator<'_> {
         }
         let old = if op.is_none() && steps.is_empty() { Value::None } else { self.read(&name.text, name.span, scope)? };
         let new = self.changed(&old, &steps, Change { op, value, statement })?;
+        note_resizing(&variable, &new, statement);
         self.assign_named(&variable, new);
         Ok(())
     }
@@ -138,6 +140,11 @@ impl Evaluator<'_> {
                 Step::Index(keys) => this.at(*span, "[]").index(owner, keys)?,
             };
             let statement = change.statement;
+            if let (Step::Index(keys), [], Value::Tensor(target)) = (step, rest, owner)
+                && change.op.is_some_and(|op| op != BinaryOp::MatMul)
+            {
+                this.at(statement, "=").check_slices_hold(target, keys, &change.value)?;
+            }
             let new = this.changed(&old, rest, change)?;
             match step {
                 Step::Field(name) => this.at(*span, "=").with_field(owner, name.clone(), new),
@@ -157,5 +164,12 @@ impl Evaluator<'_> {
         }
         let error = self.here(*span).error(format!("cannot assign to `{text}`: there is no such variable"));
         error.suggest(text, scope.visible_names()).help(format!("declare it with `let {text} = ...`"))
+    }
+}
+
+/// Remembers a statement that gives `variable` another number of items, since that may force a loop to be unrolled.
+fn note_resizing(variable: &Variable, new: &Value, statement: Span) {
+    if variable.value().node_count() != new.node_count() {
+        variable.resized_by.set(Some(statement));
     }
 }

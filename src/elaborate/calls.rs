@@ -269,8 +269,8 @@ impl Evaluator<'_> {
             self.cx.site = call;
             Err(self.leave_function(value))
         });
-        let returned = self.settle(start.open_branches, Time::MAX, result)?.returned.unwrap_or(Value::None);
-        self.variables.commit(start.moment);
+        let returned = self.join_branches(start.open_branches, Time::MAX, result)?.returned.unwrap_or(Value::None);
+        self.variables.commit(start.trail);
         let Some(ty) = &function.result else { return Ok(returned) };
         if let Value::Conflict(conflict) = &returned {
             return Err(self.conflict_error(conflict, "the result", ty.span));

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Evaluator;
 use super::flow::Evaluated;
-use crate::library::{Conflict, Error, Key, Scope, Value};
+use crate::library::{Conflict, Demand, Error, Key, Scope, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, Subscript, UnaryOp};
 
@@ -29,6 +29,7 @@ impl Evaluator<'_> {
             .note(&conflict.note)
             .help(conflict.help)
             .because(conflict.cause.clone())
+            .demanding(Demand::of_structure(conflict.span, subject))
     }
 
     pub(super) fn evaluate_nested(&mut self, expr: &Expr, is_used: bool, scope: &Rc<Scope>) -> Evaluated {

@@ -13,7 +13,7 @@ use super::loops::For;
 use super::variables::Changes;
 use super::widen::Widened;
 use crate::ir::{self, Control, Op, Type};
-use crate::library::{Cause, Error, LoopCarriedSaves, Result, Scope, Value, Variable};
+use crate::library::{Cause, Demand, Error, LoopCarriedSaves, Result, Scope, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Expr};
 
@@ -161,7 +161,7 @@ impl Evaluator<'_> {
             operands,
             parameters,
             starts,
-            ends: self.variables.undo(start.moment),
+            ends: self.variables.undo(start.trail),
             outcome,
             continues,
             error,
@@ -190,7 +190,7 @@ impl Evaluator<'_> {
             Header::While { body, .. } => self.block(body, false, looping.scope),
         };
         let result = result.and_then(|_| Err(self.leave_iteration(Jump::Continue)));
-        let outcome = self.settle(start.open_branches, start.moment.time, result)?;
+        let outcome = self.join_branches(start.open_branches, start.trail.time, result)?;
         let stays = match (outcome.may(Jump::Continue), outcome.may(Jump::Break) || outcome.may(Jump::Return)) {
             (true, true) => {
                 self.here(looping.span).arithmetic(BinaryOp::Eq, &outcome.exit, &Value::Int(Jump::Continue as i64))?
@@ -205,7 +205,7 @@ impl Evaluator<'_> {
                 Ok(if stays { this.loop_condition(condition, looping.scope)? } else { Value::Bool(false) })
             })
         });
-        let continues = self.settle(start.open_branches, start.moment.time, continues)?.value;
+        let continues = self.join_branches(start.open_branches, start.trail.time, continues)?.value;
         Ok((outcome, continues.unwrap_or(Value::Bool(false))))
     }
 
@@ -235,10 +235,15 @@ impl Evaluator<'_> {
             match outcome {
                 Ok(()) => has_widened |= std::mem::replace(widened, wider) != *widened,
                 Err(mismatch)
-                    if mismatch.is_of_structure() && matches!(looping.header, Header::For { can_unroll: true, .. }) =>
+                    if let Header::For { looping: For { body, .. }, can_unroll: true, .. } = looping.header
+                        && mismatch.is_of_structure() =>
                 {
+                    let is_in_body =
+                        |span: &Span| span.file == body.span.file && body.span.range().contains(&span.range().start);
+                    let span = variable.resized_by.get().filter(is_in_body).unwrap_or(looping.span);
                     let error = self.cx.error(format!("this loop changes the structure of `{}`", variable.name));
-                    return Err(error.because(Cause::NeedsConstant(start.checkpoint.values)));
+                    let demand = Demand::of_structure(span, &format!("`{}`", variable.name));
+                    return Err(error.because(Cause::NeedsConstant(start.checkpoint.values)).demanding(demand));
                 }
                 // After an error, the mismatch may come from the statement that was skipped.
                 Err(_) if speculation.error.is_some() || matches!(initial, Value::Conflict(_)) => {}

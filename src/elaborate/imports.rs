@@ -41,7 +41,7 @@ impl Evaluator<'_> {
         self.files.running.push(file);
         let start = self.mark();
         let result = work(self, &tree);
-        let ended = self.settle(start.open_branches, Time::MAX, result);
+        let ended = self.join_branches(start.open_branches, Time::MAX, result);
         self.files.running.pop();
         self.frame = importer;
         ended.map(|outcome| outcome.value.unwrap_or(Value::None))
@@ -84,7 +84,7 @@ impl Evaluator<'_> {
         }
         let (start, effects) = (self.mark(), self.cx.effects);
         let scope = self.run_file(file).map_err(|error| error.came_through(span, "in this import"))?;
-        self.variables.commit(start.moment);
+        self.variables.commit(start.trail);
         let variables = scope.own_variables().into_iter().map(|variable| (variable.name.clone(), variable.value()));
         let module = Value::record(variables.filter(|(_, value)| !matches!(value, Value::Conflict(_))).collect());
         let module = self.here(span).within_limits(module)?;
@@ -99,7 +99,7 @@ impl Evaluator<'_> {
         if let Some(module) = MODULES.iter().find(|module| module.name == &**name) {
             let public = module.functions().filter(|function| Builtins::is_public(function));
             let fields =
-                public.map(|function| Ok((function.into(), self.builtin(Builtin::Written(function, module))?)));
+                public.map(|function| Ok((function.into(), self.builtin(Builtin::Library(function, module))?)));
             return Ok(Value::record(fields.collect::<Result<_>>()?));
         }
         let error = Error::new(*span, format!("there is no standard module `{name}`"))

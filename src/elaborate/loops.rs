@@ -7,6 +7,7 @@ use tl_runtime::host::Progress;
 use super::Evaluator;
 use super::fixed_point::{Header, Loop};
 use super::flow::{Evaluated, Jump, Stop};
+use super::slow_ranges::UnrolledRange;
 use crate::ir::Size;
 use crate::library::{Cause, Error, Home, Result, Scope, Sequence, Value};
 use crate::source::Span;
@@ -69,17 +70,19 @@ impl Evaluator<'_> {
                 return this.unroll(looping, scope);
             }
             let constant_iterations = iterations.as_constant().filter(|_| looping.sequence.has_range());
-            let can_unroll = constant_iterations.is_some_and(|iterations| iterations <= MAX_UNROLLED_ITERATIONS);
+            let unrollable = constant_iterations.filter(|&iterations| iterations <= MAX_UNROLLED_ITERATIONS);
             let (iterations, start) = (this.cx.int(&iterations), this.mark());
             let first_inner = start.checkpoint.values;
-            let header = Header::For { looping, iterations, can_unroll };
+            let header = Header::For { looping, iterations, can_unroll: unrollable.is_some() };
             let is_due_to_loop =
                 |error: &Error| matches!(error.cause, Cause::NeedsConstant(value) if value >= first_inner);
             match this.run_time_loop(&Loop { header, span: head(span, looping.body), scope }) {
                 Err(Stop::Error(error)) if is_due_to_loop(&error) => {
-                    if can_unroll {
+                    if let Some(iterations) = unrollable {
                         this.roll_back(&start);
-                        return this.unroll(looping, scope);
+                        let demand = *error.demand.expect("an error that needs a constant says where");
+                        let range = UnrolledRange { header: head(span, looping.body), iterations, demand };
+                        return this.metered_unroll(range, |this| this.unroll(looping, scope));
                     }
                     // An enclosing loop may still be unrolled, which would raise this error again, so add the note only
                     // once.

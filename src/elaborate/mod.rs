@@ -17,6 +17,7 @@ mod loops;
 mod lost_updates;
 mod names;
 mod session;
+mod slow_ranges;
 mod stack;
 mod statements;
 mod types;
@@ -65,7 +66,8 @@ pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std:
     let start = Span::new(file, 0..0);
     let cx = Context::new(start, options.default_device, command_line, options.environment.clone());
     let mut evaluator = Evaluator::new(sources, cx);
-    match with_stack(|| evaluator.run_file(file)) {
+    let result = with_stack(|| evaluator.run_file(file));
+    match evaluator.report_slow_ranges(result) {
         Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
         Err(error) => Err(Failure::Program(error.diagnostic)),
         Ok(_) => match evaluator.cx.command_line.unused() {
@@ -86,6 +88,7 @@ struct Evaluator<'a> {
     files: imports::ParsedFiles,
     library: names::Library,
     meter: limits::Meter,
+    slow_ranges: Vec<slow_ranges::UnrolledRange>,
 }
 
 /// The function, or file, that is being evaluated.
@@ -116,6 +119,7 @@ impl<'a> Evaluator<'a> {
             files: imports::ParsedFiles::default(),
             library: names::Library::new(),
             meter: limits::Meter::default(),
+            slow_ranges: Vec::new(),
         }
     }
 

@@ -81,7 +81,7 @@ impl Library {
     }
 
     pub fn has_function(&self, name: &str) -> bool {
-        Builtins::is_public(name) && matches!(self.builtins.get(name), Some(Builtin::Written(..)))
+        Builtins::is_public(name) && matches!(self.builtins.get(name), Some(Builtin::Library(..)))
     }
 }
 
@@ -140,7 +140,7 @@ impl Evaluator<'_> {
     pub(super) fn builtin(&mut self, builtin: Builtin) -> Result<Value> {
         match builtin {
             Builtin::Value(value) => Ok(value),
-            Builtin::Written(name, file) => {
+            Builtin::Library(name, file) => {
                 if !self.library.functions.contains_key(name) {
                     self.parse_library_file(file)?;
                 }

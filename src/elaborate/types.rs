@@ -31,6 +31,7 @@ impl Evaluator<'_> {
         let is_bare = ty.sizes.is_none() && ty.annotation.is_none();
         let is_number = is_bare && (name != "bool" || value.as_tensor().is_none());
         let checked = match KINDS.iter().find(|(spelling, _)| *spelling == name && is_number) {
+            Some((_, kind)) if value.kind() == Some(*kind) => Ok(value),
             Some((_, kind)) => self.cx.expect_kind(&value, *kind, &role()).map_err(Stop::Error),
             None if dtype.is_some() || name == "tensor" => self.checked_tensor(ty, dtype, &value, role, scope),
             None if self.frame.is_library => self.checked_in_library(name, value, role).map_err(Stop::Error),

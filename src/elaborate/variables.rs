@@ -16,8 +16,9 @@ pub struct Variables {
     trail: Vec<(Rc<Variable>, Value)>,
 }
 
+/// A point in the trail, to which the assignments can be undone.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct TrailMark {
     pub time: Time,
     assignments: usize,
 }
@@ -27,8 +28,8 @@ impl Variables {
         Self { clock, ..Self::default() }
     }
 
-    pub fn now(&self) -> Moment {
-        Moment { time: self.clock, assignments: self.trail.len() }
+    pub fn now(&self) -> TrailMark {
+        TrailMark { time: self.clock, assignments: self.trail.len() }
     }
 
     /// Advances the logical clock, and returns the timestamp for a new variable or closure.
@@ -45,37 +46,37 @@ impl Variables {
         self.trail.push((variable.clone(), variable.replace(value)));
     }
 
-    /// Undoes the assignments since `moment`, and returns the last values of the variables that existed then.
-    pub fn undo(&mut self, moment: Moment) -> Changes {
+    /// Undoes the assignments since `mark`, and returns the last values of the variables that existed then.
+    pub fn undo(&mut self, mark: TrailMark) -> Changes {
         let mut changes = Changes::new();
-        for (variable, old) in self.trail.drain(moment.assignments..).rev() {
+        for (variable, old) in self.trail.drain(mark.assignments..).rev() {
             let new = variable.replace(old);
-            if variable.created_at < moment.time {
+            if variable.created_at < mark.time {
                 changes.entry(variable.created_at).or_insert((variable, new));
             }
         }
         changes
     }
 
-    /// The variables that existed at `moment` and have been assigned to since.
-    pub fn assigned_since(&self, moment: Moment) -> Vec<Rc<Variable>> {
+    /// The variables that existed at `mark` and have been assigned to since.
+    pub fn assigned_since(&self, mark: TrailMark) -> Vec<Rc<Variable>> {
         let mut seen = HashSet::new();
-        let assigned = self.trail[moment.assignments..].iter().map(|(variable, _)| variable);
+        let assigned = self.trail[mark.assignments..].iter().map(|(variable, _)| variable);
         assigned
-            .filter(|variable| variable.created_at < moment.time && seen.insert(variable.created_at))
+            .filter(|variable| variable.created_at < mark.time && seen.insert(variable.created_at))
             .cloned()
             .collect()
     }
 
-    /// Drops the trail entries since `moment` for the variables in `assigned`, and adds the other variables to that
+    /// Drops the trail entries since `mark` for the variables in `assigned`, and adds the other variables to that
     /// set. Afterwards it is no longer possible to roll back to a point after a variable's first assignment.
-    pub fn compact_trail(&mut self, moment: Moment, assigned: &mut HashSet<Time>) {
+    pub fn compact_trail(&mut self, mark: TrailMark, assigned: &mut HashSet<Time>) {
         let is_repeat = |(variable, _): &mut (Rc<Variable>, Value)| !assigned.insert(variable.created_at);
-        self.trail.extract_if(moment.assignments.., is_repeat).for_each(drop);
+        self.trail.extract_if(mark.assignments.., is_repeat).for_each(drop);
     }
 
-    /// Makes the assignments since `moment` final. A finished call or import has assigned only to its own variables.
-    pub fn commit(&mut self, moment: Moment) {
-        self.trail.truncate(moment.assignments);
+    /// Makes the assignments since `mark` final. A finished call or import has assigned only to its own variables.
+    pub fn commit(&mut self, mark: TrailMark) {
+        self.trail.truncate(mark.assignments);
     }
 }

@@ -242,7 +242,7 @@ impl Widened {
 /// Whether a leaf value is made only of what existed at `start`.
 fn existed_at(value: &Value, start: &Mark) -> bool {
     match (value, Closure::of(value)) {
-        (_, Some(closure)) => closure.is_library_function() || closure.created_at < start.moment.time,
+        (_, Some(closure)) => closure.is_library_function() || closure.created_at < start.trail.time,
         (Value::Sequence(sequence), _) => {
             sequence.as_call().1.iter().flat_map(Value::leaves).all(|leaf| existed_at(leaf, start))
         }

@@ -57,7 +57,9 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::expect::INTRINSICS,
     super::files::INTRINSICS,
     super::gradients::INTRINSICS,
+    super::optimizers::INTRINSICS,
     super::placement::INTRINSICS,
+    super::predicates::INTRINSICS,
     super::sequence::INTRINSICS,
     super::sizes::INTRINSICS,
     super::tensor::batches::INTRINSICS,
@@ -121,7 +123,7 @@ pub(super) use intrinsics;
 pub enum Builtin {
     Value(Value),
     /// A function with this name in this file.
-    Written(&'static str, &'static LibraryFile),
+    Library(&'static str, &'static LibraryFile),
 }
 
 pub struct Builtins(HashMap<&'static str, Builtin>);
@@ -141,7 +143,7 @@ impl Builtins {
         let values =
             constants.into_iter().chain(dtypes).chain(intrinsics).map(|(name, value)| (name, Builtin::Value(value)));
         let written =
-            |file: &'static LibraryFile| file.functions().map(move |name| (name, Builtin::Written(name, file)));
+            |file: &'static LibraryFile| file.functions().map(move |name| (name, Builtin::Library(name, file)));
         let helpers_of_modules = MODULES.iter().flat_map(written).filter(|(name, _)| !Self::is_public(name));
         Self(values.chain(FILES.iter().flat_map(written)).chain(helpers_of_modules).collect())
     }

@@ -3,11 +3,9 @@
 use std::rc::Rc;
 use std::str::FromStr;
 
-use tl_runtime::host::{BinaryOp, HostOp};
 use tl_runtime::value::Kind;
 
 use super::text::listed;
-use super::value::Record;
 use super::{Context, Error, Result, Sequence, Tensor, Value};
 use crate::ir::Size;
 
@@ -84,10 +82,10 @@ impl Context {
             }
             (Value::List(items), [Key::Value(index)]) => match self.expect_kind(index, Kind::Int, "a list's index")? {
                 Value::Int(index) => Ok(items[self.list_position(index, items.len())?].clone()),
-                index => self.pick(index, items),
+                index => self.pick(&index, items),
             },
             (Value::Record(fields), [Key::Value(key)]) => match self.unwrap_scalar(key)? {
-                key if key.id().is_some() && key.kind() == Some(Kind::Int) => self.pick_field(fields, key),
+                key if key.id().is_some() && key.kind() == Some(Kind::Int) => self.pick_field(fields, &key),
                 key => {
                     let path = self.expect_key(&key)?;
                     self.follow(owner, &path)
@@ -169,71 +167,20 @@ impl Context {
         self.within_limits(Value::list(items))
     }
 
-    /// Choosing among values at run time needs them to be all numbers or all strings.
-    fn check_choices(&self, index: &Value, choices: &[Value]) -> Result<()> {
-        let all = |test: fn(&Value) -> bool| !choices.is_empty() && choices.iter().all(test);
-        if all(Value::is_number) || all(|choice| choice.kind() == Some(Kind::Str)) {
-            return Ok(());
-        }
-        let error = self.needs_constant("this index", index);
-        Err(error.help("a run-time index works on numbers or strings; `stack` tensors to choose among them"))
-    }
-
-    fn pick(&mut self, index: Value, choices: &[Value]) -> Result<Value> {
-        self.check_choices(&index, choices)?;
-        self.host(HostOp::Pick, &[&[index], choices].concat())
-    }
-
-    fn replace_picked(&mut self, index: &Value, items: &mut [Value], new: &Value) -> Result<()> {
-        self.check_choices(index, &[items, std::slice::from_ref(new)].concat())?;
-        let position = self.host(HostOp::Index, &[index.clone(), Value::count(items.len())])?;
-        for (at, item) in items.iter_mut().enumerate() {
-            let is_chosen = self.arithmetic(BinaryOp::Eq, &position, &Value::count(at))?;
-            *item = self.host(HostOp::Select, &[is_chosen, new.clone(), item.clone()])?;
-        }
-        Ok(())
-    }
-
-    /// The field whose key is a run-time int.
-    fn pick_field(&mut self, fields: &Record, key: Value) -> Result<Value> {
-        let numbered = fields.iter().map(|(name, field)| Some((number_named::<i64>(name)?, field.clone())));
-        let mut numbered = numbered.collect::<Option<Vec<_>>>().ok_or_else(|| self.needs_constant("this key", &key))?;
-        numbered.sort_by_key(|(number, _)| *number);
-        let (numbers, choices): (Vec<i64>, Vec<Value>) = numbered.into_iter().unzip();
-        self.check_choices(&key, &choices)?;
-        let mut position = key.clone();
-        if !numbers.iter().copied().eq(0..numbers.len() as i64) {
-            position = Value::Int(-1);
-            for (at, number) in numbers.iter().enumerate() {
-                let is_found = self.arithmetic(BinaryOp::Eq, &key, &Value::Int(*number))?;
-                position = self.host(HostOp::Select, &[is_found, Value::count(at), position])?;
-            }
-        }
-        let above = self.arithmetic(BinaryOp::Ge, &position, &Value::Int(0))?;
-        let below = self.arithmetic(BinaryOp::Lt, &position, &Value::count(choices.len()))?;
-        let exists = self.both(above, below)?;
-        self.require(&exists, "this record has no key {}", &[key])?;
-        self.pick(position, &choices)
-    }
-
     pub(super) fn expect_key(&self, key: &Value) -> Result<Rc<str>> {
         match key {
             Value::Str(text) => Ok(Rc::from(&**text)),
             Value::Int(number) => Ok(number.to_string().into()),
-            Value::RunTime(_) => Err(self.needs_constant("this key", key)),
+            Value::RunTime(_) => Err(self
+                .needs_constant("this key", key)
+                .avoided_by("keep the values in one tensor, which takes a run-time index")),
             _ => Err(self.mismatch("a key", "a str or an int", key)),
         }
     }
 
-    /// Returns the part at a path such as `h.0.weight`. A key that itself contains dots takes precedence.
-    pub(super) fn follow(&self, owner: &Value, path: &str) -> Result<Value> {
-        if let Some(part) = part_named(owner, path) {
-            return Ok(part.clone());
-        }
-        match path.split_once('.').and_then(|(head, rest)| Some((part_named(owner, head)?, rest))) {
-            Some((part, rest)) => self.follow(part, rest),
-            None => Err(self.no_field(owner, path)),
-        }
+    /// Returns the part at a path such as `h.0.weight`.
+    fn follow(&self, owner: &Value, path: &str) -> Result<Value> {
+        part_at(owner, path).cloned().map_err(|(owner, name)| self.no_field(owner, name))
     }
 
     fn with_path(&mut self, owner: &Value, path: &str, new: Value) -> Result<Value> {
@@ -251,8 +198,20 @@ impl Context {
 }
 
 /// Parses a key as a number. Only the canonical form counts, so `01` and `+1` are different keys from `1`.
-fn number_named<T: FromStr + ToString>(key: &str) -> Option<T> {
+pub(super) fn number_named<T: FromStr + ToString>(key: &str) -> Option<T> {
     key.parse().ok().filter(|number: &T| number.to_string() == key)
+}
+
+/// Finds the part at a path, or else the innermost part on it and the rest of the path. A key that itself contains dots
+/// takes precedence.
+pub(super) fn part_at<'a>(owner: &'a Value, path: &'a str) -> std::result::Result<&'a Value, (&'a Value, &'a str)> {
+    if let Some(part) = part_named(owner, path) {
+        return Ok(part);
+    }
+    match path.split_once('.').and_then(|(head, rest)| Some((part_named(owner, head)?, rest))) {
+        Some((part, rest)) => part_at(part, rest),
+        None => Err((owner, path)),
+    }
 }
 
 fn part_named<'a>(owner: &'a Value, name: &str) -> Option<&'a Value> {

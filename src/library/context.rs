@@ -149,7 +149,7 @@ impl Context {
         self.builder.push(Instruction { blocks, ..Instruction::new(op, operands, results, span) });
     }
 
-    fn count_ir_bytes(&mut self, bytes: usize) {
+    pub(super) fn count_ir_bytes(&mut self, bytes: usize) {
         count_copy(bytes);
         self.ir_bytes += bytes;
     }

@@ -11,8 +11,29 @@ const MAX_CALLS_SHOWN: usize = 6;
 pub struct Error {
     pub diagnostic: Diagnostic,
     pub cause: Cause,
+    /// With [`Cause::NeedsConstant`], what to tell the user if a loop is unrolled because of this error.
+    pub demand: Option<Box<Demand>>,
     /// The user's calls that the error has propagated through, innermost first.
     calls: Vec<Span>,
+}
+
+/// The code that forces a loop to be unrolled.
+#[derive(Debug)]
+pub struct Demand {
+    pub span: Span,
+    /// Completes the sentence "it is unrolled because".
+    pub reason: String,
+    /// What to write instead.
+    pub fix: &'static str,
+}
+
+impl Demand {
+    /// The code at `span` changes the length of a list or the keys of a record in `subject`.
+    pub fn of_structure(span: Span, subject: &str) -> Self {
+        let reason = format!("this changes a list's length or a record's keys in {subject}");
+        let fix = "make a tensor of the full size before the loop and assign to its rows, as in `out[i] = x`";
+        Self { span, reason, fix }
+    }
 }
 
 /// The cause of an error, which tells an enclosing loop whether it can recover.
@@ -22,15 +43,17 @@ pub enum Cause {
     Program,
     /// Something depends on the run-time value with this index. Unrolling a loop that defines that value may help.
     NeedsConstant(usize),
-    /// Nothing helps: the program is too large for the compiler.
+    /// Nothing helps: a value or the nesting is past one of the compiler's limits.
     Limit,
+    /// Nothing helps: the whole program is too large once it is unrolled.
+    TooLarge,
     /// The program is right, and the command line wrong.
     CommandLine(String),
 }
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { diagnostic, cause: Cause::Program, calls: Vec::new() }
+        Self { diagnostic, cause: Cause::Program, demand: None, calls: Vec::new() }
     }
 }
 
@@ -41,6 +64,16 @@ impl Error {
 
     pub fn because(self, cause: Cause) -> Self {
         Self { cause, ..self }
+    }
+
+    pub fn demanding(self, demand: Demand) -> Self {
+        Self { demand: Some(Box::new(demand)), ..self }
+    }
+
+    /// Says what to write so that a loop need not be unrolled for this error.
+    pub fn avoided_by(mut self, fix: &'static str) -> Self {
+        self.demand.iter_mut().for_each(|demand| demand.fix = fix);
+        self
     }
 
     pub fn also(self, span: Span, label: impl Into<String>) -> Self {

@@ -10,7 +10,7 @@ use tl_runtime::value::Kind;
 
 use super::builtins::{Intrinsic, intrinsics};
 use super::value::List;
-use super::{Cause, Context, Error, Result, Tensor, Value};
+use super::{Cause, Context, Demand, Error, Result, Tensor, Value};
 use crate::ir::Size;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![kind, is_constant, constant, number, item, describe, fail];
@@ -34,9 +34,12 @@ impl Context {
     /// The error for a run-time number or string where only a constant will do.
     pub fn needs_constant(&self, role: &str, found: &Value) -> Error {
         let newest = found.as_size().and_then(|size| size.symbols().max()).or(found.id());
+        let reason = format!("{role} must be a constant, but changes with the iteration");
+        let fix = "use the same constant on every iteration, or move this part out of the loop";
         self.error(format!("{role} must be a constant, but is known only when the program runs"))
             .note("constants are literals, `arg` values, JSON files, sizes in files, and what is computed from them")
             .because(newest.map_or(Cause::Program, |newest| Cause::NeedsConstant(newest.index())))
+            .demanding(Demand { span: self.site.span, reason, fix })
     }
 
     /// The number in a 0-d tensor. Any other value is left as it is.

@@ -12,22 +12,26 @@ const MAX_ELEMENTS: i64 = i64::MAX / 8;
 /// The maximum number of terms in the polynomial that counts a tensor's elements.
 const MAX_TERMS: usize = 1024;
 
-/// The node count and depth of a nested value, which bound the cost of walking it.
+/// What is known about a nested value without walking it. The node count and depth bound the cost of a walk.
 #[derive(Clone, Copy)]
 pub struct TreeSize {
-    values: usize,
+    pub values: usize,
     depth: usize,
+    pub has_function: bool,
 }
 
 impl TreeSize {
-    pub const LEAF: Self = Self { values: 1, depth: 0 };
+    pub const LEAF: Self = Self { values: 1, depth: 0, has_function: false };
+    pub const FUNCTION: Self = Self { has_function: true, ..Self::LEAF };
 
     /// The size of a value that has these parts.
     pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Self {
-        let mut whole = Self { values: 1, depth: 1 };
+        let mut whole = Self { depth: 1, ..Self::LEAF };
         for part in parts {
-            let Self { values, depth } = part.tree_size();
-            whole = Self { values: whole.values.saturating_add(values), depth: whole.depth.max(depth + 1) };
+            let Self { values, depth, has_function } = part.tree_size();
+            whole.values = whole.values.saturating_add(values);
+            whole.depth = whole.depth.max(depth + 1);
+            whole.has_function |= has_function;
         }
         whole
     }
@@ -36,7 +40,7 @@ impl TreeSize {
 impl Context {
     /// Returns `value`, or an error if it is a list or record that is too large to work with.
     pub fn within_limits(&self, value: Value) -> Result<Value> {
-        let TreeSize { values, depth } = value.tree_size();
+        let TreeSize { values, depth, .. } = value.tree_size();
         if depth > MAX_ITEM_DEPTH {
             let error = self.error(format!("lists and records nest more than {MAX_ITEM_DEPTH} deep here"));
             return Err(error.help("`xs + [x]` makes a list longer, and not deeper").because(Cause::Limit));
@@ -76,8 +80,7 @@ impl Context {
 
     pub fn too_large(&self, how: &str) -> Error {
         self.error(format!("the program is too large once its calls and lists are unrolled: it {how}"))
-            .help("`for` over a `range` or a tensor's rows, and `while`, are not unrolled")
-            .because(Cause::Limit)
+            .because(Cause::TooLarge)
     }
 
     pub fn check_value_count(&self) -> Result<()> {

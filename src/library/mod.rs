@@ -5,6 +5,7 @@
 
 mod assert_close;
 mod builtins;
+mod choices;
 mod closure;
 mod collections;
 mod command_line;
@@ -17,7 +18,9 @@ mod gradients;
 mod limits;
 mod numbers;
 mod operators;
+mod optimizers;
 mod placement;
+mod predicates;
 mod scope;
 mod sequence;
 mod sizes;
@@ -34,7 +37,7 @@ pub use closure::Closure;
 pub use collections::{Key, TENSOR_FIELDS};
 pub use command_line::CommandLine;
 pub use context::{Checkpoint, Context, Site};
-pub use error::{Cause, Error, Result};
+pub use error::{Cause, Demand, Error, Result};
 pub use files::LoopCarriedSaves;
 pub use numbers::kind_of_elements;
 pub use placement::Home;

@@ -3,6 +3,7 @@
 use tl_runtime::host::{self, HostOp};
 use tl_runtime::value::Kind;
 
+use super::collections::part_at;
 use super::{Context, Result, Sequence, Value, kind_of_elements};
 use crate::syntax::tree::{BinaryOp, UnaryOp};
 
@@ -99,10 +100,11 @@ impl Context {
 
     fn contains(&mut self, whole: &Value, part: &Value) -> Result<Value> {
         let items = match whole {
+            Value::List(items) if let Some(found) = self.contains_by_hash(items, part)? => return Ok(found),
             Value::List(_) | Value::Sequence(_) => self.all_items(&Sequence::Of(whole.clone()))?,
             Value::Record(_) => {
                 let key = self.expect_key(part)?;
-                return Ok(Value::Bool(self.follow(whole, &key).is_ok()));
+                return Ok(Value::Bool(part_at(whole, &key).is_ok()));
             }
             _ => return self.host(HostOp::In, &[part.clone(), whole.clone()]),
         };

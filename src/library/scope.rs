@@ -1,6 +1,6 @@
 //! Variables and lexical scopes. They are defined beside the values because closures capture scopes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -18,6 +18,8 @@ pub struct Variable {
     pub created_at: Time,
     /// For a parameter or a `for` variable, the code that can read it.
     pub read_extent: Option<Span>,
+    /// The latest statement that changed how many items it has, at any depth.
+    pub resized_by: Cell<Option<Span>>,
     value: RefCell<Value>,
     _charge: Charge,
 }
@@ -59,7 +61,14 @@ impl Scope {
     /// Adds a variable, in place of any that has its name.
     pub fn declare(&self, name: &Rc<str>, created_at: Time, read_extent: Option<Span>, value: Value) {
         let (value, _charge) = (RefCell::new(value), Charge::of_objects::<Variable>(1));
-        let variable = Rc::new(Variable { name: name.clone(), created_at, read_extent, value, _charge });
+        let variable = Rc::new(Variable {
+            name: name.clone(),
+            created_at,
+            read_extent,
+            resized_by: Cell::new(None),
+            value,
+            _charge,
+        });
         let mut variables = self.variables.borrow_mut();
         let (position, last) = (variables.insert_full(name.clone(), variable).0, variables.len() - 1);
         variables.move_index(position, last);

@@ -1,6 +1,6 @@
 //! The values of the partial evaluator. Each is either static, or a symbol for a value computed at run time.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use tl_runtime::files::Tokenizer;
 use tl_runtime::value::{Constant, HostValue, Kind};
 
 use super::builtins::Intrinsic;
+use super::choices::{Choices, NumberedFields};
 use super::limits::TreeSize;
 use super::usage::{Charge, charge_string};
 use super::{Cause, Closure, Home, Sequence};
@@ -64,6 +65,8 @@ pub struct List {
     is_named: Cell<bool>,
     /// Whether its two items are also `.values` and `.indices`.
     pub has_indices: bool,
+    /// How to read it at a run-time index, if it can be. The first such read works this out.
+    pub(super) choices: OnceCell<Option<Box<Choices>>>,
     _charge: Charge,
 }
 
@@ -71,6 +74,8 @@ pub struct Record {
     fields: IndexMap<Rc<str>, Value>,
     tree_size: TreeSize,
     is_named: Cell<bool>,
+    /// How to read it at a run-time key, if it can be. The first such read works this out.
+    pub(super) numbered: OnceCell<Option<Box<NumberedFields>>>,
     _charge: Charge,
 }
 
@@ -100,6 +105,7 @@ impl Value {
         Self::Record(Rc::new(Record {
             tree_size: TreeSize::of_parts(fields.values()),
             is_named: Cell::new(false),
+            numbered: OnceCell::new(),
             fields,
             _charge,
         }))
@@ -205,8 +211,19 @@ impl Value {
             Self::List(list) => list.tree_size,
             Self::Record(record) => record.tree_size,
             Self::Sequence(sequence) => TreeSize::of_parts(sequence.sources()),
+            Self::Function(_) => TreeSize::FUNCTION,
             _ => TreeSize::LEAF,
         }
+    }
+
+    /// Whether it is a function, or holds one at any depth.
+    pub fn has_function(&self) -> bool {
+        self.tree_size().has_function
+    }
+
+    /// How many values it is made of, at all depths.
+    pub fn node_count(&self) -> usize {
+        self.tree_size().values
     }
 
     /// Marks a list or record as fully named. Returns whether it already was, in which case it need not be walked.
@@ -251,7 +268,8 @@ impl TensorValue {
 impl List {
     pub(super) fn new(items: Vec<Value>, has_indices: bool) -> Self {
         let _charge = Charge::of_objects::<Value>(items.capacity());
-        Self { tree_size: TreeSize::of_parts(&items), is_named: Cell::new(false), items, has_indices, _charge }
+        let (tree_size, is_named, choices) = (TreeSize::of_parts(&items), Cell::new(false), OnceCell::new());
+        Self { tree_size, is_named, items, has_indices, choices, _charge }
     }
 }
 

@@ -51,7 +51,7 @@ impl Draft {
 
     /// Whether more lines are needed. A block with an error is also read to its end, or else the rest of it would run
     /// as separate statements.
-    pub fn asks_for_more(&self) -> bool {
+    pub fn is_incomplete(&self) -> bool {
         self.open_braces > 0 || !self.is_broken && self.line.as_ref().is_some_and(|line| !line.can_end())
     }
 
@@ -71,7 +71,7 @@ impl Draft {
 }
 
 /// Whether `line` continues the statement above it. Returns `None` if it has no code, so that a later line decides.
-pub fn goes_on_above(line: &str) -> Option<bool> {
+pub fn continues_statement(line: &str) -> Option<bool> {
     lex(line).first().map(|first| matches!(first.token, Token::Dot | Token::Else))
 }
 
@@ -127,19 +127,19 @@ mod tests {
     }
 
     #[test]
-    fn a_draft_asks_for_more_where_a_line_of_a_file_would_go_on() {
+    fn a_draft_is_incomplete_where_a_line_of_a_file_would_go_on() {
         for text in ["fn f(x) {", "f(1,\n2", "1 +", "let x =", "fn f(x) =>", "@cuda(1)", "if a {\nprint('x)\n1"] {
-            assert!(draft(text).asks_for_more(), "{text}");
+            assert!(draft(text).is_incomplete(), "{text}");
         }
         for text in ["", "# (", "f(1,\n2)", "'('", "f\"{x}\"", "1)"] {
-            assert!(!draft(text).asks_for_more(), "{text}");
+            assert!(!draft(text).is_incomplete(), "{text}");
         }
     }
 
     #[test]
     fn a_draft_that_cannot_be_mended_ends_with_its_block() {
         for text in ["print('x", "f'{x'", "if a {\nprint('x)\n}", "if a {\nprint(((1)\n}"] {
-            assert!(!draft(text).asks_for_more(), "{text}");
+            assert!(!draft(text).is_incomplete(), "{text}");
         }
     }
 

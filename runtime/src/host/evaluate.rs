@@ -18,6 +18,8 @@ pub fn result_kind(op: &HostOp, operands: &[Kind]) -> Option<Kind> {
         (HostOp::Binary(op), &[left, right]) => op.result_kind(left, right),
         (HostOp::Select, &[Bool, if_true, if_false]) => if_true.common(if_false),
         (HostOp::Pick, [Int, first, rest @ ..]) => rest.iter().try_fold(*first, |kind, other| kind.common(*other)),
+        (HostOp::Lookup(table), [Int]) => Some(table.kind()),
+        (HostOp::Find(table), &[item]) => (item == table.kind()).then_some(Int),
         (HostOp::CheckRange(_), &[number]) => number.is_number().then_some(number),
         (HostOp::Concat, _) => operands.iter().all(|kind| *kind == Str).then_some(Str),
         (HostOp::In, [Str, Str]) => Some(Bool),
@@ -41,6 +43,10 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
         }
         (HostOp::Pick, [Int(index), choices @ ..]) => {
             promoted(choices, indexing::wrap(*index, choices.len() as i64)? as usize)
+        }
+        (HostOp::Lookup(table), [Int(index)]) => Some(table.get(*index)?),
+        (HostOp::Find(table), [item]) => {
+            item.to_constant().map(|item| Int(table.position(&item).map_or(-1, |position| position as i64)))
         }
         // As in PyTorch, a u8 may be written as a negative number.
         (HostOp::CheckRange(DType::U8), [number @ Int(-255..0)]) => Some(number.clone()),

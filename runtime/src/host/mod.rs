@@ -11,6 +11,7 @@ mod indexing;
 mod op;
 mod progress;
 mod read_log;
+mod table;
 
 use std::io::{ErrorKind, Write};
 
@@ -21,6 +22,7 @@ pub use arithmetic::{BinaryOp, UnaryOp};
 pub use environment::{Environment, check_interrupt};
 pub use evaluate::{evaluate, result_kind};
 pub use op::{Effect, HostOp, LogOp, Progress};
+pub use table::Table;
 
 use self::progress::Bars;
 use self::read_log::ReadLog;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tl_kernels::DType;
 
-use super::{BinaryOp, UnaryOp};
+use super::{BinaryOp, Table, UnaryOp};
 use crate::files::{Load, Tokenizer};
 use crate::value::{Constant, FormatSpec, HostValue, Literal};
 
@@ -22,6 +22,10 @@ pub enum HostOp {
     Select,
     /// `int, choices... -> one of them`. A negative index counts from the end. Numbers promote as in `Select`.
     Pick,
+    /// `int -> number or str`: the table's item. A negative index counts from the end.
+    Lookup(Table),
+    /// `number or str -> int`: its first position in the table, which is of the same kind, or else -1.
+    Find(Table),
     /// `number -> number`: the same one, and an error if it is out of this dtype's range.
     CheckRange(DType),
 
@@ -153,10 +157,11 @@ impl HostOp {
             Self::Unary(op) => fails_if(op.may_fail()),
             Self::Binary(op) => fails_if(op.may_fail()),
             Self::Pack { dtype, .. } => fails_if(dtype.is_integer()),
-            Self::Constant(_) | Self::Literal(_) | Self::Select => Effect::Pure,
+            Self::Constant(_) | Self::Literal(_) | Self::Select | Self::Find(_) => Effect::Pure,
+            Self::Pick | Self::Lookup(_) => Effect::MayFail,
             Self::In | Self::Len | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
             Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
-            Self::Pick | Self::CheckRange(_) | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
+            Self::CheckRange(_) | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
             Self::Load(_) | Self::Exists | Self::PeekRng(_) => Effect::Reads,
             Self::Log(LogOp::Results | LogOp::Position) => Effect::Reads,
             Self::Log(LogOp::Record(_) | LogOp::Seek | LogOp::Clear) => Effect::Writes,
@@ -177,6 +182,8 @@ impl fmt::Display for HostOp {
             Self::Binary(op) => f.write_str(op.name()),
             Self::Select => f.write_str("select"),
             Self::Pick => f.write_str("pick"),
+            Self::Lookup(table) => write!(f, "lookup {table}"),
+            Self::Find(table) => write!(f, "find {table}"),
             Self::CheckRange(dtype) => write!(f, "check_range({dtype})"),
             Self::Concat => f.write_str("concat"),
             Self::In => f.write_str("in"),

@@ -52,7 +52,7 @@ impl Completer {
             let variables = self.variables.iter().map(|(name, _)| &**name);
             return self.builtins.public_names().chain(KEYWORDS).map(|name| name as &str).chain(variables).collect();
         };
-        let is_function = |name: &&str| matches!(self.builtins.get(name), Some(Builtin::Written(..)));
+        let is_function = |name: &&str| matches!(self.builtins.get(name), Some(Builtin::Library(..)));
         let methods = || self.builtins.public_names().filter(is_function).chain(["cpu", "cuda"]);
         match self.value_ending(owner) {
             Some(Value::Record(fields)) => {

@@ -9,7 +9,7 @@ use super::outline::signature;
 use super::show::Style;
 use crate::library::{Closure, Value};
 use crate::source::Sources;
-use crate::syntax::partial::goes_on_above;
+use crate::syntax::partial::continues_statement;
 
 const KEYS: &str = "\
 An entry is any tl code, and the value that it ends in is shown.
@@ -66,7 +66,7 @@ pub fn habit(entry: &str) -> Option<&'static str> {
     match entry.split('(').next().unwrap_or_default().trim() {
         "exit" | "quit" => Some("`:quit` or Ctrl-D leaves"),
         "help" => Some("`:help` lists the commands, and `:help softmax` describes a function"),
-        _ if goes_on_above(entry) == Some(true) => {
+        _ if continues_statement(entry) == Some(true) => {
             Some("the entry above has ended; write `else` on the line of the `}`, and a chain of calls in brackets")
         }
         _ => None,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::commands::code_in;
 use crate::source::Diagnostic;
 use crate::syntax::MAX_FILE_BYTES;
-use crate::syntax::partial::{Draft, goes_on_above};
+use crate::syntax::partial::{Draft, continues_statement};
 
 /// How long a whole entry waits for a line that starts with `.` or `else`. Its writer may be waiting for the answer.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -37,7 +37,7 @@ impl Pipe {
         let (mut entry, mut draft) = (Vec::new(), Draft::default());
         while let Some(bytes) = self.ahead.pop_front().or_else(|| self.lines.recv().ok()).transpose()? {
             let line = &*String::from_utf8_lossy(&bytes);
-            let may_start_anew = draft.asks_for_more() && !line.starts_with(char::is_whitespace);
+            let may_start_anew = draft.is_incomplete() && !line.starts_with(char::is_whitespace);
             if may_start_anew && entry.len() < MAX_PARSED_DRAFT_BYTES && draft.refuses(line) {
                 self.ahead.push_front(Ok(bytes));
                 break;
@@ -52,7 +52,7 @@ impl Pipe {
             }
             draft.add(if is_command { code_in(line) } else { line });
             entry.extend(bytes.iter().chain(b"\n"));
-            let is_whole = if draft.is_blank() { is_command } else { !draft.asks_for_more() && !self.goes_on() };
+            let is_whole = if draft.is_blank() { is_command } else { !draft.is_incomplete() && !self.goes_on() };
             if is_whole || entry.len() > MAX_FILE_BYTES {
                 break;
             }
@@ -63,7 +63,7 @@ impl Pipe {
     /// Whether the next line that has code belongs to the entry above it.
     fn goes_on(&mut self) -> bool {
         let verdict =
-            |line: &Line| line.as_ref().map_or(Some(false), |line| goes_on_above(&String::from_utf8_lossy(line)));
+            |line: &Line| line.as_ref().map_or(Some(false), |line| continues_statement(&String::from_utf8_lossy(line)));
         let mut known = self.ahead.iter().find_map(verdict);
         while known.is_none() && self.ahead.len() < LINES_READ_AHEAD {
             let Ok(line) = self.lines.recv_timeout(PATIENCE) else { break };

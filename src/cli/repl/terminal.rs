@@ -59,7 +59,7 @@ impl Terminal {
                 Ok(line) => {
                     draft.add(if draft.is_blank() { code_in(&line) } else { &line });
                     entry.extend([&line, "\n"]);
-                    if !draft.asks_for_more() {
+                    if !draft.is_incomplete() {
                         break;
                     }
                 }

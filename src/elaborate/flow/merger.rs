@@ -12,7 +12,7 @@ use std::collections::HashSet;
 
 use super::{Mark, OpenBranch, Outcome, Side, Stop};
 use crate::elaborate::Evaluator;
-use crate::elaborate::variables::{Changes, Moment};
+use crate::elaborate::variables::{Changes, TrailMark};
 use crate::elaborate::widen::Widened;
 use crate::library::{Result, Scope, Time, Value};
 
@@ -22,7 +22,7 @@ pub struct BranchMerger {
     /// The last point between two steps at which none of the branches to be merged was open.
     base: Mark,
     /// When the latest step began, and how many branches were open then.
-    step: (Moment, usize),
+    step: (TrailMark, usize),
     /// The variables that steps have assigned to since a branch was last opened.
     assigned: HashSet<Time>,
 }
@@ -30,7 +30,7 @@ pub struct BranchMerger {
 impl Evaluator<'_> {
     pub(in crate::elaborate) fn branch_merger(&self) -> BranchMerger {
         let base = self.mark();
-        BranchMerger { base, step: (base.moment, base.open_branches), assigned: HashSet::new() }
+        BranchMerger { base, step: (base.trail, base.open_branches), assigned: HashSet::new() }
     }
 
     /// Must be called before each step. `declaring` is the scope that the steps share, if they share one.
@@ -56,8 +56,8 @@ impl Evaluator<'_> {
 
     /// Merges the branches opened since `base` into one, and returns the next base.
     fn merge_branches(&mut self, base: &Mark, declaring: Option<&Scope>) -> Result<Mark> {
-        let mut variables = self.variables.assigned_since(base.moment);
-        variables.extend(declaring.map(|scope| scope.declared_since(base.moment.time)).unwrap_or_default());
+        let mut variables = self.variables.assigned_since(base.trail);
+        variables.extend(declaring.map(|scope| scope.declared_since(base.trail.time)).unwrap_or_default());
         let fallthrough = Value::list(variables.iter().map(|variable| variable.value()).collect());
         // A function that was made inside the branches cannot leave them.
         let returns_function = |branch: &OpenBranch| branch.jumped.outcome.live_before == Time::MAX;
@@ -67,8 +67,8 @@ impl Evaluator<'_> {
             return Ok(self.mark());
         }
         let stays = Outcome { fallthrough: Some(fallthrough), ..Outcome::default() };
-        let mut outcome = self.settle(base.open_branches, base.moment.time, Err(Stop::Jump(Box::new(stays))))?;
-        let mut changes: Changes = self.variables.undo(base.moment);
+        let mut outcome = self.join_branches(base.open_branches, base.trail.time, Err(Stop::Jump(Box::new(stays))))?;
+        let mut changes: Changes = self.variables.undo(base.trail);
         let fallthrough = outcome.fallthrough.take().unwrap_or(Value::None);
         for (variable, value) in variables.iter().zip(fallthrough.parts().unwrap_or_default()) {
             changes.entry(variable.created_at).or_insert_with(|| (variable.clone(), variable.value()));

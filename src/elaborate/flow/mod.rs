@@ -14,7 +14,7 @@ mod merger;
 use tl_runtime::host::{BinaryOp, HostOp};
 
 use super::Evaluator;
-use super::variables::{Changes, Moment};
+use super::variables::{Changes, TrailMark};
 use super::widen::Widened;
 use crate::ir::{self, Block, Control, Op};
 use crate::library::{Cause, Checkpoint, Error, Result, Site, Time, Value};
@@ -83,7 +83,7 @@ impl Outcome {
 #[derive(Clone, Copy)]
 pub struct Mark {
     pub checkpoint: Checkpoint,
-    pub moment: Moment,
+    pub trail: TrailMark,
     pub open_branches: usize,
 }
 
@@ -120,12 +120,12 @@ struct Phi {
 
 impl Evaluator<'_> {
     pub(super) fn mark(&self) -> Mark {
-        Mark { checkpoint: self.cx.checkpoint(), moment: self.variables.now(), open_branches: self.open_branches.len() }
+        Mark { checkpoint: self.cx.checkpoint(), trail: self.variables.now(), open_branches: self.open_branches.len() }
     }
 
     pub(super) fn roll_back(&mut self, mark: &Mark) {
         self.cx.roll_back(mark.checkpoint);
-        self.variables.undo(mark.moment);
+        self.variables.undo(mark.trail);
         self.open_branches.truncate(mark.open_branches);
     }
 
@@ -150,7 +150,7 @@ impl Evaluator<'_> {
 
     pub(super) fn leave_function(&mut self, result: Value) -> Stop {
         // Only a closure can read the function's variables afterwards.
-        let has_closure = result.leaves().any(|leaf| matches!(leaf, Value::Function(_)));
+        let has_closure = result.has_function();
         let returned = Some(self.cx.placed(result, self.frame.result_home));
         let outcome = Outcome::of_jump(Jump::Return, if has_closure { Time::MAX } else { 0 });
         Stop::Jump(Box::new(Outcome { returned, ..outcome }))
@@ -170,7 +170,7 @@ impl Evaluator<'_> {
             self.cx.builder.open(Block::default());
             let first_event = self.cx.saves.count();
             let result = side(self, holds);
-            let outcome = self.settle(fork.start.open_branches, fork.start.moment.time, result)?;
+            let outcome = self.join_branches(fork.start.open_branches, fork.start.trail.time, result)?;
             // A file saved on one side is visible to later code only once evaluation continues from that side.
             let events = first_event..self.cx.saves.count();
             self.cx.saves.set_may_precede(events.clone(), false);
@@ -194,7 +194,7 @@ impl Evaluator<'_> {
     }
 
     fn side(&mut self, fork: &Fork, outcome: Outcome) -> Side {
-        Side { block: self.cx.builder.close(), changes: self.variables.undo(fork.start.moment), outcome }
+        Side { block: self.cx.builder.close(), changes: self.variables.undo(fork.start.trail), outcome }
     }
 
     fn continue_in(&mut self, side: Side, branch: OpenBranch) -> Evaluated {
@@ -227,7 +227,7 @@ impl Evaluator<'_> {
 
     /// Closes and joins all but the first `keep_open` open branches. Variables created at `live_before` or later are
     /// dead.
-    pub(super) fn settle(&mut self, keep_open: usize, live_before: Time, result: Evaluated) -> Result<Outcome> {
+    pub(super) fn join_branches(&mut self, keep_open: usize, live_before: Time, result: Evaluated) -> Result<Outcome> {
         let mut outcome = match result {
             Ok(value) => Outcome { value: Some(value), ..Outcome::default() },
             Err(Stop::Jump(outcome)) => *outcome,
@@ -248,7 +248,7 @@ impl Evaluator<'_> {
     pub(super) fn resolve_jump(&mut self, jump: Jump, start: &Mark, result: Evaluated) -> Evaluated {
         let mut branches = start.open_branches..self.open_branches.len();
         let first = branches.find(|&at| self.open_branches[at].jumped.outcome.may(jump));
-        let mut outcome = self.settle(first.unwrap_or(self.open_branches.len()), start.moment.time, result)?;
+        let mut outcome = self.join_branches(first.unwrap_or(self.open_branches.len()), start.trail.time, result)?;
         if outcome.may(jump) {
             outcome.jumps &= !(jump as u8);
             outcome.value = Some(Value::None);

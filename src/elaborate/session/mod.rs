@@ -129,7 +129,10 @@ impl SessionState {
         (evaluator.variables, evaluator.files.reads) = (Variables::starting_at(self.clock), take(&mut self.reads));
 
         // The session must get back what it lent even after a bug in the compiler, or it would lose every tensor.
-        let evaluate = || evaluator.in_file(file, |this, tree| this.entry(tree, ending, &self.top));
+        let evaluate = || {
+            let result = evaluator.in_file(file, |this, tree| this.entry(tree, ending, &self.top));
+            evaluator.report_slow_ranges(result)
+        };
         let answer = panic::catch_unwind(AssertUnwindSafe(evaluate));
         let Evaluator { cx, variables, library, files, .. } = evaluator;
         let (values, mut body, calls) = cx.builder.into_parts();

@@ -34,6 +34,7 @@ pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) ->
         },
         _ => Err(cx
             .needs_constant("the path of `load`", path)
+            .avoided_by("give the file's type with `like=`, so that `load` takes a run-time path")
             .help("`load(path, like=value)` takes any path, and gives the structure and sizes of `value`")),
     }
 }
@@ -102,7 +103,7 @@ impl Loading<'_> {
         }
         cx.check_shape(&sizes)?;
         let op = self.op(name.clone(), Expected::Tensor(*dtype, extents), None);
-        Ok(Value::Tensor(cx.made_by_host(op, std::slice::from_ref(self.path), found, *dtype, sizes)))
+        Ok(Value::Tensor(cx.emit_host_tensor(op, std::slice::from_ref(self.path), found, *dtype, sizes)))
     }
 
     /// The part of the file with this key, typed as `like` is. `lists` has the key and length of each list around it.
@@ -126,7 +127,7 @@ impl Loading<'_> {
         }
         let (op, shape) = (op(Expected::Tensor(tensor.dtype, extents)), tensor.shape.clone());
         let home = cx.annotation.or(tensor.home);
-        Ok(Value::Tensor(cx.annotated(home, |cx| cx.made_by_host(op, &operands, Vec::new(), tensor.dtype, shape))))
+        Ok(Value::Tensor(cx.annotated(home, |cx| cx.emit_host_tensor(op, &operands, Vec::new(), tensor.dtype, shape))))
     }
 
     fn op(&self, name: Option<Arc<str>>, expected: Expected, like: Option<Vec<(Arc<str>, usize)>>) -> HostOp {

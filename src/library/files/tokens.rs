@@ -35,7 +35,7 @@ pub(super) fn utf8(cx: &mut Context, [text]: &[Value; 1]) -> Result<Value> {
     let Value::Str(text) = text else { return Ok(vector(cx, HostOp::Utf8, text, DType::U8)) };
     let literal = Literal { dtype: DType::U8, shape: vec![text.len()], bytes: text.clone().into() };
     let shape = vec![Size::from(text.len() as i64)];
-    Ok(Value::Tensor(cx.made_by_host(HostOp::Literal(literal), &[], Vec::new(), DType::U8, shape)))
+    Ok(Value::Tensor(cx.emit_host_tensor(HostOp::Literal(literal), &[], Vec::new(), DType::U8, shape)))
 }
 
 pub(super) fn from_utf8(cx: &mut Context, bytes: &[Value; 1]) -> Result<Value> {
@@ -46,5 +46,5 @@ pub(super) fn from_utf8(cx: &mut Context, bytes: &[Value; 1]) -> Result<Value> {
 fn vector(cx: &mut Context, op: HostOp, text: &Value, dtype: DType) -> Value {
     let count = cx.builder.values.add(Type::INT);
     cx.mark_as_size(count, None);
-    Value::Tensor(cx.made_by_host(op, std::slice::from_ref(text), vec![count], dtype, vec![count.into()]))
+    Value::Tensor(cx.emit_host_tensor(op, std::slice::from_ref(text), vec![count], dtype, vec![count.into()]))
 }

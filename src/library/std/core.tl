@@ -1,11 +1,5 @@
 # Output, sequences, trees and files; and the helpers that the other files share.
 
-fn _or(value, default) => if value == none { default } else { value }
-fn _is(value, constant) => _is_constant(value) and value == constant
-fn _is_tensor(value) => _kind(value) == "tensor"
-fn _is_float(dtype) => dtype in [f32, f64, f16, bf16]
-fn _is_half(dtype) => dtype in [f16, bf16]
-
 # `x` as a `dtype=` argument asks, which may be `none`.
 fn _as(x, dtype) => _cast(x, _or(dtype, x.dtype))
 
@@ -60,7 +54,7 @@ fn assert_close(a, b, rtol=1e-4, atol=1e-5) => _assert_close(a, b, rtol, atol)
 # The constant given as `name=value` on the command line, of its default's type.
 fn arg(name: str, default) => _arg(name, default)
 
-# The median seconds of `f()` after one warm-up, GPU work included. Each call computes its whole result anew.
+# The median seconds of `f()` after one warm-up, GPU work included. `f` must return its work, which each call redoes.
 fn timeit(f, repeat: int = 10) {
     _require(repeat > 0, "needs at least one repeat, but got {}", [repeat])
     _timed(f, repeat)

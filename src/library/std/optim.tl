@@ -59,7 +59,8 @@ fn _optimizer(default_lr, slots, update) {
     _check_rate(default_lr)
     fn init(params) {
         let state = {step: 0}
-        let zero = fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_upcast_leaf(p)) } else { 0.0 }
+        # Halves are too narrow for the squares of gradients and for `eps`, so their state and their step are in f32.
+        let zero = fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_upcast(p)) } else { 0.0 }
         let zeros = tree_map(zero, params)
         for slot in slots { state[slot] = zeros }
         state
@@ -74,9 +75,9 @@ fn _optimizer(default_lr, slots, update) {
         fn advance(p, g, old: rest) {
             let results = [p] + old
             if _is_trained(p) {
-                let operands = [_colocated(lr, g), _colocated(count, g), p, g] + old
-                let new = _call(update, [_upcast_leaf(it) for it in operands], {})
-                results = [_in_dtype_of(p, new[0])] + [_in_dtype_of(_upcast_leaf(p), slot) for slot in new[1:]]
+                let operands = _upcast_leaves([_colocated(lr, g), _colocated(count, g), p, g] + old)
+                let new = _call(update, operands, {})
+                results = [_in_dtype_of(p, new[0])] + [_in_dtype_of(operands[2], slot) for slot in new[1:]]
             }
             fn(place) => results[place]
         }
@@ -87,21 +88,9 @@ fn _optimizer(default_lr, slots, update) {
     {init, step}
 }
 
-fn _is_trained(leaf) {
-    if _is_tensor(leaf) { return _is_float(leaf.dtype) }
-    if _kind(leaf) not in ["int", "float", "bool"] { _needs("only tensors and numbers", leaf) }
-    _kind(leaf) != "bool"
-}
-
-# Halves are too narrow for the squares of gradients and for `eps`, so their state and their step are in f32.
-fn _upcast_leaf(leaf) => if _is_tensor(leaf) { _upcast(leaf) } else { leaf }
-
-fn _in_dtype_of(leaf, value) => if _is_tensor(leaf) and _is_tensor(value) { _cast(value, leaf.dtype) } else { value }
-
 # Moves a 0-d tensor to the device of `leaf`. A number is returned unchanged.
 fn _colocated(scalar, leaf) {
-    let is_elsewhere = _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device
-    if is_elsewhere { scalar.to(leaf.device) } else { scalar }
+    if _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device { scalar.to(leaf.device) } else { scalar }
 }
 
 fn _check_not_negative(settings) {
@@ -124,27 +113,6 @@ fn _check_step(params, grads, state, slots) {
         let help = "write `params, state = opt.step(params, grads, state)`"
         _needs("the state that its `init` or `step` gave", state, help)
     }
-    _check_counterpart(params, grads, "", "grads")
-    for slot in slots { _check_counterpart(params, state[slot], "", f"state.{slot}") }
-}
-
-# `other`, which is at `path` in the tree called `name`, must be like `part` of the parameters.
-fn _check_counterpart(part, other, path, name) {
-    let kind = _kind(part)
-    let complaint = f"needs `{name}` to match `params`, but `{name}{path}`"
-    fn differs() => _fail(f"{complaint} is {_describe(other)} and `params{path}` is {_describe(part)}", none)
-    if kind == "list" {
-        if _kind(other) != kind or len(other) != len(part) { differs() }
-        for place, item in enumerate(part) { _check_counterpart(item, other[place], f"{path}[{place}]", name) }
-    } else if kind == "record" {
-        if _kind(other) != kind or len(keys(other)) != len(keys(part)) { differs() }
-        for key in keys(part) {
-            if key not in other { differs() }
-            _check_counterpart(part[key], other[key], f"{path}.{key}", name)
-        }
-    } else if _is_trained(part) {
-        if _kind(other) not in ["tensor", "int", "float"] { differs() }
-        let wanted, found = [if _is_tensor(leaf) { leaf.shape } else { [] } for leaf in [part, other]]
-        _require(found == wanted, "{} has the shape {} and `params{}` has {}", [complaint, found, path, wanted])
-    }
+    _check_counterpart(params, grads, "grads")
+    for slot in slots { _check_counterpart(params, state[slot], f"state.{slot}") }
 }

@@ -8,6 +8,7 @@ use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::BinaryOp;
 
+use super::overrun::SlicedAxis;
 use crate::ir::{Coordinate, Elementwise, Gather, Pick, Size, Update, Window};
 use crate::library::slices::Slice;
 use crate::library::{Context, Key, Result, Sequence, Tensor, Value};
@@ -19,6 +20,8 @@ struct Selection {
     shape: Vec<Size>,
     /// Each integer tensor or mask, with the first axis that it indexes.
     indices: Vec<(usize, Tensor)>,
+    /// The slices that come after all of those indices.
+    slices: Vec<SlicedAxis>,
 }
 
 impl Selection {
@@ -82,11 +85,14 @@ impl Context {
                 Key::Value(Value::None) => selection.shape.push(Size::from(1)),
                 Key::Slice(bounds) => {
                     let Slice { start, length, step } = self.slice(bounds, &sizes[0])?;
+                    let (dimension, axis) = (selection.coordinates.len(), selection.shape.len());
+                    selection.slices.push(SlicedAxis { dimension, axis, bounds: bounds.clone() });
                     selection.coordinates.push(Coordinate::slice(selection.shape.len(), start, step));
                     selection.shape.push(length);
                 }
                 Key::Value(Value::Tensor(index)) => {
                     let sizes = &sizes[..dimensions_indexed(index)];
+                    selection.slices.clear();
                     selection.indices.push((selection.shape.len(), self.checked_index(index, written, sizes)?));
                     sizes.iter().for_each(|size| selection.take_whole(size));
                 }
@@ -146,7 +152,11 @@ impl Context {
         self.selected(tensor, selection)
     }
 
-    fn selected(&mut self, tensor: &Tensor, Selection { coordinates, shape, indices }: Selection) -> Result<Tensor> {
+    fn selected(
+        &mut self,
+        tensor: &Tensor,
+        Selection { coordinates, shape, indices, .. }: Selection,
+    ) -> Result<Tensor> {
         let view = self.view(tensor, Window(coordinates), shape)?;
         if indices.is_empty() {
             return Ok(self.unchanged(&view));
@@ -217,6 +227,7 @@ impl Context {
         let home = if target.home.is_some() { target.home } else { self.home_of(&operands)? };
         self.annotated(home, |cx| {
             let selection = cx.selection(target, &keys)?;
+            cx.check_overruns(target, &selection, value)?;
             let part = match &selection.indices[..] {
                 [] => cx.assigned_tensor(value, target.dtype, selection.shape.clone())?,
                 [(axis, mask)] if is_same_under(mask, value, selection.shape.len() - axis) => {
@@ -228,6 +239,20 @@ impl Context {
             let operands = [target.clone(), part].map(Value::Tensor);
             cx.emit(Update(Window(selection.coordinates)), &operands, target.dtype, target.shape.clone())
         })
+    }
+
+    /// Fails if `target[keys] op= value` would write past the end of a slice.
+    pub fn check_slices_hold(&mut self, target: &Tensor, keys: &[Key], value: &Value) -> Result<()> {
+        if value.as_tensor().is_none() || !keys.iter().any(|key| matches!(key, Key::Slice(_))) {
+            return Ok(());
+        }
+        let selection = self.selection(target, keys)?;
+        self.check_overruns(target, &selection, value)
+    }
+
+    fn check_overruns(&mut self, target: &Tensor, selection: &Selection, value: &Value) -> Result<()> {
+        let Value::Tensor(value) = value else { return Ok(()) };
+        selection.slices.iter().try_for_each(|slice| self.check_overrun(target, slice, &selection.shape, value))
     }
 
     /// Turns a 0-d index on the CPU into an int, since updating a view is cheaper than a scatter. An index on a GPU

@@ -52,7 +52,7 @@ impl Context {
 
     /// Emits a host operation whose results are `before` and then a tensor. Returns the tensor, which is unplaced
     /// unless an annotation places it.
-    pub fn made_by_host(
+    pub fn emit_host_tensor(
         &mut self,
         op: HostOp,
         operands: &[Value],
@@ -87,9 +87,9 @@ impl Context {
             Some(constants) => {
                 let literal =
                     Literal::from_numbers(dtype, shape, &constants).map_err(|error| self.host_error(error))?;
-                self.made_by_host(HostOp::Literal(literal), &[], Vec::new(), dtype, sizes)
+                self.emit_host_tensor(HostOp::Literal(literal), &[], Vec::new(), dtype, sizes)
             }
-            None => self.made_by_host(HostOp::Pack { dtype, shape }, &numbers, Vec::new(), dtype, sizes),
+            None => self.emit_host_tensor(HostOp::Pack { dtype, shape }, &numbers, Vec::new(), dtype, sizes),
         })
     }
 

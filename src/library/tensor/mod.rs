@@ -6,6 +6,7 @@ pub(super) mod gather_scatter;
 mod indexing;
 pub(super) mod make;
 pub(super) mod order;
+mod overrun;
 pub(super) mod products;
 mod promotion;
 pub(super) mod random;

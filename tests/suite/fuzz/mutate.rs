@@ -18,7 +18,7 @@ const WRAPPERS: [&str; 7] = [
     "while rand(1)[0] > 2 { $ }",
     "if rand(1)[0] < 2 { $ }",
     "@cuda { $ }",
-    "_ = timeit(fn() { $ }, 1)",
+    "_ = timeit(fn() { assert(true); $ }, 1)",
     "_ = grad(fn(tracked) { $; tracked })(1.0)",
 ];
 

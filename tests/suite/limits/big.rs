@@ -5,7 +5,7 @@ use std::fs;
 use libtest_mimic::Trial;
 
 use super::{lines, nest, run, run_in};
-use crate::support::{Scratch, named_trials};
+use crate::support::{Scratch, named_trials, outcome, shell};
 
 pub fn trials() -> Vec<Trial> {
     named_trials![
@@ -19,6 +19,8 @@ pub fn trials() -> Vec<Trial> {
         a_long_chain_of_closures,
         a_file_that_is_imported_by_many_ways,
         a_tensor_of_many_dimensions_prints_shortened,
+        many_run_time_indices_into_a_long_list,
+        the_plan_for_a_mixture_of_experts_grows_with_its_layers,
     ]
 }
 
@@ -107,4 +109,26 @@ fn a_tensor_of_many_dimensions_prints_shortened() {
         "let text = str(zeros([6] * 20 + [0]))\nprint(len(text) < 5_000_000, ', ...], ...]' in text)",
         "true true",
     );
+}
+
+/// If an index took time in proportion to the list, compiling would take 2e8 steps, and the run 2e10.
+fn many_run_time_indices_into_a_long_list() {
+    let names = "let names, total = [str(i) for i in range(100_000)], 0";
+    let indices = lines(2000, "total += len(names[n + 50_000 + $])");
+    let looping = "for i in range(200_000) { total += len(names[-1 - i % 100]) }";
+    assert_prints(&format!("{names}\n{indices}{looping}\nprint(total)"), "1010000");
+}
+
+/// The full size, 128 experts in 48 layers, is too slow for a debug build. A test in `src/elaborate/limits.rs` checks
+/// that it is within the limits.
+fn the_plan_for_a_mixture_of_experts_grows_with_its_layers() {
+    let scratch = Scratch::with_program(include_str!("mixture_of_experts.tl"));
+    let printed = |line: &str| outcome(&mut shell(&scratch, line)).printed();
+    let [two, three, four] =
+        [2, 3, 4].map(|layers| printed(&format!("tl ir main.tl experts=4 layers={layers}")).lines().count());
+    assert!(four - three <= (three - two) * 21 / 20, "the plans have {two}, {three} and {four} lines");
+
+    let printed = printed("tl run main.tl experts=4 layers=2 steps=8");
+    let losses: Vec<f64> = printed.lines().map(|line| line.split_once(' ').unwrap().1.parse().unwrap()).collect();
+    assert!(losses[7] < 0.7 * losses[0], "{losses:?}");
 }

@@ -60,7 +60,7 @@ fn values_too_large() {
 fn too_much_to_compile() {
     let text = format!("let s = 'a'\n{}", lines(18, "s += s"));
     assert_all_refused([
-        (&format!("{text}for _ in [0] * 100_000 {{ _ = str(s) }}"), "more than 30000000 steps"),
+        (&format!("{text}for _ in [0] * 200_000 {{ _ = str(s) }}"), "more than 60000000 steps"),
         (&format!("{text}let all = [str(s) for _ in range(100_000)]"), "more than 1536 MiB"),
     ]);
 }

@@ -1,0 +1,2 @@
+let a = randn(64, 64)
+print(timeit(fn() { let product = a @ a }))
