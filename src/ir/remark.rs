@@ -11,6 +11,8 @@ pub struct Remark {
     pub no_chunks: Option<NoChunks>,
     /// Why the copy cannot be prefetched an iteration early, although the host waits in its loop.
     pub no_prefetch: Option<NoPrefetch>,
+    /// The copy is one of this many items of a stacked tensor, which are read again and so may stay on the GPU.
+    pub stack_items: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -26,7 +26,8 @@ pub enum Schedule {
     CacheSlot,
     /// `cache slot, keys: numbers... -> tensor`: the slot's entry if it has these keys, or else the upload that its
     /// block yields. Later kernels wait for either. It stays in the slot if it is used again, which is expected after
-    /// `reuse_distance` other fetches.
+    /// `reuse_distance` other fetches. If there are keys too, the slot keeps an entry for each. The block may also just
+    /// yield a tensor that is on the GPU already, to leave it in the slot.
     Fetch { reuse_distance: Option<u64> },
     /// `cache slot ->`: its block yields an upload and keys, which become the slot's entry. If the block fails, there
     /// is none.

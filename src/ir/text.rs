@@ -135,7 +135,7 @@ impl Printer<'_> {
     }
 
     fn remark(&self, copy: &Instruction) -> String {
-        let Remark { chunks, no_chunks, no_prefetch } = self.function.values[copy.results[0]].remark;
+        let Remark { chunks, no_chunks, no_prefetch, .. } = self.function.values[copy.results[0]].remark;
         let remarks = [
             chunks.map(|chunks| format!(" (one of {chunks} chunks)")),
             no_chunks.map(|why| format!(" (whole: {why})")),

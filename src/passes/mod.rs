@@ -12,10 +12,15 @@ mod lower;
 mod memory;
 mod offsets;
 mod parts;
+mod picks;
 mod place;
 mod prefetch;
 mod residency;
 mod simplify;
+mod sink;
+mod stacks;
+mod stream;
+mod survey;
 mod transfers;
 
 use tl_runtime::Transfers;
@@ -39,6 +44,8 @@ pub struct Settings {
     pub overlaps: bool,
     /// The budget of each GPU, if one is given.
     pub gpu_memory: Option<usize>,
+    /// The memory that is free on the smallest real GPU, if that is known.
+    pub free_gpu_memory: Option<usize>,
     /// Whether to optimize. If not, each operation gets a kernel of its own. The random tests use that as their
     /// reference.
     pub optimizes: bool,
@@ -46,12 +53,24 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(default_device: DeviceId, transfers: Transfers) -> Self {
-        Self { default_device, overlaps: transfers.overlaps, gpu_memory: transfers.gpu_memory, optimizes: true }
+        let Transfers { overlaps, gpu_memory, .. } = transfers;
+        Self { default_device, overlaps, gpu_memory, free_gpu_memory: None, optimizes: true }
+    }
+
+    /// The bytes that a GPU's tensors may take, which is `i64::MAX` if no limit is known.
+    fn budget(&self) -> i64 {
+        let limit = self.gpu_memory.into_iter().chain(self.free_gpu_memory).min();
+        limit.and_then(|bytes| bytes.try_into().ok()).unwrap_or(i64::MAX)
     }
 }
 
 pub const PIPELINE: &[Pass] = &[
     place::PASS,
+    // These decide which parts of the CPU's tensors the GPUs read, and so what the next pass copies.
+    picks::PASS,
+    stacks::ITEMS,
+    stream::PASS,
+    sink::PASS,
     // Copies are pure at first, so that the next two passes share and hoist them like any other work.
     copies::PASS,
     simplify::PASS,
@@ -60,6 +79,8 @@ pub const PIPELINE: &[Pass] = &[
     fuse::PASS,
     // These come after fusion, which decides what exists in memory, and when.
     parts::PASS,
+    // Before prefetching: an item that stays on the GPU needs no upload at all.
+    stacks::PASS,
     prefetch::PASS,
     // After prefetching: an upload that is a whole iteration ahead overlaps already.
     chunk::PASS,

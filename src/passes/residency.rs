@@ -18,17 +18,21 @@
 //! ```
 //! An upload that is used once becomes a plain copy. The host runs ahead of the GPU, so either is issued ahead of its
 //! use.
+//!
+//! The slot of an offloaded tensor starts out with the original that was downloaded, so it is uploaded only if it has
+//! been evicted.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::{Pass, Settings};
 use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Stage, Transfer, Type, Value, Values};
+use crate::source::Span;
 
 pub const PASS: Pass = Pass { name: "residency", run, produces: Stage::Fused };
 
 fn run(function: &mut Function, _: &Settings) {
-    let mut analysis = UseAnalysis::default();
+    let mut analysis = UseAnalysis { originals: originals(function), ..UseAnalysis::default() };
     analysis.block(&function.body, None);
     let mut fetcher = Fetcher {
         values: &mut function.values,
@@ -39,8 +43,23 @@ fn run(function: &mut Function, _: &Settings) {
     fetcher.block(&mut function.body);
 }
 
+/// For each borrow of a download from the same GPU, the tensor that was downloaded.
+pub fn originals(Function { values, body, .. }: &Function) -> HashMap<Value, Value> {
+    let (mut downloads, mut originals) = (HashMap::new(), HashMap::new());
+    body.walk(&mut |copy @ Instruction { op, operands, results, .. }| match op {
+        Op::Transfer(Transfer::Copy) if copy.is_download(values) => drop(downloads.insert(results[0], operands[0])),
+        Op::Transfer(Transfer::Borrow) => {
+            let original = downloads.get(&operands[0]).filter(|&&it| values.device(it) == values.device(results[0]));
+            originals.extend(original.map(|&original| (results[0], original)));
+        }
+        _ => {}
+    });
+    originals
+}
+
 #[derive(Default)]
 struct UseAnalysis {
+    originals: HashMap<Value, Value>,
     /// Each borrow, and each reshape of one.
     definitions: HashMap<Value, Instruction>,
     borrows: HashMap<Value, Uses>,
@@ -67,7 +86,17 @@ impl UseAnalysis {
     fn block(&mut self, block: &Block, inside: Option<usize>) {
         for instruction @ Instruction { op, operands, results, blocks, .. } in &block.instructions {
             if *op == Op::Transfer(Transfer::Borrow) {
-                self.borrows.insert(results[0], Uses { defined_in: inside, places: Vec::new() });
+                let mut places = Vec::new();
+                match self.originals.get(&results[0]) {
+                    Some(original) if self.definitions.contains_key(original) => _ = self.originals.remove(&results[0]),
+                    // Leaving the original in the slot counts as the first use.
+                    Some(_) => {
+                        places.push((self.order.len(), inside));
+                        self.order.push(Some(results[0]));
+                    }
+                    None => {}
+                }
+                self.borrows.insert(results[0], Uses { defined_in: inside, places });
             }
             if *op == Op::Transfer(Transfer::Borrow)
                 || *op == Op::Schedule(Schedule::Alias) && self.definitions.contains_key(&operands[0])
@@ -146,6 +175,7 @@ impl Fetcher<'_> {
                         vec![slot],
                         instruction.span,
                     ));
+                    block.instructions.extend(self.keep_original(defined, instruction.span));
                 }
                 continue;
             }
@@ -159,6 +189,14 @@ impl Fetcher<'_> {
             instruction.blocks.iter_mut().for_each(|inner| self.block(inner));
             block.instructions.push(instruction);
         }
+    }
+
+    /// The fetch that leaves the original of an offloaded tensor in its slot.
+    fn keep_original(&mut self, borrow: Value, span: Span) -> Option<Instruction> {
+        let original = *self.analysis.originals.get(&borrow)?;
+        let fetch = Schedule::Fetch { reuse_distance: self.reuse_distances.get_mut(&borrow)?.pop_front()? };
+        let fetch = Instruction::schedule(fetch, vec![self.slots[&borrow]], vec![self.values.add_like(borrow)], span);
+        Some(fetch.with_blocks(vec![Block::yielding(Vec::new(), vec![original], span)]))
     }
 
     /// The copy or fetch that provides `borrow` for its next use.

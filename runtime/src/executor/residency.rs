@@ -21,6 +21,13 @@ impl Executor<'_> {
         run: impl FnOnce(&mut Self, &[Step]) -> Result<(), RunError>,
     ) -> Result<(), RunError> {
         let (slot, keys) = (self.registers.cache_slot(step.operands[0]).clone(), self.keys(&step.operands[1..]));
+        let (slot, reuse_distance) = match reuse_distance {
+            Some(planned) if !keys.is_empty() => {
+                let (item, observed) = self.machine.pools.cache.item(&slot, &keys);
+                (item, observed.or(Some(planned)))
+            }
+            _ => (slot, reuse_distance),
+        };
         let found = self.machine.pools.cache.take(&slot);
         if let Some(entry) = &found {
             slot.mispredictions.update(|count| if entry.keys == keys { 0 } else { count + 1 });

@@ -4,6 +4,7 @@
 //! least recently used (LRU) entry would always evict the one that is needed next.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 
 use smallvec::SmallVec;
@@ -17,6 +18,10 @@ pub struct CacheSlot {
     pub mispredictions: Cell<u32>,
     /// The entry, and the time of its next use.
     entry: RefCell<Option<(CacheEntry, u64)>>,
+    /// For a stacked tensor, a slot for each of its items.
+    items: RefCell<HashMap<Keys, Rc<CacheSlot>>>,
+    /// For an item's slot, the time of its last use.
+    last_use: Cell<Option<u64>>,
 }
 
 pub struct CacheEntry {
@@ -38,7 +43,9 @@ pub struct ResidencyCache {
 
 impl CacheSlot {
     pub fn buffers(&self) -> Vec<Rc<Buffer>> {
-        self.entry.borrow().iter().map(|(entry, _)| entry.buffer.clone()).collect()
+        let mut buffers: Vec<_> = self.items.borrow().values().flat_map(|item| item.buffers()).collect();
+        buffers.extend(self.entry.borrow().iter().map(|(entry, _)| entry.buffer.clone()));
+        buffers
     }
 }
 
@@ -48,9 +55,18 @@ impl ResidencyCache {
             self.slots.retain(|slot| slot.strong_count() > 0);
             self.slots.reserve(self.slots.len());
         }
-        let slot = Rc::new(CacheSlot { gpu, mispredictions: Cell::new(0), entry: RefCell::new(None) });
+        let (mispredictions, entry, items, last_use) = Default::default();
+        let slot = Rc::new(CacheSlot { gpu, mispredictions, entry, items, last_use });
         self.slots.push(Rc::downgrade(&slot));
         slot
+    }
+
+    /// The slot for the item of `stack` with these keys, which is about to be used. It comes with the reuse distance that
+    /// the item had last time, which is a better guess than a plan can make.
+    pub fn item(&mut self, stack: &CacheSlot, keys: &Keys) -> (Rc<CacheSlot>, Option<u64>) {
+        let slot = stack.items.borrow_mut().entry(keys.clone()).or_insert_with(|| self.add(stack.gpu)).clone();
+        let distance = slot.last_use.replace(Some(self.now)).map(|last| self.now - last);
+        (slot, distance)
     }
 
     pub fn take(&mut self, slot: &CacheSlot) -> Option<CacheEntry> {

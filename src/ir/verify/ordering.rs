@@ -84,7 +84,8 @@ impl OrderChecker<'_> {
                 let before = self.clocks.clone();
                 self.block(&blocks[0])?;
                 let upload = blocks[0].yielded()[0];
-                self.read(Some((self.values.device(upload), Stream::Upload)), upload)?;
+                let stream = if blocks[0].body().is_empty() { Stream::Compute } else { Stream::Upload };
+                self.read(Some((self.values.device(upload), stream)), upload)?;
                 self.clocks = before;
                 results.iter().for_each(|&fetched| self.write(fetched, compute_stream(self.values.device(fetched))));
             }

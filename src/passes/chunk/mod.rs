@@ -19,6 +19,7 @@
 
 mod chain;
 mod cut;
+mod oversized;
 mod rows;
 
 use std::collections::{HashMap, HashSet};
@@ -28,7 +29,7 @@ use tl_kernels::Kernel;
 use tl_runtime::plan::PIECE_BYTES;
 
 use self::cut::Cutter;
-use super::{Pass, Settings, dce};
+use super::{Pass, Settings, dce, residency};
 use crate::ir::{Function, Instruction, Op, Stage, Transfer, Value, Values};
 
 pub const PASS: Pass = Pass { name: "chunk", run, produces: Stage::Fused };
@@ -36,15 +37,19 @@ pub const PASS: Pass = Pass { name: "chunk", run, produces: Stage::Fused };
 const CHUNK_BYTES: i64 = PIECE_BYTES as i64;
 
 fn run(function: &mut Function, settings: &Settings) {
+    let budget = settings.budget();
+    oversized::move_to_readers(function, budget);
+    // An offloaded tensor that fits is likely to be on the GPU still.
+    let mut offloaded = residency::originals(function);
     let Function { values, kernels, body, .. } = function;
-    let budget = settings.gpu_memory.and_then(|bytes| bytes.try_into().ok()).unwrap_or(i64::MAX);
+    offloaded.retain(|&borrow, _| values.tensor(borrow).bytes().as_constant() <= Some(budget / 2));
     // Without overlap, the only reason to cut an upload is to make it fit in memory.
     let large = if settings.overlaps { (4 * CHUNK_BYTES).min(budget / 4) } else { budget / 2 };
     let mut borrowed = HashSet::new();
     body.walk(&mut |upload| {
         borrowed.extend(upload.results.iter().filter(|_| upload.op == Op::Transfer(Transfer::Borrow)))
     });
-    let mut chunker = Chunker { values, kernels, use_counts: body.use_counts(), borrowed, budget, large };
+    let mut chunker = Chunker { values, kernels, use_counts: body.use_counts(), borrowed, offloaded, budget, large };
     body.rewrite(&mut |block| chunker.block(&mut block.instructions));
     dce::remove_kernels(function);
 }
@@ -54,6 +59,7 @@ struct Chunker<'a> {
     kernels: &'a mut Vec<Arc<Kernel>>,
     use_counts: HashMap<Value, usize>,
     borrowed: HashSet<Value>,
+    offloaded: HashMap<Value, Value>,
     budget: i64,
     /// An upload of at least this many bytes is worth cutting.
     large: i64,
@@ -70,6 +76,7 @@ impl Chunker<'_> {
 
     fn is_large_upload(&self, instruction: &Instruction) -> bool {
         instruction.is_upload(self.values)
+            && !self.offloaded.contains_key(&instruction.results[0])
             && self.bytes(instruction.results[0]).is_some_and(|bytes| bytes > 0 && bytes >= self.large)
     }
 
@@ -88,6 +95,7 @@ impl Chunker<'_> {
                     block.splice(place..place, cut);
                     position -= gone.partition_point(|&member| member < position);
                 }
+                Err(_) if self.borrow_again(block, position) => {}
                 Err(why) => {
                     self.values[block[position].results[0]].remark.no_chunks = Some(why);
                     position += 1;

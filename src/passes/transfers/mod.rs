@@ -113,7 +113,11 @@ impl Scheduler<'_> {
         let mut needs: Vec<Value> = uses.filter(|used| !stays_in_flight(used)).map(|(_, used)| used).collect();
         // A branch makes its own waits, so that they happen only if it is taken.
         if !instruction.op.is_if() && !self.in_flight.copies.is_empty() {
-            needs.extend(instruction.inner_operands());
+            // So does a fetch, which needs a download only if its slot is empty.
+            let is_fetch = matches!(instruction.op, Op::Schedule(Schedule::Fetch { .. }));
+            needs.extend(
+                instruction.inner_operands().into_iter().filter(|used| !is_fetch || !self.is_downloading(used)),
+            );
         }
         needs
     }
@@ -154,6 +158,13 @@ impl Scheduler<'_> {
                 // The cache entry keeps the event, and the fetch waits for it.
                 let uploads = block.instructions.iter_mut().filter(|upload| upload.op.is_copy());
                 uploads.for_each(|upload| upload.op = Op::Schedule(Schedule::CopyAsync));
+                let read = block.instructions.iter().flat_map(|step| &step.operands);
+                let downloads = read.filter(|read| self.is_downloading(read));
+                let events: Vec<Value> = downloads.map(|download| self.in_flight.copies[download].event).collect();
+                if !events.is_empty() {
+                    let wait = Instruction::schedule(Schedule::Sync("copy"), events, Vec::new(), instruction.span);
+                    block.instructions.insert(0, wait);
+                }
                 return;
             }
             let before = self.in_flight.clone();

@@ -18,7 +18,10 @@ fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Fun
     let elaborated = elaborate(&mut sources, file, &Options { default_device, arguments: Vec::new(), environment });
     let mut function = elaborated.unwrap_or_else(|_| panic!("{} does not compile", path.display())).function;
     for pass in PIPELINE {
-        (pass.run)(&mut function, &Settings { default_device, overlaps: true, gpu_memory, optimizes: true });
+        (pass.run)(
+            &mut function,
+            &Settings { default_device, overlaps: true, gpu_memory, free_gpu_memory: None, optimizes: true },
+        );
     }
     function
 }
