@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use super::inline::may_be_inlined;
 use super::overwrites::Buffers;
-use super::space::{Position, Role, Space};
 use crate::ir::{Instruction, Op, Primitive, Size, Update, Value, Values, View};
 
 pub struct BlockAnalysis<'a> {
@@ -92,15 +91,5 @@ impl<'a> BlockAnalysis<'a> {
             (whole - part).as_constant().is_some_and(|border| border <= thickest)
         };
         target.len() == value.len() && target.iter().zip(value).all(is_thin)
-    }
-
-    /// Whether a view has exactly its source's elements in their order, so that it can share the buffer.
-    pub fn is_alias(&self, view: &Instruction) -> bool {
-        let Some(window) = view.op.view_window() else { return view.op == Op::Primitive(Primitive::Reshape) };
-        let [source, result] = [view.operands[0], view.results[0]].map(|tensor| self.values.tensor(tensor));
-        let mut space = Space::default();
-        let position = space.visit(&result.shape, Role::Outer);
-        let in_source = Position::through(window, &position.coordinates, &source.shape);
-        source.element_count() == result.element_count() && space.flat(&in_source) == space.flat(&position)
     }
 }

@@ -94,7 +94,7 @@ impl Group {
         Self { step, space, form: Form::Map, reads, stores, spans: vec![span], main_span: span }
     }
 
-    /// Makes an update read its target under the target's own name. Under that of a reshape, the buffer would have two
+    /// Makes an update read its target under the target's own name. Under that of an alias, the buffer would have two
     /// holders, and be copied.
     pub fn read_target_directly(&mut self, buffers: &Buffers) {
         let Some(target) = self.stores.iter().find_map(|store| store.into) else { return };

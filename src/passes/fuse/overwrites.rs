@@ -5,21 +5,29 @@
 
 use std::collections::HashMap;
 
-use crate::ir::{Block, Control, Instruction, Op, Primitive, Size, Value, Values, View, Window};
+use super::space::{Position, Role, Space};
+use crate::ir::{Block, Control, Instruction, Op, Primitive, Size, Value, Values, View};
 
-/// For each reshape, the tensor whose buffer it shares.
+/// Whether a view has exactly its source's elements in their order, so that it can share the buffer.
+pub fn is_alias(values: &Values, view: &Instruction) -> bool {
+    let Some(window) = view.op.view_window() else { return view.op == Op::Primitive(Primitive::Reshape) };
+    let [source, result] = [view.operands[0], view.results[0]].map(|tensor| values.tensor(tensor));
+    source.element_count() == result.element_count() && {
+        let mut space = Space::default();
+        let position = space.visit(&result.shape, Role::Outer);
+        space.flat(&Position::through(window, &position.coordinates, &source.shape)) == space.flat(&position)
+    }
+}
+
+/// For each alias, the tensor whose buffer it shares.
 pub struct Buffers(HashMap<Value, Value>);
 
 impl Buffers {
     pub fn new(values: &Values, body: &Block) -> Self {
         let mut buffers = Self(HashMap::new());
-        body.walk(&mut |Instruction { op, operands, results, .. }| {
-            let renames_sizes = |window: &Window| {
-                let [source, view] = [operands[0], results[0]].map(|tensor| values.tensor(tensor));
-                source.shape == view.shape && *window == Window::identity(view.rank())
-            };
-            if op.is_view() && op.view_window().is_none_or(renames_sizes) {
-                buffers.0.insert(results[0], buffers.owner(operands[0]));
+        body.walk(&mut |instruction| {
+            if is_alias(values, instruction) {
+                buffers.0.insert(instruction.results[0], buffers.owner(instruction.operands[0]));
             }
         });
         buffers

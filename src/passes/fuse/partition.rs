@@ -10,6 +10,7 @@ use tl_kernels::Routine;
 use super::analysis::BlockAnalysis;
 use super::group::{Form, Group, Read, Source, Store, Usage};
 use super::inline::may_be_inlined;
+use super::overwrites::is_alias;
 use super::space::{Position, ReadId, Role};
 use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, Window};
 
@@ -53,7 +54,7 @@ pub fn partition(
             decisions[step] = decision;
         } else if fuses && !chain_ends.contains(&instruction.results[0]) && partition.absorb(instruction) {
             continue;
-        } else if fuses && partition.analysis.is_alias(instruction) {
+        } else if fuses && is_alias(values, instruction) {
             partition.need_in_memory(instruction.operands[0], step);
             decisions[step] = Decision::Alias;
         } else {
