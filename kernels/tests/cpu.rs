@@ -364,7 +364,11 @@ fn attention_over_many_blocks() {
 fn scans_of_many_bands_and_parts() {
     let sums = [[1, 140_001, 1], [2, 45_000, 3], [1, 130, 1030], [20, 3, 1100]];
     check(sums.map(|extents| routines::scan(ReduceOp::Sum, F32, extents)));
-    check([routines::scan(ReduceOp::Prod, I64, [1, 70_000, 1]), routines::random_bits(30_001, 7, 9)]);
+    check([
+        routines::scan(ReduceOp::Prod, I64, [1, 70_000, 1]),
+        routines::true_positions(I32, 30_001, 3),
+        maps::random_words([1, 30_001], 0, [0, 1]),
+    ]);
 }
 
 #[test]

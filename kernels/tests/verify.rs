@@ -183,7 +183,7 @@ fn no_number_breaks_the_check_or_gets_past_it() {
         rows::layer_norm(2, 0),
         products::linear(F32, Layout::Transposed, [2, 3, 4]),
         Heads { mask: Some(Bool), diagonal: None, ..Heads::causal(2, 2, 3, 2) }.sample(),
-        routines::random_bits(5, 1, 2),
+        routines::true_positions(I64, 300, 3),
         routines::scan(ReduceOp::Sum, F32, [2, 3, 2]),
         routines::sort(F32, false, [2, 3]),
         routines::scatter(F32, true, [3, 4, 2]),

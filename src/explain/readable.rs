@@ -46,6 +46,7 @@ pub fn operations(kernel: &Kernel, product: &str) -> String {
         Node::Binary(op, ..) => Some(op.name()),
         Node::Reduce(op, _) => Some(op.name()),
         Node::Select(..) => Some("where"),
+        Node::RandomWord(..) => Some("random"),
         _ => None,
     });
     let mut seen = BTreeSet::new();

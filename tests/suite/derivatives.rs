@@ -142,7 +142,7 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
 const TABULATED: &str = "Map Unary Binary Reduce";
 
 /// These give no float that depends on a float, or are refused under `grad`, or are made after it.
-const WITHOUT_GRADIENT: &str = "Host Evaluate Fill Iota RandomBits Sort Checked While Timed Yield Keep Recall \
+const WITHOUT_GRADIENT: &str = "Host Evaluate Fill Iota RandomWord TruePositions Sort Checked While Timed Yield Keep Recall \
                                 Launch Allocate Part Borrow Shelf Fetch SendAhead CopyAsync Record Wait Sync Free";
 
 pub fn trials() -> Vec<Trial> {

@@ -104,7 +104,7 @@ fn the_self_test_has_each_kind_of_kernel_and_copy() {
     let kernels = counts["kernels"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
     assert_says(
         &kernels,
-        &["map", "rows_by", "product_by_tiles", "attention_by", "random_bits", "scan_by", "sort_", "scatter"],
+        &["map", "rows_by", "product_by_tiles", "attention_by", "true_positions", "scan_by", "sort_", "scatter"],
     );
 }
 

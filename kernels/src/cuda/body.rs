@@ -44,6 +44,7 @@ impl<'a> Body<'a> {
             Node::Unary(op, x) => unary(*op, self.types[x.0], *x),
             Node::Binary(op, a, b) => binary(*op, self.types[a.0], *a, *b),
             Node::Select(condition, a, b) => format!("{condition} ? {a} : {b}"),
+            Node::RandomWord(position, key, call) => format!("random_word({position}, {key}, {call})"),
             Node::Cast(ty, x) => format!("cast<{}>({x})", value_type(*ty)),
             Node::Narrow(dtype, x) => format!("narrow<{}>({x})", element_type(*dtype)),
             Node::Reduce(..) => format!("r{}.result()", id.0),

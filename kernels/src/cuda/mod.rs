@@ -20,7 +20,7 @@ mod strategy;
 pub use arguments::{Bindings, FaultRecord};
 pub use product::{Gemm, Gemms, Matrices, Piece};
 
-use crate::{Form, Kernel, Scalar};
+use crate::{Form, Kernel, Node, Scalar};
 use arguments::Arguments;
 use code::{Code, emit};
 use map::MapForm;
@@ -94,6 +94,9 @@ fn source_with(kernel: &Kernel, index: &str) -> Source {
     kernel.to_string().lines().for_each(|text| emit!(code, "// {text}"));
     emit!(code, "\ntypedef {index} Index;\ntypedef unsigned {index} Unsigned;\n");
     SHARED_CODE.iter().for_each(|file| code.line(file));
+    if kernel.body.iter().any(|node| matches!(node, Node::RandomWord(..))) {
+        code.line(include_str!("random.cuh"));
+    }
     code.line(&generator.templates());
     code.braces("struct Kernel", ";", |code| {
         arguments.write_fields(code);

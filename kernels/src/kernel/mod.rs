@@ -25,7 +25,7 @@ mod text;
 mod verify;
 
 pub(crate) use routine::Lengths;
-pub use routine::{RandomBits, Routine, Scan, Scatter, Sort};
+pub use routine::{Routine, Scan, Scatter, Sort, TruePositions};
 
 use crate::{BinaryOp, DType, ReduceOp, Scalar, ScalarType, UnaryOp};
 
@@ -140,6 +140,9 @@ pub enum Node {
     Binary(BinaryOp, NodeId, NodeId),
     /// `Select(condition, a, b)` is `a` if the bool `condition` is true, and otherwise `b`.
     Select(NodeId, NodeId, NodeId),
+    /// `RandomWord(i, key, call)` is word `i % 4` of Philox-4x32-10 at the counter `(i / 4, call)`, from 0 to
+    /// `2 ** 32 - 1`. All three are i64s that are read as unsigned, and the last two are numbers or constants.
+    RandomWord(NodeId, NodeId, NodeId),
     /// Converts as [`Scalar::cast`] does.
     Cast(ScalarType, NodeId),
     /// Rounds or wraps to what a narrow dtype can hold, keeping the type: see [`DType::narrow`].
@@ -229,7 +232,7 @@ impl Node {
             Self::Load(Load { shift, guard, .. }) => [shift, guard, None],
             Self::Unary(_, a) | Self::Cast(_, a) | Self::Narrow(_, a) | Self::Reduce(_, a) => [Some(a), None, None],
             Self::Binary(_, a, b) => [Some(a), Some(b), None],
-            Self::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+            Self::Select(a, b, c) | Self::RandomWord(a, b, c) => [Some(a), Some(b), Some(c)],
         };
         operands.into_iter().flatten()
     }
@@ -244,7 +247,7 @@ impl Node {
             Self::Load(Load { ref at, shift, guard, .. }) => at.varies(outer).max(or_never(shift)).max(or_never(guard)),
             Self::Unary(_, a) | Self::Cast(_, a) | Self::Narrow(_, a) => of_operand(a),
             Self::Binary(_, a, b) => of_operand(a).max(of_operand(b)),
-            Self::Select(a, b, c) => of_operand(a).max(of_operand(b)).max(of_operand(c)),
+            Self::Select(a, b, c) | Self::RandomWord(a, b, c) => of_operand(a).max(of_operand(b)).max(of_operand(c)),
             Self::Reduce(..) => Varies::PerRow,
             Self::Product => Varies::PerPoint,
         }
@@ -257,6 +260,7 @@ impl Node {
             Self::Unary(op, a) => Self::Unary(op, new(a)),
             Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
             Self::Select(condition, a, b) => Self::Select(new(condition), new(a), new(b)),
+            Self::RandomWord(position, key, call) => Self::RandomWord(new(position), new(key), new(call)),
             Self::Cast(ty, a) => Self::Cast(ty, new(a)),
             Self::Narrow(dtype, a) => Self::Narrow(dtype, new(a)),
             Self::Reduce(op, a) => Self::Reduce(op, new(a)),
@@ -293,7 +297,7 @@ impl Kernel {
         match *node {
             Node::Const(value) => value.ty(),
             Node::Number(position) => self.numbers[position],
-            Node::Index(_) => ScalarType::I64,
+            Node::Index(_) | Node::RandomWord(..) => ScalarType::I64,
             Node::Load(Load { input, .. }) => self.inputs[input].computed_as(),
             Node::Binary(op, ..) if op.is_comparison() => ScalarType::Bool,
             Node::Reduce(op, _) if op.gives_position() => ScalarType::I64,

@@ -5,16 +5,21 @@ use crate::{DType, Dim, Form, Kernel, ReduceOp, Scalar, ScalarType};
 /// A routine's comment starts with `[axes]: inputs -> output`. Any later outputs are its [`Routine::work_space`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Routine {
-    RandomBits(RandomBits),
+    TruePositions(TruePositions),
     Scan(Scan),
     Sort(Sort),
     Scatter(Scatter),
 }
 
-/// `[n]: -> i32[n]`. Element `i` is word `i % 4` of Philox-4x32-10 at the counter `(i / 4, call)`. The launch's first
-/// number is the key, and its second is `call`.
+/// `[n, count]: bool[n], i64[n / SEGMENT] -> i32[count] or i64[count]`: the positions of the true elements, in order.
+/// The compiler promises that there are `count` of them, and that the second input holds how many there are up to the
+/// end of each whole [segment](Self::SEGMENT). So each segment is written independently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RandomBits;
+pub struct TruePositions;
+
+impl TruePositions {
+    pub const SEGMENT: usize = 128;
+}
 
 /// `[outer, length, inner]: x -> x`: the inclusive sums or products along `length`. Never bool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +49,7 @@ impl Routine {
     /// What messages and profiles call it.
     pub fn name(self) -> &'static str {
         match self {
-            Self::RandomBits(_) => "random bits",
+            Self::TruePositions(_) => "nonzero",
             Self::Scan(_) => "scan",
             Self::Sort(_) => "sort",
             Self::Scatter(_) => "scatter",
@@ -54,7 +59,7 @@ impl Routine {
     /// The kernel that works on elements of `dtype`.
     pub fn kernel(self, dtype: DType, axes: Vec<Dim>, numbers: Vec<ScalarType>) -> Kernel {
         let (inputs, result) = match self {
-            Self::RandomBits(_) => (vec![], DType::I32),
+            Self::TruePositions(_) => (vec![DType::Bool, DType::I64], dtype),
             Self::Scan(_) => (vec![dtype], dtype),
             Self::Sort(_) => (vec![dtype], DType::I64),
             Self::Scatter(_) => (vec![DType::I64, dtype], dtype),
@@ -71,7 +76,7 @@ impl Routine {
     /// order, and two sets of keys.
     pub fn work_space(self, dtype: DType) -> impl Iterator<Item = (DType, i64)> {
         let buffers: &[_] = match self {
-            Self::RandomBits(_) | Self::Scan(_) => &[],
+            Self::TruePositions(_) | Self::Scan(_) => &[],
             Self::Sort(_) if dtype.bytes() > 4 => &[(DType::I64, 1), (DType::I64, 2)],
             Self::Sort(_) => &[(DType::I64, 1), (DType::I32, 2)],
             Self::Scatter(_) => &[(DType::I64, 1), (DType::I64, 1), (DType::I64, 2)],
@@ -81,9 +86,9 @@ impl Routine {
 
     /// Whether `kernel` has the axes, buffers and numbers of this routine, and nothing else.
     pub(super) fn describes(self, kernel: &Kernel) -> bool {
-        let dtype = element_dtype(kernel);
+        let dtype = self.element_dtype(kernel);
         let (axes, is_supported) = match self {
-            Self::RandomBits(_) => (1, kernel.numbers.starts_with(&[ScalarType::I64; 2])),
+            Self::TruePositions(_) => (2, matches!(dtype, DType::I32 | DType::I64)),
             Self::Scan(Scan(op)) => (3, matches!(op, ReduceOp::Sum | ReduceOp::Prod) && dtype != DType::Bool),
             Self::Sort(_) => (2, true),
             Self::Scatter(_) => (3, true),
@@ -100,11 +105,11 @@ impl Routine {
         let [first, second, third]: [usize; 3] = [extent(0)?, extent(1)?, extent(2)?];
         let all = || first.checked_mul(second)?.checked_mul(third);
         let (inputs, result) = match self {
-            Self::RandomBits(_) => ([0, 0], first),
+            Self::TruePositions(_) => ([first, first / TruePositions::SEGMENT], second),
             Self::Scan(_) | Self::Sort(_) => ([all()?, 0], all()?),
             Self::Scatter(_) => ([second, second.checked_mul(third)?], first.checked_mul(third)?),
         };
-        let (dtype, mut outputs) = (element_dtype(kernel), [result, 0, 0, 0]);
+        let (dtype, mut outputs) = (self.element_dtype(kernel), [result, 0, 0, 0]);
         if !on_cpu || self.sorts_on_cpu(dtype) {
             for (length, (_, multiple)) in outputs[1..].iter_mut().zip(self.work_space(dtype)) {
                 *length = inputs[0].checked_mul(multiple as usize)?;
@@ -116,16 +121,17 @@ impl Routine {
     /// Whether the CPU sorts for this routine. If it does not, a launch on the CPU needs no work space.
     pub fn sorts_on_cpu(self, dtype: DType) -> bool {
         match self {
-            Self::RandomBits(_) | Self::Scan(_) => false,
+            Self::TruePositions(_) | Self::Scan(_) => false,
             Self::Sort(_) => true,
             // Adding into a half in place would round after each addition, so a row's values are sorted together and
             // rounded once.
             Self::Scatter(Scatter { adds }) => adds && dtype.is_float() && dtype.is_narrow(),
         }
     }
-}
 
-/// The dtype that was given to [`Routine::kernel`]. Random bits have no input, and ignore it.
-fn element_dtype(kernel: &Kernel) -> DType {
-    kernel.inputs.last().copied().unwrap_or(DType::I32)
+    /// The dtype that was given to [`Self::kernel`].
+    fn element_dtype(self, kernel: &Kernel) -> DType {
+        let dtype = if let Self::Sort(_) = self { kernel.inputs.first() } else { kernel.outputs.first() };
+        dtype.copied().unwrap_or(DType::I64)
+    }
 }

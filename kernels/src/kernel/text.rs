@@ -76,7 +76,7 @@ fn axes(extents: &[Dim], first: usize) -> String {
 impl Display for Routine {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::RandomBits(_) => f.write_str("random_bits"),
+            Self::TruePositions(_) => f.write_str("true_positions"),
             Self::Scan(Scan(op)) => write!(f, "scan {}", op.name()),
             Self::Sort(Sort { descending }) => f.write_str(if *descending { "sort_descending" } else { "sort" }),
             Self::Scatter(Scatter { adds }) => f.write_str(if *adds { "scatter_add" } else { "scatter" }),
@@ -99,6 +99,7 @@ impl Display for Node {
             Self::Unary(op, a) => write!(f, "{} {a}", op.name()),
             Self::Binary(op, a, b) => write!(f, "{} {a}, {b}", op.name()),
             Self::Select(condition, a, b) => write!(f, "select {condition}, {a}, {b}"),
+            Self::RandomWord(position, key, call) => write!(f, "random_word {position}, {key}, {call}"),
             Self::Cast(ty, a) => write!(f, "cast {a} to {ty}"),
             Self::Narrow(dtype, a) => write!(f, "narrow {a} to {dtype}"),
             Self::Reduce(op, a) => write!(f, "reduce {} {a}", op.name()),

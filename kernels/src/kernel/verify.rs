@@ -80,6 +80,9 @@ impl Kernel {
                 Node::Load(load) => load.input < self.inputs.len() && self.is_affine(&load.at, self.axes.len()),
                 Node::Reduce(..) => matches!(self.form, Form::Rows { .. }),
                 Node::Product => matches!(self.form, Form::Contraction(_) | Form::Attention(_)),
+                Node::RandomWord(_, key, call) => {
+                    [key, call].iter().all(|node| matches!(self.body[node.0], Node::Const(_) | Node::Number(_)))
+                }
                 Node::Const(_) | Node::Unary(..) | Node::Binary(..) => true,
                 Node::Select(..) | Node::Cast(..) | Node::Narrow(..) => true,
             }
@@ -107,6 +110,7 @@ fn takes_its_operands(node: &Node, types: &[ScalarType]) -> bool {
         Node::Unary(op, a) => op.accepts(ty(a)),
         Node::Binary(op, a, b) => op.accepts(ty(a)) && ty(a) == ty(b),
         Node::Select(condition, a, b) => ty(condition) == Bool && ty(a) == ty(b),
+        Node::RandomWord(..) => node.operands().all(|operand| ty(operand) == I64),
         Node::Narrow(dtype, a) => dtype.is_narrow() && ty(a) == dtype.computed_as(),
         Node::Reduce(op, a) => op.accepts(ty(a)),
         Node::Const(_) | Node::Number(_) | Node::Index(_) | Node::Cast(..) | Node::Product => true,

@@ -101,6 +101,7 @@ impl Evaluator<'_> {
             (Node::Unary(op, a), _) => op.apply(get(*a)).expect(ILL_TYPED),
             (Node::Binary(op, a, b), _) => op.apply(get(*a), get(*b)).expect(ILL_TYPED),
             (Node::Select(condition, a, b), _) => get(if get(*condition) == Scalar::Bool(true) { *a } else { *b }),
+            (&Node::RandomWord(position, key, call), _) => random_word([position, key, call].map(|it| get(it).bits())),
             (Node::Cast(ty, a), _) => get(*a).cast(*ty),
             (Node::Narrow(dtype, a), _) => dtype.narrow(get(*a)),
             (Node::Product, Form::Contraction(product)) => self.contract(product, point),
@@ -184,4 +185,15 @@ fn reduce(op: ReduceOp, ty: ScalarType, elements: impl Iterator<Item = Scalar>) 
     }
     let wins = |x: &Scalar| float(*x).is_nan() || BinaryOp::Eq.apply(*x, total) == Some(Scalar::Bool(true));
     Scalar::I64(elements.iter().position(wins).unwrap_or(0) as i64)
+}
+
+fn random_word([position, seed, call]: [u64; 3]) -> Scalar {
+    const LOW: u64 = 0xffff_ffff;
+    let counter = position / 4;
+    let words = (0..10).fold([counter & LOW, counter >> 32, call & LOW, call >> 32], |[a, b, c, d], round| {
+        let key = [(seed & LOW) + round * 0x9e37_79b9, (seed >> 32) + round * 0xbb67_ae85];
+        let (first, second) = (a * 0xd251_1f53, c * 0xcd9e_8d57);
+        [second >> 32 ^ b ^ key[0], second, first >> 32 ^ d ^ key[1], first].map(|word| word & LOW)
+    });
+    Scalar::I64(words[position as usize % 4].cast_signed())
 }

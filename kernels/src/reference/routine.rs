@@ -11,7 +11,10 @@ impl Evaluator<'_> {
         let dtype = self.kernel.outputs[0];
         let extents: Vec<i64> = self.kernel.axes.iter().map(|axis| axis.resolve(self.numbers)).collect();
         let results = match (routine, &extents[..]) {
-            (Routine::RandomBits(_), &[count]) => (0..count).map(|place| (place, self.random_word(place))).collect(),
+            (Routine::TruePositions(_), &[length, count]) => {
+                let positions = (0..length).filter(|&position| self.load(0, position) == Scalar::Bool(true));
+                (0..count).zip(positions.map(Scalar::I64)).collect()
+            }
             (Routine::Scan(Scan(op)), &[outer, length, inner]) => self.scan(op, outer, length, inner),
             (Routine::Sort(Sort { descending }), &[rows, length]) => {
                 (0..).zip((0..rows).flat_map(|row| self.order(row * length, length, descending))).collect()
@@ -24,17 +27,6 @@ impl Evaluator<'_> {
         results
             .into_iter()
             .for_each(|(place, value)| dtype.write(value, &mut output[place as usize * dtype.bytes()..]));
-    }
-
-    fn random_word(&self, place: i64) -> Scalar {
-        const LOW: u64 = 0xffff_ffff;
-        let (counter, seed, call) = (place.cast_unsigned() / 4, self.numbers[0].bits(), self.numbers[1].bits());
-        let words = (0..10).fold([counter & LOW, counter >> 32, call & LOW, call >> 32], |[a, b, c, d], round| {
-            let key = [(seed & LOW) + round * 0x9e37_79b9, (seed >> 32) + round * 0xbb67_ae85];
-            let (first, second) = (a * 0xd251_1f53, c * 0xcd9e_8d57);
-            [second >> 32 ^ b ^ key[0], second, first >> 32 ^ d ^ key[1], first].map(|word| word & LOW)
-        });
-        Scalar::I64(words[place as usize % 4].cast_signed())
     }
 
     fn scan(&self, op: ReduceOp, outer: i64, length: i64, inner: i64) -> Vec<(i64, Scalar)> {

@@ -18,6 +18,9 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend([transpose(70, 37), stencil(20), swing(1), swing(64), swing(1027), padded(6, 45), mixed_views()]);
     samples.extend([embedding(F32, 5, 300, 11), embedding(BF16, 40, 3, 11), embedding(F32, 9, 20, 7)]);
     samples.extend([gather(F32, 700, 50), gather(F16, 33, 50), gather(I32, 700, 49), flattened_transpose(7, 9, 63)]);
+    // Positions that are consecutive, in runs that start anywhere, transposed, repeated, and beyond 32 bits.
+    let words = [(0, [301, 1]), (3, [1001, 1]), (1, [1, 7]), (2, [5, 0]), ((1 << 34) - 500, [301, 1])];
+    samples.extend(words.map(|(first, steps)| random_words([7, 301], first, steps)));
     samples
 }
 
@@ -264,4 +267,17 @@ pub fn gather(dtype: DType, count: i64, table_size: i64) -> Sample {
     let x = b.load_from(table, 0, &[0], Some(position), Some(valid));
     b.store(dtype, &[1], x);
     b.finish(0.0)
+}
+
+/// Random words for a matrix, from position `first` on, with these steps along its rows and columns.
+pub fn random_words([rows, columns]: [i64; 2], first: i64, steps: [i64; 2]) -> Sample {
+    let mut b = Builder::new("random words", Form::Map, &[rows, columns]);
+    let [key, call] = [-12_345_678_901, (1 << 40) + 3].map(|number| {
+        let number = b.number(Scalar::I64(number));
+        b.node(Node::Number(number))
+    });
+    let position = b.index(first, &steps);
+    let word = b.node(Node::RandomWord(position, key, call));
+    b.store(I64, &[columns, 1], word);
+    b.finish_exact()
 }

@@ -1,17 +1,17 @@
-//! Samples of [`Form::Routine`]: random bits, scans, sorts and scatters.
+//! Samples of [`Form::Routine`]: true positions, scans, sorts and scatters.
 
 use super::rows::extreme_factor;
 use super::{Builder, Sample};
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
 use crate::ReduceOp::{Prod, Sum};
-use crate::{DType, Form, RandomBits, ReduceOp, Routine, Scalar, Scan, Scatter, Sort};
+use crate::{DType, Form, ReduceOp, Routine, Scalar, Scan, Scatter, Sort, TruePositions};
 
 pub fn all() -> Vec<Sample> {
-    let mut samples = vec![random_bits(1031, 0, 0), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];
+    let mut samples = vec![true_positions(I64, 1031, 3), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];
     // With run-time sizes, one compiled kernel serves all these samples.
     let mut at_run_time = Vec::new();
-    for (count, seed, call) in [(0, 1, 2), (1, -5, 1 << 40), (2050, 12_345_678_901, 3)] {
-        at_run_time.push(random_bits(count, seed, call));
+    for (length, one_in) in [(0, 1), (5, 2), (256, 1), (300, 1 << 40), (2050, 7)] {
+        at_run_time.push(true_positions(I32, length, one_in));
     }
     for extents in [[0, 4, 2], [3, 4, 0], [1, 1, 1], [5, 7, 3], [3, 131, 1], [1, 4200, 1], [2, 300, 3]] {
         at_run_time.push(scan(Sum, F32, extents));
@@ -57,11 +57,15 @@ fn jumbled(count: i64) -> impl Iterator<Item = u64> {
     (1..=count.cast_unsigned()).map(|i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15)).map(|x| (x >> 32).pow(2) >> 16)
 }
 
-pub fn random_bits(count: i64, seed: i64, call: i64) -> Sample {
-    let mut b = builder(Routine::RandomBits(RandomBits), I32, &[count]);
-    b.number(Scalar::I64(seed));
-    b.number(Scalar::I64(call));
-    with_outputs(b.finish(0.0), Routine::RandomBits(RandomBits), I32, blank(I32, count))
+/// A mask in which about one element in `one_in` is true.
+pub fn true_positions(dtype: DType, length: i64, one_in: u64) -> Sample {
+    let mask: Vec<bool> = jumbled(length).map(|x| x.is_multiple_of(one_in)).collect();
+    let count_to = |end: usize| mask[..end].iter().filter(|is_true| **is_true).count() as i64;
+    let (routine, count) = (Routine::TruePositions(TruePositions), count_to(mask.len()));
+    let mut b = builder(routine, dtype, &[length, count]);
+    b.input(Bool, mask.iter().copied().map(Scalar::Bool));
+    b.input(I64, (TruePositions::SEGMENT..=mask.len()).step_by(TruePositions::SEGMENT).map(count_to).map(Scalar::I64));
+    with_outputs(b.finish_exact(), routine, dtype, blank(dtype, count))
 }
 
 pub fn scan(op: ReduceOp, dtype: DType, extents: [i64; 3]) -> Sample {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use tl_kernels::{DType, Dim, RandomBits, Routine, Scalar, ScalarType};
+use tl_kernels::{Affine, DType, Dim, Form, Kernel, Node, NodeId, Scalar, ScalarType, Store};
 
 use super::Gpu;
 use crate::device::{Address, Device, DeviceError, Dispatch, KernelHandle, Memory, Stream};
@@ -55,6 +55,25 @@ struct Work<'a> {
     output: Address,
 }
 
+/// A kernel that keeps the GPU busy. It stores as many random words as its one number says.
+fn random_words() -> Kernel {
+    let at = Affine { offset: Dim::ZERO, strides: vec![Dim::Const(1)] };
+    Kernel {
+        inputs: Vec::new(),
+        outputs: vec![DType::I32],
+        numbers: vec![ScalarType::I64],
+        axes: vec![Dim::Number(0)],
+        form: Form::Map,
+        body: vec![
+            Node::Index(at.clone()),
+            Node::Const(Scalar::I64(0)),
+            Node::RandomWord(NodeId(0), NodeId(1), NodeId(1)),
+        ],
+        stores: vec![Store { output: 0, at, value: NodeId(2), per_row: false }],
+        checks: Vec::new(),
+    }
+}
+
 impl Bench {
     fn measure(&mut self) -> Result<Measured, DeviceError> {
         let share = self.gpu.free_memory()?.map_or(MAX_BYTES, |free| free / COPIES_IN_MEMORY);
@@ -63,8 +82,7 @@ impl Bench {
         self.pageable = vec![1; self.bytes];
         let pageable = self.pageable.as_mut_ptr() as Address;
         let (pinned, own) = (self.allocate(Memory::Pinned)?, self.allocate(Memory::Own)?);
-        let kernel = Routine::RandomBits(RandomBits).kernel(DType::I32, vec![Dim::Number(2)], vec![ScalarType::I64; 3]);
-        let kernel = &self.gpu.prepare(&[Arc::new(kernel)])?[0];
+        let kernel = &self.gpu.prepare(&[Arc::new(random_words())])?[0];
         let work = Work { kernel, output: self.allocate(Memory::Own)? };
         let routes = [
             ("pinned upload", Stream::Upload, pinned, own),
@@ -103,7 +121,7 @@ impl Bench {
 
     fn queue(&mut self, Work { kernel, output }: Work, words: usize) -> Result<(), DeviceError> {
         let at_once = words.min(self.bytes / DType::I32.bytes());
-        let numbers = [0, 0, at_once as i64].map(Scalar::I64);
+        let numbers = [Scalar::I64(at_once as i64)];
         let dispatch = Dispatch { kernel, inputs: &[], outputs: &[output], numbers: &numbers, first_check: 0 };
         // SAFETY: the output has room for that many words, and only kernels use it.
         (0..words / at_once).try_for_each(|_| unsafe { self.gpu.launch(&dispatch) })

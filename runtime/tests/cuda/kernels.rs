@@ -4,7 +4,7 @@ use tl_kernels::BinaryOp::Add;
 use tl_kernels::DType::{Bool, F16, F32, F64, I64};
 use tl_kernels::cuda::{Launch, needs_wide_source, source};
 use tl_kernels::samples::products::{Heads, Layout, contraction, convolution, linear, windows};
-use tl_kernels::samples::routines::{extreme_scan, random_bits, scan, scatter, sort};
+use tl_kernels::samples::routines::{extreme_scan, scan, scatter, sort, true_positions};
 use tl_kernels::samples::rows::{layer_norm, softmax};
 use tl_kernels::samples::{self, Builder, Sample, maps};
 use tl_kernels::{Affine, DType, Dim, Form, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, Store};
@@ -199,7 +199,7 @@ fn a_run_past_32_bits_gets_wide_indices() {
 fn huge_runs_stay_within_the_limits_of_a_grid() {
     let fused =
         [maps::transpose(2, 2), softmax(2, 2), batched(F32, false, [2, 2, 2]), Heads::causal(2, 2, 2, 2).sample()];
-    let routines = [random_bits(2, 0, 0), scan(ReduceOp::Sum, F32, [2, 2, 2]), sort(F32, false, [2, 2])];
+    let routines = [true_positions(I64, 2, 1), scan(ReduceOp::Sum, F32, [2, 2, 2]), sort(F32, false, [2, 2])];
     for sample in fused.into_iter().chain(routines).map(Sample::sized_at_run_time) {
         let (Sample { kernel, name, .. }, entries) = (&sample, source(&sample.kernel).entries);
         let with_extent = |axis: Dim, extent: i64| {

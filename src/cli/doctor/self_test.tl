@@ -53,6 +53,7 @@ fn random_numbers(gpu) {
 fn scans(gpu) {
     let x = noise([4, 500])
     compare(gpu, fn() => x.cumsum(1))
+    compare(gpu, fn() => x[x > 0])
 }
 
 fn sorts(gpu) {

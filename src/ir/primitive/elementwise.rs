@@ -21,6 +21,8 @@ pub enum Elementwise {
     Cast,
     /// `bool tensor, tensor`: the second, and a run-time error of this kind where the first is false.
     Checked(CheckKind),
+    /// `i64 tensor, seed: int, call: int`: the word at each position of that call of the generator, as unsigned.
+    RandomWord,
 }
 
 impl Rules for Elementwise {
@@ -31,6 +33,7 @@ impl Rules for Elementwise {
             Self::Select => "select",
             Self::Cast => "cast",
             Self::Checked(_) => "checked",
+            Self::RandomWord => "random_word",
         };
         format!("{name} {}", operands.join(", "))
     }
@@ -52,6 +55,7 @@ impl Rules for Elementwise {
                     op.accepts(dtype.computed_as()) && all_are(&dtypes, *dtype) && result.dtype == gives
                 }
                 (Self::Checked(_), [Some(DType::Bool), Some(dtype)]) => result.dtype == *dtype,
+                (Self::RandomWord, [Some(DType::I64), None, None]) => result.dtype == DType::I64,
                 (Self::Select, [Some(DType::Bool), _, _]) => all_are(&dtypes[1..], result.dtype),
                 _ => false,
             }
@@ -61,7 +65,7 @@ impl Rules for Elementwise {
         use BinaryOp::{Atan2, Div, FloorDiv, Mod, Pow};
         let cost = match self {
             Self::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not) => Cost::Cheap,
-            Self::Unary(_) | Self::Binary(Div | FloorDiv | Mod | Pow | Atan2) => Cost::Moderate,
+            Self::Unary(_) | Self::Binary(Div | FloorDiv | Mod | Pow | Atan2) | Self::RandomWord => Cost::Moderate,
             Self::Binary(_) | Self::Select | Self::Cast | Self::Checked(_) => Cost::Cheap,
         };
         Properties { may_fail: matches!(self, Self::Binary(FloorDiv | Mod) | Self::Checked(_)), ..Properties::of(cost) }
@@ -73,6 +77,7 @@ impl Rules for Elementwise {
             Self::Checked(_) | Self::Binary(BinaryOp::Add) => Cotangent::Moved(g),
             Self::Binary(BinaryOp::Sub) if at.position == 0 => Cotangent::Moved(g),
             Self::Unary(UnaryOp::Neg) | Self::Binary(BinaryOp::Sub) => Cotangent::Moved(-g),
+            Self::RandomWord => Cotangent::Zero,
             Self::Cast => Cotangent::Moved(g.cast(at.x.ty().dtype)),
             Self::Select if at.position == 1 => Cotangent::Moved(g.only_if(at.operand(0), 0.0)),
             Self::Select => Cotangent::Moved(g.unless(at.operand(0), 0.0)),

@@ -9,11 +9,11 @@ mod contract;
 mod elementwise;
 mod fill;
 mod gather;
-mod random_bits;
 mod reduce;
 mod scan;
 mod scatter;
 mod sort;
+mod true_positions;
 mod update;
 mod view;
 mod vjp;
@@ -94,8 +94,6 @@ pub struct RoutineCall {
     /// The extent of each of the kernel's axes.
     pub extents: Vec<Size>,
     pub inputs: Vec<Value>,
-    /// The ints that it takes before any extents.
-    pub numbers: Vec<Value>,
     /// The tensor whose elements the output starts with.
     pub target: Option<Value>,
 }
@@ -144,7 +142,7 @@ impl Primitive {
 
 pub fn routine_rules(routine: &Routine) -> &dyn RoutineRules {
     match routine {
-        Routine::RandomBits(bits) => bits,
+        Routine::TruePositions(positions) => positions,
         Routine::Scan(scan) => scan,
         Routine::Sort(sort) => sort,
         Routine::Scatter(scatter) => scatter,

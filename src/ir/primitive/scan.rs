@@ -31,13 +31,7 @@ impl Rules for Scan {
 
 impl RoutineRules for Scan {
     fn lower(&self, operands: &[Value], result: &TensorType, _: &Values) -> RoutineCall {
-        RoutineCall {
-            dtype: result.dtype,
-            extents: result.shape.clone(),
-            inputs: operands.to_vec(),
-            numbers: Vec::new(),
-            target: None,
-        }
+        RoutineCall { dtype: result.dtype, extents: result.shape.clone(), inputs: operands.to_vec(), target: None }
     }
 }
 

@@ -40,13 +40,7 @@ impl RoutineRules for Scatter {
     fn lower(&self, operands: &[Value], result: &TensorType, values: &Values) -> RoutineCall {
         let extents =
             vec![result.shape[0].clone(), values.tensor(operands[1]).element_count(), result.shape[1].clone()];
-        RoutineCall {
-            dtype: result.dtype,
-            extents,
-            inputs: operands[1..].to_vec(),
-            numbers: Vec::new(),
-            target: Some(operands[0]),
-        }
+        RoutineCall { dtype: result.dtype, extents, inputs: operands[1..].to_vec(), target: Some(operands[0]) }
     }
 }
 

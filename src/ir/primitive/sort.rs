@@ -27,12 +27,6 @@ impl RoutineRules for Sort {
     fn lower(&self, operands: &[Value], result: &TensorType, values: &Values) -> RoutineCall {
         let (rows, row) = result.shape.split_at(result.rank().saturating_sub(1));
         let extents = vec![rows.iter().product(), row.iter().product()];
-        RoutineCall {
-            dtype: values.tensor(operands[0]).dtype,
-            extents,
-            inputs: operands.to_vec(),
-            numbers: Vec::new(),
-            target: None,
-        }
+        RoutineCall { dtype: values.tensor(operands[0]).dtype, extents, inputs: operands.to_vec(), target: None }
     }
 }

@@ -64,9 +64,7 @@ fn scaled_dot_product_attention(
 ) {
     let attended = fn(q, k, v, mask, diagonal, scale) {
         if dropout_p == 0 { return _fused_attention(q, k, v, mask, diagonal, scale) }
-        for other in [k, v] { _check_one_dtype(q, other) }
-        let weights = dropout(_attention_weights(q, k, mask, diagonal, scale), dropout_p)
-        _on_floats(v, fn(v) => _weighted_values(weights, v, mask, diagonal))
+        _attention_with_dropout(q, k, v, mask, diagonal, scale, dropout_p)
     }
     let shares = _constant(enable_gqa, "`enable_gqa`")
     _attend(attended, query, key, value, attn_mask, _causal_diagonal(is_causal, 0, keys), scale, shares)
@@ -78,25 +76,45 @@ fn _causal_diagonal(causal, diagonal, keys) {
 }
 
 # Fused attention. As in flash attention, the backward pass recomputes the scores for a block of queries at a time.
-fn _fused_attention(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale) {
-    let result, block = _attention(q, k, v, mask, diagonal, scale), 64
-    _differentiate_as(result, fn() {
-        let q, k, v = _upcast(q), _upcast(k), _upcast(v)
-        if _is(queries <= block, true) {
-            return _cast(_attention_weights(q, k, mask, diagonal, scale) @ v, result.dtype)
-        }
-        let blocks = zeros(result.shape, dtype=q.dtype)
-        for start in range(0, queries, block) {
-            let count = if _is(queries % block, 0) { block } else { minimum(block, queries - start) }
-            let shifted = if diagonal == none { none } else { diagonal + start }
-            let seen = if diagonal == none { keys } else { clamp(shifted + count, 0, keys) }
-            let visible = _part(_part(mask, -2, queries, start, count), -1, keys, 0, seen)
-            let seen_k, seen_v = _part(k, -2, keys, 0, seen), _part(v, -2, keys, 0, seen)
-            let weights = _attention_weights(_part(q, -2, queries, start, count), seen_k, visible, shifted, scale)
-            blocks[..., start:start + count, :] = weights @ seen_v
-        }
-        _cast(blocks, result.dtype)
+fn _fused_attention(q, k, v, mask, diagonal, scale) {
+    let result = _attention(q, k, v, mask, diagonal, scale)
+    let in_blocks = fn() => _attention_in_blocks(q, k, v, mask, diagonal, scale, result.shape, fn(weights, _) => weights)
+    _differentiate_as(result, fn() => _cast(in_blocks(), result.dtype))
+}
+
+# Each block of weights takes the random words that it would if `dropout` were called on all the weights at once.
+fn _attention_with_dropout(q, k, v, mask, diagonal, scale, p) {
+    for other in [k, v] { _check_one_dtype(q, other) }
+    _check_probability(p)
+    # Only the shapes of these two are used, so they are never computed.
+    let all_weights = _attention_weights(q, k, mask, diagonal, scale)
+    let shape = (all_weights @ _upcast(v)).shape
+    let positions = _word_positions(all_weights.shape)
+    let key, call = _advance_rng()
+    let dropped = fn(weights, part) => _dropped(weights, _fraction([_random_word(part(positions), key, call)], f32), p)
+    let attended = fn(v) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, dropped)
+    _on_floats(v, fn(v) {
+        if not _hides_keys(mask, diagonal) { return attended(v) }
+        attended(_finite_part(v)) + _non_finite_values(all_weights.shape, v, mask, diagonal)
     })
+}
+
+# Attention in full precision, with a result of this shape, for a block of queries at a time. `adjusted` takes a block's
+# weights, and a function that cuts the same block from any tensor of the shape of all the weights.
+fn _attention_in_blocks(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale, shape, adjusted) {
+    let q, k, v, block = _upcast(q), _upcast(k), _upcast(v), 64
+    if _is(queries <= block, true) { return adjusted(_attention_weights(q, k, mask, diagonal, scale), fn(x) => x) @ v }
+    let blocks = zeros(shape, dtype=q.dtype)
+    for start in range(0, queries, block) {
+        let count = if _is(queries % block, 0) { block } else { minimum(block, queries - start) }
+        let shifted = if diagonal == none { none } else { diagonal + start }
+        let seen = if diagonal == none { keys } else { clamp(shifted + count, 0, keys) }
+        let part = fn(x) => _part(_part(x, -2, queries, start, count), -1, keys, 0, seen)
+        let visible, seen_k, seen_v = part(mask), _part(k, -2, keys, 0, seen), _part(v, -2, keys, 0, seen)
+        let weights = _attention_weights(_part(q, -2, queries, start, count), seen_k, visible, shifted, scale)
+        blocks[..., start:start + count, :] = adjusted(weights, part) @ seen_v
+    }
+    blocks
 }
 
 # Narrows `x` to `count` elements from `start` along `dim`. It is unchanged if it is `none` or broadcasts along `dim`.
@@ -130,13 +148,12 @@ fn _attention_weights(q, k, mask, diagonal, scale) {
     hidden_as(0, powers / where(largest == -inf, 1, _reduce("sum", powers, -1, true)))
 }
 
-# Computes `weights @ v`, except that a NaN or infinity in `v` reaches only the queries that see its key. A second
-# attention, with equal scores, carries the non-finite values to those queries.
-fn _weighted_values(weights: tensor[..., keys], v, mask, diagonal) {
-    if not _hides_keys(mask, diagonal) { return weights @ v }
-    let q, k = zeros(weights.shape[:-1] + [1], dtype=v.dtype), zeros(keys, 1, dtype=v.dtype)
+# Zeros, except that a NaN or infinity in `v` reaches the queries that see its key. An attention with equal scores, and
+# with weights of this shape, carries them there.
+fn _non_finite_values(shape, v, mask, diagonal) {
+    let q, k = zeros(shape[:-1] + [1], dtype=v.dtype), zeros(shape[-1], 1, dtype=v.dtype)
     let visible = if mask != none and mask.dtype == bool { mask } else { none }
-    weights @ _finite_part(v) + _attention(q, k, where(isfinite(v), 0, detach(v)), visible, diagonal, 1.0)
+    _attention(q, k, where(isfinite(v), 0, detach(v)), visible, diagonal, 1.0)
 }
 
 # `attended` takes the arguments of the attention primitive.

@@ -1,9 +1,9 @@
 //! Gather and scatter: reading and writing elements at the positions in index tensors.
 
-use tl_kernels::{DType, ReduceOp, Routine, Scatter};
-use tl_runtime::host::BinaryOp;
+use tl_kernels::{DType, ReduceOp, Routine, Scatter, TruePositions};
+use tl_runtime::host::{BinaryOp, HostOp};
 
-use crate::ir::{Elementwise, Gather, Iota, Pick, Reduce, Size};
+use crate::ir::{Coordinate, Gather, Iota, Pick, Reduce, Size, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
@@ -41,26 +41,30 @@ impl Context {
 
     /// The row-major positions of a mask's true elements. The host has to wait for their number.
     pub(super) fn true_positions(&mut self, mask: &Tensor) -> Result<Tensor> {
-        let flat = vec![mask.element_count()];
-        let mask = self.reshaped(mask, flat.clone())?;
-        let ones = self.cast(&mask, DType::I64)?;
-        let total = self.emit(
-            Reduce { op: ReduceOp::Sum, dimensions: vec![0] },
-            &[Value::Tensor(ones.clone())],
-            DType::I64,
-            Vec::new(),
-        )?;
+        let length = mask.element_count();
+        let mask = self.reshaped(mask, vec![length.clone()])?;
+        let total = self.counted(&mask)?;
         let count = self.item(&total)?.id().expect("an element is never a constant");
         self.mark_as_size(count, None);
 
-        let so_far = self.scanned(&ones, ReduceOp::Sum, 0)?;
-        let before = self.binary(BinaryOp::Sub, &Value::Tensor(so_far), &Value::Int(1))?;
-        let skipped = Value::Int(-1);
-        let places =
-            self.emit(Elementwise::Select, &[Value::Tensor(mask), before, skipped], DType::I64, flat.clone())?;
-        let (target, positions) =
-            (self.filled(&Value::Int(0), DType::I64, vec![count.into()])?, self.linear_indices(flat)?);
-        self.scattered(&target, 1, &places, &positions, false)
+        let segment = Size::from(TruePositions::SEGMENT as i64);
+        let segments = self.non_negative(HostOp::Binary(BinaryOp::FloorDiv), &[&length, &segment])?;
+        let steps = vec![(0, segment.clone()), (1, Size::from(1))];
+        let rows = self.view(&mask, Window(vec![Coordinate { offset: Size::ZERO, steps }]), vec![segments, segment])?;
+        let counts = self.counted(&rows)?;
+        let ends = self.scanned(&counts, ReduceOp::Sum, 0)?;
+        // Readers widen the positions as they go, so narrow ones take half the memory.
+        let is_short = length.as_constant().is_some_and(|length| length <= i32::MAX.into());
+        let (dtype, operands) = (if is_short { DType::I32 } else { DType::I64 }, [mask, ends].map(Value::Tensor));
+        let positions = self.emit(Routine::TruePositions(TruePositions), &operands, dtype, vec![count.into()])?;
+        self.cast(&positions, DType::I64)
+    }
+
+    /// How many elements are true along the last dimension.
+    fn counted(&mut self, mask: &Tensor) -> Result<Tensor> {
+        let (ones, last) = (self.cast(mask, DType::I64)?, mask.rank() - 1);
+        let sum = Reduce { op: ReduceOp::Sum, dimensions: vec![last] };
+        self.emit(sum, &[Value::Tensor(ones)], DType::I64, mask.shape[..last].to_vec())
     }
 
     fn gathered(&mut self, source: &Tensor, picks: &[Value], shape: Vec<Size>) -> Result<Tensor> {

@@ -1,6 +1,6 @@
 //! The intrinsics for the counter-based random number generator.
 
-use tl_kernels::{DType, RandomBits, Routine};
+use tl_kernels::DType;
 use tl_runtime::host::HostOp;
 use tl_runtime::plan::CheckKind;
 use tl_runtime::value::Kind;
@@ -9,7 +9,7 @@ use crate::ir::{Elementwise, Op, Type};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, random_bits, if_probabilities];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, advance_rng, word_positions, random_word, if_probabilities];
 
 /// Seeds the generator. The caller has checked that the argument is an int.
 fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
@@ -19,13 +19,23 @@ fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
     Ok(Value::None)
 }
 
-/// Advances the RNG state, and returns an i32 tensor of the first words of that call's stream.
-fn random_bits(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
-    let shape = cx.expect_shape(shape)?;
+/// Makes one call of the generator, and returns the seed and the call's number.
+fn advance_rng(cx: &mut Context, []: &[Value; 0]) -> Result<Value> {
     let rng_state = [Type::INT; 2].map(|int| cx.builder.values.add(int));
     cx.push(Op::Host(HostOp::AdvanceRng), Vec::new(), rng_state.to_vec());
-    cx.emit(Routine::RandomBits(RandomBits), &rng_state.map(|int| Value::run_time(int, Kind::Int)), DType::I32, shape)
-        .map(Value::Tensor)
+    Ok(Value::list(rng_state.map(|int| Value::run_time(int, Kind::Int)).to_vec()))
+}
+
+/// An i64 tensor of this shape, in which each element is its own row-major position.
+fn word_positions(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
+    let shape = cx.expect_shape(shape)?;
+    cx.linear_indices(shape).map(Value::Tensor)
+}
+
+/// The words at these positions of one call of the generator, as unsigned.
+fn random_word(cx: &mut Context, operands @ [positions, _, _]: &[Value; 3]) -> Result<Value> {
+    let shape = cx.expect_tensor(positions)?.shape.clone();
+    cx.emit(Elementwise::RandomWord, operands, DType::I64, shape).map(Value::Tensor)
 }
 
 /// Returns `value`, with a device-side assertion about probabilities that fails where the bool tensor of the same shape

@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use tl_kernels::DType;
+
 use super::inline::may_be_inlined;
 use super::overwrites::Buffers;
-use crate::ir::{Instruction, Op, Primitive, Size, Update, Value, Values, View};
+use crate::ir::{Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, View};
 
 pub struct BlockAnalysis<'a> {
     values: &'a Values,
@@ -14,6 +16,9 @@ pub struct BlockAnalysis<'a> {
     deadlines: HashMap<Value, usize>,
     /// The results of reductions, and of elementwise work on them before they are broadcast.
     statistics: HashSet<Value>,
+    /// Random words, and the elementwise work that turns them into samples. Words are wide and costly, so only the end
+    /// of such a chain is stored, and none of it is repeated.
+    random: HashSet<Value>,
 }
 
 impl<'a> BlockAnalysis<'a> {
@@ -23,10 +28,37 @@ impl<'a> BlockAnalysis<'a> {
         buffers: &'a Buffers,
         deadlines: HashMap<Value, usize>,
     ) -> Self {
-        let (defined_at, statistics) = Default::default();
-        let mut analysis = Self { values, instructions, defined_at, buffers, deadlines, statistics };
+        let (defined_at, statistics, random) = Default::default();
+        let mut analysis = Self { values, instructions, defined_at, buffers, deadlines, statistics, random };
         instructions.iter().enumerate().for_each(|(step, instruction)| analysis.note(step, instruction));
+        analysis.find_random_chains();
         analysis
+    }
+
+    fn find_random_chains(&mut self) {
+        let mut use_counts = HashMap::<Value, usize>::new();
+        for instruction in self.instructions {
+            for operand in instruction.operands.iter().copied().chain(instruction.inner_operands()) {
+                *use_counts.entry(operand).or_default() += 1;
+            }
+        }
+        for Instruction { op, operands, results, .. } in self.instructions {
+            let Op::Primitive(Primitive::Map(op)) = op else { continue };
+            let dtype = |tensor: Value| self.values.tensor(tensor).dtype;
+            // A chain ends where it would grow, or where a sample has several readers and so is stored anyway.
+            let continues = |&operand: &Value| {
+                self.random.contains(&operand)
+                    && dtype(results[0]).bytes() <= dtype(operand).bytes()
+                    && (dtype(operand) == DType::I64 || use_counts[&operand] == 1)
+            };
+            if *op == Elementwise::RandomWord || operands.iter().any(continues) {
+                self.random.insert(results[0]);
+            }
+        }
+    }
+
+    pub fn is_random(&self, tensor: Value) -> bool {
+        self.random.contains(&tensor)
     }
 
     fn note(&mut self, step: usize, Instruction { op, operands, results, .. }: &Instruction) {

@@ -211,6 +211,7 @@ impl Emitter<'_> {
                 self.computed_in(Node::Binary(op, nodes[0], nodes[1]), result)
             }
             Elementwise::Select => self.computed_in(Node::Select(nodes[0], nodes[1], nodes[2]), result),
+            Elementwise::RandomWord => self.body.add(Node::RandomWord(nodes[0], nodes[1], nodes[2])),
             Elementwise::Checked(kind) => {
                 let zero = self.body.constant(Scalar::I64(0));
                 self.check(Check { holds: nodes[0], details: [zero; 2] }, kind, span);

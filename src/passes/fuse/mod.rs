@@ -18,7 +18,7 @@
 //! ```
 //! A kernel is a map, a row kernel with any number of reductions along the same rows, or one product with its
 //! epilogue. It may have several outputs. Kernels that share no result are not merged, and equal ones are kept once.
-//! Random bits, scans, sorts and scatters are not fused: each is a kernel by itself.
+//! Scans, sorts, scatters and searches for true elements are not fused: each is a kernel by itself.
 
 mod analysis;
 mod body;

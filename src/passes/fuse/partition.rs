@@ -3,7 +3,7 @@
 //! When a producer is reached, all its consumers have their groups already. It joins one of those groups if it can, and
 //! otherwise starts its own. A group that it joins then reads the producer's operands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tl_kernels::Routine;
 
@@ -125,7 +125,7 @@ impl Partition<'_> {
             partition.groups[demand.group].step <= deadline && partition.get(demand).usage != Usage::Stored
         };
         let is_free = match instruction.op.as_primitive() {
-            Some(Primitive::Map(Elementwise::Cast)) => needed_at.is_none(),
+            Some(Primitive::Map(Elementwise::Cast)) => needed_at.is_none() && !self.analysis.is_random(result),
             primitive => primitive.is_some_and(|op| op.properties().cost == Cost::Free),
         };
         if is_free {
@@ -184,6 +184,10 @@ impl Partition<'_> {
         let (group, read) = (&self.groups[demand.group], self.get(demand));
         match instruction.op.as_primitive() {
             Some(op) if !may_be_inlined(op) => return false,
+            _ if self.analysis.is_random(read.tensor) => {
+                let moves_along_all = |used: BTreeSet<_>| used.len() == group.space.axes().len();
+                return !read.overlaps && group.flat(demand.read).axes().is_none_or(moves_along_all);
+            }
             Some(op) if op.properties().cost == Cost::Cheap => return true,
             _ if read.overlaps => return false,
             _ => {}

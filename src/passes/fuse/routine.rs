@@ -4,8 +4,7 @@ use tl_kernels::{Dim, Kernel, Routine, ScalarType};
 
 use super::emit::dim;
 use crate::ir::{
-    Argument, Destination, Instruction, Launch, Placement, RoutineCall, Schedule, Size, TensorType, Type, Values,
-    routine_rules,
+    Destination, Instruction, Launch, Placement, RoutineCall, Schedule, Size, TensorType, Type, Values, routine_rules,
 };
 
 /// Emits the routine's launch. `register` adds the kernel to the function's list, and gives its position.
@@ -16,7 +15,7 @@ pub fn emit(
     register: impl FnOnce(Kernel) -> usize,
 ) -> Instruction {
     let Instruction { operands, mut results, span, .. } = instruction;
-    let RoutineCall { dtype, extents, inputs: mut operands, numbers, target } =
+    let RoutineCall { dtype, extents, inputs: mut operands, target } =
         routine_rules(&routine).lower(&operands, values.tensor(results[0]), values);
     let mut destinations = vec![target.map_or(Destination::Fresh, |_| Destination::Into(operands.len()))];
     operands.extend(target);
@@ -27,7 +26,7 @@ pub fn emit(
         results.push(values.add(Type::Tensor(TensorType { dtype: work_dtype, shape, placement: input.placement })));
         destinations.push(Destination::Fresh);
     }
-    let mut numbers = numbers.into_iter().map(|int| Argument::Number(int, ScalarType::I64)).collect();
+    let mut numbers = Vec::new();
     let axes: Vec<Dim> = extents.iter().map(|extent| dim(&mut numbers, extent)).collect();
     let kernel = register(routine.kernel(dtype, axes, vec![ScalarType::I64; numbers.len()]));
     let launch = Launch { kernel, numbers, destinations, checks: Vec::new(), spans: vec![span], main_span: span };

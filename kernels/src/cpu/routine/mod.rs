@@ -1,10 +1,10 @@
 //! Runs the routines: the kernels that are one fixed algorithm, and are not fused.
 
 mod array;
-mod random;
 mod scan;
 mod scatter;
 mod sort;
+mod true_positions;
 
 use super::element::{BF16, Element, F16, Flag, Lane, Number, with_type, with_wrapping_element};
 use super::{LaunchContext, Threads};
@@ -13,7 +13,8 @@ use crate::{DType, Routine, Scan, Scatter, Sort};
 pub(super) fn run(launch: &LaunchContext, threads: &Threads, routine: Routine) {
     let dtype = launch.kernel().outputs[0];
     match routine {
-        Routine::RandomBits(_) => random::run(launch, threads),
+        Routine::TruePositions(_) if dtype == DType::I32 => true_positions::run(launch, threads, |at| at as i32),
+        Routine::TruePositions(_) => true_positions::run(launch, threads, |at| at as i64),
         Routine::Scan(Scan(op)) => with_type!(dtype, E => scan::run::<E>(launch, threads, op);
             DType::Bool | DType::U8 | DType::I8 => u8, DType::I16 => i16, DType::I32 => i32, DType::I64 => i64,
             DType::F16 => F16, DType::BF16 => BF16, DType::F32 => f32, DType::F64 => f64),

@@ -237,6 +237,7 @@ impl<'a> Body<'a> {
         use UnaryOp::{Abs, Neg, Not};
         match self.kernel.body[node.0] {
             Node::Binary(BinaryOp::FloorDiv | BinaryOp::Mod | BinaryOp::Pow | BinaryOp::Atan2, ..) => 2000,
+            Node::RandomWord(..) => 2000,
             Node::Unary(Abs | Neg | Not, _) => CHEAP_CYCLES,
             Node::Unary(..) | Node::Binary(BinaryOp::Div, ..) => 500,
             _ => CHEAP_CYCLES,

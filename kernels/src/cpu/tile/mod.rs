@@ -12,6 +12,7 @@ mod instruction;
 mod memory;
 mod pairwise;
 mod prefetch;
+mod random;
 mod reduce;
 mod schedule;
 mod sequence;

@@ -6,7 +6,7 @@ use super::memory::{self, CacheSlot, Source};
 use super::pairwise::Pairwise;
 use super::sequence::Group;
 use super::store::{self, DirectStore};
-use super::{Code, Instruction, PairwiseCode, Pass, Program, Register, TILE, arithmetic, reduce};
+use super::{Code, Instruction, PairwiseCode, Pass, Program, Register, TILE, arithmetic, random, reduce};
 use crate::cpu::simd::{Level, with_simd};
 use crate::{Kernel, Node, NodeId, Varies};
 
@@ -270,6 +270,9 @@ impl Emitter<'_> {
             }
             Node::Select(condition, a, b) => {
                 with_simd!(self.level, S => arithmetic::select::<S>(ty, to, [condition, a, b].map(of)))
+            }
+            Node::RandomWord(position, key, call) => {
+                with_simd!(self.level, S => random::word::<S>(to, [position, key, call].map(of)))
             }
             Node::Cast(_, a) => with_simd!(self.level, S => arithmetic::cast::<S>([types[a.0], ty], to, of(a))),
             Node::Narrow(dtype, a) => with_simd!(self.level, S => arithmetic::narrow::<S>(dtype, to, of(a))),

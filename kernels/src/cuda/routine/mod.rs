@@ -1,10 +1,10 @@
 //! Generates the routines, which are not fused. Their `struct Kernel` holds only sizes and settings, and the templates
 //! do the rest.
 
-mod random;
 mod scan;
 mod scatter;
 mod sort;
+mod true_positions;
 
 use super::body::element_type;
 use super::code::{Code, emit};
@@ -19,7 +19,7 @@ const PARTIAL_BYTES: usize = 8 * MAX_PARTIALS as usize;
 
 pub fn generator(kernel: &Kernel, routine: Routine) -> Box<dyn Generator + '_> {
     match routine {
-        Routine::RandomBits(_) => Box::new(random::RandomForm { kernel }),
+        Routine::TruePositions(_) => Box::new(true_positions::TruePositionsForm { kernel }),
         Routine::Scan(Scan(op)) => Box::new(scan::ScanForm { kernel, op }),
         Routine::Sort(Sort { descending }) => Box::new(sort::SortForm { kernel, rows: kernel.axes[0], descending }),
         Routine::Scatter(Scatter { adds }) => Box::new(scatter::ScatterForm::new(kernel, adds)),
