@@ -3,7 +3,7 @@
 use std::{alloc, env, slice};
 
 use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Min, Mod, Mul, Pow, Sub};
-use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I64, U8};
+use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
 use tl_kernels::cpu::{Compiled, Interrupt, Level, Threads};
 use tl_kernels::samples::convolutions::Convolution;
 use tl_kernels::samples::products::{self, Heads, Layout};
