@@ -118,10 +118,10 @@ impl Values {
     }
 
     /// As [`Self::add_placed`], with the same name too.
-    pub fn twin(&mut self, tensor: Value, placement: Placement) -> Value {
-        let twin = self.add_placed(tensor, placement);
-        self[twin].name = self[tensor].name.clone();
-        twin
+    pub fn add_replica(&mut self, tensor: Value, placement: Placement) -> Value {
+        let replica = self.add_placed(tensor, placement);
+        self[replica].name = self[tensor].name.clone();
+        replica
     }
 
     /// Gives `from`'s name to `to`, unless that has one.

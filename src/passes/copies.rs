@@ -233,7 +233,7 @@ impl Copier<'_> {
             _ if self.values.device(tensor) == DeviceId::Cpu => (Op::Transfer(upload), tensor),
             _ => (Op::Transfer(Transfer::Copy), tensor),
         };
-        let replica = self.values.twin(tensor, Placement::On(device));
+        let replica = self.values.add_replica(tensor, Placement::On(device));
         let (origin, is_copy) = (self.values.device(tensor), op.is_copy());
         if is_copy {
             let name = self.view_sources(tensor).find_map(|value| self.values[value].name.clone());
@@ -248,7 +248,7 @@ impl Copier<'_> {
         if device != DeviceId::Cpu {
             self.add_replica(replica, tensor);
         } else if is_copy {
-            let borrow = self.values.twin(replica, Placement::On(origin));
+            let borrow = self.values.add_replica(replica, Placement::On(origin));
             self.emitted.push(Instruction::new(Op::Transfer(Transfer::Borrow), vec![replica], vec![borrow], span));
             self.borrowed_back.insert((replica, origin), borrow);
             self.borrowed_back.insert((borrow, DeviceId::Cpu), replica);
@@ -274,7 +274,9 @@ impl Copier<'_> {
             may_have_grown |= self.views[&above].0.view_window().is_some_and(|window| window.may_repeat(shape));
             above = source;
             let saving = &count(source) - &count(view);
-            !self.replicas.contains_key(&(source, device))
+            // An upload that is larger than the GPU is never there as a whole.
+            let is_oversized = self.values.tensor(source).bytes().as_constant() > Some(self.budget);
+            (is_oversized && device != DeviceId::Cpu || !self.replicas.contains_key(&(source, device)))
                 && saving.as_constant().map_or(!may_have_grown, |n| n >= min_saving)
         })
     }

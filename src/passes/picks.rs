@@ -53,7 +53,7 @@ pub fn run(function: &mut Function, settings: &Settings) {
         let Some(table) = tables.get(&survey.base(gather.operands[0])) else { continue };
         if values.device(gather.results[0]) != DeviceId::Cpu && table.is_better_picked(budget, total) {
             replacements.add(values, gather, |builder| {
-                let rows = builder.values.twin(gather.results[0], Placement::CPU);
+                let rows = builder.values.add_replica(gather.results[0], Placement::CPU);
                 builder.values.share_name(gather.operands[0], rows);
                 builder.values.share_name(survey.base(gather.operands[0]), rows);
                 builder.push(Instruction { results: vec![rows], ..gather.clone() });

@@ -86,8 +86,8 @@ impl<'a> Work<'a> {
         let mut work = Self { result, inner: HashSet::new(), accesses: Vec::new() };
         work.find_accesses(result, &mut Vec::new(), survey, values).filter(|()| !work.accesses.is_empty())?;
         let (site, mut inputs) = (values.device(result), HashSet::new());
-        let (mut search, mut uploaded) = (Search { result, survey, values, held: HashMap::new() }, 0.0);
-        let held = search.held_by_operands(result);
+        let (mut search, mut uploaded) = (Search { result, survey, values, retained: HashMap::new() }, 0.0);
+        let retained = search.retained_by_operands(result);
         search.collect(result, &mut work.inner, &mut inputs);
         for input in inputs.into_iter().filter(|&input| values.device(input) != site) {
             if values.device(input) != DeviceId::Cpu {
@@ -107,7 +107,7 @@ impl<'a> Work<'a> {
             _ => coverage <= MAX_REPEATS,
         };
         let saves_uploads = uploaded >= bytes / 8.0 && (coverage < 0.5 || uploaded > (budget / 2) as f64);
-        (held <= bytes / 2.0 && (in_loop && may_repeat || saves_uploads)).then_some(work)
+        (retained <= bytes / 2.0 && (in_loop && may_repeat || saves_uploads)).then_some(work)
     }
 
     /// Gives `None` if something needs all of `tensor` in memory. `path` has the views that made it from the result.
@@ -119,11 +119,14 @@ impl<'a> Work<'a> {
         values: &Values,
     ) -> Option<()> {
         let (whole, depth) = (self.result, survey.nest(self.result).depth);
+        let is_whole = survey.bytes(values, tensor, whole) > survey.bytes(values, whole, whole) / 2.0;
         for &reader in survey.readers(tensor) {
             let is_gather = matches!(reader.op, Op::Primitive(Primitive::Gather(_)));
             match reader.op {
                 // A reduction computes its operand as it goes.
-                Op::Primitive(Primitive::Reduce(_)) if survey.nest(reader.results[0]).depth == depth => continue,
+                Op::Primitive(Primitive::Reduce(_)) if is_whole && survey.nest(reader.results[0]).depth == depth => {
+                    continue;
+                }
                 _ if is_gather && reader.operands[1..].contains(&tensor) => return None,
                 _ if (is_gather || shares_data(reader, values)) && path.len() < MAX_OPERATIONS => {}
                 _ => return None,
@@ -158,7 +161,7 @@ struct Search<'s, 'a> {
     survey: &'s Survey<'a>,
     values: &'s Values,
     /// For each tensor whose operation may move, the bytes that then stay in memory for it.
-    held: HashMap<Value, f64>,
+    retained: HashMap<Value, f64>,
 }
 
 impl Search<'_, '_> {
@@ -167,24 +170,25 @@ impl Search<'_, '_> {
         operands.copied().filter(|&operand| self.values.is_tensor(operand)).collect()
     }
 
-    fn held_by_operands(&mut self, tensor: Value) -> f64 {
+    fn retained_by_operands(&mut self, tensor: Value) -> f64 {
         let base = self.survey.base(tensor);
         let definition = self.survey.definition(tensor);
         let window = definition.and_then(|step| step.op.view_window());
         let may_move = self.survey.definition(base).is_some_and(is_movable)
             && self.values.device(base) == self.values.device(self.result)
             && !window.is_some_and(|window| window.may_repeat(&self.values.tensor(tensor).shape));
-        if !self.held.contains_key(&tensor) && may_move && self.held.len() < MAX_OPERATIONS {
-            self.held.insert(tensor, f64::INFINITY);
+        if !self.retained.contains_key(&tensor) && may_move && self.retained.len() < MAX_OPERATIONS {
+            self.retained.insert(tensor, f64::INFINITY);
             let operands = self.tensor_operands(tensor).into_iter();
-            let held = operands.map(|operand| self.held_by_operands(operand).min(self.held_if_stored(operand))).sum();
-            self.held.insert(tensor, held);
+            let retained =
+                operands.map(|operand| self.retained_by_operands(operand).min(self.retained_if_stored(operand))).sum();
+            self.retained.insert(tensor, retained);
         }
-        self.held.get(&tensor).copied().unwrap_or(f64::INFINITY)
+        self.retained.get(&tensor).copied().unwrap_or(f64::INFINITY)
     }
 
     /// Loaded files and arguments are there anyway, as is what is uploaded, and fills take no memory.
-    fn held_if_stored(&self, tensor: Value) -> f64 {
+    fn retained_if_stored(&self, tensor: Value) -> f64 {
         let base = self.survey.base(tensor);
         match self.survey.definition(base).map(|step| &step.op) {
             _ if self.values.device(base) != self.values.device(self.result) => 0.0,
@@ -197,7 +201,7 @@ impl Search<'_, '_> {
 
     /// Adds `tensor` and what moves with it to `inner`, and the bases of the tensors that those read to `inputs`.
     fn collect(&self, tensor: Value, inner: &mut HashSet<Value>, inputs: &mut HashSet<Value>) {
-        let moves = self.held.get(&tensor).is_some_and(|&held| held < self.held_if_stored(tensor));
+        let moves = self.retained.get(&tensor).is_some_and(|&retained| retained < self.retained_if_stored(tensor));
         if !moves {
             inputs.insert(self.survey.base(tensor));
         } else if inner.insert(tensor) {

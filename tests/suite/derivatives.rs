@@ -109,7 +109,7 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
              x[0], is_causal=true, enable_gqa=true)",
         ],
     ),
-    ("Copy", "copy", &["(x.cuda() * 2).cpu() * x"]),
+    ("Place", "copy", &["(x.cuda() * 2).cpu() * x"]),
     ("Pin", "pin", &["@pinned let staged = x * 2; (staged.cuda() * 3).cpu()"]),
     // The surrogate itself exists only inside `grad`.
     (
@@ -139,11 +139,11 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
 ];
 
 /// These have their cases from the tables of scalar operations.
-const TABULATED: &str = "Map Unary Binary Reduce";
+const TABULATED: &str = "Primitive Routine Control Transfer Map Unary Binary Reduce";
 
 /// These give no float that depends on a float, or are refused under `grad`, or are made after it.
-const WITHOUT_GRADIENT: &str = "Host Evaluate Fill Iota RandomWord TruePositions Sort Checked While Timed Yield Keep Recall \
-                                Launch Allocate Part Borrow Shelf Fetch SendAhead CopyAsync Record Wait Sync Free";
+const WITHOUT_GRADIENT: &str =
+    "Host Evaluate Fill Iota RandomWord TruePositions Sort Checked While Timed Yield Copy Borrow CopyInto Schedule";
 
 pub fn trials() -> Vec<Trial> {
     let unary = UnaryOp::ALL.iter().map(|&op| (op.name(), unary_cases(op)));
@@ -214,13 +214,18 @@ fn check(word: &str, case: &str) {
 
 /// A test of the binary cannot match on its types, so this reads their variants from the source.
 fn every_primitive_is_accounted_for() {
-    let source = std::fs::read_to_string(root().join("src/ir/op.rs")).unwrap();
+    let files =
+        ["src/ir/op.rs", "src/ir/primitive/mod.rs", "src/ir/primitive/elementwise.rs", "kernels/src/kernel/routine.rs"];
+    let source = files.map(|file| std::fs::read_to_string(root().join(file)).unwrap()).concat();
     let variants_of = |name: &str| {
         let body = source.split_once(&format!("pub enum {name} {{\n")).unwrap().1.split_once("\n}").unwrap().0;
         let starts = body.lines().filter_map(|line| line.trim().split(|c: char| !c.is_alphanumeric()).next());
         starts.filter(|start| start.starts_with(char::is_uppercase))
     };
-    let mut variants: Vec<&str> = variants_of("Op").chain(variants_of("Elementwise")).collect();
+    let mut variants: Vec<&str> = ["Op", "Control", "Transfer", "Primitive", "Elementwise", "Routine"]
+        .into_iter()
+        .flat_map(variants_of)
+        .collect();
     let listed = [TABULATED, WITHOUT_GRADIENT].into_iter().flat_map(str::split_whitespace);
     let mut known: Vec<&str> = listed.chain(STRUCTURAL.iter().map(|(variant, ..)| *variant)).collect();
     variants.sort_unstable();

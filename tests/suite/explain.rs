@@ -295,7 +295,7 @@ fn a_trace_has_every_job_in_its_lane() {
         };
         let kernels = jobs("cuda(0) compute", "kernel");
         let copies = [jobs("cuda(0) upload", "copy"), jobs("cuda(0) download", "copy")];
-        assert_eq!((kernels.len(), copies[0].len(), copies[1].len(), jobs("host", "wait").len()), (10, 4, 4, 5));
+        assert_eq!((kernels.len(), copies[0].len(), copies[1].len(), jobs("host", "wait").len()), (9, 4, 4, 5));
         assert_eq!((&copies[0][0]["name"], &copies[0][0]["args"]["line"]), (&"x".into(), &4.into()));
         let time = |event: &Value, field: &str| event[field].as_f64().unwrap();
         assert!(kernels.iter().all(|kernel| time(kernel, "dur") > 0.0));

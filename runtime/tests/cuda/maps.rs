@@ -56,7 +56,7 @@ fn each_way_of_mapping() {
 }
 
 #[test]
-fn a_large_map_with_a_bias_is_taken_in_laps() {
+fn a_large_map_with_a_bias_is_coarsened() {
     let samples = [bias_gelu(1_025, 768), bias_gelu(1_001, 301).dense_at_run_time()];
     for Sample { kernel, numbers, name, .. } in &samples {
         let threads = launches_of(kernel, numbers).unwrap().iter().map(|run| run.grid[0] * run.threads).sum::<u32>();

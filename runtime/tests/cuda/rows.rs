@@ -85,7 +85,7 @@ fn partial_products_of_split_rows_stay_in_range() {
 }
 
 #[test]
-fn many_rows_are_taken_in_laps() {
+fn many_rows_are_coarsened() {
     let samples = [softmax(3_073, 260), distances(1_539, 128, 4)];
     for Sample { kernel, numbers, name, .. } in &samples {
         let threads = launches_of(kernel, numbers).unwrap().iter().map(|run| run.grid[0] * run.threads).sum::<u32>();
@@ -108,7 +108,7 @@ fn rows_of_any_length_fill_a_gpu() {
 }
 
 #[test]
-fn a_held_row_is_loaded_once() {
+fn a_cached_row_is_loaded_once() {
     let loads = |length| source(&softmax(4, length).kernel).text.matches("load_pack<4>(in0").count();
     assert_eq!((loads(1_024), loads(100_000)), (1, 3));
 }

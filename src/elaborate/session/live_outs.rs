@@ -55,7 +55,8 @@ impl LiveOuts {
             }
             let (mut recipe, mut holder) = Recipe::of(id, &makers, values);
             if *values.tensor(holder) != recipe.beneath {
-                let (place, copy) = (Op::Transfer(Transfer::Place), values.twin(holder, recipe.beneath.placement));
+                let (place, copy) =
+                    (Op::Transfer(Transfer::Place), values.add_replica(holder, recipe.beneath.placement));
                 copies.push(Instruction::new(place, vec![holder], vec![copy], makers[&id].span));
                 holder = copy;
             }

@@ -1,5 +1,5 @@
 # Each result takes 1 MiB, and is stored because a loop reads it. Making it needs nothing more.
-# report: peak <= 1.1 * MiB
+# report: peak <= 1126 * KiB
 fn spread(x) {
     let total = tensor(0.0)
     for i in range(100) { total += x.flatten()[i * 1000].float().abs() }

@@ -211,7 +211,7 @@ fn commands_that_inspect_run_nothing() {
     repl.send("let x = arange(3.0)\n:type print(\"ran\"); x = 1; [x, arange(3)[randn(3) > 0]]\n");
     assert_eq!(repl.wait_for("@cpu\n"), "[int, i64[?]]\nlist with 1 tensor @cpu\n");
     repl.send(":ir x = exp(x)\n");
-    assert!(repl.wait_for("yield").contains("recall 0 : f32[3] @cpu"));
+    assert!(repl.wait_for("yield").contains("given %x.0 : f32[3] @cpu"));
     repl.send(":cuda x = exp(x)\n");
     let kernel = repl.wait_for("__global__");
     assert!(kernel.contains("struct Kernel") && kernel.lines().count() < 40, "{kernel}");
