@@ -8,6 +8,7 @@ pub struct Counts {
     pub host_waits: u64,
     pub module_loads: u64,
     pub gemms: u64,
+    pub cublas_multiply_adds: u64,
     pub allocations: Tally,
     pub pinned_allocations: Tally,
     pub peak_device_bytes: usize,
@@ -16,7 +17,7 @@ pub struct Counts {
     pub device_to_host: Transfers,
     pub device_to_device: Tally,
     pub peer: Tally,
-    pub kernels: BTreeMap<String, Traffic>,
+    pub kernels: BTreeMap<String, KernelCounts>,
 }
 
 #[derive(Default)]
@@ -31,12 +32,17 @@ pub struct Transfers {
     pageable: Tally,
 }
 
-/// Launches, and the 32-byte sectors of global memory that their warps asked for.
+/// What launches did. A load or an access is one instruction of one warp.
 #[derive(Default)]
-pub struct Traffic {
+pub struct KernelCounts {
     pub launches: u64,
+    pub global_loads: u64,
     pub sectors_read: u64,
     pub sectors_written: u64,
+    pub shared_accesses: u64,
+    pub bank_conflicts: u64,
+    pub tensor_core_multiply_adds: u64,
+    pub scalar_multiply_adds: u64,
 }
 
 impl Tally {
@@ -63,25 +69,41 @@ impl Transfers {
     }
 }
 
-impl Traffic {
+impl KernelCounts {
     pub fn add(&mut self, other: &Self) {
         self.launches += other.launches;
+        self.global_loads += other.global_loads;
         self.sectors_read += other.sectors_read;
         self.sectors_written += other.sectors_written;
+        self.shared_accesses += other.shared_accesses;
+        self.bank_conflicts += other.bank_conflicts;
+        self.tensor_core_multiply_adds += other.tensor_core_multiply_adds;
+        self.scalar_multiply_adds += other.scalar_multiply_adds;
     }
 
-    fn fields(&self) -> String {
-        let Self { launches, sectors_read, sectors_written } = self;
-        format!(r#""launches": {launches}, "sectors_read": {sectors_read}, "sectors_written": {sectors_written}"#)
+    fn fields(&self, cublas: u64) -> String {
+        let counts = [
+            ("launches", self.launches),
+            ("global_loads", self.global_loads),
+            ("sectors_read", self.sectors_read),
+            ("sectors_written", self.sectors_written),
+            ("shared_accesses", self.shared_accesses),
+            ("bank_conflicts", self.bank_conflicts),
+        ];
+        let counts = counts.map(|(name, count)| format!(r#""{name}": {count}, "#)).concat();
+        let (tensor_cores, scalar) = (self.tensor_core_multiply_adds, self.scalar_multiply_adds);
+        format!(
+            r#"{counts}"multiply_adds": {{"cublas": {cublas}, "tensor_cores": {tensor_cores}, "scalar": {scalar}}}"#
+        )
     }
 }
 
 impl Counts {
     pub fn json(&self) -> String {
-        let mut total = Traffic::default();
-        self.kernels.values().for_each(|traffic| total.add(traffic));
+        let mut total = KernelCounts::default();
+        self.kernels.values().for_each(|kernel| total.add(kernel));
         let kernels: Vec<_> =
-            self.kernels.iter().map(|(name, traffic)| format!("\n    \"{name}\": {{{}}}", traffic.fields())).collect();
+            self.kernels.iter().map(|(name, kernel)| format!("\n    \"{name}\": {{{}}}", kernel.fields(0))).collect();
         let fields = [
             ("calls", self.calls.to_string()),
             ("host_waits", self.host_waits.to_string()),
@@ -98,6 +120,6 @@ impl Counts {
             ("kernels", format!("{{{}\n  }}", kernels.join(","))),
         ];
         let fields = fields.map(|(name, value)| format!(",\n  \"{name}\": {value}"));
-        format!("{{\n  {}{}\n}}\n", total.fields(), fields.concat())
+        format!("{{\n  {}{}\n}}\n", total.fields(self.cublas_multiply_adds), fields.concat())
     }
 }

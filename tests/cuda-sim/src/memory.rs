@@ -58,11 +58,20 @@ pub enum Use {
     Read,
     Write,
     Atomic,
+    /// A volatile or relaxed load, which may look at what atomics are changing.
+    AtomicRead,
 }
 
 impl Use {
     pub fn conflicts_with(self, other: Self) -> bool {
-        self != other || self == Self::Write
+        matches!(
+            (self, other),
+            (Self::Write, _) | (_, Self::Write) | (Self::Read, Self::Atomic) | (Self::Atomic, Self::Read)
+        )
+    }
+
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Read | Self::AtomicRead)
     }
 
     pub fn verb(self) -> &'static str {
@@ -70,6 +79,7 @@ impl Use {
             Self::Read => "reads",
             Self::Write => "writes",
             Self::Atomic => "atomically updates",
+            Self::AtomicRead => "reads with a volatile load",
         }
     }
 }

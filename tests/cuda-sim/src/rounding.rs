@@ -2,6 +2,7 @@
 
 use crate::execute::registers::Word;
 use crate::ptx::{Class, Type};
+use std::hint::select_unpredictable;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,6 +104,19 @@ pub fn exact_fma(a: f64, b: f64, c: f64) -> (f64, f64) {
     (result, ((high - result) + middle) + lowest)
 }
 
+/// `a * b + c` with its last bit set if it is inexact, so that narrowing it rounds only once.
+pub fn fma_to_odd(a: f64, b: f64, c: f64) -> f64 {
+    match exact_fma(a, b, c) {
+        (sum, error) if sum.to_bits() & 1 == 0 && error > 0.0 => sum.next_up(),
+        (sum, error) if sum.to_bits() & 1 == 0 && error < 0.0 => sum.next_down(),
+        (sum, _) => sum,
+    }
+}
+
+/// The difference between the exponent biases of f32 and f16, placed as in an f32.
+const F16_REBIAS: u32 = (127 - 15) << 23;
+const F16_MIN_NORMAL: f32 = 1.0 / 16384.0;
+
 /// f16 or bf16.
 #[derive(Clone, Copy)]
 pub struct Half {
@@ -111,27 +125,52 @@ pub struct Half {
 }
 
 impl Half {
+    pub const F16: Self = Self { fraction_bits: 10, bias: 15 };
+    pub const BF16: Self = Self { fraction_bits: 7, bias: 127 };
+
     pub fn of(ty: Type) -> Self {
-        if ty.class == Class::Brain {
-            Self { fraction_bits: 7, bias: 127 }
-        } else {
-            Self { fraction_bits: 10, bias: 15 }
-        }
+        if ty.class == Class::Brain { Self::BF16 } else { Self::F16 }
     }
 
     fn infinity(self) -> i64 {
         (2 * self.bias + 1) << self.fraction_bits
     }
 
-    #[inline]
-    pub fn widen(self, bits: u32) -> f64 {
-        let magnitude = i64::from(bits & 0x7fff);
-        let exponent = (magnitude >> self.fraction_bits).max(1);
-        let significand = (magnitude - ((exponent - 1) << self.fraction_bits)) as i32;
-        let finite = f64::from(significand) * power_of_two(exponent - self.bias - self.fraction_bits);
-        let special = if magnitude == self.infinity() { f64::INFINITY } else { f64::NAN };
-        let value = if magnitude < self.infinity() { finite } else { special };
-        if bits & 0x8000 == 0 { value } else { -value }
+    fn is_brain(self) -> bool {
+        self.bias == 127
+    }
+
+    pub fn min_normal(self) -> f64 {
+        power_of_two(1 - self.bias)
+    }
+
+    /// The value of the low 16 bits. This and `nearest` only select, so that loops over them vectorise.
+    #[inline(always)]
+    pub fn widen(self, bits: u32) -> f32 {
+        if self.is_brain() {
+            return f32::from_bits(bits << 16);
+        }
+        let magnitude = bits & 0x7fff;
+        let rebiased = (magnitude << 13) + F16_REBIAS;
+        let subnormal = (magnitude as i32 as f32 * (F16_MIN_NORMAL / 1024.0)).to_bits();
+        let finite = select_unpredictable(magnitude < 0x400, subnormal, rebiased);
+        f32::from_bits(select_unpredictable(magnitude < 0x7c00, finite, rebiased + F16_REBIAS) | (bits & 0x8000) << 16)
+    }
+
+    /// A quicker `narrow` for the common case.
+    #[inline(always)]
+    pub fn nearest(self, value: f32) -> u32 {
+        let to_even = |bits: u32, dropped: u32| (bits + (1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
+        let magnitude = value.abs();
+        let rounded = if self.is_brain() {
+            to_even(magnitude.to_bits(), 16)
+        } else {
+            // The last bit of 0.5 is worth one subnormal f16, so the addition does the rounding.
+            let subnormal = (magnitude + 0.5).to_bits() - 0.5_f32.to_bits();
+            let normal = to_even(magnitude.to_bits().saturating_sub(F16_REBIAS), 13).min(0x7c00);
+            select_unpredictable(magnitude < F16_MIN_NORMAL, subnormal, normal)
+        };
+        select_unpredictable(value.is_nan(), 0x7fff, rounded | value.to_bits() >> 16 & 0x8000)
     }
 
     pub fn narrow(self, value: f64, rounding: Rounding) -> u32 {

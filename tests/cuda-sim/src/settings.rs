@@ -3,6 +3,9 @@
 use crate::error::{Result, violation};
 use std::path::PathBuf;
 
+/// The shared memory that a block may have without opting into more.
+pub const DEFAULT_SHARED_MEMORY: usize = 48 * 1024;
+
 pub struct Settings {
     pub gpus: usize,
     pub memory: usize,
@@ -12,6 +15,8 @@ pub struct Settings {
     /// 90 stands for sm_90.
     pub architecture: u32,
     pub driver_version: u32,
+    /// The major and the minor number.
+    pub cublas_version: [u32; 2],
     /// Without a seed, work runs as late as it can.
     pub seed: Option<u64>,
     pub failure: Option<Failure>,
@@ -31,13 +36,16 @@ pub struct Failure {
 impl Settings {
     pub fn from_environment() -> Result<Self> {
         let (number, bytes) = ("a whole number", "a size such as 4096, 512K, 64M or 8G");
+        let driver_version = read("DRIVER", number, |text| text.parse().ok())?.unwrap_or(13000);
+        let matching_cublas = [driver_version / 1000, driver_version % 1000 / 10].max([12, 8]);
         Ok(Self {
             gpus: read("GPUS", "a number up to 64", |text| text.parse().ok().filter(|&gpus| gpus <= 64))?.unwrap_or(2),
             memory: read("MEMORY", bytes, size)?.unwrap_or(8 << 30),
             pinned: read("PINNED", bytes, size)?.unwrap_or(usize::MAX),
             peer: read("PEER", "0 or 1", switch)?.unwrap_or(true),
             architecture: read("ARCH", "an architecture such as sm_90", architecture)?.unwrap_or(90),
-            driver_version: read("DRIVER", number, |text| text.parse().ok())?.unwrap_or(13000),
+            driver_version,
+            cublas_version: read("CUBLAS_VERSION", "a version such as 12.8", version)?.unwrap_or(matching_cublas),
             seed: read("SCHEDULE", "`latest` or `random:SEED`", schedule)?.flatten(),
             failure: read("FAIL", "N, FUNCTION or FUNCTION:N, then perhaps =STATUS", failure)?,
             damage: read("DAMAGE", "0 or 1", switch)?.unwrap_or(false),
@@ -53,6 +61,24 @@ impl Settings {
             80 | 87 => 163,
             90..120 => 227,
             _ => 99,
+        }
+    }
+
+    /// The shared memory that the system takes for each block.
+    pub fn reserved_shared_memory(&self) -> usize {
+        if self.architecture < 80 { 0 } else { 1024 }
+    }
+
+    /// Those of the T4, A100, RTX 3090, RTX 4090, H100, B200 and RTX 5090.
+    pub fn multiprocessors(&self) -> u32 {
+        match self.architecture {
+            ..80 => 40,
+            80 => 108,
+            81..89 => 82,
+            89 => 128,
+            90..100 => 132,
+            100..120 => 148,
+            _ => 170,
         }
     }
 }
@@ -76,6 +102,11 @@ fn size(text: &str) -> Option<usize> {
 
 fn architecture(text: &str) -> Option<u32> {
     text.strip_prefix("sm_").unwrap_or(text).parse().ok()
+}
+
+fn version(text: &str) -> Option<[u32; 2]> {
+    let (major, minor) = text.split_once('.')?;
+    Some([major.parse().ok()?, minor.parse().ok()?])
 }
 
 fn schedule(text: &str) -> Option<Option<u64>> {

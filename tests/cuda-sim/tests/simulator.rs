@@ -58,7 +58,7 @@ fn everything_with_cuda_13_on_sm_90() {
 
 #[test]
 fn kernels_with_cuda_13_on_sm_120() {
-    pytest("13", "sm_120", KERNEL_TESTS);
+    pytest("13", "sm_120", &[KERNEL_TESTS, &["test_halves.py", "test_tensor_cores.py"]].concat());
 }
 
 #[test]

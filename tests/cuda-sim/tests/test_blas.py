@@ -1,5 +1,7 @@
 """The cuBLAS double against NumPy. cuBLAS is column-major, so it sees every array here transposed."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from client import Array, Blas, check, cu, new_stream, use_gpu
@@ -33,6 +35,29 @@ def test_halves(dtype):
     out = Array((2, 4, 4), dtype)
     Blas(new_stream()).multiply((4, 4, 4), (Array.of(w), 4, 16), (Array.of(x), 4, 16), (out, 4, 16), batch=2)
     np.testing.assert_array_equal(out.get(), (x.astype("f8") @ w.astype("f8")).astype(dtype))
+
+
+@pytest.mark.parametrize("flips", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_product_of_many_tiles(flips):
+    m, n, k = 77, 43, 29
+    a, b = random.integers(-9, 9, (m, k)).astype("f4"), random.integers(-9, 9, (k, n)).astype("f4")
+    stored, out = [matrix if flip else matrix.T for matrix, flip in zip((a, b), flips, strict=True)], Array((n, m))
+    Blas(0).multiply((m, n, k), *((Array.of(x), x.shape[1], 0) for x in stored), (out, m, 0), flips)
+    np.testing.assert_array_equal(out.get().T, a @ b)
+
+
+def expect_version(*wanted):
+    for which, part in enumerate(wanted):
+        value = ctypes.c_int()
+        assert (ctypes.CDLL("libcublas.so").cublasGetProperty(which, ctypes.byref(value)), value.value) == (0, part)
+
+
+@pytest.mark.parametrize(
+    ("settings", "version"),
+    [({"driver": 13010}, (13, 1)), ({"driver": 12040}, (12, 8)), ({"cublas_version": "12.4"}, (12, 4))],
+)
+def test_version(isolated, settings, version):
+    assert isolated(expect_version, *version, **settings) == (0, "")
 
 
 def fill_a_gpu_with_a_handle():

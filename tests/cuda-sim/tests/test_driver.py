@@ -8,6 +8,7 @@ import pytest
 from client import (
     Array,
     check,
+    compile_file,
     cu,
     cubin,
     kernel,
@@ -101,7 +102,9 @@ def test_counts(isolated, tmp_path):
     assert isolated(move_data_about, counts=tmp_path / "counts.json") == PASSED
     counts = json.loads((tmp_path / "counts.json").read_text())
     none, page, part = ({"count": int(size > 0), "bytes": size} for size in (0, 4096, 512))
-    traffic = {"launches": 1, "sectors_read": 128, "sectors_written": 16}
+    traffic = {"launches": 1, "sectors_read": 128, "sectors_written": 16, "global_loads": 4}
+    traffic |= {"shared_accesses": 0, "bank_conflicts": 0}
+    traffic |= {"multiply_adds": {"cublas": 0, "tensor_cores": 0, "scalar": 0}}
     assert counts.pop("calls") > 20
     assert counts == traffic | {
         "kernels": {"gather": traffic},
@@ -117,6 +120,30 @@ def test_counts(isolated, tmp_path):
         "module_loads": 1,
         "gemms": 0,
     }
+
+
+def opt_into_shared_memory(kibibytes, reserved, multiprocessors):
+    use_gpu()
+    names = ["MAX_SHARED_MEMORY_PER_" + end for end in ("BLOCK", "BLOCK_OPTIN", "MULTIPROCESSOR")]
+    names += ["RESERVED_SHARED_MEMORY_PER_BLOCK", "MULTIPROCESSOR_COUNT"]
+    values = [check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], 0)) for name in names]
+    most = kibibytes << 10
+    assert values == [48 << 10, most, most + reserved, reserved, multiprocessors]
+    ptx = compile_file("costs.cu", "-arch=compute_75")[1].encode() + b"\0"
+    function = check(cu.cuModuleGetFunction(check(cu.cuModuleLoadData(ptx)), b"store_4"))
+    limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    assert cu.cuFuncSetAttribute(function, limit, most + 1) == (Status.CUDA_ERROR_INVALID_VALUE,)
+    check(cu.cuFuncSetAttribute(function, limit, most))
+    launch(function, 1, 1, Array.of(np.int32(most // 4 - 1)), 1, shared=most)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kibibytes", "multiprocessors"),
+    [(75, 64, 40), (80, 163, 108), (86, 99, 82), (89, 99, 128), (90, 227, 132), (100, 227, 148), (120, 99, 170)],
+)
+def test_each_architectures_shared_memory(isolated, architecture, kibibytes, multiprocessors):
+    reserved = 0 if architecture == 75 else 1024
+    assert isolated(opt_into_shared_memory, kibibytes, reserved, multiprocessors, arch=architecture) == PASSED
 
 
 def overlap_then_wait():

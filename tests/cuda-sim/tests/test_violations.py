@@ -9,6 +9,7 @@ from client import (
     Array,
     Blas,
     check,
+    compile_file,
     cu,
     kernel,
     launch,
@@ -20,6 +21,7 @@ from client import (
 )
 
 ONE = np.float32(1)
+NULL = np.uint64(0)
 SCENARIOS = {}
 ORDERING = []
 
@@ -178,6 +180,166 @@ def no_fence_before_the_atomic(wrong):
 @caught("race between blocks", ordering=True)
 def no_fence_after_the_atomic(wrong):
     run("hand_over", 2, 1, Array(3), Array.of(np.uint32(0)), 1 if wrong else 3)
+
+
+@caught("(?s)missing barrier: thread 32 reads with a volatile load offset 0, which thread 0 writes.*shared variable")
+def volatile_load_after_a_plain_store(wrong):
+    run("watch", 1, 96, Array(1), NULL, 0, int(wrong))
+
+
+@caught("missing barrier: thread 64 writes offset 0, which thread 32 reads with a volatile load")
+def plain_store_after_a_volatile_load(wrong):
+    run("watch", 1, 96, Array(1), Array(1), 64, int(wrong))
+
+
+@caught("race between blocks.*volatile load", ordering=True)
+def volatile_load_by_another_block(wrong):
+    run("watch", 2, 32, Array(1), Array(1), 0, int(wrong))
+
+
+@caught("(?s)missing wait.*volatile load", ordering=True)
+def volatile_load_in_another_stream(wrong):
+    cell = Array(1)
+    run("watch", 1, 1, Array(1), cell, 0, int(wrong), stream=new_stream())
+    run("watch", 1, 64, Array(1), cell, -1, 0, stream=new_stream())
+
+
+@caught("missing barrier: thread 1 atomically updates offset 0, which thread 0 writes")
+def plain_store_beside_atomics(wrong):
+    run("clear_then_count", 1, 64, NULL, int(not wrong))
+
+
+@caught("race between blocks.*atomically updates", ordering=True)
+def plain_store_beside_another_blocks_atomics(wrong):
+    run("clear_then_count", 1 + wrong, 64, Array(1), 1)
+
+
+@caught("missing barrier: thread 32 writes offset 15, which thread 0 reads")
+def byte_within_a_vector(wrong):
+    run("narrow_after_wide", 1, 64, Array(4), 15 if wrong else 16)
+
+
+def run_on_tensor_cores(name, threads, *arguments):
+    launch(kernel("tensor_cores.cu", name), 1, threads, *arguments)
+
+
+@caught("divergent warp: the lanes 0x80000000 of warp 0 never reach `mma")
+def mma_after_a_lane_has_left(wrong):
+    run_on_tensor_cores("product_f16", 32, Array(128), Array(128), Array(64), Array(128), 32 - wrong)
+
+
+@caught("divergent warp: the lanes 0xffffff00 of warp 0 never reach `ldmatrix")
+def ldmatrix_in_a_branch(wrong):
+    run_on_tensor_cores("load_between_stores", 32, Array(32), 0, 8 if wrong else 32, 3)
+
+
+@caught("(?s)misaligned address: an access of 16 bytes.*ldmatrix")
+def misaligned_row(wrong):
+    run_on_tensor_cores("load_between_stores", 32, Array(32), 2 if wrong else 4, 32, 3)
+
+
+@caught("(?s)out of bounds.*thread 7.*offset 160 in the 160-byte shared.*ldmatrix")
+def row_past_the_end(wrong):
+    run_on_tensor_cores("load_between_stores", 32, Array(32), 12 if wrong else 8, 32, 3)
+
+
+@caught("(?s)missing barrier.*ldmatrix")
+def ldmatrix_right_after_a_store(wrong):
+    run_on_tensor_cores("load_between_stores", 32, Array(32), 0, 32, 2 if wrong else 3)
+
+
+@caught("missing barrier: thread 0 writes offset 0, which another thread of warp 0 reads")
+def store_to_the_row_that_one_named(wrong):
+    run_on_tensor_cores("load_between_stores", 32, Array(32), 0, 32, 1 if wrong else 3)
+
+
+def read_stage(stage=0, committers=64, partner=0, barrier=0):
+    run_on_tensor_cores("read_stage", 64, Array(64), Array(1), stage, committers, partner, barrier)
+
+
+@caught("missing cp.async wait: thread 0 reads offset 256, before thread 0 has waited")
+def stage_that_the_wait_leaves(wrong):
+    read_stage(stage=int(wrong), barrier=2)
+
+
+@caught("missing cp.async wait: thread 40 reads offset 160")
+def each_thread_has_its_own_groups(wrong):
+    read_stage(committers=40 if wrong else 64)
+
+
+@caught("missing cp.async wait")
+def copy_that_is_in_no_group(wrong):
+    run_on_tensor_cores("read_uncommitted", 1, Array(1), Array(1), int(not wrong))
+
+
+@caught("missing barrier: thread 0 reads offset 4, with no barrier since thread 1 waited for its cp.async")
+def copy_of_another_lane(wrong):
+    read_stage(partner=int(wrong))
+
+
+@caught("missing cp.async wait: thread 0 reads offset 128, before thread 32 has waited")
+def barrier_before_the_wait(wrong):
+    read_stage(partner=32, barrier=1 if wrong else 2)
+
+
+@caught("missing barrier: thread 32 starts a cp.async to offset 512, which another thread of warp 0 reads")
+def copy_over_what_others_read(wrong):
+    run_on_tensor_cores("refill", 64, Array(64), Array(256), 1, int(not wrong))
+
+
+@caught("missing cp.async wait: thread 0 starts a cp.async to offset 0")
+def copy_over_a_copy(wrong):
+    run_on_tensor_cores("refill", 64, Array(64), Array(256), int(not wrong), 1)
+
+
+@caught("(?s)missing barrier.*allocation")
+def copy_of_what_others_write(wrong):
+    run_on_tensor_cores("copy_fresh", 64, Array(64), int(not wrong))
+
+
+def copy_from(start, size):
+    run_on_tensor_cores("copy_16", 1, Array(4), Array(6), Array.of(np.int32(start)), Array.of(np.int32(size)))
+
+
+@caught("(?s)out of bounds: an access of 9 bytes.*offset 16 in the 24-byte.*cp.async")
+def source_past_the_end(wrong):
+    copy_from(16, 8 + wrong)
+
+
+@caught("(?s)misaligned address.*cp.async")
+def source_is_aligned_to_the_whole_copy(wrong):
+    copy_from(8 if wrong else 16, 8)
+
+
+@caught("invalid value: a cp.async of 16 bytes has a source of 17")
+def source_longer_than_the_copy(wrong):
+    copy_from(0, 16 + wrong)
+
+
+@caught("(?s)out of bounds.*thread 31.*shared variable.*cp.async")
+def copy_past_shared_memory(wrong):
+    launch(kernel("tensor_cores.cu", "copy_apart"), 1, 32, Array(4), 1, shared=512 - wrong)
+
+
+def find_in_ptx(name, architecture):
+    """The assembler would refuse these instructions too, so this goes round it."""
+    ptx = compile_file("tensor_cores.cu", "-arch=compute_80")[1].replace(".target sm_80", f".target {architecture}")
+    cu.cuModuleGetFunction(check(cu.cuModuleLoadData(ptx.encode() + b"\0")), name)
+
+
+@caught("unknown instruction: `mma.*needs sm_80")
+def mma_on_an_old_gpu(wrong):
+    find_in_ptx(b"product_f16", "sm_75" if wrong else "sm_80")
+
+
+@caught("unknown instruction: `ldmatrix.*needs sm_80")
+def ldmatrix_on_an_old_gpu(wrong):
+    find_in_ptx(b"load_1", "sm_75" if wrong else "sm_80")
+
+
+@caught("unknown instruction: `cp.async.*needs sm_80")
+def cp_async_on_an_old_gpu(wrong):
+    find_in_ptx(b"copy_4", "sm_75" if wrong else "sm_80")
 
 
 @caught("stale read")

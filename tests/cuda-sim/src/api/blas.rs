@@ -27,11 +27,11 @@ const DISALLOW_REDUCED_PRECISION_REDUCTION: u32 = 16;
 /// An operand as the caller gives it: the operation, address, data type, leading dimension and stride.
 struct Operand(u32, u64, u32, i32, i64);
 
-/// The major and minor version are the driver's. It needs no handle and no driver, so it is not counted as a call.
+/// It needs no handle and no driver, so it is not counted as a call.
 #[unsafe(no_mangle)]
 extern "C" fn cublasGetProperty(property: u32, value: Out<u32>) -> i32 {
-    let version = Settings::from_environment().map_or(0, |settings| settings.driver_version);
-    let part = [version / 1000, version % 1000 / 10, 0].get(property as usize).copied();
+    let [major, minor] = Settings::from_environment().map_or([0, 0], |settings| settings.cublas_version);
+    let part = [major, minor, 0].get(property as usize).copied();
     if part.is_some_and(|part| value.set(part).is_ok()) { 0 } else { STATUS_INVALID_VALUE }
 }
 
@@ -127,6 +127,7 @@ impl Driver {
         let written: usize = c.used(batch, Use::Write).ranges.iter().map(|range| range.len()).sum();
         require!(written == m * n * batch * c.element.size(), "invalid value: the matrices of C overlap each other");
         self.counts.gemms += 1;
+        self.counts.cublas_multiply_adds += (m * n * k * batch) as u64;
         let gemm = Gemm { a, b, c, alpha: alpha?, beta: beta?, batch };
         self.enqueue(stream, Summary::Gemm([m, n, k, batch]), Work::Gemm(Box::new(gemm)))
     }

@@ -6,9 +6,15 @@ use crate::driver::handles::{Handle, handle};
 use crate::driver::record::Awaited;
 use crate::error::{NO_DEVICE, PEER_ACCESS_ALREADY_ENABLED, PEER_ACCESS_UNSUPPORTED, require, violation};
 use crate::memory::Home;
+use crate::settings::DEFAULT_SHARED_MEMORY;
 
+const MAX_SHARED_MEMORY_PER_BLOCK: u32 = 8;
+const MULTIPROCESSOR_COUNT: u32 = 16;
 const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
 const COMPUTE_CAPABILITY_MINOR: u32 = 76;
+const MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: u32 = 81;
+const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
+const RESERVED_SHARED_MEMORY_PER_BLOCK: u32 = 111;
 
 exports! {
     fn cuInit(driver, flags: u32) {
@@ -39,7 +45,13 @@ exports! {
 
     fn cuDeviceGetAttribute(driver, value: Out<u32>, which: u32, device: i32) {
         driver.device(device)?;
+        let (limit, reserved) = (driver.settings.shared_memory_limit(), driver.settings.reserved_shared_memory());
         value.set(match which {
+            MAX_SHARED_MEMORY_PER_BLOCK => DEFAULT_SHARED_MEMORY as u32,
+            MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => limit as u32,
+            MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => (limit + reserved) as u32,
+            RESERVED_SHARED_MEMORY_PER_BLOCK => reserved as u32,
+            MULTIPROCESSOR_COUNT => driver.settings.multiprocessors(),
             COMPUTE_CAPABILITY_MAJOR => driver.settings.architecture / 10,
             COMPUTE_CAPABILITY_MINOR => driver.settings.architecture % 10,
             _ => return Err(violation!("the simulator does not know device attribute {which}")),

@@ -90,15 +90,23 @@ impl Decoder<'_> {
                 let mask = (!u64::MAX.unbounded_shl(length)).unbounded_shl(start);
                 base & !mask | field.unbounded_shl(start) & mask
             }),
-            "prmt" => self.scalar(U32, &[U32; 3], |[low, high, selectors, _]| {
-                let bytes = (high << 32 | low).to_le_bytes();
-                let pick =
-                    |selector: u64| (bytes[selector as usize & 7] as i8 >> if selector & 8 == 0 { 0 } else { 7 }) as u8;
-                u32::from_le_bytes([0, 4, 8, 12].map(|shift| pick(selectors >> shift))).into()
-            }),
+            "prmt" => self.permute(),
             "shf" => self.funnel_shift(),
             _ => Err(self.unknown()),
         }
+    }
+
+    fn permute(&mut self) -> Result {
+        let (to, from) = (self.target(U32)?, [self.source(U32)?, self.source(U32)?, self.source(U32)?]);
+        self.map3(to, from, |low: u32, high: u32, selectors: u32| {
+            let byte = |index: u32| {
+                let selector = selectors >> (4 * index);
+                let chosen = select_unpredictable(selector & 4 == 0, low, high) >> (selector % 4 * 8) & 0xff;
+                select_unpredictable(selector & 8 == 0, chosen, (chosen >> 7) * 0xff) << (8 * index)
+            };
+            byte(0) | byte(1) | byte(2) | byte(3)
+        });
+        Ok(())
     }
 
     fn funnel_shift(&mut self) -> Result {

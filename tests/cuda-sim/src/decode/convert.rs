@@ -9,7 +9,7 @@ use crate::rounding::{Float, Half, Rounding};
 impl Decoder<'_> {
     pub(super) fn conversion(&mut self) -> Result {
         let rounding = self.take_with(Rounding::named).unwrap_or(Rounding::Nearest);
-        if let Some(half) = self.take_with(|modifier| Type::named(modifier.strip_suffix("x2")?)) {
+        if let Some(half) = self.take_with(Type::paired) {
             return self.pair_of_halves(Half::of(half), rounding);
         }
         let (result, source) = (self.take_type()?, self.take_type()?);
@@ -24,12 +24,17 @@ impl Decoder<'_> {
         }
         let flushes = self.take("ftz");
         let from = if flushes && source == Type::F32 { self.flushed::<f32>(from) } else { from };
+        if source == Type::F32 && result.is_half() && rounding == Rounding::Nearest {
+            let half = Half::of(result);
+            self.map1(to, from, move |a| half.nearest(a));
+            return Ok(());
+        }
         let mut value = match source {
             Type::F64 => from,
             Type::F32 => self.derive(Type::F64, from, |a: f32| f64::from(a)),
             _ => {
                 let half = Half::of(source);
-                self.derive(Type::F64, from, move |bits| half.widen(bits))
+                self.derive(Type::F64, from, move |bits| f64::from(half.widen(bits)))
             }
         };
         if let Some(whole) = self.take_with(|modifier| Rounding::named(modifier.strip_suffix('i')?)) {
@@ -86,7 +91,12 @@ impl Decoder<'_> {
 
     fn pair_of_halves(&mut self, half: Half, rounding: Rounding) -> Result {
         self.take("f32");
-        let narrow = move |bits: u64| u64::from(half.narrow(f32::from_bits(bits as u32).into(), rounding));
-        self.scalar(Type::U32, &[Type::F32; 2], move |[high, low, ..]| narrow(high) << 16 | narrow(low))
+        let (to, from) = (self.target(Type::U32)?, [self.source(Type::F32)?, self.source(Type::F32)?]);
+        let directed = move |a: f32| half.narrow(a.into(), rounding);
+        match rounding {
+            Rounding::Nearest => self.map2(to, from, move |high, low| half.nearest(high) << 16 | half.nearest(low)),
+            _ => self.map2(to, from, move |high, low| directed(high) << 16 | directed(low)),
+        }
+        Ok(())
     }
 }

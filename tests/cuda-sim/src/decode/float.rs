@@ -2,6 +2,7 @@
 
 use super::Decoder;
 use crate::error::Result;
+use crate::execute::kernel::Unit;
 use crate::execute::registers::Slot;
 use crate::ptx::Type;
 use crate::rounding::{Float, Rounding, exact_fma};
@@ -27,6 +28,9 @@ impl Decoder<'_> {
             ("fma" | "mad", &[a, b, c]) => self.map3(to, [a, b, c], F::mul_add),
             _ => return Err(self.unknown()),
         }
+        if matches!(name, "fma" | "mad") {
+            self.count_multiply_adds(Unit::Scalar, 1);
+        }
         self.finish::<F>(to, flushes);
         Ok(())
     }
@@ -50,7 +54,7 @@ impl Decoder<'_> {
             self.map1(result, result, flush::<F>);
         }
         if self.take("sat") {
-            self.through_f64::<F>(result, result, |a| if a > 0.0 { a.min(1.0) } else { 0.0 });
+            self.through_f64::<F>(result, result, saturate);
         }
     }
 
@@ -93,11 +97,7 @@ impl Decoder<'_> {
             "copysign" => self.map2(to, from, |sign: F, a: F| F::nearest(a.into().copysign(sign.into()))),
             "min" | "max" => {
                 let (sign, keeps_nan) = (if name == "max" { 1.0 } else { -1.0 }, self.take("NaN"));
-                self.map2(to, from, move |a: F, b: F| {
-                    let (x, y) = (sign * a.into(), sign * b.into());
-                    let lone_nan = if keeps_nan { x.is_nan() } else { y.is_nan() };
-                    if (x > y) | lone_nan | ((x == y) & y.is_sign_negative()) { a } else { b }
-                });
+                self.map2(to, from, move |a: F, b: F| extremum(a, b, sign, keeps_nan));
             }
             _ => return Err(self.unknown()),
         }
@@ -119,6 +119,18 @@ impl Decoder<'_> {
         self.map3(to, from, move |a: F, b: F, c: F| rounding.apply::<F>(exact_fma(a.into(), b.into(), c.into())));
         Ok(())
     }
+}
+
+/// The maximum if `sign` is 1, and the minimum if it is -1. Negative zero is less than zero.
+#[inline(always)]
+pub(super) fn extremum<F: Float>(a: F, b: F, sign: f64, keeps_nan: bool) -> F {
+    let (x, y) = (sign * a.into(), sign * b.into());
+    let lone_nan = if keeps_nan { x.is_nan() } else { y.is_nan() };
+    if (x > y) | lone_nan | ((x == y) & y.is_sign_negative()) { a } else { b }
+}
+
+pub(super) fn saturate(value: f64) -> f64 {
+    if value > 0.0 { value.min(1.0) } else { 0.0 }
 }
 
 fn flush<F: Float>(value: F) -> F {

@@ -127,8 +127,11 @@ impl Decoder<'_> {
     }
 
     pub(super) fn comparison(&mut self) -> Result {
-        let ty = self.take_type()?;
         let outcomes = self.take_with(accepted_outcomes).ok_or_else(|| self.unknown())?;
+        if let Some(halves) = self.take_halves() {
+            return self.compare_halves(halves, outcomes);
+        }
+        let ty = self.take_type()?;
         let (to, mut from) = (self.target(Type::PREDICATE)?, [self.source(ty)?, self.source(ty)?]);
         if self.take("ftz") {
             from = from.map(|slot| self.flushed::<f32>(slot));
@@ -136,13 +139,12 @@ impl Decoder<'_> {
         match ty {
             Type::F32 => self.compare::<f32>(to, from, outcomes),
             Type::F64 => self.compare::<f64>(to, from, outcomes),
-            _ if ty.is_float() => return Err(self.unknown()),
             _ => with_integer!(ty, T => self.compare::<T>(to, from, outcomes)),
         }
         Ok(())
     }
 
-    fn compare<T: Word + PartialOrd>(&mut self, to: Slot, from: [Slot; 2], outcomes: [u32; 4]) {
+    pub(super) fn compare<T: Word + PartialOrd>(&mut self, to: Slot, from: [Slot; 2], outcomes: [u32; 4]) {
         let [less, equal, greater, unordered] = outcomes;
         self.map2(to, from, move |a: T, b: T| match () {
             () if a < b => less,

@@ -2,9 +2,9 @@
 
 use super::{Decoder, Symbol};
 use crate::error::Result;
-use crate::execute::kernel::{Access, Action, Coherence, Operation, Preset, Update, Variable};
+use crate::execute::kernel::{Access, Action, Address, Coherence, Operation, Preset, Update, Variable};
 use crate::execute::registers::Slot;
-use crate::ptx::{Operand, Space, Type};
+use crate::ptx::{Space, Type};
 
 pub(super) const SCOPES: &[&str] = &["cta", "gpu", "gl", "sys"];
 const CACHE_HINTS: &[&str] = &["weak", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "v2", "v4", "v8"];
@@ -29,14 +29,10 @@ impl Decoder<'_> {
             "red" => vec![self.temporary(element)],
             _ => self.operand()?.members().iter().map(|value| self.register(value)).collect::<Result<_>>()?,
         };
-        let (base, offset) = match self.operand()? {
-            Operand::Offset(base, offset) => (&**base, *offset),
-            base => (base, 0),
-        };
-        if name == "ld" && self.load_argument(base, offset as usize, element, &values) {
+        if name == "ld" && self.load_argument(element, &values) {
             return Ok(());
         }
-        let base = self.raw_value(base, Type::U64)?;
+        let address = self.address(space)?;
         let action = match name {
             "ld" | "ldu" => Action::Load(coherence),
             "st" => {
@@ -46,17 +42,24 @@ impl Decoder<'_> {
             }
             _ => self.atomic(element)?,
         };
-        self.emit(Operation::Access(Access { space, base, offset, element, values, action }));
+        self.emit(Operation::Access(Access { address, element, values, action }));
         if matches!(order, Some("acquire" | "acq_rel")) {
             self.emit(Operation::Fence);
         }
         Ok(())
     }
 
-    /// Reads a kernel's argument once for the whole launch, if that is what the address names.
-    fn load_argument(&mut self, base: &Operand, offset: usize, element: Type, values: &[Slot]) -> bool {
+    pub(super) fn address(&mut self, space: Option<Space>) -> Result<Address> {
+        let (base, offset) = self.operand()?.base_and_offset();
+        Ok(Address { space, base: self.raw_value(base, Type::U64)?, offset })
+    }
+
+    /// Reads a kernel's argument once for the whole launch, if that is what the next operand names.
+    fn load_argument(&mut self, element: Type, values: &[Slot]) -> bool {
+        let [operand] = self.operands else { return false };
+        let (base, offset) = operand.base_and_offset();
         let Ok(Symbol::Address(address)) = self.symbol(base) else { return false };
-        let size = element.size();
+        let (offset, size) = (offset as usize, element.size());
         let holds_it = |parameter: &Variable| {
             parameter.address == address && offset.saturating_add(size * values.len()) <= parameter.size
         };
@@ -65,6 +68,7 @@ impl Decoder<'_> {
             let argument = self.preset(Preset::Argument { index, offset, size }, element);
             self.extend(value, argument, element);
         }
+        self.operands = &[];
         true
     }
 

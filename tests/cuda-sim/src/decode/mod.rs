@@ -3,10 +3,13 @@
 //! Decoding an instruction consumes its modifiers and operands. Any that are left over make it an unknown instruction,
 //! so nothing is ignored by accident.
 
+mod async_copy;
 mod bits;
 mod convert;
 mod float;
+mod half;
 mod integer;
+mod matrix;
 mod memory;
 mod operands;
 mod warp;
@@ -15,7 +18,7 @@ use crate::error::{Error, Result, require, violation};
 use crate::execute::kernel::{Kernel, Operation, Preset, Variable, WINDOW_BITS};
 use crate::execute::registers::Slot;
 use crate::ptx::{Declaration, Instruction, Module, Operand, Space, Statement, Type};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// `globals` has the address of each of the module's variables in global memory.
 pub fn decode(module: &Module, globals: &HashMap<String, u64>, name: &str) -> Result<Kernel> {
@@ -26,6 +29,7 @@ pub fn decode(module: &Module, globals: &HashMap<String, u64>, name: &str) -> Re
         scopes: Vec::new(),
         calls: Vec::new(),
         presets: HashMap::new(),
+        predicates: HashSet::new(),
         carry: Slot { row: 0, wide: false },
         text: "",
         modifiers: Vec::new(),
@@ -56,6 +60,8 @@ struct Decoder<'a> {
     /// The functions being inlined, each with the label of its end.
     calls: Vec<(&'a str, usize)>,
     presets: HashMap<(Preset, bool), Slot>,
+    /// The rows of the registers that were declared as predicates.
+    predicates: HashSet<u32>,
     carry: Slot,
     /// The instruction being decoded, and what is left of it.
     text: &'a str,
@@ -162,7 +168,13 @@ impl<'a> Decoder<'a> {
             Statement::Label(name) => (name, Symbol::Label(self.new_label())),
             Statement::Targets(name, labels) => (name, Symbol::Targets(labels)),
             Statement::Declaration(declared @ Declaration { name, space, element, .. }) => match space {
-                Space::Register => (name, Symbol::Register(self.temporary(*element))),
+                Space::Register => {
+                    let slot = self.temporary(*element);
+                    if *element == Type::PREDICATE {
+                        self.predicates.insert(slot.row);
+                    }
+                    (name, Symbol::Register(slot))
+                }
                 Space::Shared => (name, Symbol::Address(self.variable(declared, Space::Shared)?)),
                 Space::Local | Space::Parameter => (name, Symbol::Address(self.variable(declared, Space::Local)?)),
                 Space::Global => return Err(violation!("the simulator cannot place {name} within a function")),
@@ -210,6 +222,15 @@ impl<'a> Decoder<'a> {
             "mov" | "cvta" | "selp" => self.movement(name),
             "cvt" => self.conversion(),
             "setp" => self.comparison(),
+            "mma" | "ldmatrix" | "cp" if self.module.architecture < 80 => Err(violation!(
+                "unknown instruction: `{}` needs sm_80, and the module is for sm_{}",
+                self.text.trim_end(),
+                self.module.architecture
+            )),
+            "mma" => self.matrix_product(),
+            "ldmatrix" => self.matrix_load(),
+            "cp" if self.take("async") => self.async_copy(),
+            _ if let Some(halves) = self.take_halves() => self.half_arithmetic(name, halves),
             _ => match self.take_type()? {
                 Type::F32 => self.float::<f32>(name),
                 Type::F64 => self.float::<f64>(name),

@@ -2,7 +2,7 @@
 
 use super::{Decoder, Symbol};
 use crate::error::Result;
-use crate::execute::kernel::{Operation, Preset};
+use crate::execute::kernel::{Operation, Preset, Unit};
 use crate::execute::registers::{LANES, Mask, Registers, Slot, Word, each_lane, lanes};
 use crate::ptx::{Operand, Type};
 
@@ -28,6 +28,12 @@ impl<'a> Decoder<'a> {
 
     pub(super) fn take_type(&mut self) -> Result<Type> {
         self.take_with(Type::named).ok_or_else(|| self.unknown())
+    }
+
+    /// An operand that must be a literal, and not negative.
+    pub(super) fn literal(&mut self) -> Result<u32> {
+        let &Operand::Integer(value) = self.operand()? else { return Err(self.unknown()) };
+        value.try_into().map_err(|_| self.unknown())
     }
 
     pub(super) fn operand(&mut self) -> Result<&'a Operand> {
@@ -119,6 +125,12 @@ impl<'a> Decoder<'a> {
 
     pub(super) fn compute(&mut self, compute: impl Fn(&mut Registers, Mask) + Send + Sync + 'static) {
         self.emit(Operation::Compute(Box::new(compute)));
+    }
+
+    /// Has the computation that was emitted last count as multiply-adds.
+    pub(super) fn count_multiply_adds(&mut self, unit: Unit, per_thread: u32) {
+        let Some(Operation::Compute(compute)) = self.kernel.operations.pop() else { unreachable!("no computation") };
+        self.kernel.operations.push(Operation::MultiplyAdd { compute, unit, per_thread });
     }
 
     /// Copies a value of `ty` between registers of any widths.

@@ -6,6 +6,12 @@ use crate::ptx::Type;
 use crate::rounding::{Half, Rounding};
 use std::ops::Range;
 
+/// A tile of sums fits the processor's vector registers.
+const TILE_ROWS: usize = 8;
+const TILE_COLUMNS: usize = 4;
+/// The part of A that stays in the cache while all of B goes by.
+const CACHED_ROWS: usize = 32;
+
 /// A batch of column-major matrices, as they are stored. Distances are in elements.
 pub struct Matrices {
     pub span: Span,
@@ -26,11 +32,12 @@ pub struct Gemm {
     pub batch: usize,
 }
 
+#[inline]
 pub fn number(element: Type, bytes: &[u8]) -> f64 {
     match element.bits {
-        64 => f64::from_bits(from_bytes(bytes)),
-        32 => f32::from_bits(from_bytes(bytes) as u32).into(),
-        _ => Half::of(element).widen(from_bytes(bytes) as u32),
+        64 => f64::from_bits(from_bytes(&bytes[..8])),
+        32 => f32::from_bits(from_bytes(&bytes[..4]) as u32).into(),
+        _ => Half::of(element).widen(from_bytes(&bytes[..2]) as u32).into(),
     }
 }
 
@@ -43,12 +50,14 @@ fn bits(element: Type, value: f64) -> u64 {
 }
 
 impl Matrices {
+    /// The offset of a stored element.
+    fn offset(&self, matrix: usize, row: usize, column: usize) -> usize {
+        self.span.range.start + (matrix * self.stride + column * self.leading + row) * self.element.size()
+    }
+
     /// The bytes of each stored column of one matrix.
     fn columns(&self, matrix: usize) -> impl Iterator<Item = Range<usize>> {
-        (0..self.columns).map(move |column| {
-            let start = self.span.range.start + (matrix * self.stride + column * self.leading) * self.element.size();
-            start..start + self.rows * self.element.size()
-        })
+        (0..self.columns).map(move |column| self.offset(matrix, 0, column)..self.offset(matrix, self.rows, column))
     }
 
     pub fn used(&self, batch: usize, usage: Use) -> Footprint {
@@ -58,39 +67,68 @@ impl Matrices {
         Footprint { allocation: self.span.allocation, usage, ranges }
     }
 
-    /// One matrix as the product sees it, column by column with no gaps.
-    fn read(&self, matrix: usize, memory: &mut Memory) -> Result<Vec<f64>> {
+    /// One matrix in panels of `WIDTH` rows of A or columns of B, padded with zeros. A panel has an entry for each term
+    /// of the sum, which runs down the stored columns or else across them.
+    fn panels<const WIDTH: usize>(
+        &self,
+        matrix: usize,
+        sums_down: bool,
+        memory: &mut Memory,
+    ) -> Result<Vec<[f64; WIDTH]>> {
         let bytes = memory.allocations[self.span.allocation].bytes()?;
-        let mut values = vec![0.0; self.rows * self.columns];
+        let (depth, breadth) = if sums_down { (self.rows, self.columns) } else { (self.columns, self.rows) };
+        let mut panels = vec![[0.0; WIDTH]; breadth.div_ceil(WIDTH) * depth];
         for (column, range) in self.columns(matrix).enumerate() {
             for (row, element) in bytes[range].chunks_exact(self.element.size()).enumerate() {
-                let place = if self.transposed { row * self.columns + column } else { column * self.rows + row };
-                values[place] = number(self.element, element);
+                let (term, line) = if sums_down { (row, column) } else { (column, row) };
+                panels[line / WIDTH * depth + term][line % WIDTH] = number(self.element, element);
             }
         }
-        Ok(values)
+        Ok(panels)
     }
 }
 
 impl Gemm {
     pub fn run(&self, memory: &mut Memory) -> Result<Vec<Footprint>> {
-        let Self { a, b, c, alpha, beta, batch } = self;
+        let Self { a, b, c, batch, .. } = self;
         let depth = if a.transposed { a.rows } else { a.columns };
         for matrix in 0..*batch {
-            let (left, right) = (a.read(matrix, memory)?, b.read(matrix, memory)?);
+            let (left, right) = (a.panels(matrix, a.transposed, memory)?, b.panels(matrix, !b.transposed, memory)?);
             let bytes = memory.allocations[c.span.allocation].bytes()?;
-            for (column, range) in c.columns(matrix).enumerate() {
-                let mut sums = vec![0.0; c.rows];
-                for (terms, factor) in left.chunks_exact(c.rows).zip(&right[column * depth..]) {
-                    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term * factor);
-                }
-                for (element, sum) in bytes[range].chunks_exact_mut(c.element.size()).zip(sums) {
-                    // With no beta, C need not hold numbers.
-                    let kept = if *beta == 0.0 { 0.0 } else { beta * number(c.element, element) };
-                    element.copy_from_slice(&bits(c.element, alpha * sum + kept).to_le_bytes()[..element.len()]);
+            for first_row in (0..c.rows).step_by(CACHED_ROWS) {
+                for column in (0..c.columns).step_by(TILE_COLUMNS) {
+                    for row in (first_row..c.rows.min(first_row + CACHED_ROWS)).step_by(TILE_ROWS) {
+                        let sums =
+                            tile(&left[row / TILE_ROWS * depth..][..depth], &right[column / TILE_COLUMNS * depth..]);
+                        self.store(bytes, matrix, [row, column], &sums);
+                    }
                 }
             }
         }
         Ok(vec![a.used(*batch, Use::Read), b.used(*batch, Use::Read), c.used(*batch, Use::Write)])
     }
+
+    fn store(&self, bytes: &mut [u8], matrix: usize, [top, side]: [usize; 2], tile: &[[f64; TILE_ROWS]]) {
+        let Self { c, alpha, beta, .. } = self;
+        for (column, sums) in (side..c.columns).zip(tile) {
+            let range = c.offset(matrix, top, column)..c.offset(matrix, c.rows, column);
+            for (element, sum) in bytes[range].chunks_exact_mut(c.element.size()).zip(sums) {
+                // With no beta, C need not hold numbers.
+                let kept = if *beta == 0.0 { 0.0 } else { beta * number(c.element, element) };
+                element.copy_from_slice(&bits(c.element, alpha * sum + kept).to_le_bytes()[..element.len()]);
+            }
+        }
+    }
+}
+
+/// The product of two panels.
+#[inline(never)]
+fn tile(left: &[[f64; TILE_ROWS]], right: &[[f64; TILE_COLUMNS]]) -> [[f64; TILE_ROWS]; TILE_COLUMNS] {
+    let mut tile = [[0.0; TILE_ROWS]; TILE_COLUMNS];
+    for (terms, factors) in left.iter().zip(right) {
+        for (sums, factor) in tile.iter_mut().zip(factors) {
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = term.mul_add(*factor, *sum));
+        }
+    }
+    tile
 }

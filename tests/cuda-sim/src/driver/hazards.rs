@@ -38,7 +38,7 @@ impl Hazards {
                 ));
             }
         }
-        if used.usage != Use::Read {
+        if !used.usage.is_read() {
             for watch in self.watches.iter_mut().filter(|watch| watch.overlaps(&used)) {
                 watch.checksum = checksum(memory.bytes(&watch.span)?);
             }

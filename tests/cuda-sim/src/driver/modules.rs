@@ -7,6 +7,7 @@ use crate::error::{INVALID_IMAGE, NO_BINARY_FOR_GPU, NOT_FOUND, Result, UNSUPPOR
 use crate::execute::KernelCall;
 use crate::execute::kernel::Kernel;
 use crate::ptx::{self, Space, cubin::Image};
+use crate::settings::DEFAULT_SHARED_MEMORY;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -14,7 +15,6 @@ const MAX_GRID: [usize; 3] = [i32::MAX as usize, 65_535, 65_535];
 const MAX_BLOCK: [usize; 3] = [1024, 1024, 64];
 const MAX_THREADS: usize = 1024;
 const MAX_REGISTERS: usize = 65_536;
-const DEFAULT_SHARED_MEMORY: usize = 48 * 1024;
 /// The limit of the oldest supported drivers. Newer ones allow more.
 const MAX_PARAMETER_BYTES: usize = 4096;
 /// Tegra GPUs, which share no machine code with the other GPUs of their generations.
@@ -35,6 +35,7 @@ pub struct Function {
     pub kernel: Arc<Kernel>,
     pub registers: usize,
     pub max_threads: usize,
+    required_block: Option<[usize; 3]>,
     pub max_dynamic_shared: usize,
 }
 
@@ -101,15 +102,23 @@ impl Driver {
         if let Some(&known) = module.functions.get(name) {
             return Ok(known);
         }
-        let bound = module.ptx.functions.get(name).filter(|function| function.is_kernel).ok_or(NOT_FOUND)?.max_threads;
+        let entry = module.ptx.functions.get(name).filter(|function| function.is_kernel).ok_or(NOT_FOUND)?;
+        let required_block = entry.required_block;
+        let bound = required_block.or(entry.max_block).map(|sizes| sizes.iter().product());
         let kernel = Arc::new(decode(&module.ptx, &module.globals, name)?);
         let registers = module.registers.get(name).copied().unwrap_or(32);
         // Registers are handed out in eights, and each quarter of a multiprocessor has its own.
         let fitting = MAX_REGISTERS / registers.max(1).next_multiple_of(8) / 128 * 128;
         let max_threads = bound.unwrap_or(MAX_THREADS).min(fitting);
         let max_dynamic_shared = DEFAULT_SHARED_MEMORY.saturating_sub(kernel.size_of(Space::Shared));
-        let function =
-            self.functions.insert(Function { gpu: module.gpu, kernel, registers, max_threads, max_dynamic_shared });
+        let function = self.functions.insert(Function {
+            gpu: module.gpu,
+            kernel,
+            registers,
+            max_threads,
+            required_block,
+            max_dynamic_shared,
+        });
         module.functions.insert(name.into(), function);
         Ok(function)
     }
@@ -127,7 +136,8 @@ impl Function {
         };
         for (axis, name) in ["x", "y", "z"].iter().enumerate() {
             within(&format!("blocks along {name}"), launch.grid[axis], 1, MAX_GRID[axis])?;
-            within(&format!("threads along {name}"), launch.block[axis], 1, MAX_BLOCK[axis])?;
+            let (least, most) = self.required_block.map_or((1, MAX_BLOCK[axis]), |sizes| (sizes[axis], sizes[axis]));
+            within(&format!("threads along {name}"), launch.block[axis], least, most)?;
         }
         within("threads in a block", launch.threads(), 1, self.max_threads)?;
         within("bytes of dynamic shared memory", launch.dynamic_shared, 0, self.max_dynamic_shared)?;

@@ -4,7 +4,7 @@ use super::Driver;
 use super::gemm::Gemm;
 use super::record::Awaited;
 use super::schedule::{Clock, Job};
-use crate::counts::Traffic;
+use crate::counts::KernelCounts;
 use crate::error::{NOT_READY, Result};
 use crate::execute::KernelCall;
 use crate::memory::{Footprint, Home, Span, Use};
@@ -147,9 +147,9 @@ impl Driver {
             Work::Read(from) => self.damage(from).map(|()| vec![from.used(Use::Read)]),
             Work::Gemm(gemm) => gemm.run(&mut self.memory),
             Work::Kernel(launch) => {
-                let mut traffic = Traffic { launches: 1, ..Traffic::default() };
-                let footprints = launch.run(&mut self.memory, self.settings.counts.is_some().then_some(&mut traffic));
-                self.counts.kernels.entry(launch.kernel.name.clone()).or_default().add(&traffic);
+                let mut counts = KernelCounts { launches: 1, ..KernelCounts::default() };
+                let footprints = launch.run(&mut self.memory, self.settings.counts.is_some().then_some(&mut counts));
+                self.counts.kernels.entry(launch.kernel.name.clone()).or_default().add(&counts);
                 footprints
             }
         }

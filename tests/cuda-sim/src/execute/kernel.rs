@@ -1,6 +1,7 @@
 //! A kernel, decoded and ready to run.
 
-use super::registers::{Mask, Registers, Slot};
+use super::registers::{Lanes, Mask, Registers, Slot, each_lane};
+use super::touch::Manner;
 use crate::ptx::{Space, Type};
 
 /// Each parameter, shared array and local array has a range of `1 << WINDOW_BITS` addresses to itself, all below
@@ -34,7 +35,8 @@ impl Kernel {
     pub fn smallest_store(&self, space: Space) -> usize {
         let sizes = self.operations.iter().filter_map(|operation| match operation {
             Operation::Access(Access { action: Action::Load(_), .. }) => None,
-            Operation::Access(access) if access.space.is_none_or(|named| named == space) => Some(access.size()),
+            Operation::Access(access) if access.address.space.is_none_or(|named| named == space) => Some(access.size()),
+            Operation::AsyncCopy(copy) if space == Space::Shared => Some(copy.size),
             _ => None,
         });
         sizes.min().unwrap_or(16)
@@ -66,7 +68,22 @@ pub type Compute = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;
 
 pub enum Operation {
     Compute(Compute),
+    /// A computation that is counted.
+    MultiplyAdd {
+        compute: Compute,
+        unit: Unit,
+        per_thread: u32,
+    },
     Access(Access),
+    MatrixLoad(MatrixLoad),
+    AsyncCopy(AsyncCopy),
+    CommitCopies,
+    /// Completes all but the latest groups of a thread's copies.
+    AwaitCopies {
+        groups_left: u32,
+    },
+    /// Gathers all 32 lanes for the next operation.
+    Converge,
     /// Lanes jump if the predicate has the given value, or if there is none.
     Branch {
         label: usize,
@@ -86,6 +103,12 @@ pub enum Operation {
     Exit,
 }
 
+#[derive(Clone, Copy)]
+pub enum Unit {
+    Scalar,
+    TensorCore,
+}
+
 pub struct BarrierVote {
     pub result: Slot,
     pub predicate: Slot,
@@ -93,11 +116,40 @@ pub struct BarrierVote {
     pub decide: fn(u32, u32) -> u32,
 }
 
-pub struct Access {
+pub struct Address {
     /// The state space. It is `None` for a generic address.
     pub space: Option<Space>,
     pub base: Slot,
     pub offset: i64,
+}
+
+impl Address {
+    #[inline(always)]
+    pub fn of_lanes(&self, registers: &Registers) -> Lanes<u64> {
+        let is_short = !self.base.wide || self.space.is_some_and(|space| space != Space::Global);
+        let address_bits = if is_short { u32::MAX.into() } else { u64::MAX };
+        let bases = registers.bits(self.base);
+        each_lane(|lane| bases[lane].wrapping_add_signed(self.offset) & address_bits)
+    }
+}
+
+pub struct MatrixLoad {
+    /// Each eight lanes give the rows of one matrix.
+    pub rows: Address,
+    pub matrices: Vec<Slot>,
+    pub transposes: bool,
+}
+
+pub struct AsyncCopy {
+    pub to: Address,
+    pub from: Address,
+    pub size: usize,
+    /// The bytes that each lane reads. Zeros make up the rest.
+    pub source_size: Slot,
+}
+
+pub struct Access {
+    pub address: Address,
     pub element: Type,
     /// The registers that are loaded or stored: several for a vector.
     pub values: Vec<Slot>,
@@ -107,6 +159,16 @@ pub struct Access {
 impl Access {
     pub fn size(&self) -> usize {
         self.element.size() * self.values.len()
+    }
+
+    pub fn manner(&self) -> Manner {
+        match self.action {
+            Action::Load(Coherence::Plain) => Manner::Load,
+            Action::Load(Coherence::ReadOnly) => Manner::ReadOnlyLoad,
+            Action::Load(Coherence::Volatile) => Manner::VolatileLoad,
+            Action::Store(Coherence::Volatile) | Action::Atomic { .. } => Manner::Atomic,
+            Action::Store(_) => Manner::Store,
+        }
     }
 }
 

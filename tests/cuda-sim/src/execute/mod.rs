@@ -1,14 +1,18 @@
 //! Runs a launch: one block at a time, and within it one warp at a time from barrier to barrier.
 
+mod copies;
 pub mod kernel;
+pub mod matrix;
 mod races;
 pub mod registers;
+mod shadow;
 mod spaces;
 mod touch;
 mod tracker;
+mod traffic;
 mod warp;
 
-use crate::counts::Traffic;
+use crate::counts::KernelCounts;
 use crate::error::{Result, require};
 use crate::memory::{Footprint, Memory, from_bytes};
 use kernel::{Kernel, Operation, Preset};
@@ -34,9 +38,9 @@ impl KernelCall {
         self.block.iter().product()
     }
 
-    /// Returns what the kernel really read and wrote. Sectors are counted only if there is a `traffic` to add them to.
-    pub fn run(&self, memory: &mut Memory, traffic: Option<&mut Traffic>) -> Result<Vec<Footprint>> {
-        let mut spaces = Spaces::new(self, memory, traffic);
+    /// Returns what the kernel really read and wrote. Its work is counted only if there are `counts` to add it to.
+    pub fn run(&self, memory: &mut Memory, counts: Option<&mut KernelCounts>) -> Result<Vec<Footprint>> {
+        let mut spaces = Spaces::new(self, memory, counts);
         let mut warps: Vec<_> =
             (0..self.threads()).step_by(LANES).map(|first| Warp::new(&self.kernel, first)).collect();
         let blocks = self.grid.iter().product();

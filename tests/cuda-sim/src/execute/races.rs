@@ -1,20 +1,20 @@
-//! Finds accesses within one launch that conflict and that nothing orders.
+//! Decides which accesses within one launch are ordered.
 //!
-//! Blocks run one after another, and between two barriers so do a block's warps. Each cell of memory remembers a writer
-//! and a reader as a stamp: a time and a thread. Of two readers it keeps the one that more later writes would race with.
+//! Blocks run one after another, and between two barriers so do a block's warps. An access is remembered as a stamp: a
+//! time, some flags and a thread.
 
-use super::registers::{Mask, lanes};
-use super::touch::Touch;
-use crate::error::{Error, Result, require, violation};
+use crate::error::{Error, violation};
 use crate::memory::Use;
 
-const LANE_BITS: u64 = 0x1f;
+pub const LANE_BITS: u64 = 0x1f;
 const WARP_BITS: u64 = 0x3e0;
 /// The stamp stands for several lanes of its warp.
-const SEVERAL: u64 = 1 << 10;
-const ATOMIC: u64 = 1 << 11;
-const TICK: u64 = 1 << 12;
-const PAGE_CELLS: usize = 256;
+pub const SEVERAL: u64 = 1 << 10;
+/// A `cp.async` that its thread has not waited for. Nothing is ordered after it.
+pub const IN_FLIGHT: u64 = 1 << 11;
+/// A `cp.async` that is complete. The time is that of the wait.
+pub const AWAITED: u64 = 1 << 12;
+const TICK: u64 = 1 << 13;
 
 /// What the running warp is ordered after.
 #[derive(Clone, Copy, Default)]
@@ -29,8 +29,13 @@ pub struct Moment {
 }
 
 impl Moment {
+    /// The stamp of the warp's first lane.
+    pub fn stamp(&self) -> u64 {
+        self.now | self.first_thread
+    }
+
     #[inline(always)]
-    fn races_with(&self, stamp: u64, me: u64) -> bool {
+    pub fn races_with(&self, stamp: u64, me: u64) -> bool {
         let differs = stamp ^ me;
         let is_unordered = if stamp < self.last_barrier {
             stamp < self.block_start
@@ -42,17 +47,25 @@ impl Moment {
 
     /// One stamp for two accesses that are allowed to be unordered.
     #[inline(always)]
-    fn merge(&self, stamp: u64, me: u64) -> u64 {
+    pub fn merge(&self, stamp: u64, me: u64) -> u64 {
         let same_warp = stamp >= self.last_barrier && (stamp ^ me) & WARP_BITS == 0;
         let unordered = if same_warp { me | SEVERAL } else { stamp };
         if self.races_with(stamp, me) { unordered } else { me }
     }
 
     #[cold]
-    fn race(&self, (usage, me): (Use, u64), (earlier, stamp): (Use, u64), offset: usize) -> Error {
+    pub fn race(&self, (usage, me): (Use, u64), (earlier, stamp): (Use, u64), offset: usize) -> Error {
         let thread = |stamp| stamp & (WARP_BITS | LANE_BITS);
-        let (mine, theirs) = (format!("thread {} {} offset {offset}", thread(me), usage.verb()), earlier.verb());
-        if stamp < self.block_start {
+        let verb = if me & IN_FLIGHT == 0 { usage.verb() } else { "starts a cp.async to" };
+        let (mine, theirs) = (format!("thread {} {verb} offset {offset}", thread(me)), earlier.verb());
+        if stamp & IN_FLIGHT != 0 {
+            violation!("missing cp.async wait: {mine}, before thread {} has waited for its copy there", thread(stamp))
+        } else if stamp & AWAITED != 0 {
+            violation!(
+                "missing barrier: {mine}, with no barrier since thread {} waited for its cp.async",
+                thread(stamp)
+            )
+        } else if stamp < self.block_start {
             violation!("race between blocks: {mine}, which thread {} of another block {theirs}", thread(stamp))
         } else if stamp & SEVERAL != 0 {
             violation!("missing barrier: {mine}, which another thread of warp {} {theirs}", thread(stamp) / 32)
@@ -88,6 +101,10 @@ impl Timeline {
         self.moment.first_thread = first_thread as u64;
     }
 
+    pub fn first_thread(&self) -> usize {
+        self.moment.first_thread as usize
+    }
+
     pub fn barrier(&mut self) {
         self.moment.last_barrier = self.tick();
     }
@@ -106,79 +123,4 @@ impl Timeline {
         self.observed = self.observed.max(self.released);
         self.released = self.last_fence;
     }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    writer: u64,
-    reader: u64,
-}
-
-pub struct Shadow {
-    cell_bits: u32,
-    pages: Vec<Option<Box<[Cell; PAGE_CELLS]>>>,
-}
-
-impl Shadow {
-    pub fn new(size: usize, cell_size: usize) -> Self {
-        Self { cell_bits: cell_size.ilog2(), pages: vec![None; size.div_ceil(cell_size * PAGE_CELLS)] }
-    }
-
-    pub fn clear(&mut self) {
-        self.pages.iter_mut().flatten().for_each(|page| page.fill(Cell::default()));
-    }
-
-    pub fn record(&mut self, touch: &Touch, moment: &Moment) -> Result {
-        let usage = touch.usage;
-        let written = |cell: &Cell| (if cell.writer & ATOMIC == 0 { Use::Write } else { Use::Atomic }, cell.writer);
-        if usage == Use::Read {
-            return self.visit(touch, touch.mask & !touch.third_in_a_row(), moment, |cell, me, offset| {
-                if moment.races_with(cell.writer, me) {
-                    return Err(moment.race((usage, me), written(cell), offset));
-                }
-                require!(
-                    !touch.read_only_cache || cell.writer == 0,
-                    "stale read: offset {offset} is read through the read-only cache after this launch wrote it"
-                );
-                cell.reader = moment.merge(cell.reader, me);
-                Ok(())
-            });
-        }
-        self.visit(touch, touch.mask, moment, |cell, me, offset| {
-            let repeats = touch.unchanged >> (me & LANE_BITS) & 1 != 0;
-            let commutes = written(cell).0 == usage && (usage == Use::Atomic || repeats);
-            if !commutes && moment.races_with(cell.writer, me) {
-                return Err(moment.race((usage, me), written(cell), offset));
-            }
-            if moment.races_with(cell.reader, me) {
-                return Err(moment.race((usage, me), (Use::Read, cell.reader), offset));
-            }
-            cell.writer = if usage == Use::Atomic { moment.merge(cell.writer, me) | ATOMIC } else { me };
-            Ok(())
-        })
-    }
-
-    /// Calls `check` with each cell that is touched, the stamp of the lane that touches it, and the lane's offset.
-    #[inline(always)]
-    fn visit(
-        &mut self,
-        touch: &Touch,
-        mask: Mask,
-        moment: &Moment,
-        check: impl Fn(&mut Cell, u64, usize) -> Result,
-    ) -> Result {
-        let cells = (touch.size >> self.cell_bits).max(1);
-        for lane in lanes(mask) {
-            let (offset, me) = (touch.offsets[lane] as usize, moment.now | moment.first_thread | lane as u64);
-            let first = offset >> self.cell_bits;
-            let page = self.pages[first / PAGE_CELLS].get_or_insert_with(fresh_page);
-            page[first % PAGE_CELLS..].iter_mut().take(cells).try_for_each(|cell| check(cell, me, offset))?;
-        }
-        Ok(())
-    }
-}
-
-#[cold]
-fn fresh_page() -> Box<[Cell; PAGE_CELLS]> {
-    Box::new([Cell::default(); PAGE_CELLS])
 }

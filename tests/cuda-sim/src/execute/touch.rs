@@ -1,11 +1,34 @@
 //! One warp's access to one array or allocation, once its addresses have been checked.
 
-use super::kernel::{Access, Action, Coherence};
+use super::kernel::{Access, Action};
 use super::registers::{LANES, Lanes, Mask, Registers, Word, each_lane, lanes, lanes_where};
 use crate::memory::{Use, from_bytes, to_bytes};
 use std::ops::Range;
 
-const SECTOR: usize = 32;
+/// The kinds of access that the rules on races tell apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    Load,
+    ReadOnlyLoad,
+    VolatileLoad,
+    /// A row for `ldmatrix`, which goes to other lanes than the one that names it.
+    MatrixRow,
+    Store,
+    /// The store of a `cp.async`.
+    AsyncStore,
+    Atomic,
+}
+
+impl Manner {
+    pub fn usage(self) -> Use {
+        match self {
+            Self::Load | Self::ReadOnlyLoad | Self::MatrixRow => Use::Read,
+            Self::VolatileLoad => Use::AtomicRead,
+            Self::Store | Self::AsyncStore => Use::Write,
+            Self::Atomic => Use::Atomic,
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Pattern {
@@ -18,34 +41,27 @@ enum Pattern {
 
 #[derive(Clone)]
 pub struct Touch {
-    pub usage: Use,
+    pub manner: Manner,
     pub mask: Mask,
     /// Each lane's offset. Those of inactive lanes are in bounds too, so that loads need no mask.
     pub offsets: Lanes<u64>,
     pub size: usize,
     /// The lanes that stored what was there already. Two stores of one value do not race.
     pub unchanged: Mask,
-    pub read_only_cache: bool,
     pattern: Pattern,
 }
 
 impl Touch {
     #[inline(always)]
-    pub fn new(access: &Access, mask: Mask, offsets: Lanes<u64>) -> Self {
-        let usage = match access.action {
-            Action::Load(_) => Use::Read,
-            Action::Store(Coherence::Volatile) | Action::Atomic { .. } => Use::Atomic,
-            Action::Store(_) => Use::Write,
-        };
-        let size = access.size();
+    pub fn new(manner: Manner, size: usize, mask: Mask, offsets: Lanes<u64>) -> Self {
         let steps_by = |step| lanes_where(|lane| offsets[lane] == offsets[0] + (lane * step) as u64) == Mask::MAX;
         let pattern = match () {
             () if mask == Mask::MAX && steps_by(size) => Pattern::Consecutive,
             () if steps_by(0) => Pattern::Uniform,
             () => Pattern::Scattered,
         };
-        let read_only_cache = matches!(access.action, Action::Load(Coherence::ReadOnly));
-        Self { usage, mask, offsets, size, unchanged: mask, read_only_cache, pattern }
+        let unchanged = if manner == Manner::Store { mask } else { 0 };
+        Self { manner, mask, offsets, size, unchanged, pattern }
     }
 
     /// The bytes that are touched, if the pattern makes them one range.
@@ -64,19 +80,6 @@ impl Touch {
         let repeats = lanes_where(|lane| self.offsets[lane] == self.offsets[lane.saturating_sub(1)]);
         let second = repeats & self.mask & self.mask << 1;
         second & second << 1
-    }
-
-    pub fn sectors(&self) -> u64 {
-        if let Some(range) = self.single_range() {
-            return (range.end.div_ceil(SECTOR) - range.start / SECTOR) as u64;
-        }
-        let sectors = each_lane(|lane| self.offsets[lane] / SECTOR as u64);
-        let (mut uncounted, mut count) = (self.mask, 0);
-        while let Some(lane) = lanes(uncounted).next() {
-            uncounted &= !lanes_where(|other| sectors[other] == sectors[lane]);
-            count += 1;
-        }
-        count
     }
 
     /// Moves the values between registers and memory.

@@ -1,7 +1,8 @@
 //! What a launch does to one allocation in global memory: the bytes that it uses, and the races among its threads.
 
-use super::races::{Moment, Shadow};
+use super::races::Moment;
 use super::registers::lanes;
+use super::shadow::Shadow;
 use super::touch::Touch;
 use crate::error::Result;
 use crate::memory::{Footprint, Use};
@@ -14,33 +15,33 @@ const PAGE_WORDS: usize = 128;
 
 pub struct Tracker {
     pub allocation: usize,
-    size: usize,
     cell_size: usize,
-    used: [Bitmap; 3],
+    used: [Bitmap; 4],
     early_reads: Vec<(Touch, Moment)>,
     shadow: Option<Shadow>,
 }
 
 impl Tracker {
-    pub fn new(allocation: usize, size: usize, cell_size: usize) -> Self {
-        Self { allocation, size, cell_size, used: Default::default(), early_reads: Vec::new(), shadow: None }
+    pub fn new(allocation: usize, cell_size: usize) -> Self {
+        Self { allocation, cell_size, used: Default::default(), early_reads: Vec::new(), shadow: None }
     }
 
     pub fn record(&mut self, touch: &Touch, moment: &Moment) -> Result {
-        let used = &mut self.used[touch.usage as usize];
+        let usage = touch.manner.usage();
+        let used = &mut self.used[usage as usize];
         match touch.single_range() {
             Some(range) => used.mark(range),
             None => {
                 lanes(touch.mask).map(|lane| touch.offsets[lane] as usize).for_each(|at| used.mark(at..at + touch.size))
             }
         }
-        if self.shadow.is_none() && touch.usage == Use::Read {
+        if self.shadow.is_none() && usage.is_read() {
             if self.early_reads.len() < MAX_NOTED_READS {
                 self.early_reads.push((touch.clone(), *moment));
             }
             return Ok(());
         }
-        let shadow = self.shadow.get_or_insert_with(|| Shadow::new(self.size, self.cell_size));
+        let shadow = self.shadow.get_or_insert_with(|| Shadow::new(self.cell_size));
         for (read, moment) in self.early_reads.drain(..) {
             shadow.record(&read, &moment)?;
         }
@@ -50,7 +51,10 @@ impl Tracker {
     pub fn footprints(&self) -> impl Iterator<Item = Footprint> {
         let footprint =
             |usage| Footprint { allocation: self.allocation, usage, ranges: self.used[usage as usize].ranges() };
-        [Use::Read, Use::Write, Use::Atomic].map(footprint).into_iter().filter(|used| !used.ranges.is_empty())
+        [Use::Read, Use::Write, Use::Atomic, Use::AtomicRead]
+            .map(footprint)
+            .into_iter()
+            .filter(|used| !used.ranges.is_empty())
     }
 }
 

@@ -1,8 +1,10 @@
 //! Runs one warp up to its next barrier.
 //!
 //! Lanes that have diverged form several paths. The path that is furthest behind runs first, and paths merge where they
-//! meet. A path waits at a shuffle, vote or `__syncwarp` until the lanes that it names have arrived or exited.
+//! meet. A path waits at a shuffle, vote or `__syncwarp` until the lanes that it names have arrived or exited, and at
+//! `mma` or `ldmatrix` for all 32.
 
+use super::copies::Copies;
 use super::kernel::{Kernel, Operation};
 use super::registers::{Mask, Registers, Slot, lanes, lanes_where};
 use super::spaces::Spaces;
@@ -21,15 +23,23 @@ pub struct Warp {
     /// In the order of their positions, no two of which are equal.
     pub paths: Vec<Path>,
     alive: Mask,
+    copies: Copies,
 }
 
 impl Warp {
     pub fn new(kernel: &Kernel, first_thread: usize) -> Self {
-        Self { registers: Registers::new(kernel.rows), first_thread, paths: Vec::new(), alive: 0 }
+        Self {
+            registers: Registers::new(kernel.rows),
+            first_thread,
+            paths: Vec::new(),
+            alive: 0,
+            copies: Copies::default(),
+        }
     }
 
     pub fn start(&mut self, threads: usize) {
         self.alive = lanes_where(|lane| self.first_thread + lane < threads);
+        self.copies = Copies::default();
         self.add(0, self.alive, false);
     }
 
@@ -67,7 +77,16 @@ impl Warp {
         while path.at != meeting {
             match &kernel.operations[path.at] {
                 Operation::Compute(compute) => compute(&mut self.registers, mask),
-                Operation::Access(access) => spaces.access(access, &mut self.registers, mask, self.first_thread)?,
+                Operation::MultiplyAdd { compute, unit, per_thread } => {
+                    compute(&mut self.registers, mask);
+                    spaces.count_multiply_adds(*unit, per_thread * mask.count_ones());
+                }
+                Operation::Access(access) => spaces.access(access, &mut self.registers, mask)?,
+                Operation::MatrixLoad(load) => load.run(&mut self.registers, spaces)?,
+                Operation::AsyncCopy(copy) => self.copies.start(copy, &self.registers, mask, spaces)?,
+                Operation::CommitCopies => self.copies.commit(mask),
+                Operation::AwaitCopies { groups_left } => self.copies.wait(*groups_left, mask, spaces)?,
+                Operation::Converge if mask == Mask::MAX => {}
                 Operation::Branch { label, condition } => {
                     let agreeing = |(slot, wanted)| self.registers.truth(slot) ^ if wanted { 0 } else { Mask::MAX };
                     let taken = mask & condition.map_or(mask, agreeing);
@@ -81,7 +100,10 @@ impl Warp {
                     compute(&mut self.registers, mask);
                 }
                 Operation::SyncWarp { members } if self.absent(*members, mask)? == 0 => spaces.timeline.sync_warp(),
-                Operation::Collective { .. } | Operation::SyncWarp { .. } | Operation::Barrier(_) => break,
+                Operation::Collective { .. }
+                | Operation::SyncWarp { .. }
+                | Operation::Converge
+                | Operation::Barrier(_) => break,
                 Operation::Fence => spaces.timeline.fence(),
                 Operation::Trap => return Err(violation!("the kernel trapped")),
                 Operation::Exit => {
@@ -117,6 +139,9 @@ impl Warp {
         let syncing = self.paths.iter().copied().filter(syncs).fold(0, |all, path| all | path.mask);
         let mut stuck = None;
         for (index, path) in self.paths.iter().enumerate() {
+            if matches!(kernel.operations[path.at], Operation::Converge) {
+                stuck = Some(("divergent warp", !path.mask, path.at));
+            }
             let (Operation::Collective { members, .. } | Operation::SyncWarp { members }) = kernel.operations[path.at]
             else {
                 continue;
@@ -134,9 +159,10 @@ impl Warp {
                 met.iter().for_each(|path| self.add(path.at + 1, path.mask, false));
                 return Ok(true);
             }
-            stuck = Some((absent, &kernel.texts[path.at]));
+            stuck.get_or_insert(("deadlock", absent, path.at));
         }
-        let Some((absent, text)) = stuck else { return Ok(false) };
-        Err(violation!("deadlock: the lanes {absent:#010x} of warp {} never reach `{text}`", self.first_thread / 32))
+        let Some((problem, absent, at)) = stuck else { return Ok(false) };
+        let (warp, text) = (self.first_thread / 32, &kernel.texts[at]);
+        Err(violation!("{problem}: the lanes {absent:#010x} of warp {warp} never reach `{text}`"))
     }
 }

@@ -21,7 +21,9 @@ pub struct Function {
     pub results: Vec<Declaration>,
     pub parameters: Vec<Declaration>,
     /// From `__launch_bounds__`.
-    pub max_threads: Option<usize>,
+    pub max_block: Option<[usize; 3]>,
+    /// From `.reqntid`.
+    pub required_block: Option<[usize; 3]>,
     pub body: Vec<Statement>,
 }
 
@@ -100,6 +102,10 @@ impl Operand {
         })
     }
 
+    pub fn base_and_offset(&self) -> (&Self, i64) {
+        if let Self::Offset(base, offset) = self { (base, *offset) } else { (self, 0) }
+    }
+
     /// The members of a group, or else the operand alone.
     pub fn members(&self) -> &[Self] {
         if let Self::Group(members) = self { members } else { std::slice::from_ref(self) }
@@ -141,6 +147,15 @@ impl Type {
             _ => return None,
         };
         Some(Self { class, bits: bits.parse().ok().filter(|bits| [8, 16, 32, 64].contains(bits))? })
+    }
+
+    /// The element type of `f16x2` or `bf16x2`.
+    pub fn paired(name: &str) -> Option<Self> {
+        Self::named(name.strip_suffix("x2")?).filter(|ty| ty.is_half())
+    }
+
+    pub fn is_half(self) -> bool {
+        self.is_float() && self.bits == 16
     }
 
     pub fn size(self) -> usize {

@@ -1,4 +1,4 @@
-//! A parser for the PTX that NVRTC emits.
+//! A parser for the PTX that NVRTC and Triton emit.
 
 use super::{Declaration, Function, Instruction, Module, Operand, Space, Statement, Type};
 use crate::error::{Error, Result, violation};
@@ -115,19 +115,24 @@ impl<'a> Parser<'a> {
                 "{" => break,
                 ".noreturn" => {}
                 ".minnctapersm" | ".maxnreg" => self.at += 1,
-                ".maxntid" => {
-                    let mut threads: usize = self.number()?;
-                    while self.eat(",") {
-                        threads *= self.number::<usize>()?;
-                    }
-                    function.max_threads = Some(threads);
-                }
+                ".maxntid" => function.max_block = Some(self.block_sizes()?),
+                ".reqntid" => function.required_block = Some(self.block_sizes()?),
                 _ => return Err(self.unknown()),
             }
         }
         function.body = self.block()?;
         module.functions.insert(name.into(), function);
         Ok(())
+    }
+
+    fn block_sizes(&mut self) -> Result<[usize; 3]> {
+        let mut sizes = [self.number()?, 1, 1];
+        for size in &mut sizes[1..] {
+            if self.eat(",") {
+                *size = self.number()?;
+            }
+        }
+        Ok(sizes)
     }
 
     fn parameters(&mut self) -> Result<Vec<Declaration>> {
@@ -152,6 +157,7 @@ impl<'a> Parser<'a> {
                     ("ptr", ..) => {}
                     (_, Some(named), _) => space = space.or(Some(named)),
                     (_, _, Some(named)) => element = Some(named),
+                    _ if Type::paired(word).is_some() => element = Some(Type::U32),
                     _ => return Err(self.unknown()),
                 }
             }

@@ -56,6 +56,36 @@ extern "C" __global__ void hand_over(int* values, unsigned* arrivals, int fences
     values[2] = values[blockIdx.x ^ 1];
 }
 
+// One thread sets a cell, with a plain store or with an atomic, and thread 32 watches it with a volatile load.
+extern "C" __global__ void watch(unsigned* out, unsigned* global_cell, int setter, int is_plain) {
+    __shared__ unsigned shared_cell;
+    unsigned* cell = global_cell ? global_cell : &shared_cell;
+    int thread = blockIdx.x * blockDim.x + threadIdx.x;
+    if (thread == setter) {
+        if (is_plain) *cell = 1;
+        else atomicInc(cell, 99);
+    }
+    if (thread == 32) *out = *(volatile unsigned*)cell;
+}
+
+// The thread that clears the counter is also the first to add to it.
+extern "C" __global__ void clear_then_count(unsigned* global_counter, int sync) {
+    __shared__ unsigned shared_counter;
+    unsigned* counter = global_counter ? global_counter : &shared_counter;
+    if (threadIdx.x == 0 && blockIdx.x == 0) *counter = 0;
+    if (sync) __syncthreads();
+    atomicInc(counter, 99);
+}
+
+// Thread 0 reads 16 bytes at once, and then thread 32 writes one byte.
+extern "C" __global__ void narrow_after_wide(uint4* out, int index) {
+    __shared__ uint4 cells[2];
+    if (threadIdx.x < 2) cells[threadIdx.x] = *out;
+    __syncthreads();
+    if (threadIdx.x == 0) *out = cells[0];
+    if (threadIdx.x == 32) asm volatile("st.u8 [%0], %1;" ::"l"((char*)cells + index), "r"(index) : "memory");
+}
+
 extern "C" __global__ void reread(float* out, int cached) {
     out[threadIdx.x] = 1;
     __syncthreads();
