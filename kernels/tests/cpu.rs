@@ -5,8 +5,9 @@ use std::{alloc, env, slice};
 use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Min, Mod, Mul, Pow, Sub};
 use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
 use tl_kernels::cpu::{Compiled, Interrupt, Level, Threads};
+use tl_kernels::samples::attention::{Heads, OUTPUTS};
 use tl_kernels::samples::convolutions::Convolution;
-use tl_kernels::samples::products::{self, Heads, Layout};
+use tl_kernels::samples::products::{self, Layout};
 use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
 use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Routine, Scalar, Scatter, UnaryOp};
 
@@ -357,6 +358,7 @@ fn what_a_masked_key_holds_changes_no_bit() {
 fn attention_over_many_blocks() {
     let (decoding, prompt) = (Heads { features: 3, ..Heads::causal(3, 2, 1100, 17) }, Heads::causal(2, 70, 110, 3));
     check([decoding, prompt, Heads { mask: Some(Bool), diagonal: Some(-66), ..prompt }].map(Heads::sample));
+    check(OUTPUTS.map(|output| Heads { output, dropout: Some(0.2), ..Heads::causal(1, 110, 140, 3) }.sample()));
     check([1, 9].map(|queries| Heads { features: 2, ..Heads::causal(1, queries, 9, 0) }.sample()));
 }
 

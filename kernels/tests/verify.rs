@@ -2,7 +2,8 @@
 
 use tl_kernels::BinaryOp::{Add, And, Le, Lt, Mul, Or};
 use tl_kernels::DType::{Bool, F16, F32, I64};
-use tl_kernels::samples::products::{self, Heads, Layout};
+use tl_kernels::samples::attention::Heads;
+use tl_kernels::samples::products::{self, Layout};
 use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
 use tl_kernels::{Dim, Form, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, UnaryOp};
 

@@ -48,7 +48,9 @@ impl Executable {
         }
         Model::new(function, &lowered, machine, Extent::FirstIterations).limited(|gpu| budgets[&gpu]).check_fit()?;
         let Lowered { plan, spans, .. } = lowered;
-        Ok(Self { function: machine.load(plan).map_err(|error| diagnose(error, &spans))?, spans })
+        let function = machine.load(plan).map_err(|error| diagnose(error, &spans))?;
+        machine.note_missing_library().inspect(|note| notify(Notice::Note(note)));
+        Ok(Self { function, spans })
     }
 
     pub fn call(

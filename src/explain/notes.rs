@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
+use tl_runtime::device::DeviceId;
 use tl_runtime::dry_run::{Certainty, Stats};
 use tl_runtime::readable_bytes;
 
 use super::Account;
 use super::copies::Copies;
-use super::readable::{line_ranges, pattern, shortened};
+use super::readable::{line_ranges, pattern, route, shortened};
 use super::sites::Site;
 use crate::ir::{Destination, Instruction, Op, Schedule};
 use crate::source::FileId;
@@ -127,7 +128,8 @@ pub fn describe(Site { instruction, charge, .. }: &Site, Account { model, source
             let fused = if lines.len() > 1 { format!(", fusing lines {}", line_ranges(&lines)) } else { String::new() };
             let (kernel, device) =
                 (&model.function.kernels[launch.kernel], model.function.values.device(instruction.results[0]));
-            Some(format!("[{}] on {device}{qualifier}{fused}", charge.operations(kernel)))
+            let route = if device == DeviceId::Cpu { String::new() } else { route(kernel) };
+            Some(format!("[{}] on {device}{route}{qualifier}{fused}", charge.operations(kernel)))
         }
         _ => None,
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tl_kernels::cuda::Route;
 use tl_kernels::{Form, Kernel, Node};
 
 const MAX_OPERATIONS: usize = 6;
@@ -33,10 +34,10 @@ pub fn line_ranges(lines: &BTreeSet<usize>) -> String {
 
 /// What a kernel computes, as in `matmul, add, tanh`.
 pub fn operations(kernel: &Kernel, product: &str) -> String {
-    let form = match kernel.form {
+    let form = match &kernel.form {
         Form::Map | Form::Rows { .. } => None,
         Form::Contraction(_) => Some(product),
-        Form::Attention(_) => Some("attention"),
+        Form::Attention(attention) => Some(attention.output.name()),
         Form::Routine(routine) => Some(routine.name()),
     };
     let of_body = kernel.body.iter().zip(is_indexing(kernel)).filter_map(|(node, is_indexing)| match node {
@@ -56,6 +57,21 @@ pub fn operations(kernel: &Kernel, product: &str) -> String {
         0 => "copy".to_owned(),
         1..=MAX_OPERATIONS => names.join(", "),
         _ => format!("{}, ...", names[..MAX_OPERATIONS].join(", ")),
+    }
+}
+
+/// What computes a product on a GPU, as in ` by cuBLAS`. It is empty for other kernels.
+pub fn route(kernel: &Kernel) -> String {
+    let name = |route| match route {
+        Route::Blas => "cuBLAS",
+        Route::TensorCores => "tensor cores",
+        Route::MatrixVector => "the matrix-vector kernel",
+        Route::Scalar => "the scalar kernel",
+    };
+    match &Vec::from_iter(tl_runtime::cuda::routes(kernel).into_iter().map(name))[..] {
+        [] => String::new(),
+        [only] => format!(" by {only}"),
+        [others @ .., last] => format!(" by {} or {last}, as its sizes turn out", others.join(", ")),
     }
 }
 

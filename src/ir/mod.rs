@@ -30,8 +30,8 @@ pub use builder::{Builder, Checkpoint};
 pub use calls::{Callee, InlinedCall, InlinedCalls};
 pub use op::{Control, Op, Transfer};
 pub use primitive::{
-    Attention, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall, Update, View, Views,
-    Vjp, routine_rules,
+    Attention, AttentionOperands, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall,
+    Update, View, Views, Vjp, routine_rules,
 };
 pub use remark::{NoChunks, NoPrefetch, Remark};
 pub use schedule::{Argument, Launch, Schedule};

@@ -8,7 +8,12 @@ use crate::autodiff::{self, Obstacle, ObstacleKind};
 use crate::ir::{self, Block, Op, Primitive, Transfer};
 use crate::source::Diagnostic;
 
-pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling call, differentiate, differentiate_as];
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![grad_depth; calling call, differentiate, differentiate_as];
+
+/// How many gradients are being taken around the call.
+fn grad_depth(cx: &mut Context, []: &[Value; 0]) -> Result<Value> {
+    Ok(Value::Int(cx.grad_depth as i64))
+}
 
 fn call(caller: &mut dyn Caller, [function, positional, keywords]: &[Value; 3]) -> Result<Value> {
     let positional = caller.context().expect_list(positional)?.to_vec();

@@ -92,8 +92,10 @@ fn constant_offsets(Kernel { form, body, stores, .. }: &mut Kernel) -> impl Iter
         Form::Map | Form::Rows { .. } | Form::Routine(_) => Vec::new(),
         Form::Contraction(product) => vec![&mut product.lhs.at.offset, &mut product.rhs.at.offset],
         Form::Attention(attention) => {
-            let tl_kernels::Attention { query, key, value, mask, diagonal, .. } = &mut **attention;
-            [query, key, value].into_iter().chain(mask).map(|operand| &mut operand.at.offset).chain(diagonal).collect()
+            let tl_kernels::Attention { query, key, value, mask, backward, diagonal, .. } = &mut **attention;
+            let operands =
+                [query, key, value].into_iter().chain(mask).chain(backward.iter_mut().map(|it| &mut it.cotangent));
+            operands.map(|operand| &mut operand.at.offset).chain(diagonal).collect()
         }
     };
     let of_body = body.iter_mut().filter_map(|node| match node {

@@ -52,8 +52,10 @@ fn run(function: &mut Function, settings: &Settings) {
     }
 }
 
-fn is_movable(instruction: &Instruction) -> bool {
-    matches!(&instruction.op, Op::Primitive(map @ Primitive::Map(_)) if !map.properties().may_fail)
+/// Random data is drawn once, since drawing it for each epoch would keep the host from feeding a GPU.
+fn is_movable(Instruction { op, .. }: &Instruction) -> bool {
+    *op != Elementwise::RandomWord.into()
+        && matches!(op, Op::Primitive(map @ Primitive::Map(_)) if !map.properties().may_fail)
 }
 
 fn is_cheap(op: &Op) -> bool {

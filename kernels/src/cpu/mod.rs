@@ -17,6 +17,7 @@ mod grid;
 mod interrupt;
 mod map;
 mod math;
+mod philox;
 mod product;
 mod routine;
 mod rows;

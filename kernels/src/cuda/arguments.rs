@@ -10,10 +10,10 @@ use super::strategy::{Entry, LaunchConfig};
 use super::{Launch, TooLarge};
 use crate::{Fault, Kernel, Scalar};
 
-/// This many words, plus the `Split` parameter, fit in the 4,096 bytes of parameters that every driver accepts.
+/// This many words, plus the last parameter, fit in the 4,096 bytes of parameters that every driver accepts.
 const MAX_WORDS: usize = 500;
 const STAGING_ENTRY: &str = "stage_arguments";
-const MAX_BLOCKS: u64 = (1 << 31) - 1;
+pub const MAX_BLOCKS: u64 = (1 << 31) - 1;
 
 /// The device addresses and the numbers of one run.
 #[derive(Clone, Copy)]
@@ -115,7 +115,7 @@ impl<'a> Arguments<'a> {
         // Unless it is told that one block per multiprocessor is enough, the assembler may spill registers to fit more.
         let fewest_blocks = if entry.needs_registers { ", 1" } else { "" };
         emit!(code, "\nextern \"C\" __global__ void __launch_bounds__({}{fewest_blocks})", entry.threads);
-        code.block(&format!("{}({parameters}Split split)", entry.name), |code| {
+        code.block(&format!("{}({parameters}{})", entry.name, entry.last_parameter), |code| {
             code.line(&kernel);
             emit!(code, "{};", entry.call);
         });
@@ -131,12 +131,16 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    pub fn bind(&self, bindings: &Bindings<'_>, configs: &[LaunchConfig]) -> Result<Vec<Launch>, TooLarge> {
+    fn words(&self, bindings: &Bindings<'_>) -> Vec<u64> {
         let mut words = [bindings.inputs, bindings.outputs].concat();
         words.extend(bindings.numbers.iter().map(|number| number.bits()));
         words.extend([bindings.fault, bindings.first_check as u64]);
         words.truncate(self.words);
-        let mut launches = Vec::new();
+        words
+    }
+
+    pub fn bind(&self, bindings: &Bindings<'_>, configs: &[LaunchConfig]) -> Result<Vec<Launch>, TooLarge> {
+        let (mut words, mut launches) = (self.words(bindings), Vec::new());
         if self.are_staged() {
             launches = staging_launches(&words, bindings.scratch);
             words = vec![bindings.scratch];
@@ -150,6 +154,17 @@ impl<'a> Arguments<'a> {
             launches.push(Launch { entry, grid: blocks.map(|count| count as u32), threads: threads as u32, arguments });
         }
         Ok(launches)
+    }
+
+    /// A launch of an entry point whose last parameter is these words. The arguments must not be staged.
+    pub fn bind_with(&self, bindings: &Bindings<'_>, config: LaunchConfig, last_parameter: &[u64]) -> Launch {
+        let arguments = [&self.words(bindings), last_parameter].concat();
+        Launch {
+            entry: config.entry,
+            grid: config.blocks.map(|count| count as u32),
+            threads: config.threads as u32,
+            arguments,
+        }
     }
 }
 

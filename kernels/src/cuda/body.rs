@@ -13,12 +13,6 @@ impl<'a> Body<'a> {
         Self { kernel, types: kernel.types() }
     }
 
-    /// Writes the code for one point of a kernel without reductions. All the loads come before the stores.
-    pub fn write_point(&self, code: &mut Code) {
-        self.write_values(code, |_| None);
-        self.write_stores(code);
-    }
-
     /// Writes all the nodes and checks. `fetched` gives the element of each load that has been made already.
     pub fn write_values(&self, code: &mut Code, fetched: impl Fn(NodeId) -> Option<String>) {
         for node in (0..self.kernel.body.len()).map(NodeId) {

@@ -2,8 +2,7 @@
 //!
 //! A source is the shared code, the templates for the kernel's form, a generated `struct Kernel` that tells
 //! those templates the sizes, the addresses and the body, and an entry point for each strategy that some run may need.
-//! Run-time numbers are arguments, so [`launches`] picks among the entry points and nothing is compiled again,
-//! except for a run so large that it needs [`wide_source`].
+//! Run-time numbers are arguments, so [`launches`] picks among the entry points, and a new size compiles nothing.
 
 mod arguments;
 mod body;
@@ -23,28 +22,62 @@ pub use product::{Gemm, Gemms, Matrices, Piece};
 use crate::{Form, Kernel, Node, Scalar};
 use arguments::Arguments;
 use code::{Code, emit};
+use indexing::has_constant_layout;
 use map::MapForm;
 use product::{AttentionForm, ContractionForm};
 use rows::RowsForm;
-use strategy::Generator;
+use strategy::{Entry, Generator};
 
 /// The options that a source must be compiled with. FMA contraction is off, so that a value has the same bits in every
-/// pass that computes it, and `x * scale - max(x * scale)` is never positive. Products call `fma` explicitly.
-pub const COMPILER_OPTIONS: [&str; 2] = ["--std=c++17", "--fmad=false"];
+/// pass that computes it, and `x * scale - max(x * scale)` is never positive. Products call `fma` explicitly. The last
+/// option lets generic lambdas run on the GPU.
+pub const COMPILER_OPTIONS: [&str; 3] = ["--std=c++17", "--fmad=false", "--device-as-default-execution-space"];
 
 const SHARED_CODE: [&str; 3] = [include_str!("scalars.cuh"), include_str!("threads.cuh"), include_str!("packs.cuh")];
+
+/// What the generated code may count on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// Whether the GPU has `mma`, `ldmatrix` and `cp.async` for both kinds of halves, as it does from sm_80.
+    pub has_tensor_cores: bool,
+}
+
+impl Target {
+    pub const MODERN: Self = Self { has_tensor_cores: true };
+}
+
+/// Which entry points a source has. Compiling takes time, so a run starts with the likely ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// Those that a run with aligned buffers can need, beside a BLAS library that has this much scratch memory.
+    Likely {
+        blas_room: Option<usize>,
+    },
+    All,
+    /// All of them, with indices of 64 bits. See [`needs_wide_source`].
+    Wide,
+}
+
+/// What computes a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Route {
+    Blas,
+    TensorCores,
+    MatrixVector,
+    Scalar,
+}
 
 /// One kernel as a self-contained translation unit.
 pub struct Source {
     pub text: String,
-    /// The names of its entry points.
-    pub entries: Vec<&'static str>,
+    /// The name of each entry point, and the dynamic shared memory of its blocks.
+    pub entries: Vec<(&'static str, u32)>,
     /// How much device memory its launches may use at [`Bindings::scratch`].
     pub scratch_bytes: usize,
 }
 
 /// One launch of an entry point.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Launch {
     pub entry: &'static str,
     /// Blocks along x and y. Neither is 0.
@@ -58,43 +91,36 @@ pub struct Launch {
 #[derive(Debug)]
 pub struct TooLarge;
 
-fn generator(kernel: &Kernel) -> Box<dyn Generator + '_> {
+fn generator(kernel: &Kernel, target: Target) -> Box<dyn Generator + '_> {
     match &kernel.form {
         Form::Map => Box::new(MapForm::new(kernel)),
         Form::Rows { outer } => Box::new(RowsForm::new(kernel, *outer)),
-        Form::Contraction(product) => Box::new(ContractionForm { kernel, product }),
-        Form::Attention(attention) => Box::new(AttentionForm { kernel, attention }),
+        Form::Contraction(product) => Box::new(ContractionForm::new(kernel, product, target)),
+        Form::Attention(attention) => Box::new(AttentionForm::new(kernel, attention, target)),
         Form::Routine(routine) => routine::generator(kernel, *routine),
     }
 }
 
-/// Generates the kernel's source. Its indices have 32 bits, unless the kernel's constants rule that out.
-pub fn source(kernel: &Kernel) -> Source {
-    source_with(kernel, if may_fit_32_bits(kernel) { "int" } else { "long long" })
-}
-
-/// The same entry points, with indices of 64 bits.
-pub fn wide_source(kernel: &Kernel) -> Source {
-    source_with(kernel, "long long")
-}
-
-/// Whether a run with these numbers is too large for [`source`].
+/// Whether a run with these numbers needs [`Variant::Wide`].
 pub fn needs_wide_source(kernel: &Kernel, numbers: &[Scalar]) -> bool {
-    !numbers.is_empty() && !generator(kernel).fits_32_bits(numbers) && may_fit_32_bits(kernel)
+    !numbers.is_empty() && !generator(kernel, Target::MODERN).fits_32_bits(numbers) && may_fit_32_bits(kernel)
 }
 
 fn may_fit_32_bits(kernel: &Kernel) -> bool {
-    generator(kernel).fits_32_bits(&vec![Scalar::I64(0); kernel.numbers.len()])
+    generator(kernel, Target::MODERN).fits_32_bits(&vec![Scalar::I64(0); kernel.numbers.len()])
 }
 
-fn source_with(kernel: &Kernel, index: &str) -> Source {
-    let (generator, arguments) = (generator(kernel), Arguments::of(kernel));
+/// Generates a kernel's source. Its indices have 32 bits, unless the variant or the kernel's constants rule that out.
+pub fn source(kernel: &Kernel, target: Target, variant: Variant) -> Source {
+    let (generator, arguments) = (generator(kernel, target), Arguments::of(kernel));
+    let index = if variant != Variant::Wide && may_fit_32_bits(kernel) { "int" } else { "long long" };
     let mut code = Code::default();
     emit!(code, "// Generated by tl. Compile with {}.\n//", COMPILER_OPTIONS.join(" "));
     kernel.to_string().lines().for_each(|text| emit!(code, "// {text}"));
     emit!(code, "\ntypedef {index} Index;\ntypedef unsigned {index} Unsigned;\n");
     SHARED_CODE.iter().for_each(|file| code.line(file));
-    if kernel.body.iter().any(|node| matches!(node, Node::RandomWord(..))) {
+    let has_dropout = matches!(&kernel.form, Form::Attention(attention) if attention.dropout.is_some());
+    if has_dropout || kernel.body.iter().any(|node| matches!(node, Node::RandomWord(..))) {
         code.line(include_str!("random.cuh"));
     }
     code.line(&generator.templates());
@@ -102,18 +128,51 @@ fn source_with(kernel: &Kernel, index: &str) -> Source {
         arguments.write_fields(code);
         generator.write_members(code);
     });
-    let entries = generator.entries();
-    entries.iter().for_each(|entry| arguments.write_entry(&mut code, entry));
-    let mut names: Vec<_> = entries.iter().map(|entry| entry.name).collect();
-    names.extend(arguments.write_staging_entry(&mut code));
-    Source {
-        text: code.into_text(),
-        entries: names,
-        scratch_bytes: arguments.staged_bytes() + generator.partial_bytes(),
+    let mut entries = generator.entries();
+    if let Variant::Likely { blas_room } = variant {
+        keep_likely(&mut entries, kernel, target, blas_room);
     }
+    entries.iter().for_each(|entry| arguments.write_entry(&mut code, entry));
+    let mut entries: Vec<_> = entries.iter().map(|entry| (entry.name, entry.shared_bytes as u32)).collect();
+    entries.extend(arguments.write_staging_entry(&mut code).map(|name| (name, 0)));
+    Source { text: code.into_text(), entries, scratch_bytes: arguments.staged_bytes() + generator.partial_bytes() }
+}
+
+/// With a constant layout, only alignment can make one run differ from another.
+fn keep_likely(entries: &mut Vec<Entry>, kernel: &Kernel, target: Target, blas_room: Option<usize>) {
+    if !has_constant_layout(kernel, true) {
+        return entries.retain(|entry| !entry.is_fallback);
+    }
+    let queued = in_typical_run(kernel, |bindings| {
+        let gemms = blas_room.and_then(|room| Gemms::plan(kernel, target, bindings, room));
+        let piece = gemms.and_then(|gemms| gemms.pieces(bindings).next());
+        piece.map_or_else(|| launches(kernel, target, bindings).unwrap_or_default(), |it| [it.before, it.then].concat())
+    });
+    entries.retain(|entry| queued.iter().any(|launch| launch.entry == entry.name));
+}
+
+/// Looks at a run whose buffers are aligned and apart, and whose numbers are zeros.
+fn in_typical_run<T>(kernel: &Kernel, look: impl FnOnce(&Bindings<'_>) -> T) -> T {
+    let numbers = Vec::from_iter(kernel.numbers.iter().map(|ty| Scalar::I64(0).cast(*ty)));
+    let (inputs, outputs) = (&vec![0; kernel.inputs.len()], &vec![1 << 40; kernel.outputs.len()]);
+    look(&Bindings { inputs, outputs, numbers: &numbers, fault: 0, first_check: 0, scratch: 0 })
+}
+
+/// The routes that a product may take, by its sizes, beside a BLAS library that has this much scratch memory. It is one
+/// route if the sizes are constants, and none for a kernel that is no product.
+pub fn routes(kernel: &Kernel, target: Target, blas_room: usize) -> Vec<Route> {
+    let mut routes = generator(kernel, target).routes();
+    if !has_constant_layout(kernel, false) {
+        routes.extend(Gemms::may_suit(kernel).then_some(Route::Blas));
+    } else if in_typical_run(kernel, |bindings| Gemms::plan(kernel, target, bindings, blas_room).is_some()) {
+        routes = vec![Route::Blas];
+    }
+    routes.sort_unstable();
+    routes.dedup();
+    routes
 }
 
 /// The launches that make one run of the kernel, to be queued in order on one stream. An empty run has none.
-pub fn launches(kernel: &Kernel, bindings: &Bindings<'_>) -> Result<Vec<Launch>, TooLarge> {
-    Arguments::of(kernel).bind(bindings, &generator(kernel).launch_configs(bindings))
+pub fn launches(kernel: &Kernel, target: Target, bindings: &Bindings<'_>) -> Result<Vec<Launch>, TooLarge> {
+    Arguments::of(kernel).bind(bindings, &generator(kernel, target).launch_configs(bindings))
 }

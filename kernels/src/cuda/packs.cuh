@@ -6,7 +6,7 @@ template <class T, int COUNT> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) 
 template <int COUNT, class T> INLINE Pack<T, COUNT> pack_at(const T* first) { return *(const Pack<T, COUNT>*)first; }
 
 // In global memory a pack is accessed as one plain word, so that the compiler does not split the access.
-template <int BYTES> struct Word;
+template <int BYTES> struct Word { struct { uint4 at[BYTES / 16]; } bits; };
 template <> struct Word<1> { unsigned char bits; };
 template <> struct Word<2> { unsigned short bits; };
 template <> struct Word<4> { unsigned bits; };

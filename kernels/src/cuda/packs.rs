@@ -61,6 +61,11 @@ impl<'a> Packs<'a> {
         })
     }
 
+    /// Whether every pack starts at an aligned address in any run whose buffers do.
+    pub fn are_always_aligned(&self) -> bool {
+        self.accesses().all(|Access { at, .. }| self.other_terms(at).all(|term| matches!(term, Dim::Const(_))))
+    }
+
     /// Whether this many points are a whole number of packs.
     pub fn divide(&self, points: i64) -> bool {
         points.unsigned_abs().is_multiple_of(self.points)

@@ -1,8 +1,8 @@
-// One word of Philox-4x32-10. Each point runs all the rounds, which takes less time than storing the words would.
+// Philox-4x32-10. Each point runs all the rounds, which takes less time than storing the words would.
 
-INLINE i64 random_word(u64 position, u64 key, u64 call) {
+INLINE uint4 philox(u64 counter, u64 key, u64 call) {
     constexpr int ROUNDS = 10;
-    unsigned a = position >> 2, b = position >> 34, c = call, d = call >> 32;
+    unsigned a = counter, b = counter >> 32, c = call, d = call >> 32;
     unsigned low_key = key, high_key = key >> 32;
 #pragma unroll
     for (int round = 0; round < ROUNDS; round++) {
@@ -14,5 +14,10 @@ INLINE i64 random_word(u64 position, u64 key, u64 call) {
         low_key += 0x9e3779b9u;
         high_key += 0xbb67ae85u;
     }
-    return position & 2 ? (position & 1 ? d : c) : (position & 1 ? b : a);
+    return {a, b, c, d};
+}
+
+INLINE i64 random_word(u64 position, u64 key, u64 call) {
+    const uint4 words = philox(position / 4, key, call);
+    return position & 2 ? (position & 1 ? words.w : words.z) : (position & 1 ? words.y : words.x);
 }

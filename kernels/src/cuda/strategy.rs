@@ -1,7 +1,7 @@
 //! The interface of each form's code generator, and the rules by which it picks a strategy from its sizes.
 
-use super::Bindings;
 use super::code::Code;
+use super::{Bindings, Route};
 use crate::Scalar;
 
 pub const WARP: u64 = 32;
@@ -28,20 +28,31 @@ pub trait Generator {
     }
 
     fn launch_configs(&self, bindings: &Bindings<'_>) -> Vec<LaunchConfig>;
+
+    /// For a product, the routes that its own entry points may take.
+    fn routes(&self) -> Vec<Route> {
+        Vec::new()
+    }
 }
 
 pub struct Entry {
     pub name: &'static str,
     pub threads: u64,
-    /// A C++ expression, in which `kernel` and `split` are in scope.
+    /// A C++ expression, in which `kernel` and the last parameter are in scope.
     pub call: String,
+    pub last_parameter: &'static str,
+    /// The dynamic shared memory of each block.
+    pub shared_bytes: u64,
     /// Whether its threads should get all the registers that they need, even if fewer blocks then run at once.
     pub needs_registers: bool,
+    /// Whether only a run with a misaligned buffer, or after a library's failure, can need it.
+    pub is_fallback: bool,
 }
 
 impl Entry {
     pub fn new(name: &'static str, threads: u64, call: String) -> Self {
-        Self { name, threads, call, needs_registers: false }
+        let last_parameter = "Split split";
+        Self { name, threads, call, last_parameter, shared_bytes: 0, needs_registers: false, is_fallback: false }
     }
 }
 

@@ -73,7 +73,7 @@ impl BoundsCheck<'_> {
         let summed = match &self.kernel.form {
             Form::Map | Form::Rows { .. } | Form::Routine(_) => &[][..],
             Form::Contraction(product) => &product.depth,
-            Form::Attention(attention) => &[attention.keys, attention.depth],
+            Form::Attention(attention) => &attention.sizes(),
         };
         self.kernel.axes.iter().chain(summed).any(|extent| extent.resolve(self.numbers) < 0)
     }
@@ -88,15 +88,10 @@ impl BoundsCheck<'_> {
     }
 
     fn attention_fits(&self, attention: &Attention) -> bool {
-        let Some((batch, &[queries, features])) = self.kernel.axes.split_last_chunk() else { return false };
-        let Attention { keys, depth, query, key, value, mask, .. } = attention;
-        let fits = |operand, sides: [_; 2]| {
+        let batch = &self.kernel.axes[..self.kernel.axes.len() - 2];
+        attention.operands().all(|(operand, sides)| {
             self.operand_fits(operand, batch.iter().copied().chain(sides).map(|extent| extent.resolve(self.numbers)))
-        };
-        fits(query, [queries, *depth])
-            && fits(key, [*keys, *depth])
-            && fits(value, [*keys, features])
-            && mask.as_ref().is_none_or(|mask| fits(mask, [queries, *keys]))
+        })
     }
 
     fn routine_fits(&self, routine: Routine, on_cpu: bool) -> bool {

@@ -18,12 +18,14 @@
 //!   `exp` fuse a multiplication into an addition;
 //! - the same launch on the same machine gives the same bits.
 
+mod attention;
 mod bounds;
 mod interval;
 mod routine;
 mod text;
 mod verify;
 
+pub use attention::{Attention, AttentionOutput, Backward, Dropout};
 pub(crate) use routine::Lengths;
 pub use routine::{Routine, Scan, Scatter, Sort, TruePositions};
 
@@ -88,32 +90,6 @@ pub struct Contraction {
     /// Strides for the kernel's axes and then the depth axes; constant 0 along the rows.
     pub rhs: Operand,
     /// What the operands are converted to and summed in. Never bool.
-    pub ty: ScalarType,
-}
-
-/// `softmax(scale * query · key + mask) · value`, without storing the scores.
-///
-/// The kernel's last two axes are the queries and the value's features; those before them are batch axes.
-/// Each operand has strides for the batch axes and then for its own two. A query that sees no key gives zeros.
-/// Nothing of a key that a bool mask or the diagonal hides reaches the result, not even a NaN in its value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Attention {
-    pub keys: Dim,
-    /// The features of one query or key.
-    pub depth: Dim,
-    /// `[queries, depth]`
-    pub query: Operand,
-    /// `[keys, depth]`
-    pub key: Operand,
-    /// `[keys, features]`
-    pub value: Operand,
-    /// `[queries, keys]`. A bool hides the keys where it is false; a float is added to the scores.
-    pub mask: Option<Operand>,
-    /// Query `i` sees the keys up to and including `i + diagonal`, which may be negative.
-    pub diagonal: Option<Dim>,
-    /// The position of the launch's number, of type `ty`, that scales the scores.
-    pub scale: usize,
-    /// F32 or F64: what the operands are converted to and summed in.
     pub ty: ScalarType,
 }
 
@@ -274,9 +250,7 @@ impl Form {
         match self {
             Self::Map | Self::Rows { .. } | Self::Routine(_) => Vec::new(),
             Self::Contraction(product) => vec![&product.lhs, &product.rhs],
-            Self::Attention(attention) => {
-                [&attention.query, &attention.key, &attention.value].into_iter().chain(&attention.mask).collect()
-            }
+            Self::Attention(attention) => attention.operands().map(|(operand, _)| operand).collect(),
         }
     }
 }

@@ -11,7 +11,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{
-    Affine, Attention, Contraction, Dim, Form, Kernel, Load, Node, NodeId, Operand, Routine, Scan, Scatter, Sort,
+    Affine, Attention, Backward, Contraction, Dim, Dropout, Form, Kernel, Load, Node, NodeId, Operand, Routine, Scan,
+    Scatter, Sort,
 };
 
 impl Display for Kernel {
@@ -53,14 +54,21 @@ impl Kernel {
     }
 
     fn write_attention(&self, f: &mut Formatter<'_>, attention: &Attention) -> fmt::Result {
-        let Attention { keys, depth, query, key, value, mask, diagonal, scale, ty } = attention;
-        writeln!(f, "attention {} {{", axes(&self.axes, 0))?;
-        write!(f, "    product: {ty} = {keys} keys of depth {depth}, scale n{scale}")?;
-        if let Some(diagonal) = diagonal {
+        let Attention { output, queries, keys, depth, features, query, key, value, scale, ty, .. } = attention;
+        writeln!(f, "{} {} {{", output.name(), axes(&self.axes, 0))?;
+        write!(f, "    product: {ty} = {queries} queries and {keys} keys of depth {depth}, {features} features")?;
+        write!(f, ", scale n{scale}, weights in {}", attention.precision)?;
+        if let Some(diagonal) = attention.diagonal {
             write!(f, ", up to diagonal {diagonal}")?;
         }
         writeln!(f, "\n        query {query}\n        key {key}\n        value {value}")?;
-        mask.iter().try_for_each(|mask| writeln!(f, "        mask {mask}"))
+        attention.mask.iter().try_for_each(|mask| writeln!(f, "        mask {mask}"))?;
+        if let Some(Backward { cotangent, statistics: [max_score, normalizer, delta] }) = &attention.backward {
+            writeln!(f, "        cotangent {cotangent}\n        statistics {max_score}, {normalizer}, {delta}")?;
+        }
+        attention.dropout.iter().try_for_each(|Dropout { first_word, probability, seed, call }| {
+            writeln!(f, "        dropout n{probability}, from random_word {first_word}, n{seed}, n{call}")
+        })
     }
 }
 

@@ -1,7 +1,9 @@
 //! Checks that a kernel is well formed. Both back ends rely on this, and do not check it again.
 
-use super::{Affine, Attention, Check, Contraction, Dim, Form, Kernel, Load, Node, NodeId, Operand, Store, Varies};
-use crate::ScalarType::{self, Bool, I64};
+use super::{
+    Affine, Attention, Check, Contraction, Dim, Dropout, Form, Kernel, Load, Node, NodeId, Operand, Store, Varies,
+};
+use crate::ScalarType::{self, Bool, F64, I64};
 
 impl Kernel {
     /// Whether the kernel is well formed. It never panics, whatever the kernel holds. It checks that:
@@ -64,12 +66,21 @@ impl Kernel {
     }
 
     fn is_valid_attention(&self, attention: &Attention) -> bool {
-        let Attention { keys, depth, diagonal, scale, ty, .. } = attention;
-        self.axes.len() >= 2
+        let Attention { output, backward, diagonal, scale, dropout, ty, precision, .. } = attention;
+        let is_valid_dropout = |Dropout { first_word, probability, seed, call }: &Dropout| {
+            self.is_affine(first_word, self.axes.len() - 2)
+                && [(probability, F64), (seed, I64), (call, I64)]
+                    .iter()
+                    .all(|(at, ty)| self.numbers.get(**at) == Some(ty))
+        };
+        self.axes.ends_with(&attention.sides())
             && ty.is_float()
+            && precision.computed_as() == *ty
             && self.numbers.get(*scale) == Some(ty)
-            && [keys, depth].into_iter().chain(diagonal).all(|dim| self.is_dim(*dim))
-            && self.form.operands().into_iter().all(|operand| self.is_operand(operand, self.axes.len()))
+            && backward.is_some() == output.is_gradient()
+            && dropout.as_ref().is_none_or(is_valid_dropout)
+            && attention.sizes().iter().chain(diagonal).all(|dim| self.is_dim(*dim))
+            && attention.operands().all(|(operand, _)| self.is_operand(operand, self.axes.len()))
     }
 
     fn is_valid_node(&self, position: usize, node: &Node) -> bool {

@@ -2,12 +2,12 @@
 //!
 //! It panics on an access out of bounds or an ill-typed body, since either is a mistake in the test.
 
+mod attention;
 mod routine;
 
 use crate::extended::Extended;
 use crate::{
-    Affine, Attention, BinaryOp, Contraction, DType, Dim, Fault, Form, Kernel, Node, Operand, ReduceOp, Scalar,
-    ScalarType, Varies,
+    Affine, BinaryOp, Contraction, Dim, Fault, Form, Kernel, Node, Operand, ReduceOp, Scalar, ScalarType, Varies,
 };
 
 const ILL_TYPED: &str = "the kernel is ill-typed";
@@ -116,32 +116,6 @@ impl Evaluator<'_> {
             BinaryOp::Mul.apply(a, b).expect(ILL_TYPED)
         });
         reduce(ReduceOp::Sum, product.ty, terms)
-    }
-
-    fn attend(&self, attention: &Attention, point: &[i64]) -> Scalar {
-        let [batch @ .., query, feature] = point else { panic!("{ILL_TYPED}") };
-        let read = |operand: &Operand, row: i64, column: i64| float(self.operand(operand, batch, &[row, column]));
-        let is_bool = |mask: &&Operand| self.kernel.inputs[mask.input] == DType::Bool;
-        let is_visible = |key: &i64| {
-            attention.diagonal.is_none_or(|diagonal| *key <= query + diagonal.resolve(self.numbers))
-                && attention.mask.as_ref().filter(is_bool).is_none_or(|mask| read(mask, *query, *key) != 0.0)
-        };
-        let score = |&key: &i64| {
-            let depth = 0..attention.depth.resolve(self.numbers);
-            let dot: f64 = depth.map(|d| read(&attention.query, *query, d) * read(&attention.key, key, d)).sum();
-            let bias =
-                attention.mask.as_ref().filter(|mask| !is_bool(mask)).map_or(0.0, |mask| read(mask, *query, key));
-            dot * float(self.numbers[attention.scale]) + bias
-        };
-        let keys: Vec<i64> = (0..attention.keys.resolve(self.numbers)).filter(is_visible).collect();
-        let scores: Vec<f64> = keys.iter().map(score).collect();
-        if scores.iter().all(|score| *score == f64::NEG_INFINITY) {
-            return Scalar::F64(0.0).cast(attention.ty);
-        }
-        let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let weights = scores.iter().map(|score| (score - highest).exp());
-        let mixed: f64 = weights.clone().zip(keys).map(|(w, key)| w * read(&attention.value, key, *feature)).sum();
-        Scalar::F64(mixed / weights.sum::<f64>()).cast(attention.ty)
     }
 }
 

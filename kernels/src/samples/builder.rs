@@ -2,7 +2,8 @@
 
 use super::Sample;
 use crate::{
-    Affine, BinaryOp, Check, DType, Dim, Form, Kernel, Load, Node, NodeId, Operand, ReduceOp, Scalar, Store, UnaryOp,
+    Affine, Attention, BinaryOp, Check, DType, Dim, Form, Kernel, Load, Node, NodeId, Operand, ReduceOp, Scalar, Store,
+    UnaryOp,
 };
 
 /// What an output holds before the launch: an ordinary value in every dtype.
@@ -193,6 +194,10 @@ impl Sample {
         self.numbers.len() - 1
     }
 
+    fn pass_as_number(&mut self, dim: &mut Dim) {
+        *dim = Dim::Number(self.add_number(Scalar::I64(dim.resolve(&self.numbers))));
+    }
+
     /// The same launch, with every extent, and every offset and stride but 0, passed as a number.
     pub fn sized_at_run_time(self) -> Self {
         self.with_numbers_except(&[Dim::ZERO])
@@ -218,21 +223,24 @@ impl Sample {
                 accesses.extend([&mut product.lhs.at, &mut product.rhs.at]);
             }
             Form::Attention(attention) => {
-                extents.extend([&mut attention.keys, &mut attention.depth].into_iter().chain(&mut attention.diagonal));
-                accesses.extend([&mut attention.query.at, &mut attention.key.at, &mut attention.value.at]);
-                accesses.extend(attention.mask.as_mut().map(|mask| &mut mask.at));
+                let Attention { queries, keys, depth, features, diagonal, .. } = &mut **attention;
+                let sizes = [queries, keys, depth, features].into_iter().chain(diagonal);
+                sizes.for_each(|dim| self.pass_as_number(dim));
+                extents.truncate(extents.len() - 2);
+                accesses.extend(attention.addresses_mut().0.map(|(operand, _)| &mut operand.at));
             }
         }
         let steps = accesses.into_iter().flat_map(|at| at.strides.iter_mut().chain([&mut at.offset]));
-        for dim in extents.into_iter().chain(steps.filter(|dim| !kept.contains(dim))) {
-            *dim = Dim::Number(self.add_number(Scalar::I64(dim.resolve(&self.numbers))));
+        extents.into_iter().chain(steps.filter(|dim| !kept.contains(dim))).for_each(|dim| self.pass_as_number(dim));
+        if let (Form::Attention(attention), Some(sides)) = (&kernel.form, kernel.axes.last_chunk_mut()) {
+            *sides = attention.sides();
         }
         kernel.numbers = self.kernel.numbers;
         Self { name: self.name + ", sized at run time", kernel, ..self }
     }
 }
 
-fn affine(offset: i64, strides: &[i64]) -> Affine {
+pub(super) fn affine(offset: i64, strides: &[i64]) -> Affine {
     Affine { offset: Dim::Const(offset), strides: strides.iter().copied().map(Dim::Const).collect() }
 }
 

@@ -1,5 +1,6 @@
 //! Kernels with their inputs, on which tests compare each back end with [`crate::reference`].
 
+pub mod attention;
 mod builder;
 pub mod convolutions;
 pub mod maps;
@@ -30,7 +31,7 @@ pub struct Sample {
 
 /// Every form, node, operation and dtype, at sizes that a simulated GPU runs in moments.
 pub fn all() -> Vec<Sample> {
-    [maps::all(), rows::all(), products::all(), routines::all()].concat()
+    [maps::all(), rows::all(), products::all(), attention::all(), routines::all()].concat()
 }
 
 /// The reference evaluator's results for a sample.

@@ -1,11 +1,11 @@
-//! Samples of [`Form::Contraction`] and [`Form::Attention`].
+//! Samples of [`Form::Contraction`].
 
 use super::convolutions::Convolution;
 use super::maps::{gelu, within};
 use super::{Builder, Sample};
 use crate::BinaryOp::Add;
-use crate::DType::{self, BF16, Bool, F16, F32, F64, I8, I64};
-use crate::{Attention, Contraction, Dim, Form, Node, NodeId, Operand, Scalar};
+use crate::DType::{self, BF16, F16, F32, F64, I8, I64};
+use crate::{Contraction, Dim, Form, Node, NodeId};
 
 pub(super) fn all() -> Vec<Sample> {
     let mut samples = Vec::new();
@@ -20,7 +20,6 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend([windows(40, 5, 3, 16), convolution(2, 7, 3, 5), outer_product(), checked_product()]);
     let strided = Convolution { stride: 2, ..Convolution::new(2, 20, [9, 9]) };
     samples.extend([Convolution::new(2, 20, [5, 5]), strided].map(Convolution::sample));
-    samples.extend(attention_samples());
     samples
 }
 
@@ -48,7 +47,12 @@ pub fn contraction(name: &str, groups: Groups, operands: [(DType, &[i64]); 2]) -
 }
 
 /// `residual += gelu(x @ weights + bias)`. As in a compiled program, an axis of extent 1 is left out.
-pub fn linear(weights: DType, layout: Layout, [rows, columns, depth]: [i64; 3]) -> Sample {
+pub fn linear(weights: DType, layout: Layout, sizes: [i64; 3]) -> Sample {
+    linear_of([F32, weights], layout, sizes)
+}
+
+/// As [`linear`], with this dtype for everything but the weights.
+pub fn linear_of([dtype, weights]: [DType; 2], layout: Layout, [rows, columns, depth]: [i64; 3]) -> Sample {
     let kept = |strides: &[i64]| -> Vec<i64> {
         strides.iter().zip([rows, columns, 0]).filter(|(_, extent)| *extent != 1).map(|(stride, _)| *stride).collect()
     };
@@ -57,9 +61,9 @@ pub fn linear(weights: DType, layout: Layout, [rows, columns, depth]: [i64; 3]) 
         Layout::Plain => [0, 1, columns],
         Layout::Transposed => [0, depth, 1],
     };
-    let operands = [(F32, &kept(&[depth, 0, 1])[..]), (weights, &kept(&weight_strides)[..])];
+    let operands = [(dtype, &kept(&[depth, 0, 1])[..]), (weights, &kept(&weight_strides)[..])];
     let (mut b, product) = contraction("linear", [&[], &group(rows), &group(columns), &[depth]], operands);
-    let (bias, residual) = (b.load(F32, &kept(&[0, 1])), b.load(F32, &kept(&[columns, 1])));
+    let (bias, residual) = (b.load(dtype, &kept(&[0, 1])), b.load(dtype, &kept(&[columns, 1])));
     let biased = b.binary(Add, product, bias);
     let activated = gelu(&mut b, biased);
     let y = b.binary(Add, residual, activated);
@@ -122,85 +126,4 @@ fn checked_product() -> Sample {
     b.store(I64, &[6, 1], sum);
     b.store(I8, &[1, 5], product);
     b.finish(0.0)
-}
-
-/// Attention over heads that are interleaved in memory, as in a cache of keys and values.
-#[derive(Clone, Copy, Debug)]
-pub struct Heads {
-    pub dtype: DType,
-    pub heads: i64,
-    pub queries: i64,
-    pub keys: i64,
-    pub depth: i64,
-    pub features: i64,
-    pub mask: Option<DType>,
-    pub diagonal: Option<i64>,
-    /// Whether the keys and values are stored with their two axes swapped.
-    pub transposed: bool,
-}
-
-impl Heads {
-    /// The last `queries` positions of `keys`, each of which sees those up to itself.
-    pub fn causal(heads: i64, queries: i64, keys: i64, depth: i64) -> Self {
-        let diagonal = Some(keys - queries);
-        Self { dtype: F32, heads, queries, keys, depth, features: depth, mask: None, diagonal, transposed: false }
-    }
-
-    pub fn sample(self) -> Sample {
-        let Self { dtype, heads, queries, keys, depth, features, .. } = self;
-        let mut b = Builder::new(format!("{self:?}"), Form::Map, &[heads, queries, features]);
-        let ty = dtype.computed_as();
-        let query = b.operand(dtype, &[heads, queries, depth], &[depth, heads * depth, 1]);
-        let [key, value] = [depth, features].map(|width| {
-            let strides = if self.transposed { [keys * width, 1, keys] } else { [width, heads * width, 1] };
-            b.operand(dtype, &[heads, keys, width], &strides)
-        });
-        let mask = self.mask.map(|dtype| b.operand(dtype, &[heads, queries, keys], &[0, keys, 1]));
-        let scale = b.number(Scalar::F64(2.0 / (depth.max(1) as f64).sqrt()).cast(ty));
-        let (keys, depth, diagonal) = (Dim::Const(keys), Dim::Const(depth), self.diagonal.map(Dim::Const));
-        b.set_form(Form::Attention(Box::new(Attention { keys, depth, query, key, value, mask, diagonal, scale, ty })));
-        let product = b.node(Node::Product);
-        let y = b.with_constant(Add, product, 0.5);
-        b.store(dtype, &[features, heads * features, 1], y);
-        b.finish(2.0)
-    }
-
-    /// The sample with `poison` in an element of each of these keys, and of their values, in the first head.
-    pub fn poisoned(self, keys: &[i64], values: &[i64], poison: f64) -> Sample {
-        let mut sample = self.sample();
-        let Form::Attention(attention) = &sample.kernel.form else { unreachable!("the sample attends") };
-        for (Operand { input, at }, rows) in [(&attention.key, keys), (&attention.value, values)] {
-            for row in rows {
-                let place = row * at.strides[1].resolve(&[]) + row % 2 * at.strides[2].resolve(&[]);
-                self.dtype
-                    .write(Scalar::F64(poison), &mut sample.inputs[*input][place as usize * self.dtype.bytes()..]);
-            }
-        }
-        sample
-    }
-}
-
-fn attention_samples() -> Vec<Sample> {
-    let (decoding, prompt) = (Heads::causal(2, 1, 150, 16), Heads::causal(2, 19, 19, 8));
-    let mut samples = vec![Heads::causal(2, 1, 9, 64), Heads::causal(1, 35, 70, 5), Heads::causal(1, 3, 0, 4)];
-    for shape in [decoding, prompt] {
-        samples.extend([
-            shape,
-            Heads { mask: Some(Bool), ..shape },
-            Heads { mask: Some(F32), diagonal: None, features: 3, ..shape },
-            Heads { dtype: F64, transposed: true, ..shape },
-            Heads { dtype: BF16, diagonal: Some(-2), ..shape },
-        ]);
-    }
-    let at_run_time = [decoding, prompt, Heads::causal(2, 0, 5, 4)].map(|shape| shape.sample().sized_at_run_time());
-    let poisoned = [Heads::causal(2, 3, 150, 16), prompt].into_iter().flat_map(|shape| {
-        let masked = Heads { mask: Some(Bool), ..shape };
-        let values = [5, 8, shape.keys - 1];
-        [
-            masked.poisoned(&[11], &values, f64::NAN),
-            Heads { dtype: F16, transposed: true, diagonal: None, ..masked }.poisoned(&[], &values, f64::INFINITY),
-            shape.poisoned(&[shape.keys - 1], &[shape.keys - 2], f64::NAN),
-        ]
-    });
-    samples.into_iter().map(Heads::sample).chain(at_run_time).chain(poisoned).collect()
 }

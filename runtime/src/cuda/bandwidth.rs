@@ -6,6 +6,7 @@ use std::time::Instant;
 use tl_kernels::{Affine, DType, Dim, Form, Kernel, Node, NodeId, Scalar, ScalarType, Store};
 
 use super::Gpu;
+use crate::Interrupt;
 use crate::device::{Address, Device, DeviceError, Dispatch, KernelHandle, Memory, Stream};
 
 const MAX_BYTES: usize = 64 << 20;
@@ -32,7 +33,12 @@ pub struct Speed {
 
 /// The error is worded for the user.
 pub fn measure(ordinal: u32) -> Result<Measured, String> {
-    let mut bench = Bench { gpu: Gpu::open(ordinal)?, bytes: 0, pageable: Vec::new(), allocated: Vec::new() };
+    let mut bench = Bench {
+        gpu: Gpu::open(ordinal, &Interrupt::default())?,
+        bytes: 0,
+        pageable: Vec::new(),
+        allocated: Vec::new(),
+    };
     bench.measure().map_err(|error| match error {
         DeviceError::OutOfMemory => "there is too little free GPU memory, or pinned memory".into(),
         DeviceError::Failed(message) => message,

@@ -14,7 +14,7 @@ use tl_kernels::cuda::{Gemm, Matrices};
 use super::driver::MIN_MAJOR;
 use super::library::{self, Status, Version, call_declared, symbols};
 use super::locate::{self, CUBLAS};
-use super::target::Target;
+use super::target::{Architecture, Target};
 
 symbols! {
     cublasGetProperty cublasCreate_v2 cublasDestroy_v2 cublasSetStream_v2 cublasSetMathMode cublasGemmStridedBatchedEx
@@ -29,6 +29,8 @@ macro_rules! call {
 /// partial sums out of half precision.
 const MATH_MODE: cublasMath_t = cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
 
+const BLACKWELL: Architecture = Architecture(100);
+
 pub struct Cublas {
     /// A bare name, if it was the system's loader that found it.
     pub path: PathBuf,
@@ -37,15 +39,29 @@ pub struct Cublas {
 }
 
 impl Cublas {
-    /// The first that suits the GPU and its driver. The error is worded for the user.
+    /// The one that `TL_CUBLAS` names, or else the first that suits the GPU and its driver. The error is worded for the
+    /// user.
     pub fn find(target: Target) -> Result<Self, String> {
+        let package = if target.needs_cuda_12() { "nvidia-cublas-cu12" } else { "'nvidia-cublas==13.*'" };
+        let until = "large products use tl's own kernels until you";
+        let Some(named) = locate::variable("TL_CUBLAS").map(PathBuf::from) else {
+            return Self::first_that_suits(target, locate::loader_first(&CUBLAS)).map_err(|unsuitable| {
+                let cause = unsuitable.unwrap_or_else(|| "cuBLAS was not found".into());
+                format!("{cause}: {until} run `pip install --upgrade {package}`")
+            });
+        };
+        Self::first_that_suits(target, locate::at(&CUBLAS, &named)).map_err(|unsuitable| {
+            let cause = unsuitable.unwrap_or_else(|| format!("there is no libcublas.so at {}", named.display()));
+            format!("{cause}: {until} correct TL_CUBLAS, or unset it")
+        })
+    }
+
+    /// The error says what is wrong with the first library, if there was any.
+    fn first_that_suits(target: Target, paths: impl IntoIterator<Item = PathBuf>) -> Result<Self, Option<String>> {
         let mut unsuitable = None;
-        for path in locate::loader_first(&CUBLAS) {
+        for path in paths {
             let problem = match Self::open(&path) {
-                Ok(cublas) => match target.check_version(cublas.version) {
-                    Ok(()) if cublas.version.major > MIN_MAJOR && target.is_before_turing() => {
-                        format!("is cuBLAS {}, which is too new for {}", cublas.version, target.architecture)
-                    }
+                Ok(cublas) => match check_version(target, cublas.version) {
                     Ok(()) => return Ok(cublas),
                     Err(problem) => format!("is cuBLAS {}, which {problem}", cublas.version),
                 },
@@ -55,9 +71,7 @@ impl Cublas {
             };
             unsuitable.get_or_insert(format!("{} {problem}", path.display()));
         }
-        let package = if target.needs_cuda_12() { "nvidia-cublas-cu12" } else { "'nvidia-cublas==13.*'" };
-        let cause = unsuitable.unwrap_or_else(|| "cuBLAS was not found".into());
-        Err(format!("{cause}: large products use tl's own kernels until you run `pip install {package}`"))
+        Err(unsuitable)
     }
 
     fn open(path: &Path) -> Result<Self, String> {
@@ -84,6 +98,19 @@ impl Cublas {
                 && call!(blas.symbols, cublasSetMathMode(handle, MATH_MODE))
         };
         is_ready.then_some(blas)
+    }
+}
+
+/// Whether cuBLAS of this version has kernels for the GPU. The error completes a sentence about it.
+fn check_version(target: Target, version: Version) -> Result<(), String> {
+    target.check_version(version)?;
+    let architecture = target.architecture;
+    match version {
+        Version { major, .. } if major > MIN_MAJOR && target.is_before_turing() => {
+            Err(format!("is too new for {architecture}"))
+        }
+        Version { major: 12, minor: ..8 } if architecture >= BLACKWELL => Err(format!("is too old for {architecture}")),
+        _ => Ok(()),
     }
 }
 

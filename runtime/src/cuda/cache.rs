@@ -1,13 +1,19 @@
 //! Compiled kernels on disk. Whatever goes wrong with the folder or a file in it costs a compilation, and no more.
 
-use std::fs;
+use std::cmp::Reverse;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
 use super::locate::variable;
 use crate::process::TemporaryFile;
+
+/// Past this size, the entries that have gone unused for longest are deleted.
+const MAX_BYTES: u64 = 1 << 30;
 
 /// A hash of everything that decides what the compiler gives.
 pub struct Key([u8; 32]);
@@ -30,12 +36,14 @@ impl Key {
 /// A file for each key, which holds a checksum and then the image.
 pub struct Cache {
     folder: Option<PathBuf>,
+    /// Whether it has been written to since it was last trimmed.
+    has_grown: AtomicBool,
 }
 
 impl Cache {
     pub fn of_user() -> Self {
         let root = variable("TL_CACHE_DIR").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("tl")));
-        Self { folder: root.map(|root| root.join("kernels")) }
+        Self { folder: root.map(|root| root.join("kernels")), has_grown: AtomicBool::new(false) }
     }
 
     /// The folder, if files can be written there. The error is worded for the user.
@@ -48,7 +56,10 @@ impl Cache {
     }
 
     pub fn read(&self, key: &Key) -> Option<Vec<u8>> {
-        let contents = fs::read(self.folder.as_ref()?.join(key.file_name())).ok()?;
+        let path = self.folder.as_ref()?.join(key.file_name());
+        let contents = fs::read(&path).ok()?;
+        // The time of the last change stands for that of the last use, which many file systems do not keep.
+        _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         let (checksum, image) = contents.split_first_chunk()?;
         (*checksum == key.checksum(image)).then(|| image.to_vec())
     }
@@ -62,5 +73,25 @@ impl Cache {
             file.rename(&folder.join(key.file_name()))
         };
         _ = self.folder.as_ref().map(write);
+        self.has_grown.store(true, Ordering::Relaxed);
+    }
+
+    /// Keeps the folder within its size. It deletes only files that have an entry's name.
+    pub fn trim(&self) {
+        let Some(folder) = self.folder.as_ref().filter(|_| self.has_grown.swap(false, Ordering::Relaxed)) else {
+            return;
+        };
+        let is_entry = |name: &[u8]| name.len() == 2 * size_of::<Key>() && name.iter().all(u8::is_ascii_hexdigit);
+        let files =
+            folder.read_dir().into_iter().flatten().flatten().filter(|it| is_entry(it.file_name().as_encoded_bytes()));
+        let mut entries = Vec::from_iter(files.filter_map(|file| Some((file.metadata().ok()?, file.path()))));
+        entries.sort_by_key(|(metadata, _)| Reverse(metadata.modified().ok()));
+        let mut bytes = 0;
+        for (metadata, path) in entries {
+            bytes += metadata.len();
+            if bytes > MAX_BYTES {
+                _ = fs::remove_file(path);
+            }
+        }
     }
 }

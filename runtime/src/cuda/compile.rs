@@ -1,11 +1,11 @@
-//! Compiles many sources at once, through the cache.
+//! Compiles many sources at once, in the background and through the cache.
 
 use std::num::NonZero;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
 
-use tl_kernels::cuda::COMPILER_OPTIONS;
+use tl_kernels::cuda::{COMPILER_OPTIONS, Target};
 
 use super::cache::{Cache, Key};
 use super::nvrtc::{Artifact, Nvrtc};
@@ -24,6 +24,8 @@ pub struct CompileCounts {
 
 pub struct Compiler {
     pub nvrtc: Nvrtc,
+    /// What the code that it is given may count on.
+    pub target: Target,
     options: Vec<String>,
     cache: Cache,
     /// It is polled before each source.
@@ -32,12 +34,47 @@ pub struct Compiler {
     cached: AtomicUsize,
 }
 
+/// Sources that are being compiled. Dropping it abandons those that have not started.
+pub struct Batch {
+    jobs: Arc<[Job]>,
+    next: Arc<AtomicUsize>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+struct Job {
+    source: String,
+    result: OnceLock<Result<Vec<u8>, String>>,
+}
+
+impl Batch {
+    /// Waits for the source at this position. An error is worded for the user.
+    pub fn wait(&self, position: usize) -> Result<&[u8], String> {
+        self.jobs[position].result.wait().as_deref().map_err(String::clone)
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.next.store(self.jobs.len(), Ordering::Relaxed);
+        // NVRTC must not be running when the process exits.
+        self.workers.drain(..).for_each(|worker| drop(worker.join()));
+    }
+}
+
 impl Compiler {
     pub fn new(nvrtc: Nvrtc, architecture: Architecture) -> Self {
         let mut options: Vec<String> = COMPILER_OPTIONS.map(String::from).into();
         options.extend(["-lineinfo".into(), format!("--gpu-architecture={architecture}")]);
         let (interrupt, compiled, cached) = Default::default();
-        Self { nvrtc, options, cache: Cache::of_user(), interrupt, compiled, cached }
+        Self {
+            nvrtc,
+            target: architecture.capabilities(),
+            options,
+            cache: Cache::of_user(),
+            interrupt,
+            compiled,
+            cached,
+        }
     }
 
     pub fn counts(&self) -> CompileCounts {
@@ -49,23 +86,24 @@ impl Compiler {
         self.nvrtc.compile("__global__ void nothing() {}", &self.options, Artifact::Cubin).map(drop)
     }
 
-    pub fn compile_all(&self, sources: &[&str], artifact: Artifact) -> Result<Vec<Vec<u8>>, String> {
-        let results: Vec<OnceLock<_>> = sources.iter().map(|_| OnceLock::new()).collect();
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for job in jobs.take_while(|job| *job < sources.len()) {
-                results[job].get_or_init(|| self.compile(sources[job], artifact));
+    /// Starts to compile the sources, in order, on a thread for each core.
+    pub fn start(self: &Arc<Self>, sources: Vec<String>, artifact: Artifact) -> Batch {
+        let jobs: Arc<[Job]> = sources.into_iter().map(|source| Job { source, result: OnceLock::new() }).collect();
+        let (compiler, queue, next) = (self.clone(), jobs.clone(), Arc::new(AtomicUsize::new(0)));
+        let mut batch = Batch { jobs, next: next.clone(), workers: Vec::new() };
+        let work = move || {
+            while let Some(Job { source, result }) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
+                result.get_or_init(|| compiler.compile(source, artifact));
             }
+            compiler.cache.trim();
         };
-        let workers = thread::available_parallelism().map_or(1, NonZero::get).min(sources.len());
-        thread::scope(|scope| {
-            let spawn = |_: &usize| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).is_ok();
-            if (0..workers).filter(spawn).count() == 0 {
-                work();
-            }
-        });
-        results.into_iter().map(|result| result.into_inner().expect("every job has been taken")).collect()
+        let workers = thread::available_parallelism().map_or(1, NonZero::get).min(batch.jobs.len());
+        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn(work.clone()).ok();
+        batch.workers.extend((0..workers).filter_map(spawn));
+        if batch.workers.is_empty() {
+            work();
+        }
+        batch
     }
 
     fn compile(&self, source: &str, artifact: Artifact) -> Result<Vec<u8>, String> {

@@ -23,7 +23,7 @@ symbols! {
     cuDeviceCanAccessPeer cuCtxEnablePeerAccess cuMemcpyPeerAsync
     cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
     cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventSynchronize cuEventElapsedTime
-    cuModuleLoadData cuModuleUnload cuModuleGetFunction cuLaunchKernel
+    cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute cuLaunchKernel
 }
 
 /// A process has one driver, so all machines share these. They never change once they are set.

@@ -38,19 +38,14 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// The error gives the cause and the fix, worded for the user.
-    pub fn open(ordinal: u32) -> Result<Self, String> {
+    /// Compiling fails while `interrupt` is raised. The error gives the cause and the fix, worded for the user.
+    pub fn open(ordinal: u32, interrupt: &Interrupt) -> Result<Self, String> {
         let driver_major = driver::start()?;
         let card = Card::find(ordinal).map_err(driver::explain)?;
         let target = Target { architecture: card.architecture, driver_major: Some(driver_major) };
-        Self::start(card, target.find_compiler()?, target).map_err(driver::explain)
-    }
-
-    /// Makes compiling fail while this flag is raised.
-    #[must_use]
-    pub fn with_interrupt(mut self, interrupt: &Interrupt) -> Self {
-        self.modules.compiler.interrupt = interrupt.clone();
-        self
+        let mut compiler = target.find_compiler()?;
+        compiler.interrupt = interrupt.clone();
+        Self::start(card, compiler, target).map_err(driver::explain)
     }
 
     fn start(card: Card, compiler: Compiler, target: Target) -> Result<Self, DeviceError> {
@@ -133,10 +128,20 @@ impl Device for Gpu {
     }
 
     fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<KernelHandle>, DeviceError> {
-        let _current = self.context.enter()?;
-        let positions = self.modules.prepare(kernels)?;
+        let (_current, stream) = self.enter_stream(Stream::Compute)?;
+        let blas_room = self.products.prepare(kernels, stream);
+        let positions = self.modules.prepare(kernels, blas_room);
         self.reserve_scratch(self.modules.scratch_bytes)?;
         Ok(positions.into_iter().map(|position| KernelHandle(Rc::new(position))).collect())
+    }
+
+    fn finish_preparing(&mut self) -> Result<(), DeviceError> {
+        let _current = self.context.enter()?;
+        self.modules.settle_all()
+    }
+
+    fn missing_library(&self) -> Option<&str> {
+        self.products.why_missing()
     }
 
     fn compile_counts(&self) -> CompileCounts {
@@ -174,18 +179,22 @@ impl Device for Gpu {
         let &Dispatch { kernel, inputs, outputs, numbers, first_check } = dispatch;
         let position = *kernel.0.downcast_ref().expect("a device launches only the kernels that it prepared");
         let (_current, stream) = self.enter_stream(Stream::Compute)?;
-        let (kernel, module) = self.modules.for_run(position, numbers)?;
-        let bindings =
-            Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
-        let launches = cuda::launches(kernel, &bindings).map_err(|TooLarge| {
+        let (kernel, target) = (&self.modules.kernel(position), self.modules.compiler.target);
+        let (is_wide, fault) = (cuda::needs_wide_source(kernel, numbers), self.fault_address);
+        let bindings = Bindings { inputs, outputs, numbers, first_check, fault, scratch: self.scratch };
+        let mut queue = |launch: cuda::Launch| {
+            let function = self.modules.function(position, launch.entry, is_wide)?;
+            // SAFETY: the generator made the entry point and its arguments, and the caller vouches for the buffers.
+            unsafe { function.enqueue(launch, stream) }
+        };
+        // SAFETY: the caller vouches for the buffers.
+        if self.products.plan(kernel, bindings).map_or(Ok(false), |product| unsafe { product.queue(&mut queue) })? {
+            return Ok(());
+        }
+        let launches = cuda::launches(kernel, target, &bindings).map_err(|TooLarge| {
             DeviceError::Failed("this operation is too large for a GPU: cut it into batches".into())
         })?;
-        // SAFETY: the generator made the entry points and their arguments, and the caller vouches for the buffers.
-        let queue_one = |one: cuda::Launch| unsafe { module.enqueue(one, stream) };
-        let product = self.products.plan(kernel, bindings, stream);
-        // SAFETY: the caller vouches for the buffers.
-        let is_queued = product.map_or(Ok(false), |product| unsafe { product.queue(queue_one) })?;
-        if is_queued { Ok(()) } else { launches.into_iter().try_for_each(queue_one) }
+        launches.into_iter().try_for_each(queue)
     }
 
     unsafe fn copy(&mut self, stream: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {

@@ -21,6 +21,7 @@ mod target;
 use std::sync::Arc;
 
 use tl_kernels::Kernel;
+use tl_kernels::cuda::{self, Route, Variant};
 
 pub use compile::CompileCounts;
 pub use gpu::Gpu;
@@ -41,12 +42,18 @@ pub enum Format {
 /// It needs no GPU and no driver, and [`Format::Cuda`] needs no NVRTC. An error is worded for the user.
 pub fn emit(kernels: &[Arc<Kernel>], format: Format, arch: &str) -> Result<Vec<Vec<u8>>, String> {
     let architecture: Architecture = arch.parse()?;
-    let sources: Vec<String> = kernels.iter().map(|kernel| tl_kernels::cuda::source(kernel).text).collect();
+    let source = |kernel: &Arc<Kernel>| cuda::source(kernel, architecture.capabilities(), Variant::All).text;
+    let sources: Vec<String> = kernels.iter().map(source).collect();
     let artifact = match format {
         Format::Ptx if !sources.is_empty() => Artifact::Ptx,
         Format::Cubin if !sources.is_empty() => Artifact::Cubin,
         _ => return Ok(sources.into_iter().map(String::into_bytes).collect()),
     };
-    let compiler = Target { architecture, driver_major: None }.find_compiler()?;
-    compiler.compile_all(&sources.iter().map(String::as_str).collect::<Vec<_>>(), artifact)
+    let batch = Arc::new(Target { architecture, driver_major: None }.find_compiler()?).start(sources, artifact);
+    (0..kernels.len()).map(|position| batch.wait(position).map(<[u8]>::to_vec)).collect()
+}
+
+/// The routes that a product may take on a large GPU that has tensor cores and cuBLAS.
+pub fn routes(kernel: &Kernel) -> Vec<Route> {
+    cuda::routes(kernel, cuda::Target::MODERN, products::MAX_SCRATCH_BYTES)
 }

@@ -13,10 +13,17 @@ use super::nvrtc::Nvrtc;
 
 /// The oldest architecture that CUDA 13 supports.
 const TURING: Architecture = Architecture(75);
+const AMPERE: Architecture = Architecture(80);
 
 /// A compute capability: 90 stands for `sm_90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Architecture(pub u32);
+
+impl Architecture {
+    pub(super) fn capabilities(self) -> tl_kernels::cuda::Target {
+        tl_kernels::cuda::Target { has_tensor_cores: self >= AMPERE }
+    }
+}
 
 impl fmt::Display for Architecture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -94,8 +94,19 @@ pub trait Device {
     /// The GPU's model, or `None` for the CPU, also when it emulates a GPU.
     fn gpu_name(&self) -> Option<&str>;
 
-    /// Compiles kernels, all at once so that it can be done in parallel, and gives a handle for each.
+    /// Compiles kernels, all at once so that it can be done in parallel, and gives a handle for each. A GPU goes on
+    /// compiling in the background, and a launch waits for its own kernel.
     fn prepare(&mut self, kernels: &[Arc<Kernel>]) -> Result<Vec<KernelHandle>, DeviceError>;
+
+    /// Waits for all the kernels that are compiling.
+    fn finish_preparing(&mut self) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
+    /// A line for the user, if a prepared kernel would run faster with a library that is missing.
+    fn missing_library(&self) -> Option<&str> {
+        None
+    }
 
     /// Only a real GPU compiles with NVRTC.
     fn compile_counts(&self) -> CompileCounts {

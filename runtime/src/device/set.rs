@@ -60,7 +60,7 @@ impl Devices {
 
     /// Fails with the cause, in the user's terms.
     pub fn open_gpu(&mut self, ordinal: u32) -> Result<(), String> {
-        self.open.push((DeviceId::Cuda(ordinal), Box::new(Gpu::open(ordinal)?.with_interrupt(&self.interrupt))));
+        self.open.push((DeviceId::Cuda(ordinal), Box::new(Gpu::open(ordinal, &self.interrupt)?)));
         Ok(())
     }
 

@@ -65,6 +65,8 @@ impl Executor<'_> {
         if repeat < 1 {
             return Err(HostError::new(format!("`timeit` needs `repeat` to be at least 1, but it is {repeat}")).into());
         }
+        // Kernels that are still compiling would take cores from the host.
+        self.machine.finish_preparing()?;
         self.finish()?;
         let mut once = || -> Result<f64, RunError> {
             self.machine.check_interrupt()?;

@@ -29,7 +29,7 @@ impl Function {
 }
 
 impl Machine {
-    /// Opens the plan's GPUs, if [`Self::open_gpus`] has not, and compiles its kernels.
+    /// Opens the plan's GPUs, if [`Self::open_gpus`] has not, and starts to compile its kernels.
     pub fn load(&mut self, plan: Plan) -> Result<Function, RunError> {
         self.open_gpus(&plan)?;
         let start = Instant::now();
@@ -69,7 +69,16 @@ impl Machine {
             return Err(HostError::new("this function was loaded on another machine").into());
         }
         let rng = self.host.rng;
+        if timing != Timing::Off {
+            // Otherwise each kernel's first launch would be charged with its wait for the compiler.
+            let start = Instant::now();
+            self.finish_preparing()?;
+            function.load_time.update(|so_far| so_far + start.elapsed());
+        }
         let outcome = executor::run(self, function, arguments, timing);
+        // No compiler outlives the call, since the caller may fork or exit.
+        let prepared = self.finish_preparing();
+        let outcome = outcome.and_then(|results| prepared.map(|()| results));
         self.host.end_run(outcome).inspect_err(|_| {
             self.host.rng = rng;
             for device in self.devices.iter_mut() {
@@ -77,6 +86,10 @@ impl Machine {
                 let _ = device.finish().and_then(|()| device.take_fault());
             }
         })
+    }
+
+    pub(crate) fn finish_preparing(&mut self) -> Result<(), RunError> {
+        Ok(self.devices.iter_mut().map(|device| device.finish_preparing()).fold(Ok(()), Result::and)?)
     }
 
     /// Each device compiles all of its kernels at once, so that it can do so in parallel.

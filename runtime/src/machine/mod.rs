@@ -53,6 +53,7 @@ pub struct Machine {
     pub(crate) pools: Pools,
     pub(crate) host: Host,
     policy: GpuPolicy,
+    has_noted_missing_library: bool,
     /// Each loaded function holds a clone, whose address tells which machine it belongs to.
     identity: Rc<()>,
 }
@@ -67,6 +68,7 @@ impl Machine {
             identity: Rc::new(()),
             transfers: Transfers { pinning: Pinning::Auto, overlaps: true, gpu_memory: None },
             policy,
+            has_noted_missing_library: false,
         }
     }
 
@@ -124,6 +126,12 @@ impl Machine {
         }
         let names = missing.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" and ");
         Ok(missing.first().map(|(_, cause)| format!("running the parts for {names} on the CPU: {cause}")))
+    }
+
+    /// The first time that a loaded function would run faster with a library that is missing, gives a line that says so.
+    pub fn note_missing_library(&mut self) -> Option<String> {
+        let note = self.devices.ids().find_map(|id| self.devices[id].missing_library())?.to_owned();
+        (!std::mem::replace(&mut self.has_noted_missing_library, true)).then_some(note)
     }
 
     /// The bytes that tensors could take on an open device, if it is a real GPU.

@@ -1,12 +1,13 @@
 //! Products through cuBLAS, and without it.
 
 use serde_json::Value;
+use tl_kernels::BinaryOp::Add;
 use tl_kernels::DType::{self, BF16, F16, F32, F64, I64};
 use tl_kernels::samples::Sample;
-use tl_kernels::samples::products::{Layout, contraction, linear, windows};
+use tl_kernels::samples::products::{Layout, contraction, linear, linear_of, windows};
 use tl_runtime::cuda::survey::{self, Architecture};
 
-use crate::kernels::batched;
+use crate::products::batched;
 use crate::support::{Rerun, assert_all_match, simulator_path};
 
 /// Checks the samples in the simulator, and gives its counts of cuBLAS products and launches for each of the settings.
@@ -52,48 +53,70 @@ fn strided_matrices_need_no_kernel() {
 }
 
 #[test]
-fn other_views_and_dtypes_stay_with_our_kernels() {
+fn other_views_and_dtypes_are_copied_first() {
     let samples = || {
         let views = [[1, 1], [130, 2], [-65, 1], [0, 1]];
         let mut samples = Vec::from(views.map(|lhs| product([F32; 3], lhs, [66, 1], [66, 1]).sized_at_run_time()));
-        samples.extend([dense([I64; 3]), dense([F32, BF16, F32]), windows(500, 8, 5, 16)]);
+        samples.extend([dense([F32, BF16, F32]), product([F32; 3], [65, 1], [132, 2], [1, 70])]);
         samples
     };
     let Some([counts]) = counts(samples, [&[]]) else { return };
-    assert_eq!(counts, [0, 7]);
+    assert_eq!(counts, [6, 6]);
+}
+
+#[test]
+fn integers_and_cheap_fused_products_stay_with_our_kernels() {
+    let samples =
+        || vec![dense([I64; 3]), windows(500, 4, 5, 32), linear_of([BF16; 2], Layout::Transposed, [72, 64, 64])];
+    let Some([counts]) = counts(samples, [&[]]) else { return };
+    assert_eq!(counts, [0, 3]);
+}
+
+#[test]
+fn an_epilogue_runs_in_the_output_if_that_can_hold_the_sums() {
+    let biased = || {
+        let (mut b, product) =
+            contraction("biased", [&[], &[300], &[132], &[64]], [(F32, &[64, 0, 1]), (F32, &[0, 64, 1])]);
+        let bias = b.load(F32, &[0, 1]);
+        let sum = b.binary(Add, product, bias);
+        b.store(F32, &[132, 1], sum);
+        vec![b.finish(16.0)]
+    };
+    // Scratch memory would hold an eighth of the sums.
+    let Some([counts]) = counts(biased, [&[("CUDA_SIM_MEMORY", "5M")]]) else { return };
+    assert_eq!(counts, [1, 1]);
 }
 
 #[test]
 fn an_epilogue_follows_each_piece_whatever_fails() {
-    let in_place = || vec![linear(F32, Layout::Transposed, [300, 40, 33])];
-    // A piece has room for 128 rows.
-    let small = ("CUDA_SIM_MEMORY", "6M");
+    let in_place = || vec![linear(F32, Layout::Transposed, [96, 64, 127])];
+    // A piece has room for 64 by 64 sums, and not for all.
+    let small = ("CUDA_SIM_MEMORY", "5M");
     let failing = |call| [small, ("CUDA_SIM_FAIL", call)];
-    let settings: [&[_]; 8] = [
+    let settings: [&[_]; 7] = [
         &[],
         &[small],
         &failing("cublasGemmStridedBatchedEx:2"),
         &failing("cublasGemmStridedBatchedEx:1"),
         &failing("cublasCreate"),
         &failing("cublasSetMathMode"),
-        &[("CUDA_SIM_MEMORY", "4M")],
         // There is no room for the workspace of cuBLAS.
-        &[("CUDA_SIM_ARCH", "sm_90"), ("CUDA_SIM_MEMORY", "32M")],
+        &[("CUDA_SIM_ARCH", "sm_90"), ("CUDA_SIM_MEMORY", "30M")],
     ];
     let Some(counts) = counts(in_place, settings) else { return };
-    assert_eq!(counts, [[1, 1], [3, 3], [2, 3], [0, 1], [0, 1], [0, 1], [0, 1], [0, 1]]);
+    assert_eq!(counts, [[1, 1], [2, 2], [1, 2], [0, 1], [0, 1], [0, 1], [0, 1]]);
 }
 
 #[test]
 fn a_batch_is_cut_between_its_matrices() {
     let samples = || {
-        let operands = [(F16, &[1_280, 32, 0, 1][..]), (F16, &[0, 0, 1, 50][..])];
-        let (mut b, product) = contraction("gaps", [&[5], &[40], &[50], &[32]], operands);
-        b.store(F16, &[4_000, 100, 2], product);
-        vec![b.finish(8.0)]
+        let operands = [(F32, &[6_350, 127, 0, 1][..]), (F32, &[0, 0, 1, 40][..])];
+        let (mut b, product) = contraction("gaps", [&[3], &[50], &[40], &[127]], operands);
+        b.store(F32, &[4_000, 80, 2], product);
+        vec![b.finish(32.0)]
     };
     let Some([counts]) = counts(samples, [&[("CUDA_SIM_MEMORY", "5M")]]) else { return };
-    assert_eq!(counts, [3, 3]);
+    assert_eq!(counts, [2, 2]);
 }
 
 #[test]
@@ -109,7 +132,10 @@ fn it_is_described_or_else_explained() {
     let absent = nowhere.iter().fold(rerun, |rerun, name| rerun.without(name));
     let answer = absent.with("LD_LIBRARY_PATH", simulator_path("LD_LIBRARY_PATH")).answer();
     // A machine with a toolkit has one all the same.
-    assert!(answer.ends_with("`pip install 'nvidia-cublas==13.*'`") || answer.contains("libcublas.so"), "{answer}");
+    assert!(
+        answer.ends_with("`pip install --upgrade 'nvidia-cublas==13.*'`") || answer.contains("libcublas.so"),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -117,8 +143,21 @@ fn a_gpu_before_turing_needs_version_12() {
     let find = || survey::cublas(Some(Architecture(70))).map_or_else(|error| error, |found| found.to_string());
     let Some(rerun) = Rerun::of(find) else { return };
     let (with_13, with_12) = (rerun.answer(), rerun.with("CUDA_SIM_DRIVER", "12090").answer());
-    let is_explained = with_13.contains("too new for sm_70") && with_13.ends_with("`pip install nvidia-cublas-cu12`");
+    let is_explained =
+        with_13.contains("too new for sm_70") && with_13.ends_with("`pip install --upgrade nvidia-cublas-cu12`");
     // The machine may have a real one.
     assert!(is_explained || with_13.starts_with("12."), "{with_13}");
     assert!(with_12.starts_with("12.9, at /"), "{with_12}");
+}
+
+#[test]
+fn a_gpu_from_blackwell_on_needs_version_12_8() {
+    let find = || survey::cublas(Some(Architecture(100))).map_or_else(|error| error, |found| found.to_string());
+    let Some(rerun) = Rerun::of(find) else { return };
+    let named = rerun.with("TL_CUBLAS", simulator_path("LD_LIBRARY_PATH").with_file_name("cublas"));
+    let [old, new] = ["12.6", "12.8"].map(|version| named.with("CUDA_SIM_CUBLAS_VERSION", version).answer());
+    assert!(old.contains("is cuBLAS 12.6, which is too old for sm_100") && old.contains("correct TL_CUBLAS"), "{old}");
+    assert!(new.starts_with("12.8, at /"), "{new}");
+    let absent = rerun.with("TL_CUBLAS", "/nowhere").answer();
+    assert!(absent.starts_with("there is no libcublas.so at /nowhere"), "{absent}");
 }

@@ -1,6 +1,7 @@
 //! The cache of compiled kernels, from one process to the next.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, thread};
 
 use tl_kernels::samples::maps::{bias_gelu, transpose};
@@ -14,7 +15,7 @@ const WARM: &str = "compiled 0, cached 2";
 
 /// Runs two kernels, one of them at two sizes.
 fn counts_of_a_run() -> String {
-    let mut gpu = Gpu::open(0).unwrap();
+    let mut gpu = Gpu::open(0, &Default::default()).unwrap();
     assert_all_match_on(
         &mut gpu,
         &[transpose(3, 5), bias_gelu(2, 3).sized_at_run_time(), bias_gelu(9, 70).sized_at_run_time()],
@@ -87,4 +88,22 @@ fn a_folder_that_cannot_be_written_costs_only_time() {
     // Permissions would not stop root, but nobody can make a folder inside a file.
     let file = tempfile::NamedTempFile::new().unwrap();
     assert_eq!(rerun.with("TL_CACHE_DIR", file.path().join("cache")).answer(), COLD);
+}
+
+#[test]
+fn the_entries_that_were_used_longest_ago_make_room() {
+    let Some(rerun) = Rerun::of(counts_of_a_run) else { return };
+    let cache = tempfile::tempdir().unwrap();
+    fs::create_dir(cache.path().join("kernels")).unwrap();
+    // These files are holes, so they take no space.
+    let [older, newer, foreign] =
+        [("a".repeat(64), 1), ("b".repeat(64), 2), ("notes.txt".into(), 0)].map(|(name, time)| {
+            let path = cache.path().join("kernels").join(name);
+            let file = fs::File::create(&path).unwrap();
+            file.set_len(600 << 20).and_then(|()| file.set_modified(UNIX_EPOCH + Duration::from_secs(time))).unwrap();
+            path
+        });
+    let rerun = rerun.with("TL_CACHE_DIR", cache.path());
+    assert_eq!([rerun.answer(), rerun.answer()], [COLD, WARM]);
+    assert_eq!([older, newer, foreign].map(|path| path.exists()), [false, true, true]);
 }

@@ -12,7 +12,8 @@ use crate::support::{Buffer, Queued, simulated};
 #[test]
 fn two_gpus_share_a_thread() {
     simulated(&[("CUDA_SIM_SCHEDULE", "random:1")], || {
-        let (mut first, mut second) = (Gpu::open(0).unwrap(), Gpu::open(1).unwrap());
+        let (mut first, mut second) =
+            (Gpu::open(0, &Default::default()).unwrap(), Gpu::open(1, &Default::default()).unwrap());
         let sample = bias_gelu(3, 768);
         let (on_first, on_second) = (Queued::launch(&mut first, &sample, 0), Queued::launch(&mut second, &sample, 0));
         sample.assert_matches(&on_first.outputs(&mut first), None);
@@ -26,7 +27,7 @@ fn two_gpus_share_a_thread() {
 #[test]
 fn scratch_memory_grows_under_queued_kernels() {
     simulated(&[], || {
-        let mut gpu = Gpu::open(0).unwrap();
+        let mut gpu = Gpu::open(0, &Default::default()).unwrap();
         let samples = [softmax(2, 16_385), linear(F32, Layout::Plain, [1, 260, 200])];
         let queued = samples.each_ref().map(|sample| Queued::launch(&mut gpu, sample, 0));
         samples.iter().zip(queued).for_each(|(sample, queued)| sample.assert_matches(&queued.outputs(&mut gpu), None));
@@ -36,7 +37,7 @@ fn scratch_memory_grows_under_queued_kernels() {
 #[test]
 fn a_copy_within_the_gpu() {
     simulated(&[], || {
-        let mut gpu = Gpu::open(0).unwrap();
+        let mut gpu = Gpu::open(0, &Default::default()).unwrap();
         let (from, to) = (Buffer::upload(&mut gpu, b"abcd"), Buffer::upload(&mut gpu, b"......"));
         // SAFETY: both ranges are within their buffers, and the download is ordered after the copy.
         unsafe { gpu.copy(Stream::Compute, from.address + 1, to.address + 2, 3) }.unwrap();
@@ -47,7 +48,7 @@ fn a_copy_within_the_gpu() {
 #[test]
 fn the_first_failed_check_is_reported_once() {
     simulated(&[], || {
-        let mut gpu = Gpu::open(0).unwrap();
+        let mut gpu = Gpu::open(0, &Default::default()).unwrap();
         let failing = gather(F32, 700, 49);
         for first_check in [7, 20] {
             Queued::launch(&mut gpu, &failing, first_check);
@@ -62,7 +63,7 @@ fn the_first_failed_check_is_reported_once() {
 #[test]
 fn running_out_of_memory_leaves_the_gpu_usable() {
     simulated(&[("CUDA_SIM_MEMORY", "1M")], || {
-        let mut gpu = Gpu::open(0).unwrap();
+        let mut gpu = Gpu::open(0, &Default::default()).unwrap();
         assert!(matches!(gpu.allocate(Memory::Own, 2 << 20), Err(DeviceError::OutOfMemory)));
         assert_eq!(Buffer::upload(&mut gpu, b"fits").download(&mut gpu), b"fits");
     });
@@ -71,7 +72,9 @@ fn running_out_of_memory_leaves_the_gpu_usable() {
 #[test]
 fn a_failure_of_the_driver_is_worded() {
     simulated(&[("CUDA_SIM_FAIL", "cuStreamSynchronize=719")], || {
-        let Err(DeviceError::Failed(message)) = Gpu::open(0).unwrap().finish() else { panic!("it did not fail") };
+        let Err(DeviceError::Failed(message)) = Gpu::open(0, &Default::default()).unwrap().finish() else {
+            panic!("it did not fail")
+        };
         assert!(message.starts_with("the NVIDIA driver failed while running the GPU's work: "), "{message}");
         assert!(message.ends_with("(CUDA error 719)"), "{message}");
     });
@@ -80,7 +83,9 @@ fn a_failure_of_the_driver_is_worded() {
 #[test]
 fn the_time_limit_of_a_display_is_explained() {
     simulated(&[("CUDA_SIM_FAIL", "cuStreamSynchronize=702")], || {
-        let Err(DeviceError::Failed(message)) = Gpu::open(0).unwrap().finish() else { panic!("it did not fail") };
+        let Err(DeviceError::Failed(message)) = Gpu::open(0, &Default::default()).unwrap().finish() else {
+            panic!("it did not fail")
+        };
         assert!(message.contains("a GPU with a display: start again with smaller batches"), "{message}");
     });
 }

@@ -29,7 +29,7 @@ fn current() -> CUcontext {
 
 /// Opens a GPU, uses each part of it and closes it, with a call of `between` after every step.
 fn use_gpu(ordinal: u32, mut between: impl FnMut()) {
-    let mut gpu = Gpu::open(ordinal).unwrap();
+    let mut gpu = Gpu::open(ordinal, &Default::default()).unwrap();
     between();
     let stamp = gpu.stamp(Stream::Compute).unwrap();
     between();
@@ -87,7 +87,7 @@ fn a_closed_gpu_returns_its_memory() {
 #[test]
 fn two_machines_share_a_gpu_on_one_thread() {
     simulated(&[("CUDA_SIM_SCHEDULE", "random:2")], || {
-        let (mut first, sample) = (Gpu::open(0).unwrap(), bias_gelu(3, 768));
+        let (mut first, sample) = (Gpu::open(0, &Default::default()).unwrap(), bias_gelu(3, 768));
         let queued = Queued::launch(&mut first, &sample, 0);
         use_gpu(0, || {});
         sample.assert_matches(&queued.outputs(&mut first), None);
@@ -114,7 +114,7 @@ fn machines_run_on_several_threads_at_once() {
 fn a_context_that_cannot_be_entered_is_an_error_and_changes_nothing() {
     simulated(&[("CUDA_SIM_FAIL", "cuCtxPushCurrent:2")], || {
         let selected = select(1);
-        let mut gpu = Gpu::open(0).unwrap();
+        let mut gpu = Gpu::open(0, &Default::default()).unwrap();
         let Err(DeviceError::Failed(message)) = gpu.free_memory() else { panic!("it did not fail") };
         assert!(message.contains("failed while selecting the GPU"), "{message}");
         assert_eq!(current(), selected);

@@ -2,103 +2,20 @@
 
 use tl_kernels::BinaryOp::Add;
 use tl_kernels::DType::{Bool, F16, F32, F64, I64};
-use tl_kernels::cuda::{Launch, needs_wide_source, source};
-use tl_kernels::samples::products::{Heads, Layout, contraction, convolution, linear, windows};
+use tl_kernels::cuda::{Launch, needs_wide_source};
+use tl_kernels::samples::attention::Heads;
+use tl_kernels::samples::products::{Layout, linear};
 use tl_kernels::samples::routines::{extreme_scan, scan, scatter, sort, true_positions};
 use tl_kernels::samples::rows::{layer_norm, softmax};
 use tl_kernels::samples::{self, Builder, Sample, maps};
-use tl_kernels::{Affine, DType, Dim, Form, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, Store};
+use tl_kernels::{Affine, Dim, Form, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, Store};
 
-use crate::support::{assert_all_match, assert_strategies, launches_of, simulated};
+use crate::products::batched;
+use crate::support::{assert_all_match, assert_strategies, launches_of, simulated, source};
 
 #[test]
 fn every_sample_matches_the_reference() {
     simulated(&[], || assert_all_match(&samples::all()));
-}
-
-/// Two batches, with the right operand stored by columns if `transposed`.
-pub fn batched(dtype: DType, transposed: bool, [rows, columns, depth]: [i64; 3]) -> Sample {
-    let rhs = if transposed { [columns * depth, 0, depth, 1] } else { [columns * depth, 0, 1, columns] };
-    let operands = [(dtype, &[rows * depth, 1, 0, rows][..]), (dtype, &rhs[..])];
-    let (mut b, product) = contraction("batched", [&[2], &[rows], &[columns], &[depth]], operands);
-    b.store(dtype, &[rows * columns, columns, 1], product);
-    b.finish(depth as f64 / 4.0)
-}
-
-#[test]
-fn each_way_of_multiplying() {
-    let plain = |sizes| linear(F32, Layout::Plain, sizes);
-    let transposed = |sizes| linear(F32, Layout::Transposed, sizes);
-    // One kernel serves all these sizes.
-    let at_run_time = |sizes| batched(F32, false, sizes).sized_at_run_time();
-    simulated(&[], || {
-        assert_strategies(vec![
-            ("", vec![at_run_time([0, 3, 3]), at_run_time([50, 0, 40])]),
-            ("product_of_short_sums", vec![at_run_time([50, 40, 0]), at_run_time([3, 200, 9])]),
-            ("product_by_dots", vec![at_run_time([3, 5, 70])]),
-            ("product_by_dots", vec![at_run_time([1, 1, 9_001]), batched(I64, true, [2, 3, 1_100])]),
-            ("vector_times_matrix", vec![at_run_time([1, 130, 33]), batched(F64, true, [1, 35, 50])]),
-            ("vector_times_matrix", vec![plain([1, 260, 200]), transposed([1, 37, 600])]),
-            ("matrix_times_vector", vec![at_run_time([131, 1, 40])]),
-            ("matrix_times_vector", vec![at_run_time([40, 1, 300]), plain([34, 1, 520])]),
-            ("product_of_few_rows", vec![at_run_time([17, 131, 20])]),
-            ("product_of_few_rows finish_product", vec![plain([3, 130, 140])]),
-            ("product_of_few_columns", vec![at_run_time([130, 17, 20]), windows(260, 7, 5, 16)]),
-            ("product_of_few_columns finish_product", vec![batched(F64, true, [20, 9, 150])]),
-            (
-                "product_by_tiles",
-                vec![
-                    at_run_time([49, 33, 17]),
-                    transposed([130, 67, 19]),
-                    convolution(2, 8, 2, 33),
-                    batched(I64, false, [66, 65, 5]),
-                ],
-            ),
-            ("product_by_tiles finish_product", vec![plain([49, 33, 129])]),
-        ]);
-    });
-}
-
-/// The last value is NaN, which only the last query sees.
-fn poisoned_last_value(queries: i64) -> Sample {
-    let mut sample = Heads::causal(1, queries, 40, 4).sample().sized_at_run_time();
-    sample.inputs[2].last_chunk_mut::<4>().unwrap().copy_from_slice(&f32::NAN.to_le_bytes());
-    sample
-}
-
-#[test]
-fn each_way_of_attending() {
-    let samples = |queries| {
-        let at_run_time = |heads: Heads| heads.sample().sized_at_run_time();
-        let wide = Heads { features: 131, ..Heads::causal(1, queries, 6, 2) };
-        vec![
-            wide.sample(),
-            Heads { dtype: F64, mask: Some(Bool), ..wide }.sample(),
-            at_run_time(wide),
-            at_run_time(Heads { features: 1, ..Heads::causal(2, queries, 70, 67) }),
-            at_run_time(Heads { features: 2, ..Heads::causal(1, queries, 3, 0) }),
-            at_run_time(Heads::causal(1, queries, 0, 3)),
-            poisoned_last_value(queries),
-        ]
-    };
-    simulated(&[], || assert_strategies(vec![("attention_by_query", samples(3)), ("attention_by_tiles", samples(37))]));
-}
-
-#[test]
-fn one_query_spreads_its_keys_over_blocks() {
-    let long = Heads::causal(2, 1, 700, 40);
-    let samples = [
-        long.sample().sized_at_run_time(),
-        // The same kernel again, whose counters must be back at 0.
-        Heads { keys: 130, diagonal: Some(129), ..long }.sample().sized_at_run_time(),
-        Heads { diagonal: Some(70), ..long }.sample().sized_at_run_time(),
-        Heads { diagonal: Some(-1), ..long }.sample().sized_at_run_time(),
-        Heads { dtype: F64, mask: Some(Bool), queries: 2, features: 70, ..long }.sample(),
-    ];
-    for Sample { kernel, numbers, name, .. } in &samples {
-        assert!(matches!(launches_of(kernel, numbers).unwrap()[..], [Launch { grid: [_, (2..)], .. }]), "{name}");
-    }
-    simulated(&[], || assert_all_match(&samples));
 }
 
 #[test]
@@ -207,8 +124,9 @@ fn huge_runs_stay_within_the_limits_of_a_grid() {
             numbers[position] = Scalar::I64(extent);
             launches_of(kernel, &numbers)
         };
-        let fits =
-            |Launch { grid, entry, .. }: &Launch| grid[0] < 1 << 31 && grid[1] < 1 << 16 && entries.contains(entry);
+        let fits = |Launch { grid, entry, .. }: &Launch| {
+            grid[0] < 1 << 31 && grid[1] < 1 << 16 && entries.iter().any(|(name, _)| name == entry)
+        };
         for axis in &kernel.axes {
             let launches = with_extent(*axis, 600_000_000).unwrap();
             assert!(!launches.is_empty() && launches.iter().all(fits), "{name}: {launches:?}");

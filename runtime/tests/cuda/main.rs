@@ -1,5 +1,6 @@
 //! The CUDA back end, with real NVRTC, on the simulated GPUs of `tests/cuda-sim`.
 
+mod attention;
 mod blas;
 mod cache;
 mod device;
@@ -8,5 +9,6 @@ mod emit;
 mod kernels;
 mod maps;
 mod opening;
+mod products;
 mod rows;
 mod support;

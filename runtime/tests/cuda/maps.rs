@@ -69,7 +69,7 @@ fn a_large_map_with_a_bias_is_coarsened() {
 #[test]
 fn any_buffer_may_start_at_any_element() {
     simulated(&[], || {
-        let mut gpu = Gpu::open(0).unwrap();
+        let mut gpu = Gpu::open(0, &Default::default()).unwrap();
         for sample in [bias_gelu(3, 768), layer_norm(3, 768)] {
             for shifted in 0..sample.inputs.len() + sample.outputs.len() {
                 let skip = |buffer| if buffer == shifted { 2 * F32.bytes() } else { 0 };

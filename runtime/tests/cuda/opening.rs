@@ -12,7 +12,7 @@ use crate::support::{Rerun, simulator_path};
 const OPENED: &str = "opened";
 
 fn open(ordinal: u32) -> String {
-    Gpu::open(ordinal).err().unwrap_or(OPENED.into())
+    Gpu::open(ordinal, &Default::default()).err().unwrap_or(OPENED.into())
 }
 
 #[track_caller]

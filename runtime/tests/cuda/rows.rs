@@ -2,14 +2,13 @@
 
 use tl_kernels::BinaryOp::{Add, Lt, Sub};
 use tl_kernels::DType::{BF16, F32, F64, I64};
-use tl_kernels::cuda::source;
 use tl_kernels::samples::rows::{
     centred_columns, distances, extreme_products, layer_norm, picked, reductions, softmax,
 };
 use tl_kernels::samples::{Builder, Sample};
 use tl_kernels::{Dim, Form, Kernel, ReduceOp, Scalar};
 
-use crate::support::{assert_all_match, assert_strategies, launches_of, simulated};
+use crate::support::{assert_all_match, assert_strategies, launches_of, simulated, source};
 
 /// Subtracts a running total from each row, and adds the row to that total in place.
 fn running_totals(rows: i64, length: i64, strides: [i64; 2]) -> Sample {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::{env, ptr, slice, thread};
 
-use tl_kernels::cuda::{self, Bindings, TooLarge};
+use tl_kernels::cuda::{self, Bindings, Source, Target, TooLarge, Variant};
 use tl_kernels::samples::Sample;
 use tl_kernels::{Kernel, Scalar};
 use tl_runtime::cuda::Gpu;
@@ -181,7 +181,7 @@ impl Queued {
 
 /// Holds each sample's run on the first GPU to the reference.
 pub fn assert_all_match(samples: &[Sample]) {
-    assert_all_match_on(&mut Gpu::open(0).unwrap(), samples);
+    assert_all_match_on(&mut Gpu::open(0, &Default::default()).unwrap(), samples);
 }
 
 pub fn assert_all_match_on(gpu: &mut Gpu, samples: &[Sample]) {
@@ -194,9 +194,13 @@ pub fn assert_all_match_on(gpu: &mut Gpu, samples: &[Sample]) {
     }
 }
 
+pub fn source(kernel: &Kernel) -> Source {
+    cuda::source(kernel, Target::MODERN, Variant::All)
+}
+
 pub fn launches_of(kernel: &Kernel, numbers: &[Scalar]) -> Result<Vec<cuda::Launch>, TooLarge> {
     let (inputs, outputs) = (&vec![0; kernel.inputs.len()], &vec![0; kernel.outputs.len()]);
-    cuda::launches(kernel, &Bindings { inputs, outputs, numbers, fault: 0, first_check: 0, scratch: 0 })
+    cuda::launches(kernel, Target::MODERN, &Bindings { inputs, outputs, numbers, fault: 0, first_check: 0, scratch: 0 })
 }
 
 /// Runs the samples of each group, having checked that they use the entry points that it names.

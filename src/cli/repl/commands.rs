@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use tl_kernels::cuda::{self, Target, Variant};
 use tl_runtime::device::DeviceId;
 
 use super::help;
@@ -118,7 +119,7 @@ fn cuda(workspace: &mut Workspace, code: &str) -> Done {
         note("this has no GPU kernels: it computes no tensor, or only on the CPU");
     }
     for position in kernels {
-        let source = tl_kernels::cuda::source(&plan.kernels[position]).text;
+        let source = cuda::source(&plan.kernels[position], Target::MODERN, Variant::All).text;
         let (comment, own) = (source.split_once("\ntypedef"), source.split_once("\nstruct Kernel"));
         let shortened =
             comment.zip(own).map(|((comment, _), (_, own))| format!("{comment}{TEMPLATES}\nstruct Kernel{own}"));

@@ -20,7 +20,7 @@ mod vjp;
 
 use tl_kernels::{DType, Routine};
 
-pub use self::attention::Attention;
+pub use self::attention::{Attention, AttentionOperands};
 pub use self::elementwise::Elementwise;
 pub use self::fill::Iota;
 pub use self::gather::{Gather, Pick};
@@ -122,7 +122,7 @@ impl Primitive {
     pub(super) fn numbers(&self) -> Vec<Value> {
         match self {
             Self::View(View(window)) | Self::Update(Update(window)) => window.symbols().collect(),
-            Self::Attention(Attention { diagonal }) => diagonal.iter().flat_map(Size::symbols).collect(),
+            Self::Attention(Attention { diagonal, .. }) => diagonal.iter().flat_map(Size::symbols).collect(),
             Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Reduce(_) | Self::Contract => Vec::new(),
             Self::Reshape | Self::Gather(_) | Self::Routine(_) => Vec::new(),
         }
@@ -131,7 +131,7 @@ impl Primitive {
     pub(super) fn replace_numbers(&mut self, replacement: &impl Fn(Value) -> Value) {
         match self {
             Self::View(View(window)) | Self::Update(Update(window)) => window.replace_symbols(replacement),
-            Self::Attention(Attention { diagonal }) => {
+            Self::Attention(Attention { diagonal, .. }) => {
                 diagonal.iter_mut().for_each(|it| it.replace_symbols(replacement))
             }
             Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Reduce(_) | Self::Contract => {}

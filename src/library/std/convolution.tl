@@ -41,7 +41,7 @@ fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([
     let is_balanced = (weight.shape[1] >= 16) | (weight.shape[1] * groups == weight.shape[0])
     let is_inside = _every([max(margin) < span for margin, span in zip(margins, reach)])
     if _is((stride == [1] * rank) & is_balanced & is_inside, true) {
-        let surrogate = fn() => _convolved_by_inputs(_upcast(input), _upcast(weight), margins, dilation, counts, groups)
+        let surrogate = fn() => _convolved_by_inputs(input, _upcast(weight), margins, dilation, counts, groups)
         filtered = _differentiate_as(filtered, surrogate)
     }
     _biased(filtered, bias, rank, input.dtype)
@@ -49,10 +49,10 @@ fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([
 
 # A surrogate for a convolution with a stride of 1, which sends each input to the outputs that it adds to. Its update
 # overlaps, so it could not run. But that update's derivative is a view of windows, which makes the input's gradient
-# one more convolution.
+# one more convolution. The frame keeps the input's dtype, so that both operands of that convolution are halves if it is.
 fn _convolved_by_inputs(input, weight, margins, dilation, counts, groups) {
     let rank, filters, kernel = len(counts), weight.shape[0], weight.shape[2:]
-    let batched = if input.ndim == rank + 2 { input } else { input[none] }
+    let batched = _upcast(if input.ndim == rank + 2 { input } else { input[none] })
     let images, sizes, reach = batched.shape[0], batched.shape[2:], _dilated_size(kernel, dilation)
     let flipped = flip(weight, list(range(2, 2 + rank)))
     let by_taps = _reshape(flipped, [groups, filters // groups, weight.shape[1], _product(kernel)]).mT
@@ -61,10 +61,10 @@ fn _convolved_by_inputs(input, weight, margins, dilation, counts, groups) {
     let terms = _reshape(rows @ columns, [filters] + kernel + [images] + sizes)
     let frame = _fill([images, filters] + [size + span - 1 for size, span in zip(sizes, reach)], 0, input.dtype)
     let sliding = [[0, [1 + axis, dilation[axis]], [2 + rank + axis, 1]] for axis in range(rank)]
-    let sums = _update(frame, [[0, [1 + rank, 1]], [0, [0, 1]]] + sliding, terms)
+    let sums = _update(frame, [[0, [1 + rank, 1]], [0, [0, 1]]] + sliding, _cast(terms, input.dtype))
     let inside = [[reach[axis] - 1 - margins[axis][0], [2 + axis, 1]] for axis in range(rank)]
     let outputs = _window(sums, [images, filters] + counts, [[0, [0, 1]], [0, [1, 1]]] + inside)
-    if input.ndim == rank + 2 { outputs } else { outputs[0] }
+    _upcast(if input.ndim == rank + 2 { outputs } else { outputs[0] })
 }
 
 # The amounts before and after each axis.

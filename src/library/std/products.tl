@@ -75,14 +75,32 @@ fn _causal_diagonal(causal, diagonal, keys) {
     if _is(causal, false) { none } else if causal { diagonal } else { keys }
 }
 
-# Fused attention. As in flash attention, the backward pass recomputes the scores for a block of queries at a time.
+# Fused attention. As in flash attention, the backward pass recomputes the scores: in the primitive's own gradients if they
+# apply, and otherwise for a block of queries at a time.
 fn _fused_attention(q, k, v, mask, diagonal, scale) {
-    let result = _attention(q, k, v, mask, diagonal, scale)
-    let in_blocks = fn() => _attention_in_blocks(q, k, v, mask, diagonal, scale, result.shape, fn(weights, _) => weights)
-    _differentiate_as(result, fn() => _cast(in_blocks(), result.dtype))
+    let in_blocks = fn(q, k, v, shape) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, fn(weights, _) => weights)
+    if _has_fused_gradients(q, k, v) { return _attention_both_ways(q, k, v, mask, diagonal, scale, none, in_blocks) }
+    let result = _attention(q, k, v, mask, diagonal, scale, none)
+    _differentiate_as(result, fn() => _cast(in_blocks(q, k, v, result.shape), result.dtype))
 }
 
-# Each block of weights takes the random words that it would if `dropout` were called on all the weights at once.
+# The primitive's gradients pay on tensor cores, which take halves of these widths. They have no derivatives of their own.
+# And they give a shared key a gradient for each of its sharers, which is fair for heads but not for a whole batch.
+fn _has_fused_gradients(q, k, v) {
+    if q.dtype not in [f16, bf16] or _grad_depth() > 1 { return false }
+    let batch = if q.ndim > 3 { -3 } else { -2 }
+    let is_narrow = _is(q.shape[-1] <= 128, true) and _is(v.shape[-1] <= 128, true)
+    is_narrow and q.ndim == k.ndim and _is(q.shape[:batch] == k.shape[:batch], true) and _is(k.shape[:-2] == v.shape[:-2], true)
+}
+
+# Only a float mask's gradient goes through `in_blocks`, and only if it is asked for.
+fn _attention_both_ways(q, k, v, mask, diagonal, scale, dropout, in_blocks) {
+    if mask == none or mask.dtype == bool { return _attention(q, k, v, mask, diagonal, scale, dropout) }
+    let result = _attention(q, k, v, detach(mask), diagonal, scale, dropout)
+    _differentiate_as(result, fn() => result + _cast(in_blocks(detach(q), detach(k), detach(v), result.shape), result.dtype))
+}
+
+# Each weight takes the random word that it would if `dropout` were called on all the weights at once.
 fn _attention_with_dropout(q, k, v, mask, diagonal, scale, p) {
     for other in [k, v] { _check_one_dtype(q, other) }
     _check_probability(p)
@@ -92,10 +110,11 @@ fn _attention_with_dropout(q, k, v, mask, diagonal, scale, p) {
     let positions = _word_positions(all_weights.shape)
     let key, call = _advance_rng()
     let dropped = fn(weights, part) => _dropped(weights, _fraction([_random_word(part(positions), key, call)], f32), p)
-    let attended = fn(v) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, dropped)
+    let in_blocks = fn(q, k, v, shape) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, dropped)
+    if _has_fused_gradients(q, k, v) { return _attention_both_ways(q, k, v, mask, diagonal, scale, [p, key, call], in_blocks) }
     _on_floats(v, fn(v) {
-        if not _hides_keys(mask, diagonal) { return attended(v) }
-        attended(_finite_part(v)) + _non_finite_values(all_weights.shape, v, mask, diagonal)
+        if not _hides_keys(mask, diagonal) { return in_blocks(q, k, v, shape) }
+        in_blocks(q, k, _finite_part(v), shape) + _non_finite_values(all_weights.shape, v, mask, diagonal)
     })
 }
 
@@ -153,7 +172,7 @@ fn _attention_weights(q, k, mask, diagonal, scale) {
 fn _non_finite_values(shape, v, mask, diagonal) {
     let q, k = zeros(shape[:-1] + [1], dtype=v.dtype), zeros(shape[-1], 1, dtype=v.dtype)
     let visible = if mask != none and mask.dtype == bool { mask } else { none }
-    _attention(q, k, where(isfinite(v), 0, detach(v)), visible, diagonal, 1.0)
+    _attention(q, k, where(isfinite(v), 0, detach(v)), visible, diagonal, 1.0, none)
 }
 
 # `attended` takes the arguments of the attention primitive.

@@ -1,6 +1,6 @@
 //! The matrix product and attention.
 
-use tl_kernels::DType;
+use tl_kernels::{AttentionOutput, DType};
 
 use crate::ir::{Attention, Primitive, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
@@ -76,8 +76,12 @@ impl Context {
 }
 
 /// The tensors are float and have at least two dimensions, and their batches broadcast. `mask` may be `none`, and
-/// `scale` is a float. Query `i` sees the keys up to `i + diagonal`, or all if that is `none`.
-fn attention(cx: &mut Context, all @ [query, key, value, mask, diagonal, scale]: &[Value; 6]) -> Result<Value> {
+/// `scale` is a float. Query `i` sees the keys up to `i + diagonal`, or all if that is `none`. `dropout` is `none`, or a
+/// list of a float probability, a seed and a call.
+fn attention(
+    cx: &mut Context,
+    all @ [query, key, value, mask, diagonal, scale, dropout]: &[Value; 7],
+) -> Result<Value> {
     let (query, key, value) = (cx.expect_tensor(query)?, cx.expect_tensor(key)?, cx.expect_tensor(value)?);
     cx.check_one_dtype(&[&query, &key, &value])?;
     let operation = cx.site.operation;
@@ -100,6 +104,16 @@ fn attention(cx: &mut Context, all @ [query, key, value, mask, diagonal, scale]:
             operands.push(Value::Tensor(cx.expanded(mask, [&batch[..], &[queries.clone(), keys.clone()]].concat())?));
         }
         let shape = [&batch[..], &[queries.clone(), features.clone()]].concat();
-        cx.emit(Attention { diagonal }, &operands, query.dtype, shape).map(Value::Tensor)
+        if let Value::List(numbers) = dropout {
+            operands.extend(numbers.iter().cloned());
+        }
+        let (has_mask, has_dropout) = (!mask.is_none(), !dropout.is_none());
+        cx.emit(
+            Attention { output: AttentionOutput::Result, diagonal, has_mask, has_dropout },
+            &operands,
+            query.dtype,
+            shape,
+        )
+        .map(Value::Tensor)
     })
 }

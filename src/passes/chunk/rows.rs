@@ -70,18 +70,17 @@ pub fn restrict(kernel: &mut Kernel, launch: &mut Launch, first: &Size, rows: &S
 }
 
 fn accesses(Kernel { axes, form, body, stores, .. }: &mut Kernel) -> Vec<Access<'_>> {
+    let mut first_words = Vec::new();
     let operands = match form {
         Form::Contraction(product) => {
             let extents = [&axes[..], &product.depth].concat();
             vec![(&mut product.lhs, extents.clone()), (&mut product.rhs, extents)]
         }
         Form::Attention(attention) => {
-            let (batch, [queries, features]) = axes.split_last_chunk().expect("attention has two axes of its own");
-            let (keys, depth, within) = (attention.keys, attention.depth, |own: [Dim; 2]| [batch, &own].concat());
-            let mask = attention.mask.as_mut().map(|mask| (mask, within([*queries, keys])));
-            let query = (&mut attention.query, within([*queries, depth]));
-            let key = (&mut attention.key, within([keys, depth]));
-            [query, key, (&mut attention.value, within([keys, *features]))].into_iter().chain(mask).collect()
+            let batch = &axes[..axes.len() - 2];
+            let (operands, first_word) = attention.addresses_mut();
+            first_words.extend(first_word.map(|at| Access { buffer: None, at, extents: None }));
+            operands.map(|(operand, own)| (operand, [batch, &own].concat())).collect()
         }
         Form::Map | Form::Rows { .. } | Form::Routine(_) => Vec::new(),
     };
@@ -103,5 +102,5 @@ fn accesses(Kernel { axes, form, body, stores, .. }: &mut Kernel) -> Vec<Access<
         at: &mut store.at,
         extents: Some(axes.clone()),
     });
-    operands.chain(nodes).chain(stores).collect()
+    operands.chain(first_words).chain(nodes).chain(stores).collect()
 }

@@ -58,8 +58,8 @@ pub fn emit(
     Instruction::schedule(Schedule::Launch(Box::new(launch)), operands, results, group.spans[0])
 }
 
-struct Emitter<'a> {
-    group: &'a Group,
+pub struct Emitter<'a> {
+    pub group: &'a Group,
     values: &'a Values,
     constants: &'a HashMap<Value, Scalar>,
     layout: &'a Layout,
@@ -87,21 +87,21 @@ pub fn dim(numbers: &mut Vec<Argument>, size: &Size) -> Dim {
 }
 
 impl Emitter<'_> {
-    fn dim(&mut self, size: &Size) -> Dim {
+    pub fn dim(&mut self, size: &Size) -> Dim {
         dim(&mut self.numbers, size)
     }
 
-    fn extents(&mut self, roles: &[Role]) -> Vec<Dim> {
+    pub fn extents(&mut self, roles: &[Role]) -> Vec<Dim> {
         self.layout.axes(roles).iter().map(|axis| self.dim(&axis.extent)).collect()
     }
 
-    fn affine(&mut self, index: &Index, roles: &[Role]) -> Affine {
+    pub fn affine(&mut self, index: &Index, roles: &[Role]) -> Affine {
         let strides = self.layout.axes(roles).iter().map(|axis| self.dim(&index.stride(axis.innermost))).collect();
         Affine { offset: self.dim(&index.offset), strides }
     }
 
     fn form(&mut self) -> kernels::Form {
-        use Role::{Column, Inner, Key, Outer, Row};
+        use Role::{Column, Inner, Outer, Row};
         let [outer, rows] = [Outer, Row].map(|role| self.layout.axes(&[role]).len());
         match &self.group.form {
             Form::Map => kernels::Form::Map,
@@ -111,23 +111,16 @@ impl Emitter<'_> {
                 let depth = self.extents(&[Inner]);
                 kernels::Form::Contraction(kernels::Contraction { batch: outer, rows, depth, lhs, rhs, ty })
             }
-            Form::Attention { operands, scale, diagonal, ty } => {
-                kernels::Form::Attention(Box::new(kernels::Attention {
-                    keys: self.extents(&[Key])[0],
-                    depth: self.extents(&[Inner])[0],
-                    query: self.operand(operands[0], &[Outer, Row, Inner]),
-                    key: self.operand(operands[1], &[Outer, Key, Inner]),
-                    value: self.operand(operands[2], &[Outer, Key, Column]),
-                    mask: operands.get(3).map(|&mask| self.operand(mask, &[Outer, Row, Key])),
-                    diagonal: diagonal.as_ref().map(|diagonal| self.dim(diagonal)),
-                    scale: intern(&mut self.numbers, Argument::Number(*scale, *ty)),
-                    ty: *ty,
-                }))
-            }
+            Form::Attention(attention) => kernels::Form::Attention(Box::new(attention.emit(self))),
         }
     }
 
-    fn operand(&mut self, read: ReadId, roles: &[Role]) -> Operand {
+    /// The position of one of the launch's numbers, converted to `ty`.
+    pub fn number(&mut self, number: Value, ty: ScalarType) -> usize {
+        intern(&mut self.numbers, Argument::Number(number, ty))
+    }
+
+    pub fn operand(&mut self, read: ReadId, roles: &[Role]) -> Operand {
         let read = self.group.base_read(read);
         let input = intern(&mut self.inputs, self.group.reads[read.0].tensor);
         Operand { input, at: self.affine(&self.group.flat(read), roles) }
@@ -189,7 +182,10 @@ impl Emitter<'_> {
             Input::Read(read) => self.read(read),
             Input::Number(number) => match self.constants.get(&number) {
                 Some(constant) => self.body.constant(constant.cast(ty)),
-                None => self.body.add(Node::Number(intern(&mut self.numbers, Argument::Number(number, ty)))),
+                None => {
+                    let position = self.number(number, ty);
+                    self.body.add(Node::Number(position))
+                }
             },
         }
     }

@@ -2,9 +2,10 @@
 
 use tl_kernels::{ReduceOp, ScalarType};
 
+use super::attention::AttentionForm;
 use super::overwrites::Buffers;
 use super::space::{Index, Position, ReadId, Space};
-use crate::ir::{Elementwise, Size, Value};
+use crate::ir::{Elementwise, Value};
 use crate::source::Span;
 
 pub struct Group {
@@ -24,17 +25,8 @@ pub struct Group {
 pub enum Form {
     Map,
     Rows,
-    Contraction {
-        operands: [ReadId; 2],
-        ty: ScalarType,
-    },
-    /// The operands are the query, the key, the value and perhaps a mask.
-    Attention {
-        operands: Vec<ReadId>,
-        scale: Value,
-        diagonal: Option<Size>,
-        ty: ScalarType,
-    },
+    Contraction { operands: [ReadId; 2], ty: ScalarType },
+    Attention(Box<AttentionForm>),
 }
 
 /// The element of one tensor that the kernel needs at each point.

@@ -5,9 +5,7 @@ use tl_kernels::ReduceOp;
 use super::group::{Form, Input, Source, Usage};
 use super::partition::{Demand, Partition};
 use super::space::{AxisId, Computed, Index, Position, ReadId, Role};
-use crate::ir::{
-    Attention, Elementwise, Gather, Instruction, Iota, Op, Pick, Primitive, Reduce, Size, Value, View, Window,
-};
+use crate::ir::{Elementwise, Gather, Instruction, Iota, Op, Pick, Primitive, Reduce, Size, Value, View, Window};
 
 /// A row kernel gives each row to a few threads, so it suits long rows only if there are many.
 const LONG_ROW: i64 = 1 << 15;
@@ -65,7 +63,7 @@ impl Partition<'_> {
         }
     }
 
-    fn shape(&self, tensor: Value) -> Vec<Size> {
+    pub fn shape(&self, tensor: Value) -> Vec<Size> {
         self.values.tensor(tensor).shape.clone()
     }
 
@@ -82,7 +80,7 @@ impl Partition<'_> {
         self.read(demand.group, tensor, read.position.clone(), read.usage, read.overlaps)
     }
 
-    fn read_at(&mut self, group: usize, tensor: Value, coordinates: Vec<Index>, usage: Usage) -> ReadId {
+    pub fn read_at(&mut self, group: usize, tensor: Value, coordinates: Vec<Index>, usage: Usage) -> ReadId {
         self.read(group, tensor, Position { shape: self.shape(tensor), coordinates }, usage, false)
     }
 
@@ -170,35 +168,6 @@ impl Partition<'_> {
         });
         self.groups[demand.group].form = Form::Contraction { operands, ty };
         Some(Source::Product)
-    }
-
-    /// Makes a new group compute flash attention, and gives the position in its result.
-    pub fn start_attention(&mut self, group: usize, instruction: &Instruction) -> Position {
-        let Instruction { op, operands, results, .. } = instruction;
-        let (shape, key_shape) = (self.shape(results[0]), self.shape(operands[1]));
-        let (
-            Op::Primitive(Primitive::Attention(Attention { diagonal })),
-            [batch @ .., queries, features],
-            [.., keys, depth],
-        ) = (op, &shape[..], &key_shape[..])
-        else {
-            unreachable!("the verifier knows attention's shapes")
-        };
-        let space = &mut self.groups[group].space;
-        let batch = space.visit(batch, Role::Outer).coordinates;
-        let [query, feature, depth, key] =
-            [(queries, Role::Row), (features, Role::Column), (depth, Role::Inner), (keys, Role::Key)]
-                .map(|(extent, role)| space.add_whole_axis(extent, role));
-        let in_batch = |matrix: [&Index; 2]| batch.iter().chain(matrix).cloned().collect();
-
-        let ty = self.values.tensor(results[0]).dtype.computed_as();
-        let tensors = operands[..3].iter().chain(operands.get(4));
-        let matrices = [[&query, &depth], [&key, &depth], [&key, &feature], [&query, &key]];
-        let read = |(&tensor, matrix)| self.read_at(group, tensor, in_batch(matrix), Usage::Operand(ty));
-        let reads = tensors.zip(matrices).map(read).collect();
-        self.groups[group].form =
-            Form::Attention { operands: reads, scale: operands[3], diagonal: diagonal.clone(), ty };
-        Position { coordinates: in_batch([&query, &feature]), shape }
     }
 }
 

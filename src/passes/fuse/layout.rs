@@ -17,7 +17,7 @@ impl Layout {
     pub fn new(group: &Group) -> Self {
         let (space, indices) = (&group.space, indices(group));
         let mut merged: Vec<MergedAxis> = Vec::new();
-        for role in [Role::Outer, Role::Row, Role::Column, Role::Inner, Role::Key] {
+        for role in [Role::Outer, Role::Row, Role::Column, Role::Inner, Role::Term] {
             for axis in space.axes_for(role) {
                 let extent = space.extent(axis);
                 let continues = |outer: &&mut MergedAxis| {
@@ -42,7 +42,7 @@ impl Layout {
 pub fn visited_roles(form: &Form) -> &'static [Role] {
     match form {
         Form::Map | Form::Rows => &[Role::Outer, Role::Inner],
-        Form::Contraction { .. } | Form::Attention { .. } => &[Role::Outer, Role::Row, Role::Column],
+        Form::Contraction { .. } | Form::Attention(_) => &[Role::Outer, Role::Row, Role::Column],
     }
 }
 

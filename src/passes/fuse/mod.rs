@@ -21,6 +21,7 @@
 //! Scans, sorts, scatters and searches for true elements are not fused: each is a kernel by itself.
 
 mod analysis;
+mod attention;
 mod body;
 mod emit;
 mod group;

@@ -208,7 +208,9 @@ impl Partition<'_> {
         let (position, source) = match &instruction.op {
             _ if ty.element_count().is(0) => (space.visit(&[Size::ZERO], Role::Outer), Source::Nothing),
             Op::Primitive(Primitive::Update(Update(window))) => return self.start_update(group, window, instruction),
-            Op::Primitive(Primitive::Attention(_)) => (self.start_attention(group, instruction), Source::Product),
+            Op::Primitive(Primitive::Attention(attention)) => {
+                (self.start_attention(group, attention, instruction), Source::Product)
+            }
             _ => (space.visit(&ty.shape, Role::Outer), Source::Memory),
         };
         let is_settled = !matches!(source, Source::Memory);

@@ -24,8 +24,8 @@ pub enum Role {
     Column,
     /// An axis that is reduced or contracted.
     Inner,
-    /// Attention's keys.
-    Key,
+    /// The keys or the queries that attention sums over.
+    Term,
 }
 
 struct Axis {
@@ -92,7 +92,7 @@ impl Index {
     }
 
     /// `self + other * factor`
-    fn plus(mut self, other: &Self, factor: &Size) -> Self {
+    pub fn plus(mut self, other: &Self, factor: &Size) -> Self {
         self.offset = &self.offset + &(&other.offset * factor);
         other.terms.iter().for_each(|(atom, coefficient)| self.add_term(*atom, &(coefficient * factor)));
         self

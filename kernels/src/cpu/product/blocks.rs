@@ -33,9 +33,18 @@ pub struct Scratch {
     pub scores: Buffer,
     pub mask: Buffer,
     pub values: ValueScratch,
+    pub slopes: SlopeScratch,
 }
 
-/// Scratch memory for a block of attention's values that holds a NaN or an infinity.
+/// Scratch memory for the product of attention's values and its cotangent.
+#[derive(Default)]
+pub struct SlopeScratch {
+    pub left: Left,
+    pub packed: Buffer,
+    pub dots: Buffer,
+}
+
+/// Scratch memory for keeping a NaN or an infinity in a block of attention's terms from the rows that do not see it.
 #[derive(Default)]
 pub struct ValueScratch {
     pub copy: Buffer,

@@ -218,6 +218,10 @@ impl<'a> Matrix<'a> {
         Self { start, batch: Axes::SINGLE, ..self }
     }
 
+    pub fn transposed(self) -> Self {
+        Self { lines: self.depth, depth: self.lines, ..self }
+    }
+
     pub fn start<T>(&self) -> *const T {
         self.start.cast()
     }

@@ -6,8 +6,8 @@ use std::ops::{Add, Div, Mul, Sub};
 use super::microkernels::{Microkernels, MicrokernelsOf};
 use crate::cpu::copy::{CHUNK, Chunk, lanes};
 use crate::cpu::element::Number;
-use crate::cpu::math;
 use crate::cpu::simd::{Simd, Vector};
+use crate::cpu::{math, philox};
 
 pub trait Float: Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
     /// The score of a key that a query does not see.
@@ -47,6 +47,11 @@ impl<T: Float> OnlineSoftmax<T> {
     pub fn new() -> Self {
         Self { maximum: [T::HIDDEN; CHUNK], total: [T::default(); CHUNK] }
     }
+
+    /// The score that each lane's weights are relative to.
+    pub fn base(self) -> Chunk<T> {
+        self.maximum.map(|maximum| if maximum == T::HIDDEN { T::default() } else { maximum })
+    }
 }
 
 /// Every `step`th chunk of a slice, from the first on.
@@ -59,6 +64,12 @@ pub trait SoftmaxKernel<T: Float>: Microkernels<T> {
     /// Turns `scores` into weights in place, and rescales the `sums` of weighted values to the new maximum. Each lane
     /// is a query, unless `is_one_query` is set.
     fn update_softmax(&self, softmax: &mut OnlineSoftmax<T>, scores: Column<T>, sums: Column<T>, is_one_query: bool);
+
+    /// Replaces each `x` by `exp(min(x, 0))`.
+    fn exponentiate(&self, values: &mut [T]);
+
+    /// The generator's words from position `first` on.
+    fn random_words(&self, seed_and_call: [u64; 2], first: u64, words: &mut [u32]);
 }
 
 impl<S: Simd, V: Vector<Lane: Float>> SoftmaxKernel<V::Lane> for MicrokernelsOf<S, V> {
@@ -72,6 +83,25 @@ impl<S: Simd, V: Vector<Lane: Float>> SoftmaxKernel<V::Lane> for MicrokernelsOf<
         S::enable(
             #[inline(always)]
             || update_softmax::<S, _>(softmax, scores, sums, is_one_query),
+        );
+    }
+
+    fn exponentiate(&self, values: &mut [V::Lane]) {
+        let zero = V::Lane::default();
+        S::enable(
+            #[inline(always)]
+            || {
+                for x in values {
+                    *x = (if *x < zero { *x } else { zero }).exp_of_nonpositive::<S>();
+                }
+            },
+        );
+    }
+
+    fn random_words(&self, [seed, call]: [u64; 2], first: u64, words: &mut [u32]) {
+        S::enable(
+            #[inline(always)]
+            || philox::fill(seed, call, first, words),
         );
     }
 }

@@ -1,17 +1,12 @@
-//! The instruction for random words: Philox-4x32-10, for a batch of counters at a time so that the rounds vectorise.
+//! The instruction for random words.
 //!
 //! A counter gives four words. Where the positions are consecutive, as they nearly always are, all four are used.
 
 use std::array;
 
 use super::{Frame, Instruction, Register};
+use crate::cpu::philox::{COUNTERS, WORDS, batch, batch_from, philox};
 use crate::cpu::simd::Simd;
-
-const ROUNDS: usize = 10;
-const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
-const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
-const WORDS: usize = 4;
-const COUNTERS: usize = 16;
 
 pub fn word<S: Simd>(to: Register, [position, key, call]: [Register; 3]) -> Instruction {
     Instruction::simd::<S, _>(
@@ -45,7 +40,7 @@ fn next_words(key: u64, call: u64, count: usize, position: impl Fn(usize) -> u64
     let skipped = first as usize % WORDS;
     let run = count.min(WORDS * COUNTERS - skipped);
     if (0..run).fold(0, |differences, at| differences | position(at) ^ first.wrapping_add(at as u64)) == 0 {
-        let words = batch(key, call, |at| (first / WORDS as u64 + at as u64) & (u64::MAX / WORDS as u64));
+        let words = batch_from(key, call, first);
         words.as_flattened()[skipped..][..run].iter().enumerate().for_each(|(at, &word)| set(at, word));
         return run;
     }
@@ -54,25 +49,4 @@ fn next_words(key: u64, call: u64, count: usize, position: impl Fn(usize) -> u64
     let words = batch(key, call, |at| positions[at] / WORDS as u64);
     (0..count).for_each(|at| set(at, words[at][positions[at] as usize % WORDS]));
     count
-}
-
-#[inline(always)]
-fn batch(key: u64, call: u64, counter: impl Fn(usize) -> u64) -> [[u32; WORDS]; COUNTERS] {
-    let mut batch = [[0; WORDS]; COUNTERS];
-    for (at, words) in batch.iter_mut().enumerate() {
-        *words = philox(key, call, counter(at));
-    }
-    batch
-}
-
-#[inline(always)]
-fn philox(key: u64, call: u64, counter: u64) -> [u32; WORDS] {
-    let halves = |x: u64| [x as u32, (x >> 32) as u32];
-    let (mut key, [mut a, mut b], [mut c, mut d]) = (halves(key), halves(counter), halves(call));
-    for _ in 0..ROUNDS {
-        let (first, second) = (halves(MULTIPLIERS[0] * u64::from(a)), halves(MULTIPLIERS[1] * u64::from(c)));
-        [a, b, c, d] = [second[1] ^ b ^ key[0], second[0], first[1] ^ d ^ key[1], first[0]];
-        key = array::from_fn(|half| key[half].wrapping_add(KEY_STEPS[half]));
-    }
-    [a, b, c, d]
 }

@@ -230,12 +230,8 @@ impl Generator for RowsForm<'_> {
                 None => format!("whole_row<{THREADS}, {width}>(split)"),
                 Some(_) => format!("part_of_row<{THREADS}, {width}, {SLOT_BYTES}>(kernel.rows(), split)"),
             };
-            Entry {
-                name,
-                threads: threads_for(width),
-                call: format!("kernel.{name}({team}, split.parts)"),
-                needs_registers: true,
-            }
+            let call = format!("kernel.{name}({team}, split.parts)");
+            Entry { needs_registers: true, ..Entry::new(name, threads_for(width), call) }
         };
         self.variants().map(entry).collect()
     }

@@ -59,14 +59,10 @@ fn work(kernel: &Kernel, numbers: &[Scalar]) -> (f64, f64) {
             (reads.iter().sum(), product.depth.iter().map(extent).product())
         }
         Form::Attention(attention) => {
-            let (batch, [queries, features]) = kernel.axes.split_last_chunk().expect("attention has these two axes");
-            let (keys, depth) = (&attention.keys, &attention.depth);
-            let operands = [
-                (&attention.query, [queries, depth]),
-                (&attention.key, [keys, depth]),
-                (&attention.value, [keys, features]),
-            ];
-            (operands.map(|(it, own)| read(it, &mut batch.iter().chain(own))).iter().sum(), 2.0 * extent(keys))
+            let batch = &kernel.axes[..kernel.axes.len() - 2];
+            let bytes = attention.operands().map(|(it, own)| read(it, &mut batch.iter().chain(&own))).sum();
+            let products = if attention.output.has_slopes() { 3.0 } else { 2.0 };
+            (bytes, products * extent(if attention.output.is_by_key() { &attention.queries } else { &attention.keys }))
         }
         Form::Routine(routine) => {
             // A scatter touches only the rows that it is given, and its first axis counts those of its target.
