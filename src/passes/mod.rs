@@ -16,6 +16,7 @@ mod picks;
 mod place;
 mod prefetch;
 mod residency;
+mod selects;
 mod simplify;
 mod sink;
 mod stacks;
@@ -71,8 +72,9 @@ pub const PIPELINE: &[Pass] = &[
     stacks::ITEMS,
     stream::PASS,
     sink::PASS,
-    // Copies are pure at first, so that the next two passes share and hoist them like any other work.
+    // Copies are pure at first, so that `simplify` and `hoist` share and hoist them like any other work.
     copies::PASS,
+    selects::PASS,
     simplify::PASS,
     hoist::PASS,
     // After copies are in, so that no kernel spans two devices.

@@ -1,4 +1,4 @@
-//! What the passes between `place` and `copies` know of a function: where each tensor's data lies, what reads it, and
+//! What the passes before fusion know of a function: where each tensor's data lies, what reads it, and
 //! about how often each operation runs.
 
 use std::collections::HashMap;

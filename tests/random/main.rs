@@ -13,6 +13,8 @@ use crate::campaign::Campaign;
 use crate::generate::{Kind, Scale, generate};
 use crate::run::Runner;
 
+const HALVES: std::ops::Range<u64> = 0..12;
+
 #[test]
 fn full_programs_agree_with_the_reference() {
     Campaign { seeds: 0..200, kind: Kind::General, scale: Scale::Full }.run();
@@ -36,6 +38,22 @@ fn bitwise_programs_agree_with_the_reference() {
 #[test]
 fn bitwise_gpu_programs_agree_with_the_reference() {
     Campaign { seeds: 0..8, kind: Kind::Bitwise, scale: Scale::Small }.run();
+}
+
+#[test]
+fn programs_on_halves_agree_with_the_reference() {
+    Campaign { seeds: HALVES, kind: Kind::Halves, scale: Scale::Small }.run();
+}
+
+#[test]
+fn the_programs_on_halves_reach_each_route() {
+    let runner = Runner::new();
+    let explained: String =
+        HALVES.map(|seed| runner.explain(&generate(seed, Kind::Halves, Scale::Small).0).unwrap()).collect();
+    for kernel in ["[matmul", "[convolution", "[attention]", "[attention_key_gradient]"] {
+        assert!(explained.lines().any(|line| line.contains(kernel) && line.contains("tensor cores")), "{kernel}");
+    }
+    assert!(explained.contains("cuBLAS") && explained.contains("the matrix-vector kernel"));
 }
 
 #[test]

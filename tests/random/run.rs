@@ -71,6 +71,13 @@ impl Runner {
         self.outcome(Command::new(tl()).args(["ir", "main.tl"]).args(flags), &program.source)
     }
 
+    pub fn explain(&self, program: &Program) -> Outcome {
+        self.outcome(
+            Command::new(tl()).args(["explain", "main.tl", "--device", program.default_device]),
+            &program.source,
+        )
+    }
+
     /// That of the latest optimized run, which must have succeeded.
     pub fn report(&self) -> Value {
         serde_json::from_slice(&fs::read(self.0.path().join("report.json")).unwrap()).unwrap()

@@ -104,7 +104,21 @@ fn the_self_test_has_each_kind_of_kernel_and_copy() {
     let kernels = counts["kernels"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
     assert_says(
         &kernels,
-        &["map", "rows_by", "product_by_tiles", "attention_by", "true_positions", "scan_by", "sort_", "scatter"],
+        &[
+            "map",
+            "rows_by",
+            "product_by_tiles",
+            "vectors_times_matrix_in_packs",
+            "product_on_tensor_cores_in_packs",
+            "finish_piece",
+            "copy_lhs",
+            "attention_by",
+            "attention_on_tensor_cores",
+            "true_positions",
+            "scan_by",
+            "sort_",
+            "scatter",
+        ],
     );
 }
 
@@ -184,7 +198,7 @@ fn an_nvrtc_without_its_built_ins_is_a_problem() {
 fn cublas_and_the_cache_are_optional() {
     sound();
     let printed = outcome(&mut doctor(&[("CUDA_SIM_CUBLAS", "0")])).printed();
-    assert_says(row(&printed, "cuBLAS"), &["`pip install 'nvidia-cublas==13.*'`"]);
+    assert_says(row(&printed, "cuBLAS"), &["`pip install --upgrade 'nvidia-cublas==13.*'`"]);
     assert_eq!(row(&printed, "  large products"), "ok");
 
     // With no NVRTC that suits, nothing is compiled.

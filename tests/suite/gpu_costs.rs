@@ -20,6 +20,8 @@ pub fn trials() -> Vec<Trial> {
         a_transpose_moves_little,
         an_optimizer_takes_a_launch_for_each_parameter,
         no_example_spills,
+        no_product_of_halves_spills,
+        a_missing_cublas_is_noted_once_if_it_would_help,
     ]
 }
 
@@ -107,6 +109,30 @@ fn assert_no_spills(example: &Path) {
         assert!(spilling.is_empty(), "{name} spills on {architecture}: {spilling:#?}\n{}", report.stdout);
         println!("{name}: none of {} entry points spills on {architecture}", clean.len());
     }
+}
+
+fn no_product_of_halves_spills() {
+    assert_no_spills(&Scratch::with_program(WIDEST_HALVES).path().join("main.tl"));
+}
+
+/// The shapes that take the most registers.
+const WIDEST_HALVES: &str = r#"
+let w = load("missing.npz", like={q: zeros(8, 999, 128), x: zeros(2048, 2048), images: zeros(8, 128, 56, 56)}).to(bf16)
+let attended = fn(a) => scaled_dot_product_attention(a, a, a, w.x[:999, :999] > 0, 0.1, true).float().sum()
+save("out.npz", [grad(attended)(w.q), gelu(w.x @ w.x + w.x), conv2d(w.images, w.images[0, :, :3, :3].expand(128, -1, -1, -1))])
+"#;
+
+fn a_missing_cublas_is_noted_once_if_it_would_help() {
+    let notes = |side: &str, cublas: &str| {
+        let scratch = Scratch::with_program(
+            "let x = rand(arg(\"side\", 1), 64)\nprint((x.T @ x).shape, (x @ x.T).amin() >= 0)\n",
+        );
+        let mut command = tl(Backend::Simulator);
+        let run = outcome(command.current_dir(scratch.path()).env("TL_CUBLAS", cublas).args(["run", "main.tl", side]));
+        assert_eq!(run.status, Some(0), "{}", run.stderr);
+        run.stderr.matches("large products use tl's own kernels").count()
+    };
+    assert_eq!([notes("side=128", "/nowhere"), notes("side=8", "/nowhere"), notes("side=128", "")], [1, 0, 0]);
 }
 
 fn no_example_spills() {

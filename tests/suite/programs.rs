@@ -3,6 +3,8 @@
 //! A program prints what its `.out` file holds, floats to 2e-4. Its comments say the rest:
 //! - `# flags: ...` adds to the command line, and `# environment: NAME=VALUE` sets a variable;
 //! - `# report: 1 <= launches <= 24 and peak < 16 * MiB` must hold for the totals of `--report`;
+//! - `# counts: scalar_share <= 0.05` must hold for the simulator's counts;
+//! - `# also: NAME=VALUE` runs it in the simulator again with that setting;
 //! - `# fails: WORDS`, instead of an `.out` file, is the line of a run-time error that has these words;
 //! - `# schedules: 4` runs it in the simulator under that many random schedules too;
 //! - `# tiny: 1e-30` is the difference below which floats are equal, 2e-5 if not given.
@@ -20,10 +22,13 @@ pub fn trials() -> Vec<Trial> {
     let on = |backend: Backend, label: &'static str| {
         Case::all(&root().join("tests/programs")).into_iter().map(move |case| {
             Trial::test(format!("{}/{label}", case.name()), move || {
-                run(&case, backend, "latest");
+                run(&case, backend, "latest", &[]);
+                if backend == Backend::Simulator {
+                    case.marks("also").iter().for_each(|setting| run(&case, backend, "latest", &[setting]));
+                }
                 let count = case.marks("schedules").first().map_or(0, |count| count.parse().unwrap());
                 if backend == Backend::Simulator {
-                    (0..count).for_each(|seed| run(&case, backend, &format!("random:{seed}")));
+                    (0..count).for_each(|seed| run(&case, backend, &format!("random:{seed}"), &[]));
                 }
                 Ok(())
             })
@@ -32,7 +37,7 @@ pub fn trials() -> Vec<Trial> {
     on(Backend::Cpu, "cpu").chain(on(Backend::Simulator, "simulator")).collect()
 }
 
-fn run(case: &Case, backend: Backend, schedule: &str) {
+fn run(case: &Case, backend: Backend, schedule: &str, settings: &[&str]) {
     let [report, counts] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
     let prediction = (schedule == "latest" && case.marks("fails").is_empty()).then(|| predicted_report(case, backend));
 
@@ -40,7 +45,7 @@ fn run(case: &Case, backend: Backend, schedule: &str) {
     if let Some(folder) = &scratch {
         command.current_dir(folder);
     }
-    command.envs(case.marks("environment").iter().map(|setting| setting.split_once('=').unwrap()));
+    command.envs(case.marks("environment").iter().chain(settings).map(|setting| setting.split_once('=').unwrap()));
     command.env("CUDA_SIM_COUNTS", counts.path());
     let result = outcome(command.env("CUDA_SIM_SCHEDULE", schedule).arg("--report").arg(report.path()));
     if let [words] = case.marks("fails")[..] {
@@ -54,13 +59,22 @@ fn run(case: &Case, backend: Backend, schedule: &str) {
     assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &result.printed(), tiny);
     let report: Value = serde_json::from_reader(report).unwrap();
     for claim in case.marks("report").iter().flat_map(|claims| claims.split(" and ")) {
-        assert!(holds(claim, &report), "not {claim}: {}\n{}", report["transfers"], report["peak_bytes"]);
+        assert!(
+            holds(claim, |name| total(name, &report) as f64),
+            "not {claim}: {}\n{}",
+            report["transfers"],
+            report["peak_bytes"]
+        );
     }
     if let Some(prediction) = prediction.filter(|prediction| prediction["exact"] == true) {
         assert_same_counts(&prediction, &report);
     }
     if report["gpus"][0].is_string() {
-        assert_driver_agrees(&report, &serde_json::from_reader(counts.reopen().unwrap()).unwrap());
+        let counts = serde_json::from_reader(counts.reopen().unwrap()).unwrap();
+        assert_driver_agrees(&report, &counts);
+        for claim in case.marks("counts").iter().flat_map(|claims| claims.split(" and ")) {
+            assert!(holds(claim, |name| counted(name, &counts)), "not {claim}: {counts:#}");
+        }
         if case.name().starts_with("programs/pla") && schedule == "latest" {
             assert_emulation_agrees(case, &report);
         }
@@ -135,12 +149,17 @@ pub fn assert_same_output(expected: &str, found: &str, tiny: f64) {
 }
 
 /// A chain of comparisons between sums of products.
-fn holds(claim: &str, report: &Value) -> bool {
+fn holds(claim: &str, value_of: impl Fn(&str) -> f64) -> bool {
     let words: Vec<&str> = claim.split_whitespace().collect();
     let is_comparison = |word: &&str| ["==", "<", "<=", ">", ">="].contains(word);
-    let product =
-        |words: &[&str]| words.iter().filter(|word| **word != "*").map(|word| total(word, report)).product::<u64>();
-    let sides: Vec<u64> =
+    let factor = |word: &&str| match *word {
+        "*" => 1.0,
+        "KiB" => 1024.0,
+        "MiB" => 1024.0 * 1024.0,
+        word => word.replace('_', "").parse().unwrap_or_else(|_| value_of(word)),
+    };
+    let product = |words: &[&str]| words.iter().map(factor).product::<f64>();
+    let sides: Vec<f64> =
         words.split(is_comparison).map(|side| side.split(|word| *word == "+").map(product).sum()).collect();
     assert!(sides.len() > 1, "`{claim}` compares nothing");
     words.iter().copied().filter(is_comparison).zip(sides.windows(2)).all(|(comparison, pair)| match comparison {
@@ -166,8 +185,6 @@ pub fn total(name: &str, report: &Value) -> u64 {
             .unwrap_or(0)
     };
     match name {
-        "KiB" => 1 << 10,
-        "MiB" => 1 << 20,
         "up_bytes" => sum("transfers", "bytes", |copy| copy["from"] == "cpu"),
         "up_count" => sum("transfers", "count", |copy| copy["from"] == "cpu"),
         "down_bytes" => sum("transfers", "bytes", |copy| copy["to"] == "cpu"),
@@ -185,6 +202,22 @@ pub fn total(name: &str, report: &Value) -> u64 {
         "cpu_peak" => peak("cpu"),
         "gpu_peak" => peak("cuda"),
         "pinned_peak" => peak("pinned"),
-        number => number.replace('_', "").parse().unwrap_or_else(|_| panic!("the report has no total `{number}`")),
+        _ => panic!("the report has no total `{name}`"),
+    }
+}
+
+fn counted(name: &str, counts: &Value) -> f64 {
+    let count = |path: &str| counts.pointer(path).and_then(Value::as_f64).unwrap();
+    let multiply_adds = ["cublas", "tensor_cores", "scalar"].map(|unit| count(&format!("/multiply_adds/{unit}")));
+    match name {
+        "scalar_share" => multiply_adds[2] / multiply_adds.iter().sum::<f64>(),
+        "bank_conflict_share" => count("/bank_conflicts") / count("/shared_accesses"),
+        "read_bytes" => 32.0 * count("/sectors_read"),
+        "written_bytes" => 32.0 * count("/sectors_written"),
+        "sectors_per_load" => count("/sectors_read") / count("/global_loads"),
+        "device_copies" => count("/device_to_device/count"),
+        "launches" => count("/launches") + count("/gemms"),
+        "gemms" => count("/gemms"),
+        _ => panic!("the simulator has no count `{name}`"),
     }
 }

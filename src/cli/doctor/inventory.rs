@@ -14,10 +14,11 @@ use crate::elaborate::Failure;
 
 /// The environment variables that affect tl or its search for libraries. None may hold a secret, since the output is
 /// pasted into bug reports.
-const VARIABLES: [&str; 11] = [
+const VARIABLES: [&str; 12] = [
     "TL_DEVICE",
     "TL_GPU",
     "TL_NVRTC",
+    "TL_CUBLAS",
     "TL_CACHE_DIR",
     "CUDA_VISIBLE_DEVICES",
     "CUDA_HOME",

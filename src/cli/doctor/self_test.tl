@@ -22,25 +22,48 @@ fn reductions(gpu) {
     compare(gpu, fn() => long.var())
 }
 
-# No library can read overlapping windows, so these are always tl's own kernels.
+# Sums of these are exact in f32, whatever their order.
+fn whole(shape, dtype) => @cpu { randint(-2, 3, shape).to(dtype) }
+
+# These are too small or too thin for cuBLAS, so they are always tl's own kernels.
 fn products(gpu) {
-    let series, weight = noise([200]), noise([64, 72])
-    compare(gpu, fn() => relu(series.unfold(0, 64, 1) @ weight))
-    compare(gpu, fn() => series[:64] @ weight)
+    let x, weight = noise([56, 64]), noise([64, 72])
+    compare(gpu, fn() => relu(x @ weight))
+    compare(gpu, fn() => x[0] @ weight)
+    compare(gpu, fn() => x[:5] @ weight.reshape(72, 64).T)
+}
+
+fn products_of_halves(gpu) {
+    let a, b = whole([40, 72], bf16), whole([72, 48], bf16)
+    let images, filters = whole([1, 3, 9, 9], f16), whole([20, 3, 3, 3], f16)
+    compare(gpu, fn() => relu(a @ b))
+    compare(gpu, fn() => conv2d(images, filters))
 }
 
 fn large_products(gpu) {
-    let a, b = noise([64, 96]), noise([96, 48])
-    @cpu let whole = randint(-2, 3, [64, 64]).half()
+    let a, b, series, square = noise([64, 96]), noise([96, 48]), noise([200]), whole([64, 64], f16)
     compare(gpu, fn() => a @ b)
     compare(gpu, fn() => relu(b.T @ a.T + 1))
-    compare(gpu, fn() => whole @ whole.T)
+    compare(gpu, fn() => series.unfold(0, 96, 1) @ b)
+    compare(gpu, fn() => square @ square.T)
 }
 
 fn attentions(gpu) {
     let q, k, v = noise([2, 40, 16]), noise([2, 40, 16]), noise([2, 40, 16])
     compare(gpu, fn() => attention(q, k, v, causal=true))
     compare(gpu, fn() => attention(q[:, :1], k, v))
+}
+
+# The tolerance allows weights that are rounded to f16.
+fn attention_of_halves(gpu) {
+    let operands, slope = [noise([2, 70, 16]).half() for _ in range(3)], noise([2, 70, 16])
+    fn loss(a) {
+        seed(1)
+        (scaled_dot_product_attention(a[0], a[1], a[2], dropout_p=0.1, is_causal=true) * slope).sum()
+    }
+    for found, expected in zip(@on(gpu) { grad(loss)(operands.to(gpu)) }, @cpu { grad(loss)(operands) }) {
+        assert_close(found, expected, rtol=0.01, atol=0.01)
+    }
 }
 
 fn random_numbers(gpu) {

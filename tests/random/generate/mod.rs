@@ -8,6 +8,7 @@ mod elementwise;
 mod expression;
 mod floats;
 mod gradients;
+mod halves;
 mod images;
 mod indexing;
 mod layers;
@@ -41,6 +42,8 @@ pub enum Kind {
     General,
     /// Elementwise operations on any floats, compared bit for bit.
     Bitwise,
+    /// One product, convolution or attention of halves on a GPU.
+    Halves,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -134,6 +137,7 @@ pub fn generate(seed: u64, kind: Kind, scale: Scale) -> (Program, Vec<Simplifica
     match kind {
         Kind::General => generator.top_level(),
         Kind::Bitwise => generator.float_chains(),
+        Kind::Halves => generator.work_on_halves(),
     }
     let body = [generator.inputs, generator.lines].concat().join("\n");
     let helpers =
