@@ -32,13 +32,14 @@ pub fn line_ranges(lines: &BTreeSet<usize>) -> String {
     lines.chunk_by(|a, b| **a + 1 == **b).map(range).collect::<Vec<_>>().join(", ")
 }
 
-/// What a kernel computes, as in `matmul, add, tanh`.
+/// What a kernel computes, as in `matmul, add, tanh`. A `|` stands between products that run side by side.
 pub fn operations(kernel: &Kernel, product: &str) -> String {
     let form = match &kernel.form {
         Form::Map | Form::Rows { .. } => None,
         Form::Contraction(_) => Some(product),
         Form::Attention(attention) => Some(attention.output.name()),
         Form::Routine(routine) => Some(routine.name()),
+        Form::Parallel(members) => return Vec::from_iter(members.iter().map(|it| operations(it, product))).join(" | "),
     };
     let of_body = kernel.body.iter().zip(is_indexing(kernel)).filter_map(|(node, is_indexing)| match node {
         _ if is_indexing => None,

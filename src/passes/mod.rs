@@ -17,6 +17,7 @@ mod place;
 mod prefetch;
 mod residency;
 mod selects;
+mod siblings;
 mod simplify;
 mod sink;
 mod stacks;
@@ -88,6 +89,7 @@ pub const PIPELINE: &[Pass] = &[
     chunk::PASS,
     // After the passes that look at a kernel's offsets, or make kernels.
     offsets::PASS,
+    siblings::PASS,
     residency::PASS,
     transfers::PASS,
     // This comes last, since the other passes move the uses of tensors.

@@ -89,7 +89,7 @@ fn families(kernels: &[Arc<Kernel>]) -> Vec<Family> {
 
 fn constant_offsets(Kernel { form, body, stores, .. }: &mut Kernel) -> impl Iterator<Item = &mut Dim> {
     let of_form = match form {
-        Form::Map | Form::Rows { .. } | Form::Routine(_) => Vec::new(),
+        Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => Vec::new(),
         Form::Contraction(product) => vec![&mut product.lhs.at.offset, &mut product.rhs.at.offset],
         Form::Attention(attention) => {
             let tl_kernels::Attention { query, key, value, mask, backward, diagonal, .. } = &mut **attention;

@@ -111,6 +111,7 @@ fn the_self_test_has_each_kind_of_kernel_and_copy() {
             "vectors_times_matrix_in_packs",
             "product_on_tensor_cores_in_packs",
             "finish_piece",
+            "products_side_by_side",
             "copy_lhs",
             "attention_by",
             "attention_on_tensor_cores",

@@ -39,11 +39,12 @@ fn gpt2_runs_on_a_gpu_and_compiles_its_kernels_once() {
     assert!(compiled_for(&["tokens=4"], " to use a GPU\n") > 0);
     assert_eq!(compiled_for(&["tokens=4", "prompt=One, two,"], " three, four,\n"), 0);
 
-    // Only the logits are a matrix times a vector, so they mark the end of each step.
-    let record = scratch.json("record.json");
-    let kernels: Vec<_> = record.as_array().unwrap().iter().filter_map(|job| job["name"].as_str()).collect();
-    let last_step = kernels.rsplit(|name| *name == "matrix_times_vector").nth(1).unwrap();
-    assert!((12..10 * 12).contains(&last_step.len()), "at most 10 launches a layer: {last_step:?}");
+    let launches =
+        || scratch.json("record.json").as_array().unwrap().iter().filter(|job| job["kind"] == "kernel").count();
+    let for_four_tokens = launches();
+    compiled_for(&["tokens=3", "prompt=One, two,"], " three, four\n");
+    let last_step = for_four_tokens - launches();
+    assert!((12..10 * 12).contains(&last_step), "at most 10 launches a layer, not {last_step} in all");
 }
 
 fn gpt2_has_the_same_kernels_for_any_length() {

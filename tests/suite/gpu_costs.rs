@@ -119,7 +119,7 @@ fn no_product_of_halves_spills() {
 const WIDEST_HALVES: &str = r#"
 let w = load("missing.npz", like={q: zeros(8, 999, 128), x: zeros(2048, 2048), images: zeros(8, 128, 56, 56)}).to(bf16)
 let attended = fn(a) => scaled_dot_product_attention(a, a, a, w.x[:999, :999] > 0, 0.1, true).float().sum()
-save("out.npz", [grad(attended)(w.q), gelu(w.x @ w.x + w.x), conv2d(w.images, w.images[0, :, :3, :3].expand(128, -1, -1, -1))])
+save("out.safetensors", [grad(attended)(w.q), gelu(w.x @ w.x + w.x), conv2d(w.images, w.images[0, :, :3, :3].expand(128, -1, -1, -1))])
 "#;
 
 fn a_missing_cublas_is_noted_once_if_it_would_help() {

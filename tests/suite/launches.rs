@@ -6,7 +6,7 @@ use crate::support::{Backend, Scratch, named_trials, outcome, root, tl};
 
 pub fn trials() -> Vec<Trial> {
     named_trials![
-        a_llama_decodes_with_twelve_launches_a_layer,
+        a_llama_decodes_with_at_most_ten_launches_a_layer,
         gpt2_decodes_with_at_most_ten_launches_a_layer,
         an_optimizer_steps_with_one_launch_a_parameter
     ]
@@ -33,20 +33,20 @@ fn gpt2_decodes_with_at_most_ten_launches_a_layer() {
     assert!((LAYERS..=10 * LAYERS).contains(&launches), "a step takes {launches} launches");
 }
 
-/// Two norms, seven products, two rotations and attention.
-fn a_llama_decodes_with_twelve_launches_a_layer() {
+/// Two norms, two rotations, attention, and seven products of which three share a launch.
+fn a_llama_decodes_with_at_most_ten_launches_a_layer() {
     let [one, two] = [1, 2].map(|layers| launches_per_iteration(&format!("let depth = {layers}{LLAMA}"), "tokens"));
-    assert!(two - one <= 12, "a layer takes {} launches", two - one);
+    assert!(two - one <= 10, "a layer takes {} launches", two - one);
 }
 
 const LLAMA: &str = r#"
-let layers = [{q: randn(64, 64), k: randn(32, 64), v: randn(32, 64), o: randn(64, 64), gate: randn(96, 64), up: randn(96, 64), down: randn(64, 96)} for _ in range(depth)]
+let layers = [{q: randn(96, 64), k: randn(48, 64), v: randn(48, 64), o: randn(64, 96), gate: randn(96, 64), up: randn(96, 64), down: randn(64, 96)} for _ in range(depth)]
 fn heads(x: f32[n, _]) => x.reshape(n, -1, 16).transpose(0, 1)
 fn rotate(x, angle) {
     let a, b = x.chunk(2, -1)
     cat([a * cos(angle) - b * sin(angle), b * cos(angle) + a * sin(angle)], -1)
 }
-let x, caches = randn(1, 64), [{k: zeros(2, 32, 16), v: zeros(2, 32, 16)} for _ in layers]
+let x, caches = randn(1, 64), [{k: zeros(3, 32, 16), v: zeros(3, 32, 16)} for _ in layers]
 for at in range(arg("tokens", 1)) {
     let angle = at / 100 ** (arange(8) / 8)
     for i, p in enumerate(layers) {

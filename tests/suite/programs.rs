@@ -55,8 +55,14 @@ fn run(case: &Case, backend: Backend, schedule: &str, settings: &[&str]) {
         assert!(shown.contains("# fails:"), "it shows another line: {}", result.stderr);
         return;
     }
-    let tiny = case.marks("tiny").first().map_or(2e-5, |tiny| tiny.parse().unwrap());
-    assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &result.printed(), tiny);
+    // Without cuBLAS, the run says so.
+    assert!(
+        result.status == Some(0) && result.stderr.lines().all(|line| line.contains("cuBLAS was not found")),
+        "{}",
+        result.stderr
+    );
+    let (printed, tiny) = (result.stdout, case.marks("tiny").first().map_or(2e-5, |tiny| tiny.parse().unwrap()));
+    assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &printed, tiny);
     let report: Value = serde_json::from_reader(report).unwrap();
     for claim in case.marks("report").iter().flat_map(|claims| claims.split(" and ")) {
         assert!(

@@ -47,6 +47,7 @@ pub struct Compiled {
     footprint: Footprint,
     map_tile: Choice<Tile>,
     tiling: Choice<Tiling>,
+    members: Vec<Compiled>,
 }
 
 /// A decision that depends on a launch's extents and strides. If those are all constant, it is made once and cached.
@@ -72,7 +73,8 @@ impl Compiled {
         let mut dims = kernel.axes.iter().chain(program.accesses.iter().flat_map(|at| &at.strides));
         let is_fixed = dims.all(|dim| matches!(dim, Dim::Const(_)));
         let (map_tile, tiling) = (Choice(is_fixed.then(OnceLock::new)), Choice(is_fixed.then(OnceLock::new)));
-        Self { footprint: Footprint::new(&kernel), kernel, level, program, recomputing, map_tile, tiling }
+        let members = kernel.members().map(|member| Self::at_level(member.kernel, level)).collect();
+        Self { footprint: Footprint::new(&kernel), kernel, level, program, recomputing, map_tile, tiling, members }
     }
 
     /// Runs the kernel to its end, unless the threads' [`Interrupt`] is raised. What it stores does not depend on the
@@ -101,6 +103,12 @@ impl Compiled {
                 Form::Contraction(contraction) => product::contract(&launch, threads, contraction),
                 Form::Attention(attention) => product::attend(&launch, threads, attention),
                 Form::Routine(routine) => routine::run(&launch, threads, *routine),
+                Form::Parallel(_) => {
+                    for (compiled, member) in self.members.iter().zip(self.kernel.members()) {
+                        let (inputs, outputs, numbers) = member.share(inputs, outputs, numbers);
+                        compiled.run(threads, inputs, outputs, numbers);
+                    }
+                }
             }
             launch
         };

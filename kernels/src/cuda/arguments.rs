@@ -3,12 +3,14 @@
 //! Buffers and numbers are passed as parameters. When there are too many for that, small launches first copy them to
 //! scratch memory. That keeps them in stream order, and the host does not have to keep any memory alive.
 
+use std::ops::Range;
+
 use super::body::{element_type, value_type};
 use super::code::{Code, emit};
 use super::indexing::index_numbers;
 use super::strategy::{Entry, LaunchConfig};
 use super::{Launch, TooLarge};
-use crate::{Fault, Kernel, Scalar};
+use crate::{Fault, Kernel, Member, Scalar};
 
 /// This many words, plus the last parameter, fit in the 4,096 bytes of parameters that every driver accepts.
 const MAX_WORDS: usize = 500;
@@ -28,6 +30,14 @@ pub struct Bindings<'a> {
     /// The address of at least [`super::Source::scratch_bytes`] bytes, aligned to 16, which nothing else uses during
     /// the run.
     pub scratch: u64,
+}
+
+impl Bindings<'_> {
+    #[must_use]
+    pub fn of_member(self, member: &Member<'_>) -> Self {
+        let (inputs, outputs, numbers) = member.share(self.inputs, self.outputs, self.numbers);
+        Self { inputs, outputs, numbers, ..self }
+    }
 }
 
 /// Where the first failed check is written: `struct Fault` in the C++.
@@ -100,6 +110,14 @@ impl<'a> Arguments<'a> {
         let alignment = if self.are_staged() { "alignas(8) " } else { "" };
         self.fields().iter().for_each(|Field { ty, name, .. }| emit!(code, "{alignment}{ty} {name};"));
         code.line("");
+    }
+
+    /// Its fields in terms of those of the kernel that it is a member of.
+    pub fn taken_from(&self, Member { inputs, outputs, numbers, .. }: &Member<'_>) -> String {
+        let named =
+            |prefix, positions: &Range<usize>| Vec::from_iter(positions.clone().map(|at| format!("{prefix}{at}")));
+        let names = [named("in", inputs), named("out", outputs), named("n", numbers)].concat();
+        Vec::from_iter(self.fields().iter().zip(names).map(|(field, name)| format!("({}){name}", field.ty))).join(", ")
     }
 
     pub fn write_entry(&self, code: &mut Code, entry: &Entry) {

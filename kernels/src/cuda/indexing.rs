@@ -140,7 +140,7 @@ pub fn index_numbers(kernel: &Kernel) -> impl Iterator<Item = usize> {
 /// Whether the kernel's extents and strides are constants, and with `and_offsets` its offsets too.
 pub fn has_constant_layout(kernel: &Kernel, and_offsets: bool) -> bool {
     let summed = match &kernel.form {
-        Form::Map | Form::Rows { .. } | Form::Routine(_) => &[][..],
+        Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => &[][..],
         Form::Contraction(product) => &product.depth,
         Form::Attention(attention) => &attention.sizes(),
     };

@@ -24,7 +24,7 @@ use arguments::Arguments;
 use code::{Code, emit};
 use indexing::has_constant_layout;
 use map::MapForm;
-use product::{AttentionForm, ContractionForm};
+use product::{AttentionForm, ContractionForm, ParallelForm};
 use rows::RowsForm;
 use strategy::{Entry, Generator};
 
@@ -98,6 +98,7 @@ fn generator(kernel: &Kernel, target: Target) -> Box<dyn Generator + '_> {
         Form::Contraction(product) => Box::new(ContractionForm::new(kernel, product, target)),
         Form::Attention(attention) => Box::new(AttentionForm::new(kernel, attention, target)),
         Form::Routine(routine) => routine::generator(kernel, *routine),
+        Form::Parallel(_) => Box::new(ParallelForm::new(kernel, target)),
     }
 }
 
@@ -120,7 +121,8 @@ pub fn source(kernel: &Kernel, target: Target, variant: Variant) -> Source {
     emit!(code, "\ntypedef {index} Index;\ntypedef unsigned {index} Unsigned;\n");
     SHARED_CODE.iter().for_each(|file| code.line(file));
     let has_dropout = matches!(&kernel.form, Form::Attention(attention) if attention.dropout.is_some());
-    if has_dropout || kernel.body.iter().any(|node| matches!(node, Node::RandomWord(..))) {
+    let mut nodes = kernel.body.iter().chain(kernel.members().flat_map(|member| &member.kernel.body));
+    if has_dropout || nodes.any(|node| matches!(node, Node::RandomWord(..))) {
         code.line(include_str!("random.cuh"));
     }
     code.line(&generator.templates());
@@ -140,7 +142,7 @@ pub fn source(kernel: &Kernel, target: Target, variant: Variant) -> Source {
 
 /// With a constant layout, only alignment can make one run differ from another.
 fn keep_likely(entries: &mut Vec<Entry>, kernel: &Kernel, target: Target, blas_room: Option<usize>) {
-    if !has_constant_layout(kernel, true) {
+    if matches!(kernel.form, Form::Parallel(_)) || !has_constant_layout(kernel, true) {
         return entries.retain(|entry| !entry.is_fallback);
     }
     let queued = in_typical_run(kernel, |bindings| {
@@ -162,6 +164,7 @@ fn in_typical_run<T>(kernel: &Kernel, look: impl FnOnce(&Bindings<'_>) -> T) -> 
 /// route if the sizes are constants, and none for a kernel that is no product.
 pub fn routes(kernel: &Kernel, target: Target, blas_room: usize) -> Vec<Route> {
     let mut routes = generator(kernel, target).routes();
+    routes.extend(kernel.members().flat_map(|member| self::routes(member.kernel, target, blas_room)));
     if !has_constant_layout(kernel, false) {
         routes.extend(Gemms::may_suit(kernel).then_some(Route::Blas));
     } else if in_typical_run(kernel, |bindings| Gemms::plan(kernel, target, bindings, blas_room).is_some()) {
@@ -173,6 +176,20 @@ pub fn routes(kernel: &Kernel, target: Target, blas_room: usize) -> Vec<Route> {
 }
 
 /// The launches that make one run of the kernel, to be queued in order on one stream. An empty run has none.
+/// For a [`Form::Parallel`], see [`joint_launch`].
 pub fn launches(kernel: &Kernel, target: Target, bindings: &Bindings<'_>) -> Result<Vec<Launch>, TooLarge> {
     Arguments::of(kernel).bind(bindings, &generator(kernel, target).launch_configs(bindings))
+}
+
+/// The most members that a [`Form::Parallel`] can run in one launch.
+pub const MAX_MEMBERS: usize = ParallelForm::MAX_MEMBERS;
+
+/// Whether a kernel can share a launch in some runs, as a member of a [`Form::Parallel`].
+pub fn may_share_launch(kernel: &Kernel) -> bool {
+    ParallelForm::admits(kernel)
+}
+
+/// The launch that makes one run of a [`Form::Parallel`]. If there is none, each member must be launched by itself.
+pub fn joint_launch(kernel: &Kernel, target: Target, bindings: &Bindings<'_>) -> Option<Launch> {
+    ParallelForm::new(kernel, target).launch(bindings)
 }

@@ -50,3 +50,10 @@ template <class T> INLINE T warp_sum(T x) {
     for (int distance = WARP / 2; distance > 0; distance /= 2) x = add(x, shuffle_xor(x, distance));
     return x;
 }
+
+extern __shared__ uint4 dynamic_shared[];
+
+template <class Shared, int BYTES> INLINE Shared& dynamic_shared_as() {
+    static_assert(sizeof(Shared) <= BYTES, "the launch asks for enough shared memory");
+    return *(Shared*)dynamic_shared;
+}

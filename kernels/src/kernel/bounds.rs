@@ -57,6 +57,10 @@ impl Kernel {
                 }
                 Form::Attention(attention) => check.attention_fits(attention) && check.body_fits(),
                 Form::Routine(routine) => check.routine_fits(*routine, on_cpu),
+                Form::Parallel(_) => self.members().all(|member| {
+                    let (input_bytes, output_bytes, numbers) = member.share(input_bytes, output_bytes, numbers);
+                    member.kernel.stays_in_bounds(numbers, input_bytes, output_bytes, on_cpu)
+                }),
             }
     }
 }
@@ -71,7 +75,7 @@ struct BoundsCheck<'a> {
 impl BoundsCheck<'_> {
     fn has_negative_extent(&self) -> bool {
         let summed = match &self.kernel.form {
-            Form::Map | Form::Rows { .. } | Form::Routine(_) => &[][..],
+            Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => &[][..],
             Form::Contraction(product) => &product.depth,
             Form::Attention(attention) => &attention.sizes(),
         };

@@ -21,13 +21,17 @@
 mod attention;
 mod bounds;
 mod interval;
+mod parallel;
 mod routine;
 mod text;
 mod verify;
 
 pub use attention::{Attention, AttentionOutput, Backward, Dropout};
+pub use parallel::Member;
 pub(crate) use routine::Lengths;
 pub use routine::{Routine, Scan, Scatter, Sort, TruePositions};
+
+use std::sync::Arc;
 
 use crate::{BinaryOp, DType, ReduceOp, Scalar, ScalarType, UnaryOp};
 
@@ -74,6 +78,8 @@ pub enum Form {
     Attention(Box<Attention>),
     /// One algorithm over dense buffers, whose sizes are the axes. It has no body, stores or checks.
     Routine(Routine),
+    /// Contractions without checks, none of which reads what another writes. See [`Kernel::parallel`].
+    Parallel(Vec<Arc<Kernel>>),
 }
 
 /// `Σ lhs * rhs` over the `depth` axes.
@@ -248,7 +254,7 @@ impl Form {
     /// The inputs that a product reads.
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
-            Self::Map | Self::Rows { .. } | Self::Routine(_) => Vec::new(),
+            Self::Map | Self::Rows { .. } | Self::Routine(_) | Self::Parallel(_) => Vec::new(),
             Self::Contraction(product) => vec![&product.lhs, &product.rhs],
             Self::Attention(attention) => attention.operands().map(|(operand, _)| operand).collect(),
         }
@@ -320,6 +326,9 @@ impl Kernel {
 
     /// Whether `output` may be written over `input`, by the promise at the top of this module.
     pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
+        if let Some(Member { kernel, inputs, outputs, .. }) = self.members().find(|it| it.outputs.contains(&output)) {
+            return inputs.contains(&input) && kernel.may_overwrite(input - inputs.start, output - outputs.start);
+        }
         let mut stores = self.stores.iter().filter(|store| store.output == output);
         let (Some(store), None) = (stores.next(), stores.next()) else { return false };
         self.inputs[input] == self.outputs[output]

@@ -28,6 +28,11 @@ impl Display for Kernel {
             Form::Contraction(product) => self.write_contraction(f, product)?,
             Form::Attention(attention) => self.write_attention(f, attention)?,
             Form::Routine(routine) => return write!(f, "{routine} {}", axes(&self.axes, 0)),
+            Form::Parallel(members) => {
+                writeln!(f, "parallel {{")?;
+                let texts = Vec::from_iter(members.iter().map(ToString::to_string));
+                texts.iter().flat_map(|text| text.lines()).try_for_each(|line| writeln!(f, "    {line}"))?;
+            }
         }
         for (position, node) in self.body.iter().enumerate() {
             writeln!(f, "    {} = {node}", NodeId(position))?;

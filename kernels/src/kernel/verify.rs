@@ -51,6 +51,11 @@ impl Kernel {
             Form::Contraction(product) => self.is_valid_contraction(product),
             Form::Attention(attention) => self.is_valid_attention(attention),
             Form::Routine(routine) => routine.describes(self),
+            Form::Parallel(members) => {
+                let is_member =
+                    |it: &Self| matches!(it.form, Form::Contraction(_)) && it.checks.is_empty() && it.is_well_typed();
+                members.iter().all(|member| is_member(member)) && *self == Self::parallel(members.clone())
+            }
         }
     }
 

@@ -7,7 +7,8 @@ mod routine;
 
 use crate::extended::Extended;
 use crate::{
-    Affine, BinaryOp, Contraction, Dim, Fault, Form, Kernel, Node, Operand, ReduceOp, Scalar, ScalarType, Varies,
+    Affine, BinaryOp, Contraction, Dim, Fault, Form, Kernel, Member, Node, Operand, ReduceOp, Scalar, ScalarType,
+    Varies,
 };
 
 const ILL_TYPED: &str = "the kernel is ill-typed";
@@ -15,6 +16,9 @@ const ILL_TYPED: &str = "the kernel is ill-typed";
 /// Makes the kernel's stores into `outputs`, and returns every check that failed.
 pub fn run(kernel: &Kernel, inputs: &[&[u8]], outputs: &mut [Vec<u8>], numbers: &[Scalar]) -> Vec<Fault> {
     let evaluator = Evaluator { kernel, inputs, numbers };
+    for Member { kernel, inputs: own_inputs, outputs: own_outputs, numbers: own_numbers } in kernel.members() {
+        run(kernel, &inputs[own_inputs], &mut outputs[own_outputs], &numbers[own_numbers]);
+    }
     if let Form::Routine(routine) = kernel.form {
         evaluator.run_routine(routine, &mut outputs[0]);
         return Vec::new();

@@ -217,7 +217,7 @@ impl Sample {
             _ => None,
         }));
         match &mut kernel.form {
-            Form::Map | Form::Rows { .. } | Form::Routine(_) => {}
+            Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => {}
             Form::Contraction(product) => {
                 extents.extend(&mut product.depth);
                 accesses.extend([&mut product.lhs.at, &mut product.rhs.at]);

@@ -10,7 +10,7 @@ pub mod rows;
 
 pub use builder::Builder;
 
-use crate::{DType, Fault, Form, Kernel, Scalar, ScalarType, reference};
+use crate::{DType, Fault, Form, Kernel, Member, Scalar, ScalarType, reference};
 
 /// One launch of a kernel.
 #[derive(Clone, Debug)]
@@ -42,6 +42,24 @@ pub struct Expected<'a> {
 }
 
 impl Sample {
+    /// The samples as one launch of a [`Form::Parallel`].
+    pub fn parallel(members: &[Self]) -> Self {
+        let kernel = Kernel::parallel(members.iter().map(|member| member.kernel.clone().into()).collect());
+        let in_place = members.iter().zip(kernel.members()).flat_map(|(sample, Member { inputs, outputs, .. })| {
+            sample.in_place.iter().map(move |(input, output)| (inputs.start + input, outputs.start + output))
+        });
+        Self {
+            name: Vec::from_iter(members.iter().map(|member| &member.name[..])).join(" beside "),
+            inputs: members.iter().flat_map(|member| member.inputs.clone()).collect(),
+            outputs: members.iter().flat_map(|member| member.outputs.clone()).collect(),
+            numbers: members.iter().flat_map(|member| member.numbers.clone()).collect(),
+            in_place: in_place.collect(),
+            magnitude: members.iter().map(|member| member.magnitude).fold(0.0, f64::max),
+            is_exact: false,
+            kernel,
+        }
+    }
+
     pub fn expected(&self) -> Expected<'_> {
         let inputs: Vec<&[u8]> = self.inputs.iter().map(Vec::as_slice).collect();
         let mut outputs = self.outputs.clone();

@@ -20,6 +20,15 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend([windows(40, 5, 3, 16), convolution(2, 7, 3, 5), outer_product(), checked_product()]);
     let strided = Convolution { stride: 2, ..Convolution::new(2, 20, [9, 9]) };
     samples.extend([Convolution::new(2, 20, [5, 5]), strided].map(Convolution::sample));
+    // A GPU runs the first three in one launch, and the others one by one.
+    samples.extend([2, 20].map(|rows| {
+        let members = [
+            (Layout::Transposed, [rows, 40, 520]),
+            (Layout::Plain, [rows, 72, 136]),
+            (Layout::Transposed, [rows, 33, 64]),
+        ];
+        Sample::parallel(&members.map(|(layout, sizes)| linear(BF16, layout, sizes).dense_at_run_time()))
+    }));
     samples
 }
 

@@ -101,6 +101,42 @@ impl Gpu {
         Ok(())
     }
 
+    /// Queues the launches, and the calls of cuBLAS, that make one run of a kernel.
+    ///
+    /// # Safety
+    /// The bindings' buffers hold all that the kernel reaches, until it has run.
+    unsafe fn queue_run(
+        &mut self,
+        position: usize,
+        bindings: Bindings<'_>,
+        stream: CUstream,
+    ) -> Result<(), DeviceError> {
+        let ((kernel, members), target) = (&self.modules.kernel(position), self.modules.compiler.target);
+        let is_wide = cuda::needs_wide_source(kernel, bindings.numbers);
+        let mut queue = |launch: cuda::Launch| {
+            let function = self.modules.function(position, launch.entry, is_wide)?;
+            // SAFETY: the generator made the entry point and its arguments, and the caller vouches for the buffers.
+            unsafe { function.enqueue(launch, stream) }
+        };
+        if !members.is_empty() {
+            if let Some(launch) = cuda::joint_launch(kernel, target, &bindings) {
+                return queue(launch);
+            }
+            let mut members = members.iter().zip(kernel.members());
+            // SAFETY: each member gets its own share of the buffers.
+            return members
+                .try_for_each(|(&own, member)| unsafe { self.queue_run(own, bindings.of_member(&member), stream) });
+        }
+        // SAFETY: the caller vouches for the buffers.
+        if self.products.plan(kernel, bindings).map_or(Ok(false), |product| unsafe { product.queue(&mut queue) })? {
+            return Ok(());
+        }
+        let launches = cuda::launches(kernel, target, &bindings).map_err(|TooLarge| {
+            DeviceError::Failed("this operation is too large for a GPU: cut it into batches".into())
+        })?;
+        launches.into_iter().try_for_each(queue)
+    }
+
     /// The compute stream must be idle.
     fn release_scratch(&mut self) {
         if self.scratch_bytes > 0 {
@@ -179,22 +215,10 @@ impl Device for Gpu {
         let &Dispatch { kernel, inputs, outputs, numbers, first_check } = dispatch;
         let position = *kernel.0.downcast_ref().expect("a device launches only the kernels that it prepared");
         let (_current, stream) = self.enter_stream(Stream::Compute)?;
-        let (kernel, target) = (&self.modules.kernel(position), self.modules.compiler.target);
-        let (is_wide, fault) = (cuda::needs_wide_source(kernel, numbers), self.fault_address);
-        let bindings = Bindings { inputs, outputs, numbers, first_check, fault, scratch: self.scratch };
-        let mut queue = |launch: cuda::Launch| {
-            let function = self.modules.function(position, launch.entry, is_wide)?;
-            // SAFETY: the generator made the entry point and its arguments, and the caller vouches for the buffers.
-            unsafe { function.enqueue(launch, stream) }
-        };
-        // SAFETY: the caller vouches for the buffers.
-        if self.products.plan(kernel, bindings).map_or(Ok(false), |product| unsafe { product.queue(&mut queue) })? {
-            return Ok(());
-        }
-        let launches = cuda::launches(kernel, target, &bindings).map_err(|TooLarge| {
-            DeviceError::Failed("this operation is too large for a GPU: cut it into batches".into())
-        })?;
-        launches.into_iter().try_for_each(queue)
+        let bindings =
+            Bindings { inputs, outputs, numbers, first_check, fault: self.fault_address, scratch: self.scratch };
+        // SAFETY: as the caller promises.
+        unsafe { self.queue_run(position, bindings, stream) }
     }
 
     unsafe fn copy(&mut self, stream: Stream, from: Address, to: Address, bytes: usize) -> Result<(), DeviceError> {

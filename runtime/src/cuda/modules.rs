@@ -40,6 +40,8 @@ pub struct Modules {
 
 struct Prepared {
     kernel: Arc<Kernel>,
+    /// The positions of its members, which some runs launch one by one.
+    members: Vec<usize>,
     /// Its place in a batch, until that has been waited for.
     compiling: Option<(Rc<Batch>, usize, Entries)>,
     /// Each entry point that is loaded, by its name and whether its indices have 64 bits.
@@ -61,7 +63,8 @@ impl Modules {
     /// Starts to compile those that are new, and gives the position of each.
     pub fn prepare(&mut self, kernels: &[Arc<Kernel>], blas_room: Option<usize>) -> Vec<usize> {
         let (mut texts, mut started) = (Vec::new(), Vec::new());
-        for kernel in kernels {
+        for kernel in kernels.iter().flat_map(|kernel| kernel.members().map(|member| member.kernel).chain([kernel])) {
+            let members = kernel.members().map(|member| self.positions[member.kernel]).collect();
             self.positions.entry(kernel.clone()).or_insert_with(|| {
                 let Source { text, entries, scratch_bytes } =
                     cuda::source(kernel, self.compiler.target, Variant::Likely { blas_room });
@@ -70,7 +73,12 @@ impl Modules {
                     texts.push(text);
                     started.push((self.prepared.len(), entries));
                 }
-                self.prepared.push(Prepared { kernel: kernel.clone(), compiling: None, functions: HashMap::new() });
+                self.prepared.push(Prepared {
+                    kernel: kernel.clone(),
+                    members,
+                    compiling: None,
+                    functions: HashMap::new(),
+                });
                 self.prepared.len() - 1
             });
         }
@@ -81,8 +89,9 @@ impl Modules {
         kernels.iter().map(|kernel| self.positions[kernel]).collect()
     }
 
-    pub fn kernel(&self, position: usize) -> Arc<Kernel> {
-        self.prepared[position].kernel.clone()
+    /// A kernel, and the positions of its members.
+    pub fn kernel(&self, position: usize) -> (Arc<Kernel>, Vec<usize>) {
+        (self.prepared[position].kernel.clone(), self.prepared[position].members.clone())
     }
 
     /// An entry point of a kernel, with indices of 64 bits if it `is_wide`.

@@ -82,8 +82,10 @@ impl Machine {
         check_interrupt(&self.environment().interrupt)
     }
 
-    /// The totals for all of this machine's GPUs, since they were opened.
-    pub fn compile_counts(&self) -> CompileCounts {
+    /// The totals for all of this machine's GPUs, since they were opened. It waits for the kernels that are compiling.
+    pub fn compile_counts(&mut self) -> CompileCounts {
+        // A kernel that failed to compile is tried again, and reported, when it is launched.
+        _ = self.finish_preparing();
         let counts = self.devices.ids().map(|id| self.devices[id].compile_counts());
         counts.fold(CompileCounts::default(), |total, next| CompileCounts {
             compiled: total.compiled + next.compiled,
@@ -136,6 +138,8 @@ impl Machine {
 
     /// The bytes that tensors could take on an open device, if it is a real GPU.
     pub fn capacity(&mut self, gpu: DeviceId) -> Result<Option<usize>, RunError> {
+        // Kernels take memory too, once they are loaded.
+        self.devices[gpu].finish_preparing()?;
         let (reserved, _) = self.pools.reserved_and_in_use(Space::Device(gpu));
         Ok(self.devices[gpu].free_memory()?.map(|free| reserved + free))
     }

@@ -1,6 +1,7 @@
 //! tl's own products against the reference, at sizes that reach each strategy.
 
 use tl_kernels::DType::{self, BF16, F16, F32, F64, I64};
+use tl_kernels::cuda::{Bindings, Target, joint_launch};
 use tl_kernels::samples::Sample;
 use tl_kernels::samples::convolutions::Convolution;
 use tl_kernels::samples::products::{Layout, contraction, convolution, linear, linear_of, windows};
@@ -111,6 +112,22 @@ fn halves_go_to_the_tensor_cores() {
             ("product_on_tensor_cores_in_packs finish_product", vec![at_run_time([17, 24, 1_096])]),
         ]);
     });
+}
+
+#[test]
+fn products_of_a_few_vectors_share_a_launch() {
+    let beside = |rows| Sample::parallel(&[[rows, 40, 520], [rows, 96, 1_032], [rows, 33, 64]].map(transposed));
+    let launches = [1, 8, 9].map(|rows| {
+        let Sample { kernel, numbers, .. } = &beside(rows);
+        let (inputs, outputs) = (&[0; 12], &[0; 3]);
+        joint_launch(
+            kernel,
+            Target::MODERN,
+            &Bindings { inputs, outputs, numbers, fault: 0, first_check: 0, scratch: 0 },
+        )
+    });
+    assert!(matches!(launches, [Some(_), Some(_), None]));
+    simulated(&[], || assert_all_match(&[1, 8, 9].map(beside)));
 }
 
 #[test]

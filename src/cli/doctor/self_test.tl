@@ -30,7 +30,7 @@ fn products(gpu) {
     let x, weight = noise([56, 64]), noise([64, 72])
     compare(gpu, fn() => relu(x @ weight))
     compare(gpu, fn() => x[0] @ weight)
-    compare(gpu, fn() => x[:5] @ weight.reshape(72, 64).T)
+    compare(gpu, fn() => [x[:5] @ weight.reshape(72, 64).T, x[:5] @ weight[:, :40]])
 }
 
 fn products_of_halves(gpu) {
@@ -43,7 +43,8 @@ fn products_of_halves(gpu) {
 fn large_products(gpu) {
     let a, b, series, square = noise([64, 96]), noise([96, 48]), noise([200]), whole([64, 64], f16)
     compare(gpu, fn() => a @ b)
-    compare(gpu, fn() => relu(b.T @ a.T + 1))
+    compare(gpu, fn() => relu(a @ b + 1))
+    compare(gpu, fn() => b.T @ a.T)
     compare(gpu, fn() => series.unfold(0, 96, 1) @ b)
     compare(gpu, fn() => square @ square.T)
 }

@@ -30,7 +30,7 @@ pub fn count(kernel: &Kernel) -> Option<i64> {
         Form::Map | Form::Contraction(_) => kernel.axes.len(),
         Form::Rows { outer } => outer,
         Form::Attention(_) => kernel.axes.len() - 2,
-        Form::Routine(_) => 0,
+        Form::Routine(_) | Form::Parallel(_) => 0,
     };
     kernel.axes[..independent_axes].first().and_then(constant).filter(|&rows| rows > 1)
 }
@@ -82,7 +82,7 @@ fn accesses(Kernel { axes, form, body, stores, .. }: &mut Kernel) -> Vec<Access<
             first_words.extend(first_word.map(|at| Access { buffer: None, at, extents: None }));
             operands.map(|(operand, own)| (operand, [batch, &own].concat())).collect()
         }
-        Form::Map | Form::Rows { .. } | Form::Routine(_) => Vec::new(),
+        Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => Vec::new(),
     };
     let operands = operands.into_iter().map(|(operand, extents)| Access {
         buffer: Some(Buffer::Input(operand.input)),

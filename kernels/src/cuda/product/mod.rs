@@ -5,7 +5,7 @@ mod contraction;
 mod epilogue;
 
 pub use attention::AttentionForm;
-pub use contraction::{ContractionForm, Gemm, Gemms, Matrices, Piece};
+pub use contraction::{ContractionForm, Gemm, Gemms, Matrices, ParallelForm, Piece};
 
 use super::body::value_type;
 use crate::{DType, ScalarType};

@@ -1,12 +1,5 @@
 // The instructions that sm_80 brought for products of halves, and the tiles in shared memory that they work on.
 
-extern __shared__ uint4 dynamic_shared[];
-
-template <class Shared, int BYTES> INLINE Shared& dynamic_shared_as() {
-    static_assert(sizeof(Shared) <= BYTES, "the launch asks for enough shared memory");
-    return *(Shared*)dynamic_shared;
-}
-
 // A chunk is the 16 bytes that one lane copies, and one row of the 8 by 8 matrices that `ldmatrix` reads.
 constexpr int CHUNK = 8;
 

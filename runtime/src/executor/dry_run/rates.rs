@@ -64,6 +64,10 @@ fn work(kernel: &Kernel, numbers: &[Scalar]) -> (f64, f64) {
             let products = if attention.output.has_slopes() { 3.0 } else { 2.0 };
             (bytes, products * extent(if attention.output.is_by_key() { &attention.queries } else { &attention.keys }))
         }
+        Form::Parallel(_) => {
+            let members = kernel.members().map(|member| work(member.kernel, &numbers[member.numbers]));
+            return members.fold((0.0, 0.0), |total, own| (total.0 + own.0, total.1 + own.1));
+        }
         Form::Routine(routine) => {
             // A scatter touches only the rows that it is given, and its first axis counts those of its target.
             let points: f64 =

@@ -36,11 +36,11 @@ template <class Access, class Kernel> struct Factor {
     }
 };
 
-// The range of the depth that this block sums. Each part has `split.span` steps.
+// The range of the depth that one part sums. Each part has `split.span` steps.
 struct Steps { Index begin, end; };
 
-template <class Kernel> INLINE Steps steps_of(const Kernel& kernel, const Split& split) {
-    const Index begin = blockIdx.y * split.span;
+template <class Kernel> INLINE Steps steps_of(const Kernel& kernel, const Split& split, unsigned part = blockIdx.y) {
+    const Index begin = part * split.span;
     return {begin, begin + min_index(split.span, kernel.depth() - begin)};
 }
 
@@ -73,7 +73,7 @@ template <int STRIDE, class Kernel> INLINE Value dot(const Kernel& kernel, Posit
 }
 
 // Gives each output a thread of its own, for sums too short to gain from shared memory.
-template <int THREADS, class Kernel> INLINE void short_sums(const Kernel& kernel) {
+template <int THREADS, class Kernel> INLINE void short_sums(const Kernel& kernel, Split) {
     const Index output = thread_index<THREADS>();
     if (output >= outputs_of(kernel)) return;
     const Position at = position_of(kernel, output);

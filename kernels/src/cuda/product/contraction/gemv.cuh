@@ -1,11 +1,13 @@
 // A matrix times up to `VECTORS` vectors, as in decoding. It is bound by memory, so the matrix is read once, straight
 // into registers, with eight loads in flight for each thread. A block shares the vectors through shared memory.
+//
+// Several such products can share a launch. Each has the blocks from `split.stage` on, and its own counters of arrivals.
 
 INLINE Position position_from(Lhs, Index batch, Index line, Index vector) { return {batch, line, vector}; }
 INLINE Position position_from(Rhs, Index batch, Index line, Index vector) { return {batch, vector, line}; }
 
-template <int THREADS, int LINES, int STEPS, int VECTORS, class OfMatrix, class OfVectors, class Kernel>
-INLINE void gemv(const Kernel& kernel, const Split& split) {
+template <int THREADS, int LINES, int STEPS, int VECTORS, int BYTES, class OfMatrix, class OfVectors, class Kernel>
+INLINE void gemv(const Kernel& kernel, const Split& split, int first_counter = 0) {
     constexpr bool ALONG = OfMatrix::ALONG;
     constexpr int LOADS = 8, OWN_LINES = ALONG ? LOADS : OfMatrix::POINTS, OWN_STEPS = ALONG ? OfMatrix::POINTS : LOADS;
     // Neighbouring lanes read neighbouring packs. Along the depth a warp has lines of its own, and otherwise steps.
@@ -14,18 +16,21 @@ INLINE void gemv(const Kernel& kernel, const Split& split) {
     const int near = threadIdx.x % LANES, far = threadIdx.x / LANES;
     const int own_line = (ALONG ? far : near) * OWN_LINES, own_step = (ALONG ? near : far) * OWN_STEPS;
 
-    MixedRadix<unsigned> task = {blockIdx.x};
+    MixedRadix<unsigned> task = {blockIdx.x - (unsigned)split.stage};
+    const int parts = split.parts, own_part = task.take(parts);
+    const unsigned task_index = task.rest;
     const Index lines = kernel.lines(typename OfMatrix::Side{}), first_line = task.take(groups_of(LINES, lines)) * LINES;
     const Index batch = task.rest;
     const int count = kernel.lines(typename OfVectors::Side{});
     const Factor<OfMatrix, Kernel> matrix(kernel, batch);
     const Factor<OfVectors, Kernel> vectors(kernel, batch);
-    const Steps steps = steps_of(kernel, split);
+    const Steps steps = steps_of(kernel, split, own_part);
     // Rounds alternate between two copies of the vectors, so that each needs only one barrier.
-    __shared__ struct alignas(16) {
+    struct Shared {
         typename Factor<OfVectors, Kernel>::Element vectors[2][VECTORS * STEPS];
         Value sums[SHARERS][VECTORS * LINES];
-    } shared;
+    };
+    Shared& shared = dynamic_shared_as<Shared, BYTES>();
 
     Value sums[VECTORS][OWN_LINES] = {};
 #pragma unroll 1
@@ -80,11 +85,11 @@ INLINE void gemv(const Kernel& kernel, const Split& split) {
         for (int sharer = 0; sharer < SHARERS; sharer++) sum = add(sum, shared.sums[sharer][output]);
         return sum;
     };
-    const int outputs = count * LINES, parts = split.parts;
-    Value* partials = (Value*)split.partials + (parts > 1 ? blockIdx.x * parts * outputs : 0);
+    const int outputs = count * LINES;
+    Value* partials = (Value*)split.partials + (parts > 1 ? task_index * parts * outputs : 0);
     if (parts > 1) {
-        for (int at = threadIdx.x; at < outputs; at += THREADS) partials[blockIdx.y * outputs + at] = of_block(at);
-        if (!arrives_last<THREADS>(blockIdx.x, split)) return;
+        for (int at = threadIdx.x; at < outputs; at += THREADS) partials[own_part * outputs + at] = of_block(at);
+        if (!arrives_last<THREADS>(first_counter + task_index, split)) return;
     }
 #pragma unroll 1
     for (int at = threadIdx.x; at < outputs && first_line + at % LINES < lines; at += THREADS) {

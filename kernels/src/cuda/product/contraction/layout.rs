@@ -52,8 +52,8 @@ const RULES: Rules<Strategy, 3> = Rules(&[
 enum Template {
     ShortSums,
     Dots,
-    /// The side that is a matrix, and the steps in one round of its loop.
-    Gemv(Side, u64),
+    /// The side that is a matrix, the steps in one round of its loop, and the bytes of an element of the vectors.
+    Gemv(Side, u64, u64),
     Tiles,
     TensorTiles,
 }
@@ -144,7 +144,11 @@ impl ContractionForm<'_> {
                     Side::Lhs => ["matrix_times_vectors", "matrix_times_vectors_in_packs"],
                     Side::Rhs => ["vectors_times_matrix", "vectors_times_matrix_in_packs"],
                 };
-                Layout { task, reads, ..scalar(names, Template::Gemv(side, steps)) }
+                Layout {
+                    task,
+                    reads,
+                    ..scalar(names, Template::Gemv(side, steps, self.dtype(SIDES[other]).bytes() as u64))
+                }
             }
             _ if self.target.has_tensor_cores && is_half(self.common_dtype()) => {
                 let (task, reads) = (self.tensor_tile(), SIDES.map(|side| read(side, CHUNK)));
@@ -185,7 +189,7 @@ impl Layout {
         self.reads.iter().any(|access| access.points == 1)
     }
 
-    fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         self.names[usize::from(self.has_packs())]
     }
 
@@ -207,26 +211,34 @@ impl Layout {
         }
     }
 
-    pub fn entry(&self) -> Entry {
+    /// Its entry point, whose template is called with these arguments.
+    pub fn entry(&self, arguments: &str) -> Entry {
         let Self { threads, task: [rows, columns], points, is_fallback, .. } = *self;
         let (reads @ [lhs, rhs], mut shared_bytes) = (&self.reads.map(Access::text), 0);
         let call = match self.template {
-            Template::ShortSums => format!("short_sums<{threads}>(kernel)"),
-            Template::Dots => format!("dots<{threads}>(kernel, split)"),
-            Template::Gemv(side, steps) => {
+            Template::ShortSums => format!("short_sums<{threads}>"),
+            Template::Dots => format!("dots<{threads}>"),
+            Template::Gemv(side, steps, element_bytes) => {
                 let [(lines, matrix), (count, vectors)] =
                     [side as usize, 1 - side as usize].map(|it| (self.task[it], &reads[it]));
-                format!("gemv<{threads}, {lines}, {steps}, {count}, {matrix}, {vectors}>(kernel, split)")
+                let sharers = if self.reads[side as usize].along_depth { 1 } else { threads / WARP };
+                shared_bytes = count * (2 * steps * element_bytes + sharers * lines * self.sum_bytes);
+                format!("gemv<{threads}, {lines}, {steps}, {count}, {shared_bytes}, {matrix}, {vectors}>")
             }
-            Template::Tiles => format!("tiles<{threads}, {rows}, {columns}, {lhs}, {rhs}, {points}>(kernel, split)"),
+            Template::Tiles => format!("tiles<{threads}, {rows}, {columns}, {lhs}, {rhs}, {points}>"),
             Template::TensorTiles => {
                 shared_bytes = (STAGES * (rows + columns) * STAGE_STEPS * 2).max(rows * columns * self.sum_bytes);
                 let shape = format!("{threads}, {rows}, {columns}, {STAGE_STEPS}, {STAGES}, {shared_bytes}");
-                format!("tensor_tiles<{shape}, {lhs}, {rhs}, {points}>(kernel, split)")
+                format!("tensor_tiles<{shape}, {lhs}, {rhs}, {points}>")
             }
         };
         let needs_registers = !matches!(self.template, Template::ShortSums | Template::Dots);
-        Entry { shared_bytes, needs_registers, is_fallback, ..Entry::new(self.name(), threads, call) }
+        Entry {
+            shared_bytes,
+            needs_registers,
+            is_fallback,
+            ..Entry::new(self.name(), threads, format!("{call}({arguments})"))
+        }
     }
 
     /// Whether a second launch adds up the parts. A tile has too many partial sums for its last block to add alone.
@@ -248,7 +260,7 @@ impl Layout {
         match self.template {
             Template::ShortSums => ANY,
             Template::Dots | Template::TensorTiles => 512,
-            Template::Gemv(_, steps) => steps.max(64),
+            Template::Gemv(_, steps, _) => steps.max(64),
             Template::Tiles => 64,
         }
     }
@@ -291,6 +303,8 @@ impl Layout {
 
     pub fn config(&self, sizes: [u64; 4]) -> LaunchConfig {
         let (split, blocks) = (self.split(sizes), self.tasks(sizes).div_ceil(self.threads / self.team()));
-        LaunchConfig { entry: self.name(), blocks: [blocks, split.parts], threads: self.threads, split }
+        let is_flat = self.route() == Route::MatrixVector;
+        let blocks = if is_flat { [blocks.saturating_mul(split.parts), 1] } else { [blocks, split.parts] };
+        LaunchConfig { entry: self.name(), blocks, threads: self.threads, split }
     }
 }

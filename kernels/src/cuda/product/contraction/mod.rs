@@ -10,9 +10,11 @@ mod blas;
 mod cost;
 mod layout;
 mod matrices;
+mod parallel;
 
 pub use blas::{Gemm, Gemms, Piece};
 pub use matrices::Matrices;
+pub use parallel::ParallelForm;
 
 use self::layout::{Layout, THREADS};
 use super::epilogue::Epilogue;
@@ -146,7 +148,12 @@ impl Generator for ContractionForm<'_> {
         let layouts = self.layouts();
         let finishes = layouts.iter().any(|layout| layout.finishes_separately() && self.may_split(layout));
         let finish = Entry::new(FINISH_ENTRY, THREADS, format!("finish_parts<{THREADS}>(kernel, split)"));
-        layouts.iter().map(Layout::entry).chain(finishes.then_some(finish)).chain(self.blas_entries()).collect()
+        layouts
+            .iter()
+            .map(|layout| layout.entry("kernel, split"))
+            .chain(finishes.then_some(finish))
+            .chain(self.blas_entries())
+            .collect()
     }
 
     fn partial_bytes(&self) -> usize {
