@@ -22,10 +22,13 @@ import torch
 import targets
 from cpu_peers import more_peers
 from operations import print_operations
+from pretrained import PRETRAINED_ROWS
+from row import Setup
 from targets import Measured, Target
 from timing import Tl, best_of, milliseconds, options_for, parse, peer, print_heading, print_row
-from workloads import ROWS
+from workloads import KERNEL_ROWS
 
+ROWS = KERNEL_ROWS | PRETRAINED_ROWS
 PARTS = [*ROWS, "start", "operations"]
 PACKAGES = ["torch", "jax", "transformers", "onnxruntime"]
 
@@ -38,8 +41,9 @@ def describe_machine() -> str:
 
 
 def measure(tl: Tl, rounds: int, name: str) -> Measured:
-    row = ROWS[name](tl, "cpu")
-    row.check(tl)
+    row = ROWS[name](Setup(tl, "cpu"))
+    if row.reference:
+        row.check(row.results_of(tl))
     peers = row.peers | more_peers(name, row, tl.folder)
     contenders = {"tl": tl.contender(row.source)} | {who: peer(work) for who, work in peers.items()}
     return Measured(row.source, best_of(rounds, contenders))
@@ -67,7 +71,7 @@ def print_rows(tl: Tl, rounds: int, names: list[str]) -> list[Target]:
 
 
 def main() -> None:
-    options = parse(options_for(__doc__, PARTS), PARTS)
+    options = parse(options_for(__doc__, PARTS, rounds=3), PARTS)
     torch.manual_seed(0)
     print(describe_machine())
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():

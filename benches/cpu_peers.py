@@ -13,8 +13,9 @@ import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 
+from row import Row
 from timing import Work
-from workloads import STEPS, SWEEPS, Row, adam_update, distances, neighbours, swing, training_step, windows
+from workloads import STEPS, SWEEPS, adam_update, distances, neighbours, swing, training_step, windows
 
 CLONE = "PyTorch on a clone"
 

@@ -3,11 +3,11 @@
 import statistics
 from functools import partial
 
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 
 from timing import Tl, best_of, milliseconds, peer, print_heading, print_row
+from trees import save
 
 EXPRESSIONS = [
     "x + x[0]",
@@ -62,7 +62,7 @@ def inputs() -> dict[str, torch.Tensor]:
 
 def print_operations(tl: Tl, rounds: int) -> None:
     tensors = inputs()
-    safetensors.torch.save_file(tensors, tl.folder / "operations.safetensors")
+    save(tensors, tl.folder / "operations.safetensors")
     loads = "".join(f'let {name} = load("operations.safetensors").{name}\n' for name in tensors)
     names = {**vars(torch), **vars(F), **tensors}
     print_heading("Operation", "tl, ms", "PyTorch, ms", "Ratio")

@@ -6,13 +6,15 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-import safetensors.torch
 import torch
 from huggingface_hub import hf_hub_download
 
 from cpu_peers import CLONE
-from timing import ROOT, Contender, Tl, best_of, milliseconds, seconds_of
+from row import edited
+from timing import ROOT, Contender, Tl, best_of, milliseconds, seconds_of, timed
+from trees import load, save
 from workloads import GPT2, KERNELS, NEW_TOKENS, gpt2_source
 
 # A child starts with its parent's peak of memory, so a small parent stands between.
@@ -64,7 +66,7 @@ def at_the_limit(tl: Tl, limit: str, amount: int) -> Contender:
 
 
 def peak_bytes(tl: Tl, source: str) -> int:
-    command = tl.command(f"{source}\nprint(timeit(work, repeat=1))\n")
+    command = tl.command(timed(source, 1))
     return int(tl.output_of([sys.executable, "-S", "-c", PEAK_KIB, *command]).split()[-1]) * 1024
 
 
@@ -89,21 +91,18 @@ def with_half_weights(source: str, file: str) -> str:
         "x @ p.weight": "x @ p.weight.float()",
         "w.wte.weight @": "w.wte.weight.float() @",
     }
-    for old, new in edits.items():
-        assert old in source, f"examples/gpt2.tl no longer says {old}"
-        source = source.replace(old, new)
-    return source
+    return edited(source, edits)
 
 
 def gpt2(tl: Tl, rounds: int, row: Measured) -> Iterator[Target]:
-    stored = safetensors.torch.load_file(hf_hub_download(GPT2, "model.safetensors"))
+    stored = load(Path(hf_hub_download(GPT2, "model.safetensors")))
     # The file also has each layer's causal mask. A step reads all the matrices, but one row of the positions.
     weights = {name: x for name, x in stored.items() if x.ndim <= 2}
     matrices = {name: x for name, x in weights.items() if x.ndim == 2 and name != "wpe.weight"}
     variants = {"f32": lambda source: source}
     for name, dtype in {"bf16": torch.bfloat16, "f16": torch.float16}.items():
         halves = {key: x.to(dtype) for key, x in matrices.items()}
-        safetensors.torch.save_file(weights | halves, tl.folder / f"{name}.safetensors")
+        save(weights | halves, tl.folder / f"{name}.safetensors")
         variants[name] = partial(with_half_weights, file=f"{name}.safetensors")
     runs = [(name, tokens) for name in variants for tokens in (1, NEW_TOKENS)]
     turns = {f"{name} {n}": tl.contender(variants[name](gpt2_source(n))) for name, n in runs}

@@ -2,12 +2,13 @@
 
 import argparse
 import math
+import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -46,13 +47,32 @@ def peer(work: Work, wait: Work = lambda: None) -> Contender:
     return turn
 
 
+def timed(source: str, repeats: int) -> str:
+    return f"{source}\nprint(timeit(work, repeat={repeats}))\n"
+
+
 @dataclass(frozen=True)
 class Tl:
-    """The binary, the flags of its runs, and the folder that they run in."""
+    """The binary, the flags of its runs, the folder that they run in, and what they add to the environment."""
 
     binary: Path
     flags: Sequence[str]
     folder: Path
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def with_flags(self, *flags: str) -> "Tl":
+        return replace(self, flags=[*self.flags, *flags])
+
+    def without_cublas(self) -> "Tl":
+        """tl's own kernels then take every product."""
+        return replace(self, environment={**self.environment, "TL_CUBLAS": "/nowhere"})
+
+    def execute(self, command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        environment = {**os.environ, **self.environment}
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{command[0]} failed with status {done.returncode}:\n{done.stderr}")
+        return done
 
     def command(self, source: str, flags: Sequence[str] = ()) -> list[str]:
         program = self.folder / "main.tl"
@@ -60,13 +80,14 @@ class Tl:
         return [str(self.binary), "run", str(program), *self.flags, *flags]
 
     def output_of(self, command: Sequence[str]) -> str:
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{command[0]} failed:\n{done.stderr}")
-        return done.stdout
+        return self.execute(command).stdout
 
     def run(self, source: str, flags: Sequence[str] = ()) -> str:
         return self.output_of(self.command(source, flags))
+
+    def profile(self, source: str, repeats: int) -> str:
+        """What `--profile` says of one call of `work` that warms up, and `repeats` more."""
+        return self.execute(self.command(timed(source, repeats), ["--profile"])).stderr
 
     def contender(self, source: str, flags: Sequence[str] = ()) -> Contender:
         """Times the function `work` that the source defines."""
@@ -74,7 +95,7 @@ class Tl:
 
         def turn() -> float:
             nonlocal repeats
-            seconds = float(self.run(f"{source}\nprint(timeit(work, repeat={repeats}))\n", flags).split()[-1])
+            seconds = float(self.run(timed(source, repeats), flags).split()[-1])
             repeats = repeats_for(seconds)
             return seconds
 
@@ -91,11 +112,11 @@ def best_of(rounds: int, contenders: Mapping[str, Contender]) -> dict[str, float
     return best
 
 
-def options_for(description: str | None, parts: Iterable[str]) -> argparse.ArgumentParser:
+def options_for(description: str | None, parts: Iterable[str], rounds: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"all, unless some are named: {', '.join(parts)}")
     parser.add_argument("--tl", type=Path, default=ROOT / "target/release/tl", help="the binary to time")
-    parser.add_argument("--rounds", type=int, default=3, help="how many turns each contender has (default: 3)")
+    parser.add_argument("--rounds", type=int, default=rounds, help=f"each contender's turns (default: {rounds})")
     return parser
 
 
@@ -111,16 +132,26 @@ def parse(parser: argparse.ArgumentParser, parts: Sequence[str]) -> argparse.Nam
     return options
 
 
+def table_row(*cells: str) -> str:
+    return "| " + " | ".join(cells) + " |"
+
+
+def table_heading(*columns: str) -> str:
+    return f"\n{table_row(*columns)}\n|" + "---|" * len(columns)
+
+
 def print_heading(*columns: str) -> None:
-    print()
-    print_row(*columns)
-    print("|" + "---|" * len(columns))
+    print(table_heading(*columns))
 
 
 def print_row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
+    print(table_row(*cells), flush=True)
+
+
+def three_digits(value: float) -> str:
+    """Or more before the point, and never with an exponent."""
+    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 
 def milliseconds(seconds: float) -> str:
-    """To three digits, and never with an exponent."""
-    return f"{seconds * 1e3:.{max(0, -1 - math.floor(math.log10(seconds)))}f}"
+    return three_digits(seconds * 1e3)

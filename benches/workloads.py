@@ -1,39 +1,23 @@
-"""The rows of both benchmarks: one piece of work each, for tl and for PyTorch. The kernels' tl is in workloads.tl."""
+"""The work that the CPU's and the GPU's benchmarks share. The kernels' tl is in workloads.tl."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from timing import ROOT, Tl, Work
+from row import COMPILED, EAGER, Row, Setup, example
+from timing import ROOT, Work
+from trees import leaves
 
-GPT2 = "openai-community/gpt2"
+GPT2, MINILM = "openai-community/gpt2", "sentence-transformers/all-MiniLM-L6-v2"
 PROMPT = range(1000, 1016)
 NEW_TOKENS = 48
+# The shapes of the inputs of `minilm` and `resnet18`.
+SENTENCES, IMAGES = [8, 128], [4, 3, 224, 224]
 SWEEPS, STEPS = 20, 2000
-
-
-@dataclass
-class Row:
-    # Defines `work()`.
-    source: str
-    peers: dict[str, Work]
-    inputs: dict[str, Tensor] = field(default_factory=dict)
-    # What `work()` has to give.
-    results: list[Tensor] = field(default_factory=list)
-    model: Any = None
-
-    def check(self, tl: Tl) -> None:
-        """Raises unless tl's results are the peer's."""
-        tl.run(f'{self.source}\nsave("results.safetensors", leaves(work()))\n')
-        got = safetensors.torch.load_file(tl.folder / "results.safetensors")
-        for place, wanted in enumerate(self.results):
-            torch.testing.assert_close(got[str(place)], wanted.cpu(), rtol=1e-3, atol=1e-3)
 
 
 # The functions that take `xp` serve PyTorch and JAX alike.
@@ -96,7 +80,7 @@ KERNELS: dict[str, tuple[dict[str, list[int]], Callable[..., Any]]] = {
     ),
     "residual_norm": (
         {"x": [8192, 768], "skip": [8192, 768], "gain": [768], "b": [768]},
-        lambda x, skip, gain, b: F.layer_norm(x + skip, [768], gain, b),
+        lambda x, skip, gain, b: F.layer_norm(x + skip, gain.shape, gain, b),
     ),
     "adam_update": ({name: [4_000_000] for name in "wgmv"}, partial(adam_update, torch)),
     "nearest_centre": (
@@ -117,25 +101,24 @@ KERNELS: dict[str, tuple[dict[str, list[int]], Callable[..., Any]]] = {
 }
 
 
-def kernel_row(name: str, tl: Tl, device: str) -> Row:
+def kernel_row(name: str, setup: Setup) -> Row:
     shapes, work = KERNELS[name]
-    inputs = {key: torch.randn(shape) for key, shape in shapes.items()}
-    safetensors.torch.save_file(inputs, tl.folder / f"{name}.safetensors")
-    inputs = {key: x.to(device) for key, x in inputs.items()}
-    peers: dict[str, Work] = {"PyTorch": partial(work, **inputs)}
+    # A rehearsal leaves the 500 elements of a window as they are.
+    shapes = {key: [setup.size(n, 64) if n > 500 else n for n in shape] for key, shape in shapes.items()}
+    inputs = setup.share(name, {key: torch.randn(shape) for key, shape in shapes.items()})
+    peers: dict[str, Work] = {EAGER: partial(work, **inputs)}
     # torch.compile would unroll all the iterations.
     if name != "tiny_steps":
         torch.compiler.reset()
-        peers["torch.compile"] = partial(torch.compile(lambda **named: work(**named), dynamic=False), **inputs)
+        peers[COMPILED] = partial(setup.compiled(lambda **named: work(**named)), **inputs)
     source = (ROOT / "benches/workloads.tl").read_text()
     source += f'let inputs = load("{name}.safetensors").to(zeros(0).device)\nfn work() => {name}(inputs)\n'
-    results = work(**inputs)
-    return Row(source, peers, inputs, [results] if torch.is_tensor(results) else list(results))
+    # The least traffic is one reading of the inputs and one writing of the results for each pass over them.
+    traffic = sum(x.nbytes for x in leaves([inputs, work(**inputs)])) * (SWEEPS if name == "heat" else 1)
+    return Row(source, peers, peers[EAGER], amount=(traffic / 1e9, "GB/s"), inputs=inputs)
 
 
-def example(name: str, end: str) -> str:
-    """An example's definitions, which are all that comes before `end`."""
-    return (ROOT / "examples" / name).read_text().split(end)[0]
+KERNEL_ROWS: dict[str, Callable[[Setup], Row]] = {name: partial(kernel_row, name) for name in KERNELS}
 
 
 def gpt2_source(tokens: int) -> str:
@@ -143,39 +126,9 @@ def gpt2_source(tokens: int) -> str:
     return example("gpt2.tl", "let prompt =") + work
 
 
-def gpt2_row(_: Tl, device: str) -> Row:
-    from transformers import AutoModelForCausalLM
-
-    model, ids = AutoModelForCausalLM.from_pretrained(GPT2).eval().to(device), torch.tensor([PROMPT], device=device)
-    lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
-    work = partial(model.generate, ids, attention_mask=torch.ones_like(ids), do_sample=False, pad_token_id=0, **lengths)
-    return Row(gpt2_source(NEW_TOKENS), {"transformers": work}, results=[work()[0, len(PROMPT) :]], model=model)
+def minilm_source(ids: str) -> str:
+    return example("minilm.tl", "let sentences =") + f"let batch = {ids}\nfn work() => embed(batch)\n"
 
 
-def minilm_row(_: Tl, device: str) -> Row:
-    from transformers import AutoModel
-
-    model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2").eval().to(device)
-    ids = torch.arange(1000, 2024, device=device).reshape(8, 128)
-    source = example("minilm.tl", "let sentences =") + "fn work() => embed(arange(1000, 2024).reshape(8, 128))\n"
-    results = [F.normalize(model(ids).last_hidden_state.mean(1))]
-    return Row(source, {"transformers": partial(model, ids)}, {"ids": ids}, results, model)
-
-
-def resnet18_row(_: Tl, device: str) -> Row:
-    """The peer has the same layers with random weights, so the results are not compared."""
-    from transformers import ResNetConfig, ResNetForImageClassification
-
-    sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
-    model = ResNetForImageClassification(ResNetConfig(layer_type="basic", return_dict=False, **sizes)).eval().to(device)
-    x = torch.randn(4, 3, 224, 224, device=device)
-    source = example("resnet18.tl", "let path =") + "let batch = randn(4, 3, 224, 224)\nfn work() => classify(batch)\n"
-    return Row(source, {"PyTorch": partial(model, x)}, {"x": x}, model=model)
-
-
-ROWS: dict[str, Callable[[Tl, str], Row]] = {
-    **{name: partial(kernel_row, name) for name in KERNELS},
-    "gpt2": gpt2_row,
-    "minilm": minilm_row,
-    "resnet18": resnet18_row,
-}
+def resnet18_source(images: str) -> str:
+    return example("resnet18.tl", "let path =") + f"let batch = {images}\nfn work() => classify(batch)\n"

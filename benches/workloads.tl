@@ -6,7 +6,7 @@ fn bias_gelu(p) => gelu(p.x * p.gain + p.b, approximate="tanh")
 
 fn masked_softmax(p) => softmax(p.x * 0.125 + p.mask, -1)
 
-fn residual_norm(p) => layer_norm(p.x + p.skip, [768], p.gain, p.b)
+fn residual_norm(p) => layer_norm(p.x + p.skip, p.gain.shape, p.gain, p.b)
 
 fn adam_update(p) {
     let m = 0.9 * p.m + 0.1 * p.g
