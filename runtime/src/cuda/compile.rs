@@ -65,6 +65,8 @@ impl Compiler {
     pub fn new(nvrtc: Nvrtc, architecture: Architecture) -> Self {
         let mut options: Vec<String> = COMPILER_OPTIONS.map(String::from).into();
         options.extend(["-lineinfo".into(), format!("--gpu-architecture={architecture}")]);
+        // This leaves out declarations that no kernel uses, which are a fixed cost of each compilation.
+        options.extend(((nvrtc.version.major, nvrtc.version.minor) >= (12, 4)).then(|| "--minimal".into()));
         let (interrupt, compiled, cached) = Default::default();
         Self {
             nvrtc,
