@@ -36,13 +36,17 @@ pub fn run_until(
 }
 
 fn run(function: &mut Function, passes: &[Pass], settings: &Settings, interrupt: &Interrupt) -> Result<(), Diagnostic> {
-    verify(function, Stage::Elaborated, ELABORATE)?;
+    let mut last = (Stage::Elaborated, ELABORATE);
     for pass in passes {
+        // Safety needs only the last check. The others find the pass at fault, and slow a large program down.
+        if cfg!(debug_assertions) {
+            verify(function, last.0, last.1)?;
+        }
         check_interrupt(interrupt).map_err(|stop| Diagnostic::error(stop.message))?;
         (pass.run)(function, settings);
-        verify(function, pass.produces, pass.name)?;
+        last = (pass.produces, pass.name);
     }
-    Ok(())
+    verify(function, last.0, last.1)
 }
 
 fn verify(function: &Function, stage: Stage, pass: &str) -> Result<(), Diagnostic> {

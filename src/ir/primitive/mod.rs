@@ -50,7 +50,7 @@ pub trait Rules {
     /// Its IR text, given that of its operands and a way to write a size.
     fn text(&self, operands: &[String], size: &dyn Fn(&Size) -> String) -> String;
 
-    /// The type rule, which the verifier checks after every pass.
+    /// The type rule, which the verifier checks.
     fn is_well_typed(&self, operands: &[&Type], result: &TensorType) -> bool;
 
     fn properties(&self) -> Properties;
