@@ -1,4 +1,4 @@
-//! Takes a function through the passes, and verifies it after each.
+//! Takes a function through the passes, and verifies the result.
 
 use std::ops::Deref;
 

@@ -43,7 +43,7 @@ fn products_of_halves(gpu) {
 fn large_products(gpu) {
     let a, b, series, square = noise([64, 96]), noise([96, 48]), noise([200]), whole([64, 64], f16)
     compare(gpu, fn() => a @ b)
-    compare(gpu, fn() => relu(a @ b + 1))
+    compare(gpu, fn() => relu(a[:60] @ b + 1))
     compare(gpu, fn() => b.T @ a.T)
     compare(gpu, fn() => series.unfold(0, 96, 1) @ b)
     compare(gpu, fn() => square @ square.T)

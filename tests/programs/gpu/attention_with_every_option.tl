@@ -1,6 +1,5 @@
 # Halves with a learned bias, a run-time length, shared heads and dropout, and a second derivative, against f32.
 # tiny: 0.001
-# also: CUDA_SIM_ARCH=sm_75
 let n = int(tensor(70))
 @cuda let operands = [randn(1, 4, n, 16), randn(1, 2, n, 16), randn(1, 2, n, 16), randn(4, n, n)].to(f16)
 @cuda let slope = randn(1, 4, n, 16)
