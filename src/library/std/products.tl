@@ -84,10 +84,11 @@ fn _fused_attention(q, k, v, mask, diagonal, scale) {
     _differentiate_as(result, fn() => _cast(in_blocks(q, k, v, result.shape), result.dtype))
 }
 
-# The primitive's gradients pay on tensor cores, which take halves of these widths. They have no derivatives of their own.
-# And they give a shared key a gradient for each of its sharers, which is fair for heads but not for a whole batch.
+# The primitive's gradients repeat work, and pay only on tensor cores, which take halves of these widths. They have no
+# derivatives of their own. And they give a shared key a gradient for each of its sharers, which is fair for heads but not
+# for a whole batch. `-q` is where attention runs, which need not be where `q` is.
 fn _has_fused_gradients(q, k, v) {
-    if q.dtype not in [f16, bf16] or _grad_depth() > 1 { return false }
+    if q.dtype not in [f16, bf16] or _grad_depth() > 1 or (-q).device == cpu { return false }
     let batch = if q.ndim > 3 { -3 } else { -2 }
     let is_narrow = _is(q.shape[-1] <= 128, true) and _is(v.shape[-1] <= 128, true)
     is_narrow and q.ndim == k.ndim and _is(q.shape[:batch] == k.shape[:batch], true) and _is(k.shape[:-2] == v.shape[:-2], true)
