@@ -41,6 +41,11 @@ impl Threads {
         Self { count: count.max(1), interrupt, started: OnceCell::new() }
     }
 
+    /// Leaves the cores to others at once, where idle workers would spin for the next kernel.
+    pub fn rest(&self) {
+        self.started.get().inspect(|started| started.pool.rest());
+    }
+
     pub(super) fn count(&self) -> usize {
         self.count
     }

@@ -25,6 +25,8 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 pub struct Pool {
     shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,
+    /// The process that has the workers. In a forked child, the calling thread does all the work.
+    process: u32,
 }
 
 #[derive(Default)]
@@ -56,7 +58,7 @@ impl Pool {
             let shared = Arc::clone(&shared);
             thread::Builder::new().name("tl-worker".into()).spawn(move || shared.serve(thread)).ok()
         };
-        Self { workers: (1..=workers).map_while(spawn).collect(), shared }
+        Self { workers: (1..=workers).map_while(spawn).collect(), shared, process: std::process::id() }
     }
 
     pub fn workers(&self) -> usize {
@@ -82,6 +84,11 @@ impl Pool {
         Outcome { was_joined: shared.was_joined.load(Relaxed), idle_from, end: Instant::now() }
     }
 
+    /// Makes the workers stop spinning, and sleep until the next job.
+    pub fn rest(&self) {
+        self.shared.wanted.store(0, Relaxed);
+    }
+
     /// Wakes the first `workers` workers. This makes a system call only for one that is asleep.
     fn wake(&self, workers: usize) {
         self.workers[..workers].iter().for_each(|worker| worker.thread().unpark());
@@ -90,6 +97,10 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        if std::process::id() != self.process {
+            // The handles name threads that this process does not have.
+            return std::mem::forget(std::mem::take(&mut self.workers));
+        }
         self.shared.stopping.store(true, SeqCst);
         self.wake(self.workers());
         self.workers.drain(..).for_each(|worker| drop(worker.join()));
@@ -103,7 +114,8 @@ impl Shared {
             let core = self.callers_core.load(Relaxed);
             let is_wanted =
                 thread <= self.wanted.load(Relaxed) && (affinity::current() != Some(core) || affinity::leave(core));
-            if is_wanted && spin_until(|| self.gate.load(Relaxed) / NEXT_JOB != last_job) {
+            let has_news = || self.gate.load(Relaxed) / NEXT_JOB != last_job || thread > self.wanted.load(Relaxed);
+            if is_wanted && spin_until(has_news) {
                 last_job = self.join_job(thread);
             } else {
                 thread::park();
