@@ -4,6 +4,7 @@
 
 pub mod cuda;
 pub mod device;
+mod exchange;
 mod executor;
 pub mod files;
 pub mod host;

@@ -27,6 +27,7 @@ mod tokenizer;
 mod widen;
 
 pub use disk::{Access, Disk};
+pub use mapped::Mappings;
 pub use paths::is_same_file;
 
 use items::{Item, Items, element_count, unknown_dtype};

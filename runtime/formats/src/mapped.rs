@@ -5,7 +5,8 @@
 //! files that were read since the last check: a file that is merely open costs nothing, and may change.
 //!
 //! A tensor may outlive the machine that loaded it, or be passed to another, which must then notice a change too. But
-//! it cannot leave its thread, so the registry of mappings belongs to the thread and not to one `Disk`.
+//! it cannot leave its thread, so the registry of mappings belongs to the thread and not to one `Disk`. A program
+//! that moves a machine and all its tensors from thread to thread takes a registry along, as [`Mappings`].
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -36,6 +37,26 @@ struct Registry {
     failure: Option<HostError>,
     /// How many mappings hold their file open.
     descriptors: usize,
+}
+
+/// A registry apart from any thread's.
+#[derive(Default)]
+pub struct Mappings(Registry);
+
+impl Mappings {
+    /// Makes this the thread's registry during `work`. The files that are mapped meanwhile must be read and dropped only
+    /// in such calls.
+    pub fn enter<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        struct Entered<'a>(&'a mut Registry);
+        impl Drop for Entered<'_> {
+            fn drop(&mut self) {
+                REGISTRY.with_borrow_mut(|registry| std::mem::swap(registry, self.0));
+            }
+        }
+        REGISTRY.with_borrow_mut(|registry| std::mem::swap(registry, &mut self.0));
+        let _entered = Entered(&mut self.0);
+        work()
+    }
 }
 
 pub(super) struct MappedFile {

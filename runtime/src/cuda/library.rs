@@ -74,8 +74,9 @@ macro_rules! symbols {
 macro_rules! call_declared {
     (@infer $argument:expr) => { _ };
     ($library:ident, $symbols:expr, $name:ident($($argument:expr),* $(,)?)) => {{
-        use $crate::cuda::library::{Declaration, call_declared};
-        let declaration: unsafe fn($(call_declared!(@infer $argument)),*) -> _ = cudarc::$library::sys::$name;
+        use $crate::cuda::library::Declaration;
+        let declaration: unsafe fn($($crate::cuda::library::call_declared!(@infer $argument)),*) -> _ =
+            cudarc::$library::sys::$name;
         declaration.at($symbols.$name)($($argument),*)
     }};
 }
@@ -94,10 +95,9 @@ pub trait Declaration {
 
 /// Implements [`Declaration`] for functions of up to this many parameters.
 macro_rules! impl_declaration {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
-        impl<StatusEnum, $first, $($rest),*> Declaration for unsafe fn($first, $($rest),*) -> StatusEnum {
-            type Function = unsafe extern "C" fn($first, $($rest),*) -> Status;
+    ($($first:ident $($rest:ident)*)?) => {
+        impl<StatusEnum, $($first, $($rest),*)?> Declaration for unsafe fn($($first, $($rest),*)?) -> StatusEnum {
+            type Function = unsafe extern "C" fn($($first, $($rest),*)?) -> Status;
 
             unsafe fn at(self, symbol: Symbol) -> Self::Function {
                 const { assert!(size_of::<StatusEnum>() == size_of::<Status>()) };
@@ -105,7 +105,7 @@ macro_rules! impl_declaration {
                 unsafe { mem::transmute::<Symbol, Self::Function>(symbol) }
             }
         }
-        impl_declaration!($($rest)*);
+        $(impl_declaration!($($rest)*);)?
     };
 }
 

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::iter::once_with;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 /// The file names of one library, and the folders of its wheels.
 pub struct Wanted {
@@ -21,6 +22,14 @@ pub const CUBLAS: Wanted = Wanted {
     names: ["libcublas.so.13", "libcublas.so.12", "libcublas.so"],
     wheel_folders: ["nvidia/cu13/lib", "nvidia/cublas/lib"],
 };
+
+/// The package folders of the Python that tl is running in.
+static OWN_PACKAGES: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Puts these package folders before those that are guessed. Only the first call counts.
+pub fn look_for_wheels_in(folders: Vec<PathBuf>) {
+    OWN_PACKAGES.get_or_init(|| folders);
+}
 
 pub fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
@@ -91,7 +100,7 @@ fn package_folders() -> Vec<PathBuf> {
     let libraries = prefixes.flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")]);
     let versions = libraries.flat_map(|library| starting_with(&library, "python3"));
     let folders = versions.flat_map(|version| [version.join("site-packages"), version.join("dist-packages")]);
-    paths_in("PYTHONPATH").into_iter().chain(folders).collect()
+    OWN_PACKAGES.get().into_iter().flatten().cloned().chain(paths_in("PYTHONPATH")).chain(folders).collect()
 }
 
 fn ask_python() -> Vec<PathBuf> {

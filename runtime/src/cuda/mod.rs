@@ -14,6 +14,7 @@ mod library;
 mod locate;
 mod modules;
 mod nvrtc;
+mod other_streams;
 mod products;
 pub mod survey;
 mod target;
@@ -25,6 +26,8 @@ use tl_kernels::cuda::{self, Route, Variant};
 
 pub use compile::CompileCounts;
 pub use gpu::Gpu;
+pub use locate::look_for_wheels_in;
+pub use other_streams::OtherStreams;
 
 use nvrtc::Artifact;
 use target::{Architecture, Target};

@@ -15,7 +15,7 @@ use crate::device::{Device, DeviceError, DeviceId};
 pub struct Devices {
     /// Whether they are those of a dry run.
     pub are_models: bool,
-    threads: Rc<Threads>,
+    pub threads: Rc<Threads>,
     interrupt: Interrupt,
     open: Vec<(DeviceId, Box<dyn Device>)>,
     pub(super) order: HappensBefore,

@@ -53,7 +53,12 @@ impl Executor<'_> {
 
     /// A block records which of its own machine's jobs use it, so another machine may only read its bytes.
     fn adopt(&self, buffer: &Rc<Buffer>) -> Result<Rc<Buffer>, HostError> {
+        let devices = &self.machine.devices;
         match buffer.device() {
+            gpu if buffer.is_external() && !(devices.is_open(gpu) && devices.is_real_gpu(gpu)) => {
+                Err(HostError::new(format!("an argument is on {gpu}, which tl is not using"))
+                    .with_help("`tl doctor` says whether it can; or move the argument to the CPU"))
+            }
             _ if !self.machine.pools.is_foreign(buffer) => Ok(buffer.clone()),
             DeviceId::Cpu => Ok(Buffer::of_host_bytes(buffer.contents())),
             gpu @ DeviceId::Cuda(_) => Err(HostError::new(format!("this tensor is on another machine's {gpu}"))),

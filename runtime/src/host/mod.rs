@@ -37,20 +37,32 @@ pub struct Host {
     pub(crate) environment: Environment,
     log: ReadLog,
     pub(crate) rng: RngState,
+    effects: Effects,
+    pub(crate) last_effects: Effects,
+    /// How many of the run's first prints are not shown.
+    pub(crate) skipped_prints: u64,
+}
+
+/// What a run has done that cannot be taken back.
+#[derive(Clone, Copy, Default)]
+pub struct Effects {
+    pub prints: u64,
+    pub has_saved: bool,
 }
 
 /// The state of the counter-based random generator. Each random call is keyed by both numbers.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct RngState {
-    seed: i64,
+pub struct RngState {
+    pub seed: i64,
     /// How many random calls were made since seeding.
-    calls: i64,
+    pub calls: i64,
 }
 
 impl Host {
     /// `print` writes to `output`.
     pub fn new(output: Box<dyn Write>, environment: Environment) -> Self {
-        Self { output, bars: Bars::new(), environment, log: ReadLog::default(), rng: RngState::default() }
+        let (log, rng, effects, last_effects) = Default::default();
+        Self { output, bars: Bars::new(), environment, log, rng, effects, last_effects, skipped_prints: 0 }
     }
 
     pub fn seed(&mut self, seed: i64) {
@@ -61,6 +73,7 @@ impl Host {
     /// neither its results nor another error can be trusted.
     pub(crate) fn end_run<T>(&mut self, outcome: Result<T, RunError>) -> Result<T, RunError> {
         self.bars.end_all();
+        (self.last_effects, self.skipped_prints) = (std::mem::take(&mut self.effects), 0);
         self.log = ReadLog::default();
         match self.environment.files.end_run() {
             Ok(()) => outcome,
@@ -108,6 +121,7 @@ impl Host {
             }
             (HostOp::Log(op), _) => self.run_on_log(op, operands),
             (HostOp::Save(names), [HostValue::Str(path), values @ ..]) => {
+                self.effects.has_saved = true;
                 files::save(&*self.environment.files, path, names, values).map(|()| smallvec![])
             }
             (HostOp::Utf8, [HostValue::Str(text)]) => Ok(vector(DType::U8, text.as_bytes().to_vec())),
@@ -117,6 +131,10 @@ impl Host {
     }
 
     fn print(&mut self, pieces: &[HostValue]) -> Result<(), HostError> {
+        self.effects.prints += 1;
+        if self.effects.prints <= self.skipped_prints {
+            return Ok(());
+        }
         let text = show::joined(pieces)?;
         self.environment.files.check_unchanged()?;
         let written =

@@ -98,6 +98,11 @@ impl Buffer {
         !matches!(self.storage, Storage::Pooled(_) | Storage::Empty)
     }
 
+    /// Whether it is GPU memory of the caller's, which an emulated GPU cannot read.
+    pub fn is_external(self: &Rc<Self>) -> bool {
+        matches!(self.whole().storage, Storage::External { .. })
+    }
+
     pub fn is_pinned(&self) -> bool {
         matches!(self.space, Space::Pinned | Space::Staging)
     }
