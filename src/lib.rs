@@ -18,7 +18,7 @@ mod passes;
 mod source;
 mod syntax;
 
-pub use driver::{CompiledFunction, Notice, Session};
-pub use elaborate::{Extent, Layout, Parameter, TensorParameter};
+pub use driver::{CompiledFunction, GenericFunction, Notice, Polynomial, ResultType, Session};
+pub use elaborate::{CallForm, Extent, Layout, Parameter, Structure, TensorParameter, Vjp};
 pub use passes::Settings;
-pub use source::{Diagnostic, Sources};
+pub use source::{Diagnostic, Sources, did_you_mean};

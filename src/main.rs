@@ -1,5 +1,5 @@
 //! The `tl` command.
 
 fn main() -> std::process::ExitCode {
-    tl::cli::main()
+    tl::cli::main(std::env::args_os().collect())
 }

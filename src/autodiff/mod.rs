@@ -58,22 +58,24 @@ pub enum ObstacleKind {
     TooLarge,
 }
 
-/// Adds `primal` and its backward pass to the open block. Gives the gradient of `output`, a 0-d float tensor, with
-/// respect to each of `inputs`, or `None` where it does not depend on one.
+/// Adds `primal` and its backward pass to the open block. Each output is a float tensor with its cotangent, which is
+/// ones if it is `None`. Gives the cotangent of each of `inputs`, or `None` where no output depends on one.
 pub fn differentiate(
     builder: &mut Builder,
     primal: Block,
     inputs: &[Value],
-    output: Option<Value>,
+    outputs: &[(Value, Option<Value>)],
     span: Span,
 ) -> Result<Vec<Option<Value>>, Obstacle> {
     let (cotangents, predicates) = Default::default();
     let mut differentiator = Differentiator { activity: Activity::new(builder), builder, cotangents, predicates };
-    let seed = output.map(|output| {
+    let seed = |&(output, cotangent): &(Value, Option<Value>)| {
         let ty = differentiator.builder.values.tensor(output).clone();
-        (output, differentiator.emitter(span, ty.placement).full(1.0, ty.dtype, &ty.shape).value)
-    });
-    differentiator.run(primal, inputs, seed.as_slice(), &[], span)?;
+        let ones = || differentiator.emitter(span, ty.placement).full(1.0, ty.dtype, &ty.shape).value;
+        (output, cotangent.unwrap_or_else(ones))
+    };
+    let seeds = Vec::from_iter(outputs.iter().map(seed));
+    differentiator.run(primal, inputs, &seeds, &[], span)?;
     Ok(inputs.iter().map(|input| differentiator.cotangents.get(input).copied()).collect())
 }
 

@@ -16,11 +16,13 @@ mod run;
 mod signals;
 
 use std::ffi::OsString;
+use std::panic;
 use std::process::ExitCode;
-use std::{env, panic};
 
 use clap::Parser;
 
+pub use self::flags::Flags;
+pub use self::output::{hold_back_panics, last_panic};
 use crate::elaborate::{Failure, with_stack};
 use crate::source::{Diagnostic, Sources};
 
@@ -62,23 +64,23 @@ impl Command {
     }
 }
 
-/// Runs the command that the process was started with. It installs handlers for signals and panics.
-pub fn main() -> ExitCode {
-    let command = Command::try_parse_from(arguments()).unwrap_or_else(|error| mistakes::with_tip(error).exit());
+/// Runs a command line, whose first word is the program's name. It installs handlers for signals and panics.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let arguments = with_default_command(arguments);
+    let command = Command::try_parse_from(arguments).unwrap_or_else(|error| mistakes::with_tip(error).exit());
     // The REPL installs its own handlers, with which Ctrl-C only interrupts an entry.
     if !matches!(command, Command::Repl(_)) {
         signals::install_handlers(None);
     }
-    output::hold_back_panics();
+    hold_back_panics();
     panic::catch_unwind(|| with_stack(|| exit_code(&command))).unwrap_or_else(|_| {
-        output::last_panic().print(&Sources::default());
+        last_panic().print(&Sources::default());
         ExitCode::FAILURE
     })
 }
 
 /// `tl` alone, or with only flags, is `tl repl`.
-fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = env::args_os().collect();
+fn with_default_command(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let is_flag = |text: &str| text.starts_with("--") && !matches!(text, "--help" | "--version");
     if arguments.get(1).is_none_or(|first| first.to_str().is_some_and(is_flag)) {
         arguments.insert(arguments.len().min(1), "repl".into());

@@ -3,7 +3,8 @@
 use tl_runtime::{Machine, Value};
 
 use super::Executable;
-use crate::elaborate::Parameter;
+use crate::elaborate::{Parameter, Structure};
+use crate::library::Observation;
 use crate::source::Diagnostic;
 
 /// It can be called any number of times, and no call compiles anything.
@@ -12,9 +13,17 @@ pub struct CompiledFunction {
     pub(super) parameters: Vec<Parameter>,
     /// The session's tensors that it reads, as they were when it was compiled.
     pub(super) captured: Vec<Value>,
+    /// That of what it returns.
+    pub(super) structure: Structure,
+    pub(super) observations: Vec<Observation>,
 }
 
 impl CompiledFunction {
+    /// Whether the files that were looked at to compile it still have the same types and texts.
+    pub(super) fn is_current(&self, machine: &Machine) -> bool {
+        self.observations.iter().all(|observation| observation.still_holds(&*machine.environment().files))
+    }
+
     /// Gives the tensors, numbers and strings in what the function returns, in order. Arguments are read in place and
     /// never written. The results are the caller's, and may outlive the machine.
     pub fn call(&self, machine: &mut Machine, arguments: &[Value]) -> Result<Vec<Value>, Diagnostic> {

@@ -1,6 +1,8 @@
 //! Takes functions through the compiler and onto a machine. The commands and the REPL are clients of this.
 
 mod function;
+mod generic;
+mod result_types;
 mod session;
 
 use std::collections::HashMap;
@@ -10,6 +12,8 @@ use tl_runtime::dry_run::Extent;
 use tl_runtime::{Machine, RunError};
 
 pub use self::function::CompiledFunction;
+pub use self::generic::GenericFunction;
+pub use self::result_types::{Polynomial, ResultType};
 pub use self::session::{Finished, Session};
 use crate::explain::Model;
 use crate::passes::{Lowered, Scheduled};

@@ -27,7 +27,9 @@ mod widen;
 use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
 
-pub use session::{Ending, Extent, Layout, Parameter, SessionState, TensorParameter};
+pub use session::{
+    CallForm, Ending, Extent, Layout, Parameter, SessionState, Signature, Structure, TensorParameter, Vjp,
+};
 pub use stack::with_stack;
 
 use crate::ir;
@@ -70,7 +72,7 @@ pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std:
     match evaluator.report_slow_ranges(result) {
         Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
         Err(error) => Err(Failure::Program(error.diagnostic)),
-        Ok(_) => match evaluator.cx.command_line.unused() {
+        Ok(_) => match evaluator.cx.command_line.unused(|_| false) {
             Some(message) => Err(Failure::CommandLine(message)),
             None => Ok(Elaborated { function: evaluator.cx.builder.finish(start), warnings: evaluator.cx.warnings }),
         },

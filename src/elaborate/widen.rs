@@ -174,6 +174,7 @@ impl Widened {
             Self::Same => {}
             Self::Scalar(kind) if value.kind() == Some(*kind) => passed.push(cx.operand(value)),
             Self::Scalar(_) => {
+                cx.widenings.insert(cx.site.span);
                 let float = cx.host(HostOp::Unary(UnaryOp::ToFloat), std::slice::from_ref(value))?;
                 passed.push(cx.operand(&float));
             }
@@ -182,6 +183,9 @@ impl Widened {
                     Value::Tensor(tensor) => cx.moved(tensor, wide.home),
                     number => wide.filled(cx, number, |size| size.first.clone())?,
                 };
+                if Some(tensor.id) != value.id() {
+                    cx.widenings.insert(cx.site.span);
+                }
                 wide.pass(cx, &tensor, passed);
             }
             Self::Parts(parts) => {

@@ -20,13 +20,13 @@ impl CommandLine {
         Self { given, asked: BTreeSet::new() }
     }
 
-    /// Returns an error message if an argument was given twice, or the program never asked for it.
-    pub fn unused(&self) -> Option<String> {
+    /// Returns an error message if an argument was given twice, or the program never asked for it and will not.
+    pub fn unused(&self, may_be_asked: impl Fn(&str) -> bool) -> Option<String> {
         let mut seen = BTreeSet::new();
         if let Some((name, _)) = self.given.iter().find(|(name, _)| !seen.insert(name)) {
             return Some(format!("the argument `{name}` is given twice: leave one out"));
         }
-        let (name, _) = self.given.iter().find(|(name, _)| !self.asked.contains(name))?;
+        let (name, _) = self.given.iter().find(|(name, _)| !self.asked.contains(name) && !may_be_asked(name))?;
         let advice = match did_you_mean(name, &self.asked) {
             Some(close) => format!("did you mean `{close}`?"),
             None if self.asked.is_empty() => "it asks for none".to_owned(),

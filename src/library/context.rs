@@ -12,7 +12,7 @@ use tl_runtime::files::Tokenizer;
 use tl_runtime::host::HostOp;
 use tl_runtime::value::HostError;
 
-use super::files::FileHistory;
+use super::files::{FileHistory, Observation};
 use super::sizes::WidenedOne;
 use super::usage::count_copy;
 use super::value::TensorValue;
@@ -38,6 +38,9 @@ pub struct Context {
     pub(super) grad_depth: usize,
     /// The places inside `grad` where a float tensor was implicitly converted to a number.
     pub(super) tensors_as_numbers: HashSet<Span>,
+    /// The places where paths meet and a number became a float or a tensor, or a tensor was placed.
+    pub widenings: HashSet<Span>,
+    pub observations: Vec<Observation>,
     pub saves: FileHistory,
     /// The tokenizers that have been opened, by their canonical paths.
     pub(super) tokenizers: HashMap<PathBuf, Rc<Tokenizer>>,
@@ -89,6 +92,8 @@ impl Context {
             warnings: Vec::new(),
             grad_depth: 0,
             tensors_as_numbers: HashSet::new(),
+            widenings: HashSet::new(),
+            observations: Vec::new(),
             saves: FileHistory::default(),
             tokenizers: HashMap::new(),
             ir_bytes: 0,

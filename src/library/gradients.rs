@@ -3,7 +3,7 @@
 use tl_kernels::DType;
 
 use super::builtins::{Intrinsic, intrinsics};
-use super::{Caller, Context, Error, Result, Tensor, Value};
+use super::{Caller, Context, Error, Home, Result, Tensor, Value};
 use crate::autodiff::{self, Obstacle, ObstacleKind};
 use crate::ir::{self, Block, Op, Primitive, Transfer};
 use crate::source::Diagnostic;
@@ -24,34 +24,55 @@ fn call(caller: &mut dyn Caller, [function, positional, keywords]: &[Value; 3]) 
 /// Returns the list of `function(first)` and its gradient with respect to `first`.
 fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3]) -> Result<Value> {
     let cx = caller.context();
-    let site = cx.site;
     let inputs = first.leaves().map(|leaf| cx.tracked(leaf)).collect::<Result<Vec<Tensor>>>()?;
     let with_leaves = |leaves: &[Tensor]| {
         let mut leaves = leaves.iter().cloned();
         first.map_leaves(&mut |_| Value::Tensor(leaves.next().expect("there is one for each leaf")))
     };
 
+    let (result, primal) = trace(caller, |caller| caller.call(function, vec![with_leaves(&inputs)]))?;
+    let cx = caller.context();
+    let output = cx.scalar_of(&result, matches!(has_aux, Value::Bool(true)))?;
+    let found = cx.backward(primal, &inputs, output.as_ref().map(|output| (output.id, None)).as_slice())?;
+    if found.iter().all(Option::is_none) {
+        cx.warn_of_zero_gradient();
+    }
+    let gradients = cx.gradients(&inputs, found, output.and_then(|output| output.home));
+    Ok(Value::list(vec![result, with_leaves(&gradients)]))
+}
+
+/// The vector-Jacobian product of `forward` at `primals`: their gradients, given a cotangent for each of its results.
+pub fn vjp(
+    caller: &mut dyn Caller,
+    primals: &[Value],
+    cotangents: &[Tensor],
+    forward: impl FnOnce(&mut dyn Caller, &[Tensor]) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    let inputs = primals.iter().map(|primal| caller.context().tracked(primal)).collect::<Result<Vec<Tensor>>>()?;
+    let (outputs, primal) = trace(caller, |caller| {
+        let outputs = forward(caller, &inputs)?;
+        outputs.iter().zip(cotangents).try_for_each(|(output, it)| caller.context().check_cotangent(output, it))?;
+        Ok(outputs)
+    })?;
+    let cx = caller.context();
+    let seed = |(output, cotangent): (&Tensor, &Tensor)| (output.id, Some(cx.moved(cotangent, output.home).id));
+    let seeds = Vec::from_iter(outputs.iter().zip(cotangents).map(seed));
+    let found = cx.backward(primal, &inputs, &seeds)?;
+    Ok(cx.gradients(&inputs, found, None))
+}
+
+/// Elaborates `forward` into a block of its own.
+fn trace<T>(caller: &mut dyn Caller, forward: impl FnOnce(&mut dyn Caller) -> Result<T>) -> Result<(T, Block)> {
+    let cx = caller.context();
+    let site = cx.site;
     cx.builder.open(Block::default());
     cx.grad_depth += 1;
-    let result = caller.call(function, vec![with_leaves(&inputs)]);
+    let result = forward(caller);
     let cx = caller.context();
     cx.grad_depth -= 1;
-    let (result, primal) = (result?, cx.builder.close());
+    let traced = (result?, cx.builder.close());
     cx.site = site;
-
-    let output = cx.scalar_of(&result, matches!(has_aux, Value::Bool(true)))?;
-    let found = cx.backward(primal, &inputs, output.as_ref())?;
-    let gradients = inputs.iter().zip(found).map(|(input, found)| {
-        let home = input.home.or(output.as_ref().and_then(|output| output.home));
-        let gradient = cx.new_tensor(input.dtype, input.shape.clone(), home);
-        let (op, operand) = found.map_or_else(
-            || (Op::Primitive(Primitive::Fill), cx.operand(&Value::Int(0))),
-            |found| (Op::Transfer(Transfer::Place), found),
-        );
-        cx.push(op, vec![operand], vec![gradient.id]);
-        gradient
-    });
-    Ok(Value::list(vec![result, with_leaves(&gradients.collect::<Vec<_>>())]))
+    Ok(traced)
 }
 
 /// Gives `value` a custom derivative: its gradient flows into the result of `surrogate()`, which is a tensor of the
@@ -106,39 +127,63 @@ impl Context {
         Err(self.error(title).help_if(help))
     }
 
+    fn check_cotangent(&mut self, output: &Tensor, cotangent: &Tensor) -> Result<()> {
+        const MESSAGE: &str = "the backward pass gets a gradient of shape {} for a result of shape {}";
+        if (cotangent.dtype, cotangent.rank()) != (output.dtype, output.rank()) || !output.dtype.is_float() {
+            let [cotangent, output] = [cotangent, output].map(|tensor| self.describe_tensor(tensor));
+            return Err(self.error(format!("{cotangent} cannot be the gradient of {output}")));
+        }
+        let mut sizes = cotangent.shape.iter().zip(&output.shape);
+        sizes.try_for_each(|(a, b)| self.agree(a, b, MESSAGE, &[&cotangent.shape, &output.shape]).map(drop))
+    }
+
+    /// Zeros where none was `found`. Those of unplaced inputs go to `home`.
+    fn gradients(&mut self, inputs: &[Tensor], found: Vec<Option<ir::Value>>, home: Option<Home>) -> Vec<Tensor> {
+        let gradient = |(input, found): (&Tensor, Option<ir::Value>)| {
+            let gradient = self.new_tensor(input.dtype, input.shape.clone(), input.home.or(home));
+            let (op, operand) = found.map_or_else(
+                || (Op::Primitive(Primitive::Fill), self.operand(&Value::Int(0))),
+                |found| (Op::Transfer(Transfer::Place), found),
+            );
+            self.push(op, vec![operand], vec![gradient.id]);
+            gradient
+        };
+        inputs.iter().zip(found).map(gradient).collect()
+    }
+
     fn backward(
         &mut self,
         primal: Block,
         inputs: &[Tensor],
-        output: Option<&Tensor>,
+        outputs: &[(ir::Value, Option<ir::Value>)],
     ) -> Result<Vec<Option<ir::Value>>> {
         let inputs: Vec<ir::Value> = inputs.iter().map(|input| input.id).collect();
-        let (output, values) = (output.map(|output| output.id), &self.builder.values);
-        let stop =
-            |output| autodiff::implicit_stop_gradient(values, &primal, &inputs, output, &self.tensors_as_numbers);
-        if let Some(span) = output.filter(|_| !self.tensors_as_numbers.is_empty()).and_then(stop) {
+        let (values, conversions) = (&self.builder.values, &self.tensors_as_numbers);
+        let stop = |&(output, _): &_| autodiff::implicit_stop_gradient(values, &primal, &inputs, output, conversions);
+        if let Some(span) = outputs.iter().filter(|_| !conversions.is_empty()).find_map(stop) {
             return Err(Error::new(span, "a gradient cannot pass through a tensor that is used as a number")
                 .also(self.site.span, "it is taken here")
                 .help("compute with the tensor itself, or say that its gradient stops here with `detach(...)`"));
         }
         self.builder.open(Block::default());
-        let found = autodiff::differentiate(&mut self.builder, primal, &inputs, output, self.site.span)
+        let found = autodiff::differentiate(&mut self.builder, primal, &inputs, outputs, self.site.span)
             .map_err(|obstacle| self.obstacle(&obstacle))?;
         let mut both_passes = self.builder.close();
         if self.grad_depth == 0 {
             autodiff::finish(&mut both_passes, self.site.span);
         }
         both_passes.instructions.into_iter().for_each(|instruction| self.builder.push(instruction));
-        if found.iter().all(Option::is_none) {
-            let warning = Diagnostic::warning("this gradient is zero: the function does not depend on its argument")
-                .at(self.site.span, "")
-                .note("`item`, `detach`, `float(x)` and integer tensors stop a gradient")
-                .help("see that the function uses its first parameter, and not an outer variable in its place");
-            if !self.warnings.contains(&warning) {
-                self.warnings.push(warning);
-            }
-        }
         Ok(found)
+    }
+
+    fn warn_of_zero_gradient(&mut self) {
+        let warning = Diagnostic::warning("this gradient is zero: the function does not depend on its argument")
+            .at(self.site.span, "")
+            .note("`item`, `detach`, `float(x)` and integer tensors stop a gradient")
+            .help("see that the function uses its first parameter, and not an outer variable in its place");
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     fn obstacle(&self, Obstacle { span, kind }: &Obstacle) -> Error {

@@ -6,9 +6,10 @@
 mod live_outs;
 mod parameters;
 mod recipe;
+mod signature;
 mod tensors;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
@@ -18,13 +19,14 @@ use tl_runtime::device::DeviceId;
 
 use self::live_outs::LiveOuts;
 pub use self::parameters::{Extent, Layout, Parameter, TensorParameter};
+pub use self::signature::{CallForm, Signature, Structure, Vjp};
 use self::tensors::SessionTensors;
 use super::flow::Evaluated;
 use super::lost_updates::Reads;
 use super::variables::Variables;
 use super::{Elaborated, Evaluator, names};
-use crate::ir::{self, Builder, Control, Instruction, Op};
-use crate::library::{Caller, CommandLine, Context, Result, Scope, Time, Value, Variable};
+use crate::ir::{self, Builder, Control, Instruction, Op, Type};
+use crate::library::{CommandLine, Context, Observation, Result, Scope, Time, Value, Variable};
 use crate::source::{Diagnostic, FileId, Sources, Span};
 use crate::syntax::tree::{Block, StatementKind};
 
@@ -33,6 +35,8 @@ pub struct SessionState {
     tensors: SessionTensors,
     default_device: DeviceId,
     environment: Environment,
+    /// The `name=value` pairs that `arg` reads.
+    pub named_values: Vec<(String, String)>,
     clock: Time,
     /// These two are lent to each entry's evaluator.
     library: Option<names::Library>,
@@ -46,9 +50,9 @@ pub enum Ending<'a> {
     Unused,
     /// This may add to the function, and gives what the entry is to answer.
     Answer(fn(&mut Context, Value) -> Result<Value>),
-    /// It is called with these parameters. They come first among the function's own, and what it returns are the
-    /// function's only results, so the entry cannot be committed.
-    Call(&'a [Parameter]),
+    /// It is called or read. The signature's parameters come first among the function's own, and the leaves of the
+    /// answer are the function's only results, so the entry cannot be committed.
+    Call(Signature<'a>),
 }
 
 /// An entry that has been elaborated. Dropping it takes it back.
@@ -59,6 +63,11 @@ pub struct Entry<'a> {
     /// The session's tensors, for the function's last parameters.
     pub arguments: Vec<tl_runtime::Value>,
     pub answer: Value,
+    /// The function's parameters that are ints, as the answer's sizes know them.
+    pub int_parameters: Vec<ir::Value>,
+    pub observations: Vec<Observation>,
+    /// See [`Context::widenings`].
+    pub widenings: HashSet<Span>,
 }
 
 /// What the evaluator has made of an entry.
@@ -67,6 +76,8 @@ struct Evaluation {
     body: ir::Block,
     calls: ir::InlinedCalls,
     warnings: Vec<Diagnostic>,
+    observations: Vec<Observation>,
+    widenings: HashSet<Span>,
 }
 
 /// Puts a scope back as it was when it is dropped, which a panic does too.
@@ -77,8 +88,8 @@ struct Undo {
 
 impl SessionState {
     pub fn new(default_device: DeviceId, environment: Environment) -> Self {
-        let (tensors, reads) = Default::default();
-        Self { top: Scope::of_function(None), tensors, default_device, environment, clock: 0, library: None, reads }
+        let (top, (tensors, named_values, reads)) = (Scope::of_function(None), Default::default());
+        Self { top, tensors, default_device, environment, named_values, clock: 0, library: None, reads }
     }
 
     /// In the order of their declarations. Every size in them is a constant.
@@ -95,15 +106,19 @@ impl SessionState {
     ) -> std::result::Result<(Entry<'_>, Elaborated), Diagnostic> {
         let whole = Span::new(file, 0..sources.contents(file).trim_end().len());
         let undo = Undo { scope: self.top.clone(), before: Some(self.top.snapshot()) };
-        let Evaluation { answer, mut body, calls, warnings } = self.evaluate(sources, file, ending)?;
+        let Evaluation { answer, mut body, calls, warnings, observations, widenings } =
+            self.evaluate(sources, file, ending)?;
+        let is_int = |parameter: &ir::Value| self.tensors.values[*parameter].ty == Type::INT;
+        let int_parameters = body.parameters.iter().copied().filter(is_int).collect();
         let arguments = self.tensors.bind(&mut body, whole);
         let live_outs = (!matches!(ending, Ending::Call(_))).then(|| {
             LiveOuts::yield_from(&mut body, (&self.top, undo.changed(), &answer), &mut self.tensors, sources, whole)
         });
         let function = ir::Function::renumbered(&self.tensors.values, body, calls);
         self.tensors.forget_entry_values();
+        let tensors = &mut self.tensors;
         Ok((
-            Entry { tensors: &mut self.tensors, undo, live_outs, arguments, answer },
+            Entry { tensors, undo, live_outs, arguments, answer, int_parameters, observations, widenings },
             Elaborated { function, warnings },
         ))
     }
@@ -118,7 +133,7 @@ impl SessionState {
         let mut cx = Context::new(
             Span::new(file, 0..0),
             self.default_device,
-            CommandLine::new(Vec::new()),
+            CommandLine::new(self.named_values.clone()),
             self.environment.clone(),
         );
         cx.builder = Builder::with_values(take(&mut self.tensors.values));
@@ -131,7 +146,10 @@ impl SessionState {
         // The session must get back what it lent even after a bug in the compiler, or it would lose every tensor.
         let evaluate = || {
             let result = evaluator.in_file(file, |this, tree| this.entry(tree, ending, &self.top));
-            evaluator.report_slow_ranges(result)
+            let answer = evaluator.report_slow_ranges(result)?;
+            let leaves = answer.passed_leaves().filter(|_| matches!(ending, Ending::Call(_)));
+            let results = leaves.map(|leaf| evaluator.cx.operand(leaf)).collect();
+            Result::Ok((answer, results))
         };
         let answer = panic::catch_unwind(AssertUnwindSafe(evaluate));
         let Evaluator { cx, variables, library, files, .. } = evaluator;
@@ -139,12 +157,30 @@ impl SessionState {
         (self.clock, self.library, self.reads) = (variables.now().time, Some(library), files.reads);
         self.tensors.values = values;
 
-        let answer = answer.unwrap_or_else(|bug| panic::resume_unwind(bug)).map_err(|error| error.diagnostic)?;
-        if let Ending::Call(_) = ending {
-            let results = answer.leaves().filter_map(Value::id).collect();
-            body.instructions.push(Instruction::new(Op::Control(Control::Yield), results, Vec::new(), cx.site.span));
+        let outcome = answer.unwrap_or_else(|bug| panic::resume_unwind(bug));
+        let (answer, results) = outcome.map_err(|error| error.diagnostic)?;
+        // Only a file's top level is checked. A function that has not been called yet may still ask for a name.
+        let is_quoted = |name: &str| {
+            let quoted = [format!("\"{name}\""), format!("'{name}'")];
+            sources.user_files().any(|file| quoted.iter().any(|quoted| sources.contents(file).contains(quoted)))
+        };
+        match ending {
+            Ending::Unused => cx.command_line.unused(is_quoted).map_or(Ok(()), |it| Err(Diagnostic::error(it)))?,
+            Ending::Answer(_) => {}
+            Ending::Call(Signature { form, .. }) => {
+                if form.is_some_and(|form| !form.vjps.is_empty()) {
+                    signature::drop_effects(&mut body);
+                }
+                body.instructions.push(Instruction::new(
+                    Op::Control(Control::Yield),
+                    results,
+                    Vec::new(),
+                    cx.site.span,
+                ));
+            }
         }
-        Ok(Evaluation { answer, body, calls, warnings: cx.warnings })
+        let (warnings, observations, widenings) = (cx.warnings, cx.observations, cx.widenings);
+        Ok(Evaluation { answer, body, calls, warnings, observations, widenings })
     }
 }
 
@@ -156,6 +192,11 @@ impl Drop for SessionState {
 }
 
 impl Entry<'_> {
+    /// The names of the variables that it declares or assigns to.
+    pub fn changed_names(&self) -> Vec<String> {
+        self.undo.changed().iter().map(|variable| variable.name.to_string()).collect()
+    }
+
     /// Makes the entry final, given the results of its call. Gives its answer, in which every number is a constant.
     pub fn commit(mut self, results: Vec<tl_runtime::Value>) -> Value {
         let live_outs = self.live_outs.expect("an entry that ends in a call is not committed");
@@ -205,21 +246,7 @@ impl Evaluator<'_> {
         Ok(match ending {
             Ending::Unused => value,
             Ending::Answer(answer) => answer(&mut self.cx, value)?,
-            Ending::Call(parameters) => self.call_with_parameters(&value, parameters)?,
+            Ending::Call(signature) => self.call_from_outside(&value, signature)?,
         })
-    }
-
-    /// Gives a list of the leaves of what `function` returns, each of which is an IR value.
-    fn call_with_parameters(&mut self, function: &Value, parameters: &[Parameter]) -> Result<Value> {
-        let mut symbols = Vec::new();
-        let arguments = parameters.iter().map(|parameter| parameter.emit(&mut self.cx, &mut symbols));
-        let arguments = arguments.collect::<Result<_>>()?;
-        let returned = self.call(function, arguments)?;
-        let result = |leaf: &Value| match (leaf, leaf.kind()) {
-            (Value::Tensor(_), _) => Ok(leaf.clone()),
-            (_, Some(kind)) => Ok(Value::run_time(self.cx.operand(leaf), kind)),
-            _ => Err(self.cx.mismatch("a compiled function's result", "a tensor, a number or a string", leaf)),
-        };
-        returned.leaves().filter(|leaf| !leaf.is_none()).map(result).collect::<Result<_>>().map(Value::list)
     }
 }

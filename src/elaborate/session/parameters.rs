@@ -1,6 +1,6 @@
 //! The parameters that a function is compiled for, and how they become those of its IR.
 //!
-//! A number or a string is one IR parameter. A tensor is one too, after an int for each symbolic size that it is the
+//! A run-time number or string is one IR parameter. A tensor is one too, after an int for each symbolic size that it is the
 //! first to have. A strided tensor is a view of its flat storage, so its strides, its offset and the storage's length
 //! come between the two. [`Parameter::emit`] and [`Parameter::flatten`] must agree on that order.
 
@@ -17,6 +17,8 @@ use crate::library::{Context, Home, Result, Value};
 pub enum Parameter {
     /// A number or a string that only the call knows.
     Plain(Kind),
+    /// One that every call must give. It is no IR parameter.
+    Constant(Constant),
     Tensor(TensorParameter),
 }
 
@@ -55,7 +57,20 @@ impl Parameter {
     pub(super) fn emit(&self, cx: &mut Context, symbols: &mut Symbols<ir::Value>) -> Result<Value> {
         match self {
             Self::Plain(kind) => Ok(Value::run_time(add_plain(cx, *kind), *kind)),
+            Self::Constant(constant) => Ok(Value::from_constant(constant.clone())),
             Self::Tensor(tensor) => tensor.emit(cx, symbols),
+        }
+    }
+
+    /// Whether `argument` fits it, and is strided only if it has to be. Adds the sizes of its new symbols.
+    pub(crate) fn accepts(&self, argument: &tl_runtime::Value, symbols: &mut Symbols<usize>) -> bool {
+        match (self, argument) {
+            (Self::Plain(kind), tl_runtime::Value::Plain(plain)) => plain.kind() == *kind,
+            (Self::Constant(constant), tl_runtime::Value::Plain(plain)) => plain == constant,
+            (Self::Tensor(parameter), tl_runtime::Value::Tensor(tensor)) => {
+                tensor.is_dense() == (parameter.layout == Layout::Dense) && parameter.has_type_of(tensor, symbols)
+            }
+            _ => false,
         }
     }
 
@@ -67,11 +82,12 @@ impl Parameter {
         flat: &mut Vec<tl_runtime::Value>,
     ) -> Option<()> {
         match (self, argument) {
-            (Self::Plain(kind), tl_runtime::Value::Plain(plain)) => {
-                (plain.kind() == *kind).then(|| flat.push(argument.clone()))
-            }
             (Self::Tensor(parameter), tl_runtime::Value::Tensor(tensor)) => parameter.flatten(tensor, symbols, flat),
-            _ => None,
+            _ if !self.accepts(argument, symbols) => None,
+            _ => {
+                flat.extend(matches!(self, Self::Plain(_)).then(|| argument.clone()));
+                Some(())
+            }
         }
     }
 }
@@ -103,6 +119,18 @@ impl TensorParameter {
         Ok(Value::Tensor(cx.moved(&tensor, home.filter(|home| home.device != DeviceId::Cpu))))
     }
 
+    fn has_type_of(&self, tensor: &tl_runtime::Tensor, symbols: &mut Symbols<usize>) -> bool {
+        let mut wanted = |extent, size| match extent {
+            Extent::Fixed(wanted) => wanted,
+            Extent::Symbolic(symbol) => look_up(symbols, symbol).unwrap_or_else(|| {
+                symbols.push((symbol, size));
+                size
+            }),
+        };
+        (tensor.dtype(), tensor.device(), tensor.shape().len()) == (self.dtype, self.device, self.shape.len())
+            && self.shape.iter().zip(tensor.shape()).all(|(&extent, &size)| size == wanted(extent, size))
+    }
+
     fn flatten(
         &self,
         tensor: &tl_runtime::Tensor,
@@ -110,20 +138,9 @@ impl TensorParameter {
         flat: &mut Vec<tl_runtime::Value>,
     ) -> Option<()> {
         let int = |int: i64| tl_runtime::Value::Plain(Constant::Int(int));
-        if (tensor.dtype(), tensor.device(), tensor.shape().len()) != (self.dtype, self.device, self.shape.len()) {
-            return None;
-        }
-        for (&extent, &size) in self.shape.iter().zip(tensor.shape()) {
-            let wanted = match extent {
-                Extent::Fixed(wanted) => wanted,
-                Extent::Symbolic(symbol) => look_up(symbols, symbol).unwrap_or_else(|| {
-                    symbols.push((symbol, size));
-                    flat.push(int(size as i64));
-                    size
-                }),
-            };
-            (size == wanted).then_some(())?;
-        }
+        let known = symbols.len();
+        self.has_type_of(tensor, symbols).then_some(())?;
+        flat.extend(symbols[known..].iter().map(|&(_, size)| int(size as i64)));
         match self.layout {
             Layout::Dense => tensor.is_dense().then(|| flat.push(tl_runtime::Value::Tensor(tensor.clone()))),
             Layout::Strided => {
@@ -153,6 +170,7 @@ impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let TensorParameter { dtype, shape, device, layout } = match self {
             Self::Plain(kind) => return kind.fmt(f),
+            Self::Constant(constant) => return constant.fmt(f),
             Self::Tensor(tensor) => tensor,
         };
         let size = |extent: &Extent| match extent {

@@ -8,9 +8,9 @@ use tl_runtime::files::{Column, Contents, Expected, Extent, Format, Json, Load, 
 use tl_runtime::host::HostOp;
 use tl_runtime::value::Constant;
 
-use super::canonical_path;
 use super::keys::{keyed_parts, nested};
 use super::table_options::table_options;
+use super::{Observation, canonical_path};
 use crate::ir::{Size, Type};
 use crate::library::{Context, Result, Value};
 
@@ -46,6 +46,8 @@ impl Loading<'_> {
             let help = "if the program saves it under a name made at run time, write `load(path, like=value)`";
             cx.host_error(error).help_if(may_be_saved.then_some(help))
         })?;
+        let (path, options) = (path.to_owned(), self.options.clone());
+        cx.observations.push(Observation::Contents { path, options, contents: contents.clone() });
         let saved =
             |name, StoredType { dtype, shape }| Saved { name, dtype, shape: shape.into_iter().map(Some).collect() };
         match contents {

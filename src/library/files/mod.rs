@@ -3,6 +3,7 @@
 mod history;
 mod keys;
 mod load;
+mod observation;
 mod save;
 mod table_options;
 mod tokens;
@@ -14,6 +15,7 @@ use tl_runtime::value::Kind;
 
 pub use self::history::{FileHistory, LoopCarriedSaves};
 use self::load::load;
+pub use self::observation::Observation;
 use self::save::save;
 use self::tokens::{decode, encode, from_utf8, open_tokenizer, utf8};
 use super::builtins::{Intrinsic, intrinsics};
@@ -26,7 +28,9 @@ pub(super) const INTRINSICS: &[Intrinsic] =
 /// is there now stays there. A loop that saves later in its body is elaborated again, with that save in the history.
 fn exists(cx: &mut Context, operands @ [path]: &[Value; 1]) -> Result<Value> {
     let path = cx.expect_constant_str(path, "the path of `exists`")?;
-    if cx.environment.files.exists(&path).map_err(|error| cx.host_error(error))? {
+    let exists = cx.environment.files.exists(&path).map_err(|error| cx.host_error(error))?;
+    cx.observations.push(Observation::Exists { path: path.to_string(), exists });
+    if exists {
         return Ok(Value::Bool(true));
     }
     let path = canonical_path(cx, &path);
