@@ -40,7 +40,7 @@ fn run(function: &mut Function, settings: &Settings) {
     let (survey, mut replacements) = (Survey::new(values, body), Replacements::default());
     for &map in survey.instructions.iter().filter(|it| is_movable(it)) {
         let Some(work) = Work::of(map.results[0], &survey, values, settings.budget()) else { continue };
-        for &Access { ref path, .. } in &work.accesses {
+        for Access { path, .. } in &work.accesses {
             replacements.add(values, path[path.len() - 1], |builder| {
                 Writer { builder, survey: &survey, work: &work, done: HashMap::new() }.read(work.result, path)
             });
