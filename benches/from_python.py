@@ -20,9 +20,12 @@ import numpy as np
 import tl_lang
 import torch
 
+from pretrained import PRETRAINED_ROWS
+from row import Setup
 from timing import Contender, Tl, Work, best_of, milliseconds, options_for, parse, peer, print_heading, print_row
-from workloads import KERNELS, ROWS
+from workloads import KERNEL_ROWS, KERNELS
 
+ROWS = KERNEL_ROWS | PRETRAINED_ROWS
 PARTS = ["call", "start", "growth", "turns", *ROWS]
 SMALL = "fn f(x) => x * 2 + 1"
 
@@ -106,19 +109,19 @@ def print_rows(tl: Tl, rounds: int, names: list[str]) -> None:
     """A kernel gets PyTorch's tensors as its arguments."""
     print_heading("Row", "From Python, ms", "`tl run`, ms", "Ratio")
     for name in names:
-        row = ROWS[name](tl, "cpu")
+        row = ROWS[name](Setup(tl, "cpu"))
         with contextlib.chdir(tl.folder):
             module = tl_lang.loads(row.source, gpu="off", device="cpu")
         work = partial(getattr(module, name), row.inputs) if name in KERNELS else module.work
         results = work()
-        for got, wanted in zip(results if isinstance(results, list) else [results], row.results, strict=False):
-            torch.testing.assert_close(torch.as_tensor(got), wanted, rtol=1e-3, atol=1e-3)
+        tensors = [torch.as_tensor(x) for x in (results if isinstance(results, list) else [results])]
+        row.check(tensors[: len(row.wanted)])
         ours, theirs = best_of(rounds, {"Python": peer(work), "tl run": tl.contender(row.source)}).values()
         print_row(f"`{name}`", milliseconds(ours), milliseconds(theirs), f"{ours / theirs:.2f}")
 
 
 def main() -> None:
-    options = parse(options_for(__doc__, PARTS), PARTS)
+    options = parse(options_for(__doc__, PARTS, rounds=3), PARTS)
     torch.manual_seed(0)
     if "call" in options.parts:
         print_calls(options.rounds)
