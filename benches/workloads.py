@@ -127,8 +127,8 @@ def gpt2_source(tokens: int) -> str:
 
 
 def minilm_source(ids: str) -> str:
-    return example("minilm.tl", "let sentences =") + f"let batch = {ids}\nfn work() => embed(batch)\n"
+    return example("minilm.tl", "if is_main") + f"let batch = {ids}\nfn work() => embed(batch)\n"
 
 
 def resnet18_source(images: str) -> str:
-    return example("resnet18.tl", "let path =") + f"let batch = {images}\nfn work() => classify(batch)\n"
+    return example("resnet18.tl", "if is_main") + f"let batch = {images}\nfn work() => classify(batch)\n"

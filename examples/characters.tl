@@ -1,11 +1,13 @@
 # Trains a small transformer to predict the next byte of a text (`text=yours.txt`), and then lets it write.
 #
 # With `checkpoint=model.safetensors` it saves as it goes, and a later run with more `steps` goes on from there.
+# With `log=losses` it adds the losses that it reports to losses.csv, and draws all of those in losses.svg.
 import optim
 
 let steps, report_every, checkpoint = arg("steps", 300), arg("report_every", 50), arg("checkpoint", "")
 let layers, width, heads, context, batch = arg("layers", 2), arg("width", 32), 4, arg("context", 32), arg("batch", 16)
 let peak_rate, warm_up = arg("lr", 0.01), 20
+let log_to = arg("log", "")
 
 @cpu let text = utf8(load(arg("text", if exists("licence.txt") { "licence.txt" } else { "examples/licence.txt" })))
 assert(len(text) > context, f"the text needs more than {context} bytes")
@@ -60,6 +62,11 @@ for step in range(state.step + 1, steps + 1) {
     if step % report_every == 0 or step == steps {
         print(f"step {step}: loss {value:.3f}")
         if checkpoint != "" { save(checkpoint, {params, state}) }
+        if log_to != "" {
+            save(f"{log_to}.csv", {step, loss: value}, append=true)
+            let logged = load(f"{log_to}.csv", like={step: i64[_], loss: f32[_]})
+            plot(f"{log_to}.svg", {loss: logged.loss}, x=logged.step, title="Loss by step")
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 # Trains a small convolutional network to read handwritten digits. The images stay in host memory, and each batch
-# travels to the GPU, if there is one. `save=digits.safetensors` keeps the result.
+# travels to the GPU, if there is one. `save=digits.safetensors` keeps the result, and `log=digits` writes the losses to
+# digits.tsv as they come and draws them in digits.svg.
 #
 # digits.csv is the test set of "Optical Recognition of Handwritten Digits" (E. Alpaydin and C. Kaynak, UCI Machine
 # Learning Repository, CC BY 4.0), as scikit-learn ships it. A row has 8x8 pixels from 0 to 16, and then the digit.
 import optim
 
 let epochs, held_out, save_to = arg("epochs", 10), 297, arg("save", "")
+let log_to = arg("log", "")
 
 @cpu let table = load(if exists("digits.csv") { "digits.csv" } else { "examples/digits.csv" })
 let images, labels = table[:, :64].reshape(-1, 1, 8, 8) / 16, table[:, 64].long()
@@ -27,6 +29,8 @@ fn loss(p, x, y) => cross_entropy(predict(p, x), y)
 
 let opt = optim.adamw(lr=0.005)
 let state = opt.init(params)
+let losses = {train: zeros(epochs), unseen: zeros(epochs)}
+if log_to != "" { save(f"{log_to}.tsv", {epoch: [], train: [], unseen: []}) }
 for epoch in range(epochs) {
     let total = 0.0
     @cuda for x, y in batches(training, 64, shuffle=true) {
@@ -34,8 +38,15 @@ for epoch in range(epochs) {
         params, state = opt.step(params, grads, state)
         total += value * len(y)
     }
-    print(f"epoch {epoch + 1:2}: loss {total / (len(labels) - held_out):.4f}")
+    let train = total / (len(labels) - held_out)
+    print(f"epoch {epoch + 1:2}: loss {train:.4f}")
+    if log_to != "" {
+        @cuda let unseen = loss(params, images[:held_out], labels[:held_out])
+        losses.train[epoch], losses.unseen[epoch] = train, unseen
+        save(f"{log_to}.tsv", {epoch: epoch + 1, train, unseen}, append=true)
+    }
 }
+if log_to != "" { plot(f"{log_to}.svg", losses, x=arange(1, epochs + 1), title="Loss by epoch", log=true) }
 
 @cuda let right = (predict(params, images[:held_out]).argmax(1) == labels[:held_out]).sum()
 print(f"accuracy on {held_out} unseen digits: {100 * right / held_out:.1f}%")

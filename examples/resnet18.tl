@@ -1,6 +1,7 @@
 # ResNet-18 on a picture: the scores and numbers of the five likeliest ImageNet classes (281 to 285 are cats).
 # Try your own with `image=photo.jpg`. cat.png is "Chelsea" from scikit-image (Stéfan van der Walt, CC0), scaled down.
-@cuda let w = load("hf://timm/resnet18.a1_in1k/model.safetensors")
+let repo = "hf://timm/resnet18.a1_in1k"
+@cuda let w = load(f"{repo}/model.safetensors")
 
 fn conv_norm(x, conv, bn, stride=1) {
     let y = conv2d(x, conv.weight, stride=stride, padding=conv.weight.shape[-1] // 2)
@@ -20,7 +21,9 @@ fn block(p, x) {
     linear(x.mean([2, 3]), w.fc.weight, w.fc.bias)
 }
 
-let path = arg("image", if exists("cat.png") { "cat.png" } else { "examples/cat.png" })
-let pixels = (load(path) / 255 - tensor([0.485, 0.456, 0.406])) / tensor([0.229, 0.224, 0.225])
-let input = interpolate(pixels.permute(2, 0, 1)[none], size=[224, 224], mode="bilinear")
-print(classify(input)[0].topk(5))
+if is_main {
+    let path = arg("image", if exists("cat.png") { "cat.png" } else { "examples/cat.png" })
+    let pixels = (load(path) / 255 - tensor([0.485, 0.456, 0.406])) / tensor([0.229, 0.224, 0.225])
+    let input = interpolate(pixels.permute(2, 0, 1)[none], size=[224, 224], mode="bilinear")
+    print(classify(input)[0].topk(5))
+}

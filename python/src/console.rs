@@ -1,4 +1,4 @@
-//! What a program tells its user: `print` goes to `sys.stdout`, and warnings become Python's.
+//! A program's streams are `sys.stdout`, `sys.stderr` and `sys.stdin`, and its warnings become Python's.
 
 use std::cell::RefCell;
 use std::ffi::CString;
@@ -10,10 +10,13 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use tl::Notice;
 use tl_runtime::Interrupt;
+use tl_runtime::host::OutputStream;
 
 /// Clones share their messages.
 #[derive(Clone)]
 pub struct Console {
+    /// The attribute of `sys` that it writes to.
+    stream: OutputStream,
     interrupt: Interrupt,
     messages: Rc<RefCell<Messages>>,
 }
@@ -22,13 +25,38 @@ pub struct Console {
 #[derive(Default)]
 pub struct Messages {
     warnings: Vec<String>,
-    /// What `sys.stdout` has raised.
+    /// What a stream has raised.
     exception: Option<PyErr>,
 }
 
 impl Console {
     pub fn new(interrupt: Interrupt) -> Self {
-        Self { interrupt, messages: Rc::default() }
+        Self { stream: OutputStream::Stdout, interrupt, messages: Rc::default() }
+    }
+
+    pub fn for_errors(&self) -> Self {
+        Self { stream: OutputStream::Stderr, ..self.clone() }
+    }
+
+    pub fn read_line(&self, line: &mut Vec<u8>) -> io::Result<()> {
+        self.on_stream("stdin", |stdin| {
+            line.extend(stdin.call_method0("readline")?.extract::<&str>()?.bytes());
+            Ok(())
+        })
+    }
+
+    /// An exception ends the call, as Ctrl-C does.
+    fn on_stream(&self, name: &str, work: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<()>) -> io::Result<()> {
+        let attempt = |py: Python<'_>| {
+            let stream = py.import(intern!(py, "sys"))?.getattr(name)?;
+            if stream.is_none() { Ok(()) } else { work(&stream) }
+        };
+        if let Some(Err(exception)) = Python::try_attach(attempt) {
+            self.messages.borrow_mut().exception = Some(exception);
+            self.interrupt.raise();
+            return Err(io::ErrorKind::Other.into());
+        }
+        Ok(())
     }
 
     pub fn notify(&self, notice: Notice) {
@@ -44,21 +72,11 @@ impl Console {
 }
 
 impl Write for Console {
-    /// It gets one whole `print` at a time. An exception ends the call, as Ctrl-C does.
+    /// It gets one whole `print` at a time.
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
-        let write = |py: Python<'_>| {
-            let stdout = py.import(intern!(py, "sys"))?.getattr(intern!(py, "stdout"))?;
-            if !stdout.is_none() {
-                stdout.call_method1(intern!(py, "write"), (String::from_utf8_lossy(text),))?;
-            }
-            Ok(())
-        };
-        if let Some(Err(exception)) = Python::try_attach(write) {
-            self.messages.borrow_mut().exception = Some(exception);
-            self.interrupt.raise();
-            return Err(io::ErrorKind::Other.into());
-        }
-        Ok(text.len())
+        let write =
+            |stream: &Bound<'_, PyAny>| stream.call_method1("write", (String::from_utf8_lossy(text),)).map(drop);
+        self.on_stream(self.stream.name(), write).map(|()| text.len())
     }
 
     /// That is left to `sys.stdout`, as Python's `print` leaves it.

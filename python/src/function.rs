@@ -13,7 +13,7 @@ use tl_runtime::host::RngState;
 use crate::dlpack::Export;
 use crate::library::{Holds, Library};
 use crate::result_types;
-use crate::shared::{Handle, Place, State};
+use crate::shared::{Handle, Lent, Loan, Place, State};
 use crate::values::{self, Argument, Arguments, Leaf, Parts};
 
 #[pyclass(frozen, module = "tl_lang._native")]
@@ -21,6 +21,10 @@ pub struct Function {
     session: Arc<Handle>,
     place: Arc<Place>,
 }
+
+/// Keeps what a forward pass has read from files, for its backward pass.
+#[pyclass(frozen, module = "tl_lang._native")]
+pub struct Reads(Loan);
 
 impl Function {
     pub fn new(session: Arc<Handle>, place: Place) -> Self {
@@ -59,22 +63,31 @@ impl Function {
         vjps: Vec<(Vec<usize>, Vec<usize>)>,
         cotangents: Vec<Bound<'py, PyAny>>,
         rng: Option<[i64; 2]>,
-    ) -> PyResult<(Bound<'py, PyAny>, [i64; 2])> {
+        reads: Option<Bound<'py, Reads>>,
+    ) -> PyResult<(Bound<'py, PyAny>, [i64; 2], Option<Reads>)> {
         let (py, mut arguments) = (args.py(), Arguments::take(args, kwargs, false)?);
         cotangents.iter().try_for_each(|cotangent| arguments.take_leaf(cotangent, false))?;
         let Arguments { mut form, leaves, library, .. } = arguments;
         form.vjps = vjps.into_iter().map(|(inputs, outputs)| Vjp { inputs, outputs }).collect();
         let library = library.map_or_else(|| Library::numpy(py), Ok)?;
         let (callee, holds) = ((&*self.session, &self.place), library.get().holds);
-        let (result, RngState { seed, calls }) = self.session.with(py, |state| {
+        let reads = reads.as_ref().map(Bound::get);
+        let (result, RngState { seed, calls }, new_reads) = self.session.with(py, |state| {
             let before = state.session.machine.rng();
             rng.inspect(|&[seed, calls]| state.session.machine.restore_rng(RngState { seed, calls }));
+            let recorded = rng.is_none().then(|| state.disk.record());
+            reads.and_then(|Reads(loan)| state.loans.snapshot(loan)).into_iter().for_each(|it| state.disk.replay(it));
             let result = call(state, callee, Some(&form), &leaves, holds);
             // A backward pass repeats draws, and so must not move the generator.
             rng.inspect(|_| state.session.machine.restore_rng(before));
-            Ok((result?, before))
+            let lend = |snapshot| Reads(self.session.lend(&mut state.loans, Lent::Snapshot(snapshot)));
+            Ok((result?, before, recorded.filter(|snapshot| !snapshot.is_empty()).map(lend)))
         })?;
-        Ok((values::assemble(result, &library, |_| unreachable!("a call gives no function"))?, [seed, calls]))
+        Ok((
+            values::assemble(result, &library, |_| unreachable!("a call gives no function"))?,
+            [seed, calls],
+            new_reads,
+        ))
     }
 
     fn explain(&self, args: &Bound<'_, PyTuple>, kwargs: &Bound<'_, PyDict>) -> PyResult<String> {
@@ -124,7 +137,8 @@ pub fn call(
     let leaf = |result| match result {
         Value::Plain(constant) => Ok(Leaf::Plain(constant)),
         Value::Tensor(tensor) => {
-            Export::new(&mut session.machine, tensor, holds, |tensor| handle.lend(loans, tensor)).map(Leaf::Tensor)
+            Export::new(&mut session.machine, tensor, holds, |tensor| handle.lend(loans, Lent::Result(tensor)))
+                .map(Leaf::Tensor)
         }
     };
     let leaves = results.into_iter().map(leaf).collect::<Result<_, _>>();

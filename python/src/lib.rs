@@ -67,6 +67,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", py.get_type::<Error>())?;
     module.add_class::<dlpack::Export>()?;
     module.add_class::<function::Function>()?;
+    module.add_class::<function::Reads>()?;
     module.add_class::<library::Library>()?;
     module.add_class::<session::Session>()?;
     module.add_function(wrap_pyfunction!(did_you_mean, module)?)?;

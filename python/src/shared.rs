@@ -13,11 +13,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyKeyboardInterrupt, PySystemExit};
 use pyo3::prelude::*;
 use tl::cli::{Flags, last_panic};
 use tl::{Diagnostic, GenericFunction, Session};
-use tl_formats::{Disk, Mappings};
+use tl_formats::{Disk, Mappings, Snapshot};
 use tl_runtime::Tensor;
 use tl_runtime::cuda::OtherStreams;
 use tl_runtime::device::DeviceId;
@@ -38,6 +38,7 @@ pub struct State {
     pub session: Session,
     /// By their variables and the paths in those. One without a call's form reads its variable.
     pub functions: HashMap<Arc<Place>, GenericFunction>,
+    pub disk: Rc<Disk>,
     pub loans: Loans,
     pub streams: OtherStreams,
     console: Console,
@@ -46,11 +47,23 @@ pub struct State {
 /// A variable, and the positions that lead to a part of it.
 pub type Place = (String, Vec<usize>);
 
-/// The results that Python holds.
+/// What Python holds.
 #[derive(Default)]
 pub struct Loans {
-    tensors: Vec<Option<Tensor>>,
+    lent: Vec<Option<Lent>>,
     vacant: Vec<usize>,
+}
+
+pub enum Lent {
+    Result(Tensor),
+    /// What a forward pass has read from files.
+    Snapshot(Rc<Snapshot>),
+}
+
+impl Loans {
+    pub fn snapshot(&self, loan: &Loan) -> Option<Rc<Snapshot>> {
+        if let Some(Lent::Snapshot(snapshot)) = self.lent.get(loan.number)? { Some(snapshot.clone()) } else { None }
+    }
 }
 
 /// Keeps a result's memory alive. It may be dropped on any thread, without the GIL, and after the interpreter has ended.
@@ -82,14 +95,18 @@ unsafe impl Send for Confined {}
 impl Handle {
     pub fn new(py: Python<'_>, flags: Flags, named_values: Vec<(String, String)>) -> PyResult<Self> {
         let start = || {
-            let environment = Rc::new(Disk::default()).environment();
+            let disk = Rc::new(Disk::default());
+            let environment = disk.clone().environment();
             let console = Console::new(environment.interrupt.clone());
             let mut machine = flags.machine_printing_to(Box::new(console.clone()), environment);
+            let reader = console.clone();
+            machine.set_error_output(Box::new(console.for_errors()));
+            machine.set_input(Box::new(move |line| reader.read_line(line)));
             let (settings, notified) = (flags.settings(&mut machine), console.clone());
             let mut session = Session::new(machine, settings, move |notice| notified.notify(notice));
             session.set_named_values(named_values);
             let (functions, loans, streams) = Default::default();
-            let state = State { session, functions, loans, streams, console };
+            let state = State { session, functions, disk, loans, streams, console };
             Confined { state: Some(state), mappings: Mappings::default() }
         };
         let confined = Mutex::new(py.detach(|| fork::without_forks(|| catching_panics(start)))?);
@@ -120,13 +137,13 @@ impl Handle {
         result
     }
 
-    /// Lends a tensor that nothing else refers to. `loans` are this session's.
-    pub fn lend(&self, loans: &mut Loans, tensor: Tensor) -> Loan {
+    /// Lends something that nothing else refers to. `loans` are this session's.
+    pub fn lend(&self, loans: &mut Loans, lent: Lent) -> Loan {
         let number = loans.vacant.pop().unwrap_or_else(|| {
-            loans.tensors.push(None);
-            loans.tensors.len() - 1
+            loans.lent.push(None);
+            loans.lent.len() - 1
         });
-        loans.tensors[number] = Some(tensor);
+        loans.lent[number] = Some(lent);
         Loan { lender: self.0.clone(), number }
     }
 }
@@ -145,13 +162,16 @@ impl Shared {
             interrupt.clear();
             let attempt = || {
                 state.take_back(self.take_returned());
-                work(state)
-                    .map_err(|problem| Error::new_err(problem.render(&state.session.sources).trim_end().to_owned()))
+                work(state).map_err(|problem| match state.session.machine.take_exit_status() {
+                    Some(status) => PySystemExit::new_err(i32::from(status)),
+                    None => Error::new_err(problem.render(&state.session.sources).trim_end().to_owned()),
+                })
             };
             let result = catching_panics(|| match watch {
                 Some(watch) => watch.raising(&interrupt, attempt),
                 None => attempt(),
             });
+            state.disk.go_live();
             state.session.machine.rest();
             (result.flatten(), state.console.take_messages())
         })
@@ -206,7 +226,7 @@ impl State {
     fn take_back(&mut self, returned: Vec<usize>) {
         let mut awaited = BTreeSet::new();
         for number in returned {
-            if let Some(tensor) = self.loans.tensors[number].take()
+            if let Some(Lent::Result(tensor)) = self.loans.lent[number].take()
                 && let DeviceId::Cuda(ordinal) = self.session.machine.holder_of(tensor.device())
                 && awaited.insert(ordinal)
             {

@@ -151,6 +151,7 @@ pub fn from_constant(py: Python<'_>, constant: Constant) -> PyResult<Bound<'_, P
         Constant::Int(int) => int.into_bound_py_any(py),
         Constant::Float(float) => float.into_bound_py_any(py),
         Constant::Str(text) => text.into_bound_py_any(py),
+        Constant::Strings(items) => PyList::new(py, items.iter().map(|item| &**item)).map(Bound::into_any),
     }
 }
 

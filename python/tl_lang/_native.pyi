@@ -43,6 +43,10 @@ class Library:
     ) -> Self: ...
 
 @final
+class Reads:
+    """Keeps what a forward pass has read from files."""
+
+@final
 class Function:
     """One of a session's functions."""
 
@@ -62,8 +66,12 @@ class Function:
         vjps: Sequence[tuple[list[int], list[int]]],
         cotangents: Sequence[Any],
         rng: Sequence[int] | None,
-    ) -> tuple[Any, list[int]]:
-        """Gives the result and the RNG state before the call. With `rng`, it draws from that state and uses up nothing."""
+        reads: Reads | None,
+    ) -> tuple[Any, list[int], Reads | None]:
+        """Gives the result, the RNG state before the call, and what it read from files, if anything.
+
+        A backward pass is given the last two. It draws from that state and uses up nothing.
+        """
 
     def explain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str: ...
     def infer(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

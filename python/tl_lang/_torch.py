@@ -3,13 +3,16 @@
 
 An operator takes only flat lists, so the rest of a call is in a *form*: JSON in which a letter stands for each tensor,
 int and float. The backward pass is an operator too, of the same function with one more VJP. It computes the forward
-pass again, from the RNG state that the first one started with.
+pass again, from the first one's *state*: a tensor of the RNG state that it started with, and of a key to what it read
+from files.
 """
 
 import functools
+import itertools
 import json
 import math
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -19,7 +22,7 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import DataDependentOutputException
 
 from ._module import FUNCTIONS, Function
-from ._native import Error
+from ._native import Error, Reads
 from ._types import IntType, TensorType
 
 _DTYPES = {
@@ -41,6 +44,31 @@ _TENSOR, _INT, _FLOAT, _STR = "t", "i", "f", "s"
 _last = threading.local()
 # A compiled graph has only their keys, and may run a backward pass at any time.
 _IN_GRAPHS: set[Function] = set()
+
+
+class _State(np.ndarray[Any, Any]):
+    """The memory of a state. The files' contents live as long as PyTorch keeps that for a backward pass."""
+
+    reads: Reads
+
+
+_STATES: weakref.WeakValueDictionary[int, _State] = weakref.WeakValueDictionary()
+_STATE_KEYS = itertools.count(1)
+
+
+def _state(rng: list[int], reads: Reads | None) -> Tensor:
+    if reads is None:
+        return torch.tensor([*rng, 0], device="cpu")
+    key = next(_STATE_KEYS)
+    state = _STATES[key] = np.array([*rng, key], dtype=np.int64).view(_State)
+    state.reads = reads
+    return torch.from_numpy(state)
+
+
+def _reads(key: int) -> Reads | None:
+    if key and key not in _STATES:
+        raise Error("error: the files that the forward pass read are gone, since a hook has copied its saved tensors")
+    return _STATES[key].reads if key else None
 
 
 def _map(change: Callable[[Any], Any], tree: Any) -> Any:
@@ -140,15 +168,15 @@ def _infer(key: str, args: Any, kwargs: Any) -> Any:
 
 @torch.library.custom_op("tl::call", mutates_args=())
 def _call(key: str, form: str, tensors: list[Tensor], ints: list[int], floats: list[float]) -> list[Tensor]:
-    """Gives the result's tensors, and then the RNG state before the call."""
+    """Gives the result's tensors, and then the call's state."""
     args, kwargs = _unflatten(form, iter(tensors), ints, floats)
-    _last.result, rng = FUNCTIONS[key]._native.call_as_operator(args, kwargs, [], [], None)
-    return [*_leaves(_last.result, Tensor), torch.tensor(rng, device="cpu")]
+    _last.result, rng, reads = FUNCTIONS[key]._native.call_as_operator(args, kwargs, [], [], None, None)
+    return [*_leaves(_last.result, Tensor), _state(rng, reads)]
 
 
 @torch.library.custom_op("tl::vjp", mutates_args=())
 def _vjp(
-    key: str, form: str, tensors: list[Tensor], ints: list[int], floats: list[float], vjps: str, rng: Tensor
+    key: str, form: str, tensors: list[Tensor], ints: list[int], floats: list[float], vjps: str, state: Tensor
 ) -> list[Tensor]:
     """Each VJP is the positions of its inputs and of its outputs, whose cotangents end the tensors.
 
@@ -157,7 +185,9 @@ def _vjp(
     rest = iter(tensors)
     args, kwargs = _unflatten(form, rest, ints, floats)
     steps = [tuple(step) for step in _parsed(vjps)]
-    gradients: list[Tensor] = FUNCTIONS[key]._native.call_as_operator(args, kwargs, steps, [*rest], rng.tolist())[0]
+    *rng, reads = state.tolist()
+    call = FUNCTIONS[key]._native.call_as_operator
+    gradients: list[Tensor] = call(args, kwargs, steps, [*rest], rng, _reads(reads))[0]
     return gradients
 
 
@@ -172,34 +202,34 @@ def _(key: str, form: str, tensors: list[Tensor], ints: list[int], floats: list[
         return torch.empty(shape, dtype=_DTYPES[leaf.dtype], device="cpu" if leaf.gpu is None else f"cuda:{leaf.gpu}")
 
     _last.result = _map(empty, _infer(key, *_unflatten(form, iter(tensors), ints, floats)))
-    return [*_leaves(_last.result, Tensor), torch.empty(2, dtype=torch.int64, device="cpu")]
+    return [*_leaves(_last.result, Tensor), torch.empty(3, dtype=torch.int64, device="cpu")]
 
 
 @_vjp.register_fake
 def _(
-    key: str, form: str, tensors: list[Tensor], ints: list[int], floats: list[float], vjps: str, rng: Tensor
+    key: str, form: str, tensors: list[Tensor], ints: list[int], floats: list[float], vjps: str, state: Tensor
 ) -> list[Tensor]:
     return [tensors[position].new_empty(tensors[position].shape) for position in _parsed(vjps)[-1][0]]
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.key, ctx.form, tensors, ctx.ints, ctx.floats, *of_vjp = inputs
-    ctx.vjps, rng = of_vjp or ("[]", output[-1])
+    ctx.vjps, state = of_vjp or ("[]", output[-1])
     # The backward pass may come after the module is gone.
     ctx.function = FUNCTIONS[ctx.key]
-    ctx.save_for_backward(*tensors, rng)
+    ctx.save_for_backward(*tensors, state)
     ctx.set_materialize_grads(False)
 
 
 @torch.compiler.disable
 def _backward(ctx: Any, cotangents: list[Tensor | None]) -> tuple[Any, ...]:
-    *tensors, rng = ctx.saved_tensors
+    *tensors, state = ctx.saved_tensors
     inputs = [position for position, is_needed in enumerate(ctx.needs_input_grad[2]) if is_needed]
     given = {at: it for at, it in enumerate(cotangents) if it is not None and it.is_floating_point()}
     gradients = {}
     if given:
         vjps = json.dumps([*_parsed(ctx.vjps), (inputs, [*given])])
-        found = _vjp(ctx.key, ctx.form, [*tensors, *given.values()], ctx.ints, ctx.floats, vjps, rng)
+        found = _vjp(ctx.key, ctx.form, [*tensors, *given.values()], ctx.ints, ctx.floats, vjps, state)
         gradients = dict(zip(inputs, found, strict=True))
     nothing = _map(lambda _: None, ctx.needs_input_grad)
     return *nothing[:2], [gradients.get(position) for position in range(len(tensors))], *nothing[3:]

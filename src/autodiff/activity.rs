@@ -123,6 +123,8 @@ fn flows(instruction: &Instruction) -> Vec<(Value, Value)> {
             [pairs(&operands[1..], carried), pairs(&blocks[0].yielded()[1..], carried), pairs(carried, results)]
                 .concat()
         }
+        // It has no VJP, and the edge lets the differentiator say so.
+        Op::Host(HostOp::Resample) => pairs(operands, results),
         _ => differentiable_operands(instruction).map(|position| (operands[position], results[0])).collect(),
     }
 }

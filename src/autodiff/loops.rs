@@ -260,7 +260,7 @@ fn check_carried(values: &Values, looping: &Instruction) -> Result<(), Obstacle>
     let carried = looping.carried();
     carried.iter().try_for_each(|&value| {
         let kind = match &values[value].ty {
-            Type::Host(Kind::Str) => ObstacleKind::ChangingString(value),
+            Type::Host(Kind::Str | Kind::Strings) => ObstacleKind::ChangingString(value),
             ty if ty.symbols().any(|symbol| carried.contains(&symbol)) => ObstacleKind::ChangingSize(value),
             _ => return Ok(()),
         };

@@ -55,6 +55,7 @@ pub enum ObstacleKind {
     While,
     ChangingSize(Value),
     ChangingString(Value),
+    Resample,
     TooLarge,
 }
 
@@ -185,6 +186,7 @@ impl Differentiator<'_> {
             Op::Control(Control::While) if is_differentiated => {
                 return Err(Obstacle { span, kind: ObstacleKind::While });
             }
+            Op::Host(_) if is_differentiated => return Err(Obstacle { span, kind: ObstacleKind::Resample }),
             Op::Control(Control::If) if is_differentiated => {
                 let state = HostState::save(self.builder, &instruction);
                 let undos = self.push_logging(&instruction, &writes);

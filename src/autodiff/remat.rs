@@ -1,6 +1,6 @@
 //! Rematerialization: running a block a second time, without its effects, so that it computes the same values.
 //!
-//! Two things in a block depend on when it runs: random numbers and files. The host has a state for each, the RNG state
+//! Two things in a block depend on when it runs: random numbers, and reads of files and the clock. The host has a state for each, the RNG state
 //! and the position in its log of reads. Both are saved before the block first runs, and restored before it runs again.
 
 use std::collections::{HashMap, HashSet};
@@ -108,7 +108,7 @@ impl HostState {
 /// ```
 /// A logged read always runs, so one whose results nothing uses is left as it is, to be dropped.
 pub fn log_reads(values: &mut Values, instruction: &mut Instruction) {
-    if !contains(&instruction.blocks, HostOp::reads_file) {
+    if !contains(&instruction.blocks, HostOp::reads_world) {
         return;
     }
     let mut used = HashSet::new();
@@ -116,7 +116,7 @@ pub fn log_reads(values: &mut Values, instruction: &mut Instruction) {
     let mut log_in = |block: &mut Block| {
         for mut inner in std::mem::take(&mut block.instructions) {
             if let Op::Host(read) = &mut inner.op
-                && read.reads_file()
+                && read.reads_world()
                 && inner.results.iter().any(|result| used.contains(result))
             {
                 let record = LogOp::Record(Arc::new(std::mem::replace(read, HostOp::Log(LogOp::Results))));

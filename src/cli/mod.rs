@@ -51,7 +51,7 @@ enum Command {
 impl Command {
     fn execute(&self, sources: &mut Sources) -> Result<ExitCode, Failure> {
         match self {
-            Self::Run(command) => command.execute(sources),
+            Self::Run(command) => return command.execute(sources),
             Self::Check(command) => command.execute(sources),
             Self::Explain(command) => command.execute(sources),
             Self::Ir(command) => command.execute(sources),

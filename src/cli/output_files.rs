@@ -96,8 +96,8 @@ fn probe_constant_paths(function: &ir::Function, disk: &Disk) {
                 strings.insert(instruction.results[0], &**text);
                 return;
             }
-            Op::Host(HostOp::Load(_)) => Access::Load,
-            Op::Host(HostOp::Save(_)) => Access::Save,
+            Op::Host(HostOp::Load(_) | HostOp::Lines) => Access::Load,
+            Op::Host(HostOp::Save(_) | HostOp::Plot(_)) => Access::Save,
             _ => return,
         };
         uses.extend(strings.get(&instruction.operands[0]).map(|path| (*path, access)));

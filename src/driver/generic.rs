@@ -184,7 +184,7 @@ impl GenericFunction {
         let signature = Signature { path: &self.path, form: form.as_ref(), parameters: &parameters };
         let traced = session.trace(&self.variable, signature)?;
         // A first call has run-time floats too, and a second run would see what the first has saved.
-        if kinds.iter().all(|kind| *kind == Kind::Float) || effects.has_saved {
+        if kinds.iter().all(|kind| *kind == Kind::Float) || effects.is_irreversible {
             return Err(failure);
         }
         let compiled = session.load(traced)?;

@@ -116,7 +116,7 @@ impl Evaluator<'_> {
         for step in &place.steps {
             steps.push(match &step.kind {
                 StepKind::Field(field) => (Step::Field(field.text.clone()), step.span),
-                StepKind::Index(subscripts) => (Step::Index(self.keys(subscripts, scope)?), step.span),
+                StepKind::Index(subscripts) => (Step::Index(self.keys(subscripts, false, scope)?), step.span),
             });
         }
         let old = if op.is_none() && steps.is_empty() { Value::None } else { self.read(&name.text, name.span, scope)? };

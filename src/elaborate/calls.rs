@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use tl_runtime::device::DeviceId;
 
+use super::comprehensions::Items;
 use super::flow::{Evaluated, Stop};
 use super::names::keyword_hint;
 use super::{Evaluator, Frame};
 use crate::ir::Callee;
 use crate::library::{Caller, Closure, Context, Error, Function, Home, Result, Scope, Site, Time, Value};
 use crate::source::Span;
-use crate::syntax::tree::{self, Expr, Name, Parameter, WILDCARD};
+use crate::syntax::tree::{self, Expr, ExprKind, Keyword, Name, Parameter, WILDCARD};
 
 /// The functions that take no keywords, here as in Python.
 const POSITIONAL: [&str; 10] = ["range", "len", "list", "str", "int", "float", "keys", "values", "progress", "seed"];
@@ -81,7 +82,8 @@ impl Evaluator<'_> {
         span: Span,
         scope: &Rc<Scope>,
     ) -> Evaluated {
-        let (function, arguments) = (self.evaluate(callee, scope)?, self.arguments(arguments, scope)?);
+        let function = self.evaluate(callee, scope)?;
+        let (function, arguments) = self.collecting_call(function, arguments, scope)?;
         self.here(span);
         self.apply(&function, arguments).map_err(|error| {
             let name = self.sources.text(callee.span);
@@ -94,6 +96,38 @@ impl Evaluator<'_> {
                 )
                 .into()
         })
+    }
+
+    /// Evaluates the arguments. If the first is a comprehension that collects tensors in a loop, the function to call
+    /// is the variant that takes those.
+    fn collecting_call(
+        &mut self,
+        function: Value,
+        written: &tree::Arguments,
+        scope: &Rc<Scope>,
+    ) -> Evaluated<(Value, Arguments)> {
+        let Some((Expr { kind: ExprKind::Comprehension(comprehension), .. }, rest)) = written.positional.split_first()
+        else {
+            return Ok((function, self.arguments(&written.positional, &written.keywords, scope)?));
+        };
+        let variant = self.library.collected_variant(&function);
+        let (function, first) =
+            match (self.deeper(|this| this.comprehension(comprehension, variant.is_some(), scope))?, variant) {
+                (Items::Collected(items), Some(variant)) => (self.builtin(variant)?, items),
+                (Items::Listed(items) | Items::Collected(items), _) => (function, items),
+            };
+        let mut arguments = self.arguments(rest, &written.keywords, scope)?;
+        arguments.positional.insert(0, first);
+        Ok((function, arguments))
+    }
+
+    /// Calls one of the library's own functions, whose errors name the current operation.
+    pub(super) fn call_helper(&mut self, name: &str, positional: Vec<Value>) -> Result<Value> {
+        let function = self.builtin(self.library.helper(name))?;
+        let was_library = std::mem::replace(&mut self.frame.is_library, true);
+        let result = self.call(&function, positional);
+        self.frame.is_library = was_library;
+        result
     }
 
     /// Calls the receiver's field, or else the built-in of that name, even if a variable shadows the built-in.
@@ -116,16 +150,15 @@ impl Evaluator<'_> {
             Some(function) => (function, None),
             None => (self.method(&receiver, name)?, Some(receiver)),
         };
-        let mut arguments = self.arguments(arguments, scope)?;
+        let mut arguments = self.arguments(&arguments.positional, &arguments.keywords, scope)?;
         arguments.positional.splice(..0, first);
         self.here(self.on_one_line(span, name.span));
         Ok(self.apply(&function, arguments)?)
     }
 
-    fn arguments(&mut self, written: &tree::Arguments, scope: &Rc<Scope>) -> Evaluated<Arguments> {
-        let positional = self.evaluate_all(&written.positional, scope)?;
-        let keywords =
-            written.keywords.iter().map(|keyword| Ok((keyword.name.clone(), self.evaluate(&keyword.value, scope)?)));
+    fn arguments(&mut self, positional: &[Expr], keywords: &[Keyword], scope: &Rc<Scope>) -> Evaluated<Arguments> {
+        let positional = self.evaluate_all(positional, scope)?;
+        let keywords = keywords.iter().map(|keyword| Ok((keyword.name.clone(), self.evaluate(&keyword.value, scope)?)));
         Ok(Arguments { positional, keywords: keywords.collect::<Evaluated<_>>()? })
     }
 
@@ -295,7 +328,7 @@ impl Evaluator<'_> {
                 (None, Some(default)) => self.evaluate(default, scope)?,
                 (given, _) => given.unwrap_or(Value::None),
             };
-            let is_optional = matches!(default, Some(Expr { kind: tree::ExprKind::None, .. })) && self.frame.is_library;
+            let is_optional = matches!(default, Some(Expr { kind: ExprKind::None, .. })) && self.frame.is_library;
             if let Some(ty) = ty.as_ref().filter(|_| !(is_optional && value.is_none())) {
                 self.cx.site = call;
                 let owner =

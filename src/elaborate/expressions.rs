@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use super::Evaluator;
+use super::comprehensions::Items;
 use super::flow::Evaluated;
 use crate::library::{Conflict, Demand, Error, Key, Scope, Value};
 use crate::source::Span;
-use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, Subscript, UnaryOp};
+use crate::syntax::tree::{Block, Entry, Expr, ExprKind, FormatPart, LogicalOp, Subscript, UnaryOp, WILDCARD};
 
 impl Evaluator<'_> {
     /// Evaluates an expression whose value is used, so a conflict is an error.
@@ -48,7 +49,11 @@ impl Evaluator<'_> {
             ExprKind::Format(parts) => self.format(parts, span, scope),
             ExprKind::Name(name) => Ok(self.read(name, span, scope)?),
             ExprKind::List(items) => self.list(items, span, scope),
-            ExprKind::Comprehension(comprehension) => self.comprehension(comprehension, scope),
+            ExprKind::Comprehension(comprehension) => {
+                let (Items::Listed(items) | Items::Collected(items)) =
+                    self.comprehension(comprehension, false, scope)?;
+                Ok(items)
+            }
             ExprKind::Record(entries) => self.record(entries, span, scope),
             ExprKind::Unary { op, operand } => self.unary(*op, operand, span, scope),
             ExprKind::Binary { op, op_span, left, right } => {
@@ -62,7 +67,8 @@ impl Evaluator<'_> {
                 self.method_call(receiver, name, arguments, span, scope)
             }
             ExprKind::Index { owner, subscripts } => {
-                let (owner, keys) = (self.evaluate(owner, scope)?, self.keys(subscripts, scope)?);
+                let owner = self.evaluate(owner, scope)?;
+                let keys = self.keys(subscripts, owner.as_type().is_some(), scope)?;
                 Ok(self.at(span, "[]").index(&owner, &keys)?)
             }
             ExprKind::Field { owner, name } => {
@@ -163,8 +169,12 @@ impl Evaluator<'_> {
         })
     }
 
-    pub(super) fn keys(&mut self, subscripts: &[Subscript], scope: &Rc<Scope>) -> Evaluated<Vec<Key>> {
+    /// Among the sizes of a type, `_` gives `none`.
+    pub(super) fn keys(&mut self, subscripts: &[Subscript], are_sizes: bool, scope: &Rc<Scope>) -> Evaluated<Vec<Key>> {
         let key = |subscript: &Subscript| match subscript {
+            Subscript::Expr(Expr { kind: ExprKind::Name(name), .. }) if are_sizes && **name == *WILDCARD => {
+                Ok(Key::Value(Value::None))
+            }
             Subscript::Expr(expr) => self.evaluate(expr, scope).map(Key::Value),
             Subscript::Ellipsis(_) => Ok(Key::Ellipsis),
             Subscript::Slice { start, stop, step } => {

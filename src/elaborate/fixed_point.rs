@@ -12,7 +12,7 @@ use super::flow::{Evaluated, Jump, Mark, Outcome};
 use super::loops::For;
 use super::variables::Changes;
 use super::widen::Widened;
-use crate::ir::{self, Control, Op, Type};
+use crate::ir::{self, Control, Op};
 use crate::library::{Cause, Demand, Error, LoopCarriedSaves, Result, Scope, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Expr};
@@ -142,8 +142,7 @@ impl Evaluator<'_> {
         self.cx.builder.open(ir::Block::default());
         let mut parameters = Vec::new();
         if let Header::For { .. } = looping.header {
-            parameters.push(self.cx.builder.values.add(Type::INT));
-            self.cx.mark_as_size(parameters[0], None);
+            parameters.push(self.cx.new_size());
         }
         let starts = self.receive_carried(carried, &mut parameters);
 
@@ -238,8 +237,9 @@ impl Evaluator<'_> {
                     if let Header::For { looping: For { body, .. }, can_unroll: true, .. } = looping.header
                         && mismatch.is_of_structure() =>
                 {
-                    let is_in_body =
-                        |span: &Span| span.file == body.span.file && body.span.range().contains(&span.range().start);
+                    let is_in_body = |span: &Span| {
+                        span.file == body.span().file && body.span().range().contains(&span.range().start)
+                    };
                     let span = variable.resized_by.get().filter(is_in_body).unwrap_or(looping.span);
                     let error = self.cx.error(format!("this loop changes the structure of `{}`", variable.name));
                     let demand = Demand::of_structure(span, &format!("`{}`", variable.name));

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::flow::Evaluated;
 use super::lost_updates::Reads;
+use super::names::name_hint;
 use super::{Evaluator, Frame};
 use crate::library::{Builtin, Builtins, Cause, Error, MODULES, Result, Scope, Time, Value};
 use crate::source::{Diagnostic, FileId, Span};
@@ -104,8 +105,8 @@ impl Evaluator<'_> {
         }
         let error = Error::new(*span, format!("there is no standard module `{name}`"))
             .suggest(name, MODULES.iter().map(|module| module.name));
-        Err(error.help(format!(
-            "tensor functions need no import, and a file is imported with `import \"{name}.tl\" as {name}`"
+        Err(error.help_if(name_hint(name)).help(format!(
+            "built-in functions need no import, and a file is imported with `import \"{name}.tl\" as {name}`"
         )))
     }
 }

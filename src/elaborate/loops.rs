@@ -9,7 +9,7 @@ use super::fixed_point::{Header, Loop};
 use super::flow::{Evaluated, Jump, Stop};
 use super::slow_ranges::UnrolledRange;
 use crate::ir::Size;
-use crate::library::{Cause, Error, Home, Result, Scope, Sequence, Value};
+use crate::library::{Cause, Error, Home, Result, Scope, Sequence, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{Block, Comprehension, Expr, ExprKind, Pattern};
 
@@ -22,9 +22,26 @@ pub struct For<'a> {
     pub pattern: &'a Pattern,
     pub sequence: Sequence,
     pub sequence_span: Span,
-    pub body: &'a Block,
+    pub body: Body<'a>,
     /// The loop's placement annotation, which applies only to the body.
     pub home: Option<Home>,
+}
+
+pub enum Body<'a> {
+    Block(&'a Block),
+    /// Adds a comprehension's item to those in the variable.
+    Collect(&'a Comprehension, Rc<Variable>),
+}
+
+impl Body<'_> {
+    pub fn span(&self) -> Span {
+        match self {
+            Self::Block(block) => block.span,
+            Self::Collect(Comprehension { item, condition, .. }, _) => {
+                item.span.to(condition.as_ref().unwrap_or(item).span)
+            }
+        }
+    }
 }
 
 impl Evaluator<'_> {
@@ -35,12 +52,12 @@ impl Evaluator<'_> {
     }
 
     /// Runs `work` under a progress bar if `sequence` asks for one. A `return` ends the open bars itself.
-    pub(super) fn with_progress_bar(
+    pub(super) fn with_progress_bar<T>(
         &mut self,
         sequence: &Sequence,
         span: Span,
-        work: impl FnOnce(&mut Self) -> Evaluated,
-    ) -> Evaluated {
+        work: impl FnOnce(&mut Self) -> Evaluated<T>,
+    ) -> Evaluated<T> {
         if !sequence.has_progress() {
             return work(self);
         }
@@ -54,7 +71,7 @@ impl Evaluator<'_> {
     }
 
     /// Returns the item for an iteration, and advances the progress bar.
-    fn next_item(&mut self, sequence: &Sequence, position: &Size, span: Span) -> Result<Value> {
+    pub(super) fn next_item(&mut self, sequence: &Sequence, position: &Size, span: Span) -> Result<Value> {
         let cx = self.at(span, "for");
         if sequence.has_progress() {
             let done = cx.int(position);
@@ -63,34 +80,57 @@ impl Evaluator<'_> {
         cx.item_at(sequence, position)
     }
 
-    pub(super) fn for_loop(&mut self, looping: &For, span: Span, scope: &Rc<Scope>) -> Evaluated {
-        self.in_loop(looping.body.span, |this| {
-            let iterations = this.at(looping.sequence_span, "for").length(&looping.sequence)?;
+    pub(super) fn for_loop(&mut self, looping: &For, head: Span, scope: &Rc<Scope>) -> Evaluated {
+        self.in_loop(looping.body.span(), |this| {
+            let iterations = this.at(looping.sequence_span, "for").iteration_bound(&looping.sequence)?;
             if looping.sequence.has_list() {
-                return this.unroll(looping, scope);
+                return this.unroll(looping, scope, |_| true);
             }
-            let constant_iterations = iterations.as_constant().filter(|_| looping.sequence.has_range());
-            let unrollable = constant_iterations.filter(|&iterations| iterations <= MAX_UNROLLED_ITERATIONS);
-            let (iterations, start) = (this.cx.int(&iterations), this.mark());
-            let first_inner = start.checkpoint.values;
+            let may_unroll = looping.sequence.has_range() && matches!(looping.body, Body::Block(_));
+            let unrollable = iterations.as_constant().filter(|&count| may_unroll && count <= MAX_UNROLLED_ITERATIONS);
+            let (iterations, start, lists) = (this.cx.int(&iterations), this.mark(), this.cx.run_time_lists);
             let header = Header::For { looping, iterations, can_unroll: unrollable.is_some() };
+            let real_loop = Loop { header, span: head, scope };
             let is_due_to_loop =
-                |error: &Error| matches!(error.cause, Cause::NeedsConstant(value) if value >= first_inner);
-            match this.run_time_loop(&Loop { header, span: head(span, looping.body), scope }) {
-                Err(Stop::Error(error)) if is_due_to_loop(&error) => {
-                    if let Some(iterations) = unrollable {
-                        this.roll_back(&start);
-                        let demand = *error.demand.expect("an error that needs a constant says where");
-                        let range = UnrolledRange { header: head(span, looping.body), iterations, demand };
-                        return this.metered_unroll(range, |this| this.unroll(looping, scope));
-                    }
-                    // An enclosing loop may still be unrolled, which would raise this error again, so add the note only
-                    // once.
-                    Err(if this.frame.speculation.is_some() { error } else { error.note(WHAT_IS_UNROLLED) }.into())
+                |error: &Error| matches!(error.cause, Cause::NeedsConstant(value) if value >= start.checkpoint.values);
+            match (this.run_time_loop(&real_loop), unrollable) {
+                (Err(Stop::Error(error)), Some(iterations)) if is_due_to_loop(&error) => {
+                    this.roll_back(&start);
+                    this.cx.run_time_lists = lists;
+                    let demand = *error.demand.expect("an error that needs a constant says where");
+                    let range = UnrolledRange { header: head, iterations, demand };
+                    this.metered_unroll(range, |this| this.unroll(looping, scope, |_| true))
                 }
-                result => result,
+                // An enclosing loop may still be unrolled, which would raise this error again, so add the note only once.
+                (Err(Stop::Error(error)), None) if is_due_to_loop(&error) && this.frame.speculation.is_none() => {
+                    Err(error.note(WHAT_IS_UNROLLED).into())
+                }
+                (Err(Stop::Error(error)), _) if !matches!(error.cause, Cause::Program | Cause::NeedsConstant(_)) => {
+                    Err(error.into())
+                }
+                (result, Some(_)) if this.cx.run_time_lists > lists => {
+                    let can_be_real = !matches!(result, Err(Stop::Error(_)));
+                    this.roll_back(&start);
+                    this.cx.run_time_lists = lists;
+                    this.unroll_for_lists(looping, can_be_real.then_some(&real_loop), scope)
+                }
+                (result, _) => result,
             }
         })
+    }
+
+    /// Unrolls a range in which a list got a run-time length, since that may keep the list constant. If it turns out
+    /// not to, and there is a `real_loop`, it goes back to that.
+    fn unroll_for_lists(&mut self, looping: &For, real_loop: Option<&Loop>, scope: &Rc<Scope>) -> Evaluated {
+        let (start, lists) = (self.mark(), self.cx.run_time_lists);
+        let result = self.unroll(looping, scope, |this| real_loop.is_none() || this.cx.run_time_lists == lists);
+        match real_loop {
+            Some(real_loop) if self.cx.run_time_lists > lists => {
+                self.roll_back(&start);
+                self.run_time_loop(real_loop)
+            }
+            _ => result,
+        }
     }
 
     pub(super) fn while_loop(&mut self, condition: &Expr, body: &Block, span: Span, scope: &Rc<Scope>) -> Evaluated {
@@ -118,10 +158,14 @@ impl Evaluator<'_> {
         result
     }
 
-    fn unroll(&mut self, looping: &For, scope: &Rc<Scope>) -> Evaluated {
+    /// It gives up, and leaves the loop unfinished, as soon as `goes_on` is false.
+    fn unroll(&mut self, looping: &For, scope: &Rc<Scope>, goes_on: impl Fn(&Self) -> bool) -> Evaluated {
         let iterations = self.here(looping.sequence_span).constant_length(&looping.sequence)?;
         let (start, mut merger) = (self.mark(), self.branch_merger());
         let result = (0..iterations).try_fold(Value::None, |_, position| {
+            if !goes_on(self) {
+                return Ok(Value::None);
+            }
             self.begin_step(&mut merger, None)?;
             let iteration_start = self.mark();
             let result = self.iteration(looping, &position.into(), scope);
@@ -133,35 +177,25 @@ impl Evaluator<'_> {
     pub(super) fn iteration(&mut self, looping: &For, position: &Size, scope: &Rc<Scope>) -> Evaluated {
         self.step(looping.sequence_span)?;
         let inner = scope.inner();
-        let item = self.next_item(&looping.sequence, position, looping.sequence_span)?;
-        self.bind_new(looping.pattern, item, Some(looping.body.span), &inner)?;
-        self.under(looping.home, |this| this.block(looping.body, false, &inner))
-    }
-
-    pub(super) fn comprehension(&mut self, comprehension: &Comprehension, scope: &Rc<Scope>) -> Evaluated {
-        let sequence = self.start_sequence(&comprehension.sequence, scope)?;
-        self.with_progress_bar(&sequence, comprehension.sequence.span, |this| {
-            this.collect(comprehension, &sequence, scope)
-        })
-    }
-
-    fn collect(&mut self, comprehension: &Comprehension, sequence: &Sequence, scope: &Rc<Scope>) -> Evaluated {
-        let Comprehension { item, pattern, condition, .. } = comprehension;
-        let span = comprehension.sequence.span;
-        let mut items = Vec::new();
-        for position in 0..self.at(span, "for").constant_length(sequence)? {
-            let inner = scope.inner();
-            let value = self.next_item(sequence, &position.into(), span)?;
-            self.bind_new(pattern, value, None, &inner)?;
-            match condition.as_ref().map(|condition| self.condition(condition, "a condition", &inner)).transpose()? {
-                Some(Value::Bool(false)) => {}
-                Some(Value::Bool(true)) | None => items.push(self.evaluate(item, &inner)?),
-                Some(run_time) => {
-                    return Err(self.cx.needs_constant("the condition of a comprehension", &run_time).into());
-                }
-            }
+        let item = match looping.sequence.is_stream() {
+            true => self.next_streamed_item(&looping.sequence, position, looping.sequence_span)?,
+            false => self.next_item(&looping.sequence, position, looping.sequence_span)?,
+        };
+        self.bind_new(looping.pattern, item, Some(looping.body.span()), &inner)?;
+        match &looping.body {
+            Body::Block(block) => self.under(looping.home, |this| this.block(block, false, &inner)),
+            Body::Collect(comprehension, collected) => self.collect_item(comprehension, collected, &inner),
         }
-        Ok(self.here(span).within_limits(Value::list(items))?)
+    }
+
+    /// Leaves the loop if the stream has ended.
+    fn next_streamed_item(&mut self, stream: &Sequence, position: &Size, span: Span) -> Evaluated {
+        let (lines, has_ended) = self.at(span, "for").read_ahead(stream)?;
+        self.branch(
+            &has_ended,
+            |this, has| if has { Err(this.leave_iteration(Jump::Break)) } else { Ok(Value::None) },
+        )?;
+        Ok(self.cx.streamed_item(stream, position, lines)?)
     }
 }
 
@@ -173,6 +207,6 @@ impl Header<'_> {
 }
 
 /// The span of a loop's header, which is all that an error needs to underline.
-fn head(statement: Span, body: &Block) -> Span {
+pub fn head(statement: Span, body: &Block) -> Span {
     Span { end: body.span.start + 1, ..statement }
 }

@@ -7,6 +7,7 @@
 
 mod assign;
 mod calls;
+mod comprehensions;
 mod expressions;
 mod fixed_point;
 mod flow;
@@ -66,13 +67,15 @@ impl From<Diagnostic> for Failure {
 pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<Elaborated, Failure> {
     let command_line = CommandLine::new(options.arguments.clone());
     let start = Span::new(file, 0..0);
-    let cx = Context::new(start, options.default_device, command_line, options.environment.clone());
+    let mut cx = Context::new(start, options.default_device, command_line, options.environment.clone());
+    cx.main_file = Some(file);
     let mut evaluator = Evaluator::new(sources, cx);
     let result = with_stack(|| evaluator.run_file(file));
     match evaluator.report_slow_ranges(result) {
         Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
-        Err(error) => Err(Failure::Program(error.diagnostic)),
-        Ok(_) => match evaluator.cx.command_line.unused(|_| false) {
+        Err(error) if error.cause != Cause::Exit => Err(Failure::Program(error.diagnostic)),
+        // A program that has exited may not have got to its `arg`s.
+        outcome => match evaluator.cx.command_line.unused(|_| outcome.is_err()) {
             Some(message) => Err(Failure::CommandLine(message)),
             None => Ok(Elaborated { function: evaluator.cx.builder.finish(start), warnings: evaluator.cx.warnings }),
         },

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use tl_runtime::value::Kind;
+
 use super::Evaluator;
-use crate::library::{Builtin, Builtins, Closure, Error, LibraryFile, Result, Scope, Value};
+use crate::library::{Builtin, Builtins, Closure, Error, IS_MAIN, LibraryFile, Result, Scope, Value};
 use crate::source::Span;
 use crate::syntax::{self, tree::Name, tree::StatementKind, tree::WILDCARD};
 
 const METHOD_PREFIX: &str = "_method_";
+const STR_METHOD_PREFIX: &str = "_str_method_";
+const COLLECTED_PREFIX: &str = "_collected_";
 
 /// Names from Python, and what tl has for them.
 const NAME_HINTS: &[(&[&str], &str)] = &[
@@ -31,6 +35,17 @@ const NAME_HINTS: &[(&[&str], &str)] = &[
     (&["optim"], "write `import optim` first"),
     (&["sgd", "adam", "adamw", "SGD", "Adam", "AdamW"], "write `import optim`, and `optim.sgd`, `.adam` or `.adamw`"),
     (&["clip_grad_norm", "clip_grad_norm_"], "write `import optim`, and `grads = optim.clip_grad_norm(grads, 1.0)`"),
+    (&["input", "sys", "stdin"], "write `for line in lines(\"-\")`; `arg`, `exit` and `stderr` are built in too"),
+    (
+        &["open", "read", "write"],
+        "read with `lines(path)` or `load(path)`, and write with `save(path, text, append=true)`",
+    ),
+    (&["os", "listdir", "pathlib", "Path"], "`glob(\"folder/*\")` lists a folder, and `exists(path)` tests a path"),
+    (&["time", "perf_counter"], "write `now()`, which gives seconds"),
+    (&["json", "loads", "dumps"], "write `parse_json(text, like={name: str})` or `to_json(value)`"),
+    (&["csv", "pd", "pandas"], "write `load(path, like={name: str[_], price: f32[_]})` or `save(path, columns)`"),
+    (&["plt", "matplotlib"], "write `plot(\"loss.svg\", {train: losses})`"),
+    (&["__name__"], "write `if is_main { ... }`"),
     (&["no_grad", "inference_mode"], "leave it out: only what `grad` calls is differentiated"),
     (&["binary_cross_entropy"], "leave out the `sigmoid`, and write `binary_cross_entropy_with_logits`"),
 ];
@@ -65,6 +80,11 @@ pub fn keyword_hint(keyword: &str) -> Option<&'static str> {
     find_hint(KEYWORD_HINTS, keyword)
 }
 
+/// What to write for a name of Python's, or for one of its modules.
+pub fn name_hint(name: &str) -> Option<&'static str> {
+    find_hint(NAME_HINTS, name)
+}
+
 fn find_hint(hints: &[(&[&str], &'static str)], name: &str) -> Option<&'static str> {
     hints.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| *advice)
 }
@@ -83,6 +103,16 @@ impl Library {
     pub fn has_function(&self, name: &str) -> bool {
         Builtins::is_public(name) && matches!(self.builtins.get(name), Some(Builtin::Library(..)))
     }
+
+    pub fn helper(&self, name: &str) -> Builtin {
+        self.builtins.get(name).expect("the library defines its helpers")
+    }
+
+    /// The variant of `stack` or its like that takes a comprehension of run-time length.
+    pub fn collected_variant(&self, function: &Value) -> Option<Builtin> {
+        let name = Closure::of(function).filter(|closure| closure.is_library_function())?.operation?;
+        self.builtins.get(&format!("{COLLECTED_PREFIX}{name}"))
+    }
 }
 
 impl Evaluator<'_> {
@@ -94,6 +124,7 @@ impl Evaluator<'_> {
         match scope.find(name).map(|variable| variable.value()) {
             Some(Value::Conflict(conflict)) => return Err(self.conflict_error(&conflict, &format!("`{name}`"), span)),
             Some(value) => return Ok(value),
+            None if name == IS_MAIN => return Ok(Value::Bool(self.cx.main_file == Some(span.file))),
             None => {}
         }
         match self.library.builtins.get(name).filter(|_| self.frame.is_library || Builtins::is_public(name)) {
@@ -101,7 +132,7 @@ impl Evaluator<'_> {
             None => {
                 let error = self.here(span).error(format!("there is no `{name}` here"));
                 let builtins = self.library.builtins.public_names().map(Rc::from);
-                Err(match find_hint(NAME_HINTS, name) {
+                Err(match name_hint(name) {
                     Some(advice) => error.help(advice),
                     // Only a speculation's first error is shown, and each skipped statement may cause another, so skip
                     // the search.
@@ -116,7 +147,9 @@ impl Evaluator<'_> {
     pub(super) fn method(&mut self, receiver: &Value, name: &Name) -> Result<Value> {
         let builtins = &self.library.builtins;
         let plain = || builtins.get(&name.text).filter(|_| Builtins::is_public(&name.text));
-        match builtins.get(&format!("{METHOD_PREFIX}{}", name.text)).or_else(plain) {
+        let prefixed = |prefix| builtins.get(&format!("{prefix}{}", name.text));
+        let of_string = (receiver.kind() == Some(Kind::Str)).then(|| prefixed(STR_METHOD_PREFIX)).flatten();
+        match of_string.or_else(|| prefixed(METHOD_PREFIX)).or_else(plain) {
             None | Some(Builtin::Value(_)) => Err(self.no_method(receiver, name)),
             Some(builtin) => self.builtin(builtin),
         }
@@ -133,6 +166,12 @@ impl Evaluator<'_> {
             (Some(advice), ..) => error.help(advice),
             (_, Some(pure), _) => error.help(format!("nothing is changed in place: write `x = x.{pure}(...)`")),
             (.., Value::Record(fields)) => error.suggest(name, fields.keys()),
+            _ if receiver.kind() == Some(Kind::Str) => {
+                let mut methods = Vec::from_iter(self.library.builtins.names_after(STR_METHOD_PREFIX));
+                methods.sort_unstable();
+                error.note(format!("strings have {}", methods.join(", "))).suggest(name, methods)
+            }
+            _ if receiver.is_list_of_strings() && &**name == "join" => error.help("write `separator.join(items)`"),
             _ => error.suggest(name, self.library.builtins.public_names()),
         }
     }
@@ -154,7 +193,8 @@ impl Evaluator<'_> {
         for statement in syntax::parse(self.sources, id)?.statements {
             if let StatementKind::Function { name, function } = statement.kind {
                 let written = &file.text[name.span.range()];
-                let operation = written.strip_prefix(METHOD_PREFIX).unwrap_or(written);
+                let prefixes = [METHOD_PREFIX, STR_METHOD_PREFIX, COLLECTED_PREFIX];
+                let operation = prefixes.iter().find_map(|prefix| written.strip_prefix(prefix)).unwrap_or(written);
                 let closure = Closure {
                     function,
                     name: Some(operation.into()),

@@ -7,7 +7,7 @@ use tl_runtime::host::Progress;
 
 use super::Evaluator;
 use super::flow::{Evaluated, Jump};
-use super::loops::For;
+use super::loops::{Body, For, head};
 use crate::library::{Home, Scope, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Name, Statement, StatementKind};
@@ -55,8 +55,9 @@ impl Evaluator<'_> {
             StatementKind::For { annotation, pattern, sequence, body } => {
                 let (sequence_span, sequence) = (sequence.span, self.start_sequence(sequence, scope)?);
                 let home = self.annotation(annotation.as_ref(), scope)?;
-                let looping = For { pattern, sequence, sequence_span, body, home };
-                self.with_progress_bar(&looping.sequence, sequence_span, |this| this.for_loop(&looping, span, scope))?;
+                let looping = For { pattern, sequence, sequence_span, body: Body::Block(body), home };
+                let head = head(span, body);
+                self.with_progress_bar(&looping.sequence, sequence_span, |this| this.for_loop(&looping, head, scope))?;
             }
             StatementKind::While { annotation, condition, body } => {
                 let home = self.annotation(annotation.as_ref(), scope)?;

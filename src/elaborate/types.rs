@@ -8,7 +8,7 @@ use tl_runtime::value::Kind;
 use super::Evaluator;
 use super::flow::{Evaluated, Stop};
 use crate::ir::Size;
-use crate::library::{Error, Result, Scope, Tensor, Value};
+use crate::library::{Error, Result, Scope, Sequence, Tensor, Value};
 use crate::syntax::tree::{self, Pattern, Type};
 
 const KINDS: [(&str, Kind); 4] = [("int", Kind::Int), ("float", Kind::Float), ("bool", Kind::Bool), ("str", Kind::Str)];
@@ -33,6 +33,9 @@ impl Evaluator<'_> {
         let checked = match KINDS.iter().find(|(spelling, _)| *spelling == name && is_number) {
             Some((_, kind)) if value.kind() == Some(*kind) => Ok(value),
             Some((_, kind)) => self.cx.expect_kind(&value, *kind, &role()).map_err(Stop::Error),
+            None if let ("str", Some([length]), None) = (name, ty.sizes.as_deref(), &ty.annotation) => {
+                self.checked_strings(ty, length, value, role, scope)
+            }
             None if dtype.is_some() || name == "tensor" => self.checked_tensor(ty, dtype, &value, role, scope),
             None if self.frame.is_library => self.checked_in_library(name, value, role).map_err(Stop::Error),
             None => return Err(unknown_type(ty).into()),
@@ -53,6 +56,26 @@ impl Evaluator<'_> {
             ("keywords", _) | (_, Value::List(_)) => Ok(value),
             _ => Err(self.cx.mismatch(&role(), "a list", &value)),
         }
+    }
+
+    /// A list of constant length stays one.
+    fn checked_strings(
+        &mut self,
+        ty: &Type,
+        length: &tree::Size,
+        value: Value,
+        role: Role,
+        scope: &Rc<Scope>,
+    ) -> Evaluated {
+        if !value.is_list_of_strings() {
+            return Err(self.cx.mismatch(&role(), &self.type_text(ty), &value).into());
+        }
+        let (site, actual) = (self.cx.site, [self.cx.length(&Sequence::Of(value.clone()))?]);
+        let wanted = self.wanted_shape(std::slice::from_ref(length), &actual, scope)?;
+        self.cx.site = site;
+        let message = format!("{} must be {}, which here is str{{}}, but is str{{}}", role(), self.type_text(ty));
+        self.cx.agree(&wanted[0], &actual[0], &message, &[&wanted, &actual])?;
+        Ok(value)
     }
 
     fn checked_tensor(

@@ -18,8 +18,10 @@ use crate::library::{Cause, Closure, Conflict, Context, Home, Result, Tensor, Va
 pub enum Widened {
     #[default]
     Same,
-    /// A run-time number or string.
+    /// A run-time number, string or `str[n]`.
     Scalar(Kind),
+    /// Lists of strings of different constant lengths, which become a `str[n]`.
+    Lists,
     Tensor(WideTensor),
     /// A list's items or a record's fields.
     Parts(Vec<Widened>),
@@ -68,6 +70,10 @@ impl Widened {
             });
         }
         let widened = match (first, second) {
+            _ if first.is_list_of_strings() && second.is_list_of_strings() => {
+                let are_lists = *self == Self::Lists || !first.is_strings() && !second.is_strings();
+                Some(if are_lists { Self::Lists } else { Self::Scalar(Kind::Strings) })
+            }
             (Value::Tensor(a), Value::Tensor(b)) => self.as_tensor_like(a).join(a, b).map(Self::Tensor),
             (Value::Tensor(tensor), number) | (number, Value::Tensor(tensor)) => {
                 Some(self.as_tensor_like(tensor)).filter(|wide| wide.can_be_filled(number, start)).map(Self::Tensor)
@@ -140,7 +146,7 @@ impl Widened {
     pub fn hash_structure(&self, hasher: &mut impl Hasher) {
         std::mem::discriminant(self).hash(hasher);
         match self {
-            Self::Same => {}
+            Self::Same | Self::Lists => {}
             Self::Scalar(kind) => kind.hash(hasher),
             Self::Tensor(WideTensor { dtype, home, sizes }) => {
                 (dtype, device(*home)).hash(hasher);
@@ -172,6 +178,10 @@ impl Widened {
     pub fn pass(&self, cx: &mut Context, template: &Value, value: &Value, passed: &mut Vec<ir::Value>) -> Result<()> {
         match self {
             Self::Same => {}
+            Self::Lists | Self::Scalar(Kind::Strings) => {
+                let strings = cx.expect_strings(value)?;
+                passed.push(cx.operand(&strings));
+            }
             Self::Scalar(kind) if value.kind() == Some(*kind) => passed.push(cx.operand(value)),
             Self::Scalar(_) => {
                 cx.widenings.insert(cx.site.span);
@@ -201,11 +211,13 @@ impl Widened {
     pub fn pass_dummy(&self, cx: &mut Context, placeholder: Option<&Value>, passed: &mut Vec<ir::Value>) -> Result<()> {
         match self {
             Self::Same => {}
+            Self::Lists => Self::Scalar(Kind::Strings).pass_dummy(cx, placeholder, passed)?,
             Self::Scalar(kind) => passed.push(cx.operand(&match kind {
                 Kind::Bool => Value::Bool(false),
                 Kind::Int => Value::Int(0),
                 Kind::Float => Value::Float(0.0),
                 Kind::Str => Value::str(""),
+                Kind::Strings => Value::Strings(Rc::default()),
             })),
             Self::Tensor(wide) => {
                 let tensor = match placeholder.and_then(Value::as_tensor).filter(|placeholder| wide.holds(placeholder))
@@ -230,6 +242,10 @@ impl Widened {
     pub fn receive(&self, cx: &mut Context, template: &Value, defined: &mut Vec<ir::Value>) -> Value {
         match self {
             Self::Same => template.clone(),
+            Self::Lists => {
+                cx.note_run_time_list();
+                Self::Scalar(Kind::Strings).receive(cx, template, defined)
+            }
             Self::Scalar(kind) => {
                 defined.push(cx.builder.values.add(Type::Host(*kind)));
                 Value::run_time(defined[defined.len() - 1], *kind)
@@ -384,7 +400,7 @@ impl Mismatch {
         match &*self.sides {
             _ if self.is_of_structure() => {
                 "a list's length and a record's keys can change only in a `for` over a list or a constant `range` of \
-                 up to 4,096 iterations; a tensor can grow with `cat`"
+                 up to 4,096 iterations; a list of strings can always grow, and a tensor can with `cat`"
             }
             [Value::Tensor(a), Value::Tensor(b)] if a.rank() == b.rank() => "make the two sides agree with `.to(...)`",
             [Value::Tensor(_), number] | [number, Value::Tensor(_)] if number.is_number() => {

@@ -264,6 +264,7 @@ fn fix_for_wait(cause: &str) -> &'static str {
     match cause {
         "print" => "print less often: add the values up in a tensor, and print that after the loop",
         "save" => "save less often, or after the loop",
+        "now" => "read the clock less often, or only before and after the loop",
         "item" => "keep the value as a tensor, without `item`, `int` or `float`, and read it after the loop",
         "condition" => "choose with `where`, which stays on the GPU, or test only every so many iterations",
         _ => "run that work on the GPU too, or once after the loop; `where` keeps a size that `x[mask]` does not",

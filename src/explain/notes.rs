@@ -139,6 +139,7 @@ pub fn describe(Site { instruction, charge, .. }: &Site, Account { model, source
 pub fn purpose(cause: &str) -> String {
     match cause {
         "print" | "save" => format!("to {cause}"),
+        "now" => "to read the clock".to_owned(),
         "item" => "to read a number".to_owned(),
         "condition" => "to test a condition".to_owned(),
         "copy" => "to pass a result on".to_owned(),

@@ -101,6 +101,10 @@ impl Op {
         matches!(self, Self::Schedule(Schedule::CopyAsync | Schedule::CopyIntoAsync))
     }
 
+    pub fn reads_clock(&self) -> bool {
+        matches!(self, Self::Host(op) if op.reads_clock())
+    }
+
     pub fn is_loop(&self) -> bool {
         matches!(self, Self::Control(Control::For | Control::While))
     }

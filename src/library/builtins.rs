@@ -3,7 +3,8 @@
 //! **To add a function**, write it in a file of `std/`, starting a line with `fn`. A new file goes in [`FILES`], or
 //! in [`MODULES`] if it must be imported. A file is parsed when it is first used. Library code alone can:
 //! - use names that start with `_`: its helpers, and the intrinsics;
-//! - define `_method_f`, which `x.f(...)` calls in place of `f`;
+//! - define `_method_f`, which `x.f(...)` calls in place of `f`, and `_str_method_f`, which it calls on a string;
+//! - define `_collected_f`, which `f([... for ...])` calls if only the run knows the comprehension's length;
 //! - give a parameter the type `rest` (all further positional arguments, as a list), `sizes` (the same, or one list),
 //!   `keywords` (all keyword arguments, as a record), `list`, `dtype` or `device`;
 //! - write `*` among the parameters, as in Python, and yet pass those after it by position;
@@ -18,8 +19,11 @@ use std::rc::Rc;
 
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
+use tl_runtime::host::OutputStream;
 
 use super::{Context, Function, Result, Value};
+
+pub const IS_MAIN: &str = "is_main";
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
@@ -29,6 +33,8 @@ macro_rules! files {
 
 const FILES: &[LibraryFile] = files![
     "core",
+    "files",
+    "strings",
     "make",
     "convert",
     "elementwise",
@@ -37,12 +43,14 @@ const FILES: &[LibraryFile] = files![
     "rearrange",
     "pad",
     "index",
+    "comprehensions",
     "order",
     "random",
     "products",
     "einsum",
     "convolution",
     "pooling",
+    "resize",
     "layers",
     "losses",
     "gradients"
@@ -57,11 +65,14 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::expect::INTRINSICS,
     super::files::INTRINSICS,
     super::gradients::INTRINSICS,
+    super::lists_of_strings::INTRINSICS,
     super::optimizers::INTRINSICS,
     super::placement::INTRINSICS,
     super::predicates::INTRINSICS,
+    super::process::INTRINSICS,
     super::sequence::INTRINSICS,
     super::sizes::INTRINSICS,
+    super::strings::INTRINSICS,
     super::tensor::batches::INTRINSICS,
     super::tensor::elementwise::INTRINSICS,
     super::tensor::make::INTRINSICS,
@@ -136,6 +147,10 @@ impl Builtins {
             ("pi", Value::Float(std::f64::consts::PI)),
             ("inf", Value::Float(f64::INFINITY)),
             ("nan", Value::Float(f64::NAN)),
+            ("stdout", Value::Stream(OutputStream::Stdout)),
+            ("stderr", Value::Stream(OutputStream::Stderr)),
+            // The evaluator makes it true in the program's own file.
+            (IS_MAIN, Value::Bool(false)),
         ];
         let dtypes = DType::ALL.map(|dtype| (dtype.name(), Value::DType(dtype)));
         let intrinsics =
@@ -155,6 +170,11 @@ impl Builtins {
 
     pub fn is_public(name: &str) -> bool {
         !name.starts_with('_')
+    }
+
+    /// The rest of each name that starts with `prefix`.
+    pub fn names_after(&self, prefix: &str) -> impl Iterator<Item = &'static str> {
+        self.0.keys().filter_map(move |name| name.strip_prefix(prefix))
     }
 
     pub fn public_names(&self) -> impl Iterator<Item = &'static str> {

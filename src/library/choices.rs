@@ -164,5 +164,6 @@ impl Context {
 }
 
 fn common_kind(items: &[Value]) -> Option<Kind> {
-    items.iter().try_fold(items.first()?.kind()?, |kind, item| kind.common(item.kind()?))
+    let kind = items.iter().try_fold(items.first()?.kind()?, |kind, item| kind.common(item.kind()?));
+    kind.filter(|kind| *kind != Kind::Strings)
 }

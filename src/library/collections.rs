@@ -76,6 +76,14 @@ impl Context {
     pub fn index(&mut self, owner: &Value, keys: &[Key]) -> Result<Value> {
         match (owner, keys) {
             (Value::Tensor(tensor), _) => self.read_part(tensor, keys).map(Value::Tensor),
+            (_, [key]) if owner.kind() == Some(Kind::Str) => self.substring(owner, key),
+            (_, [key]) if owner.is_strings() => self.string_at(owner, key),
+            (Value::List(_), [Key::Value(Value::Tensor(chosen))])
+                if chosen.rank() > 0 && owner.is_list_of_strings() =>
+            {
+                self.chosen_strings(owner, chosen)
+            }
+            (Value::DType(_) | Value::Function(_), _) if owner.as_type().is_some() => self.sized_type(owner, keys),
             (Value::List(items), [Key::Slice(bounds)]) => {
                 let positions = self.list_slice(items.len(), bounds)?;
                 Ok(Value::list(positions.into_iter().map(|position| items[position].clone()).collect()))
@@ -129,7 +137,10 @@ impl Context {
         error.help_if(match owner {
             Value::List(_) => Some("a list takes one index or slice: write `x[i][j]`, or make a tensor"),
             Value::Record(_) => Some("a record takes one key"),
-            Value::Str(_) | Value::Sequence(_) => Some("make a list of it with `list(...)`"),
+            Value::Sequence(_) => Some("make a list of it with `list(...)`"),
+            _ if !owner.is_number() && owner.kind().is_some() => {
+                Some("it takes one index or slice, and cannot be assigned to: make a new one with `+`")
+            }
             _ => None,
         })
     }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use tl_runtime::host::without_separators;
+
 use super::builtins::{Intrinsic, intrinsics};
 use super::text::listed;
 use super::{Cause, Context, Result, Value};
 use crate::source::did_you_mean;
-use crate::syntax::without_separators;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![arg];
 

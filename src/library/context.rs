@@ -8,7 +8,7 @@ use std::rc::Rc;
 use tl_kernels::DType;
 use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
-use tl_runtime::files::Tokenizer;
+use tl_runtime::files::{ChatTemplate, Tokenizer};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::HostError;
 
@@ -18,7 +18,7 @@ use super::usage::count_copy;
 use super::value::TensorValue;
 use super::{CommandLine, Error, Home, Result, Tensor, Value};
 use crate::ir::{self, Block, Builder, Control, Instruction, Op, Placement, Size, TensorType, Type, Values};
-use crate::source::{Diagnostic, Span};
+use crate::source::{Diagnostic, FileId, Span};
 
 /// The approximate memory for one term of a size, in a tensor's type and in the operation that makes the tensor.
 const BYTES_PER_TERM: usize = 128;
@@ -30,6 +30,8 @@ pub struct Context {
     pub annotation: Option<Home>,
     pub default_device: DeviceId,
     pub command_line: CommandLine,
+    /// The file of a whole program. A session has none.
+    pub main_file: Option<FileId>,
     pub environment: Environment,
     /// How many calls so far have done something that the user can see.
     pub effects: usize,
@@ -40,10 +42,14 @@ pub struct Context {
     pub(super) tensors_as_numbers: HashSet<Span>,
     /// The places where paths meet and a number became a float or a tensor, or a tensor was placed.
     pub widenings: HashSet<Span>,
+    /// How often a list has had to get a run-time length, where unrolling a loop might have kept it constant.
+    pub run_time_lists: usize,
     pub observations: Vec<Observation>,
     pub saves: FileHistory,
     /// The tokenizers that have been opened, by their canonical paths.
     pub(super) tokenizers: HashMap<PathBuf, Rc<Tokenizer>>,
+    /// The same for chat templates, by the paths of their tokenizers.
+    pub(super) chat_templates: HashMap<PathBuf, ChatTemplate>,
     /// About how much the IR takes beyond a fixed size for each value: shapes, operand lists and literals.
     pub ir_bytes: usize,
     /// The run-time ints that are never negative.
@@ -87,15 +93,18 @@ impl Context {
             annotation: None,
             default_device,
             command_line,
+            main_file: None,
             environment,
             effects: 0,
             warnings: Vec::new(),
             grad_depth: 0,
             tensors_as_numbers: HashSet::new(),
             widenings: HashSet::new(),
+            run_time_lists: 0,
             observations: Vec::new(),
             saves: FileHistory::default(),
             tokenizers: HashMap::new(),
+            chat_templates: HashMap::new(),
             ir_bytes: 0,
             non_negative_ints: BTreeMap::new(),
         }
@@ -129,6 +138,12 @@ impl Context {
 
     pub(super) fn host_error(&self, error: HostError) -> Error {
         self.error(error.message).help_if(error.help)
+    }
+
+    /// Notes that a list gets a run-time length here.
+    pub fn note_run_time_list(&mut self) {
+        self.run_time_lists += 1;
+        self.widenings.insert(self.site.span);
     }
 
     /// The IR value of a number, string or tensor. A constant is emitted.

@@ -31,6 +31,7 @@ impl Sequence {
             }
             Self::Enumerate { items, start } => Self::Enumerate { items: change(items), start: change(start) },
             Self::Zip(sources) => Self::Zip(sources.iter().map(change).collect()),
+            Self::Input { batch } => Self::Input { batch: batch.as_ref().map(change) },
             Self::Batches(batches) => Self::Batches(batches.map_parts(change)),
         }
     }

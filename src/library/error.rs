@@ -47,6 +47,8 @@ pub enum Cause {
     Limit,
     /// Nothing helps: the whole program is too large once it is unrolled.
     TooLarge,
+    /// It is no error: the program is sure to have exited, so evaluation ends.
+    Exit,
     /// The program is right, and the command line wrong.
     CommandLine(String),
 }

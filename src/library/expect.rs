@@ -74,7 +74,9 @@ impl Context {
         match value {
             Value::Tensor(tensor) if tensor.dtype == DType::Bool => self.item(tensor),
             _ if value.kind() == Some(Kind::Bool) => Ok(value.clone()),
-            Value::List(_) | Value::Str(_) => Err(self.mismatch(role, "a bool", value).help("write `len(x) > 0`")),
+            _ if matches!(value, Value::List(_)) || value.kind().is_some_and(|kind| !kind.is_number()) => {
+                Err(self.mismatch(role, "a bool", value).help("write `len(x) > 0`"))
+            }
             _ => Err(self.mismatch(role, "a bool", value).help("compare it, as in `x != 0` or `x != none`")),
         }
     }

@@ -193,12 +193,15 @@ impl Context {
         let (title, help) = match kind {
             ObstacleKind::TooLarge => return self.too_many_values(),
             ObstacleKind::While => ("a `while`".to_owned(), "write `for _ in range(limit)` with a `break`"),
+            ObstacleKind::Resample => {
+                ("`resample`".to_owned(), "resample the data before `grad`, or use `interpolate`")
+            }
             ObstacleKind::ChangingSize(value) => (
                 format!("a loop in which {} changes size", name(value)),
                 "make it at its full size before the loop, and assign to a part on each iteration",
             ),
             ObstacleKind::ChangingString(value) => (
-                format!("a loop that changes the string {}", name(value)),
+                format!("a loop that changes the text in {}", name(value)),
                 "print the text in the loop, or build it outside",
             ),
         };

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use tl_kernels::DType;
 use tl_runtime::host::{self, BinaryOp, HostOp, UnaryOp};
-use tl_runtime::value::{HostValue, Kind};
+use tl_runtime::value::{Constant, HostValue, Kind};
 
 use super::value::RunTime;
 use super::{Context, Result, Tensor, Value};
@@ -15,7 +15,7 @@ const MAX_TERMS: usize = 12;
 const MAX_DEGREE: usize = 6;
 
 impl Context {
-    /// The result of a host operation that gives one number or string.
+    /// The result of a host operation that gives one value that is no tensor. Constant strings come as a list.
     pub fn host(&mut self, op: HostOp, operands: &[Value]) -> Result<Value> {
         let kinds: Option<Vec<Kind>> = operands.iter().map(Value::kind).collect();
         let kind = kinds.and_then(|kinds| host::result_kind(&op, &kinds)).ok_or_else(|| self.inapplicable(operands))?;
@@ -23,7 +23,13 @@ impl Context {
             && !divides_by_zero(&op, &constants)
         {
             let result = host::evaluate(&op, &constants).map_err(|error| self.host_error(error))?;
-            return Ok(Value::from_constant(result.to_constant().expect("the result has a kind")));
+            return match result.to_constant().expect("the result has a kind") {
+                Constant::Strings(items) => {
+                    self.check_item_count(items.len())?;
+                    Ok(Value::list(items.iter().map(|item| Value::str(item)).collect()))
+                }
+                constant => Ok(Value::from_constant(constant)),
+            };
         }
         Ok(self.emit_host(op, operands, kind))
     }

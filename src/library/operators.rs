@@ -34,6 +34,9 @@ impl Context {
             (BinaryOp::Add, Value::List(a), Value::List(b)) => {
                 self.within_limits(Value::list([&a[..], &b[..]].concat()))
             }
+            (BinaryOp::Add, ..) if operands.iter().all(|side| side.is_strings() || matches!(side, Value::List(_))) => {
+                self.extended(left, right)
+            }
             (BinaryOp::Multiply, Value::List(items), count) | (BinaryOp::Multiply, count, Value::List(items)) => {
                 let count = self.expect_constant_int(count, "the number of repeats")?.max(0) as usize;
                 let length = items.len().saturating_mul(count);
@@ -43,7 +46,10 @@ impl Context {
             (BinaryOp::Add, ..) if operands.iter().all(|side| side.kind() == Some(Kind::Str)) => self.joined(&operands),
             _ => {
                 let joins = op == BinaryOp::Add && operands.iter().any(|side| side.kind() == Some(Kind::Str));
-                Err(self.inapplicable(&operands).help_if(joins.then_some("write `str(x)`, or an f-string")))
+                let is_list = operands.iter().any(Value::is_list_of_strings);
+                let help =
+                    if is_list { "put the string in a list: `xs + [x]`" } else { "write `str(x)`, or an f-string" };
+                Err(self.inapplicable(&operands).help_if(joins.then_some(help)))
             }
         }
     }
@@ -84,6 +90,10 @@ impl Context {
                     self.both(so_far, equal)
                 })
             }
+            _ if left.is_list_of_strings() && right.is_list_of_strings() => {
+                let (left, right) = (self.expect_strings(&left)?, self.expect_strings(&right)?);
+                self.arithmetic(host::BinaryOp::Eq, &left, &right)
+            }
             (Value::Tensor(_) | Value::Sequence(_), _) | (_, Value::Tensor(_) | Value::Sequence(_)) => {
                 Err(self.inapplicable(&[left, right]))
             }
@@ -106,6 +116,7 @@ impl Context {
                 let key = self.expect_key(part)?;
                 return Ok(Value::Bool(part_at(whole, &key).is_ok()));
             }
+            _ if whole.is_strings() => return self.has_string(whole, part),
             _ => return self.host(HostOp::In, &[part.clone(), whole.clone()]),
         };
         let absent = items.iter().try_fold(Value::Bool(true), |so_far, item| {

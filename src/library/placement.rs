@@ -7,7 +7,7 @@ use super::{Context, Error, Result, Tensor, Value};
 use crate::ir::{Op, Transfer};
 use crate::source::Span;
 
-pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![devices];
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![devices, unplaced];
 
 /// A placement: a device, and the annotation or call that chose it.
 #[derive(Clone, Copy)]
@@ -130,4 +130,9 @@ impl Context {
 
 fn devices(cx: &mut Context, [tree]: &[Value; 1]) -> Result<Value> {
     Ok(Value::list(cx.devices_of(tree).into_iter().map(Value::Device).collect()))
+}
+
+/// The tensor, placed only by the annotation if there is one, as one that was just made of numbers is.
+fn unplaced(cx: &mut Context, [tensor]: &[Value; 1]) -> Result<Value> {
+    Ok(Value::Tensor(cx.moved(&cx.expect_tensor(tensor)?, cx.annotation)))
 }

@@ -1,8 +1,9 @@
 //! The sequences that `for` iterates over. Each has a length and random access, so a loop needs only a counter.
+//! The exception is standard input, which is read until it ends.
 
 use std::rc::Rc;
 
-use tl_runtime::host::{BinaryOp, HostOp, Progress};
+use tl_runtime::host::{BinaryOp, HostOp, ListOp, Progress, STANDARD_INPUT};
 use tl_runtime::value::Kind;
 
 use super::builtins::{Intrinsic, intrinsics};
@@ -29,6 +30,10 @@ pub enum Sequence {
     Batches(Batches),
     /// Like `Of`, but a loop over it shows a progress bar.
     Progress(Value),
+    /// The lines of standard input, one by one or in batches of this size.
+    Input {
+        batch: Option<Value>,
+    },
 }
 
 impl Sequence {
@@ -37,7 +42,7 @@ impl Sequence {
         match self {
             Self::Of(items) | Self::Progress(items) | Self::Enumerate { items, .. } => std::slice::from_ref(items),
             Self::Zip(sources) => sources,
-            Self::Range { .. } | Self::Batches(_) => &[],
+            Self::Range { .. } | Self::Batches(_) | Self::Input { .. } => &[],
         }
     }
 
@@ -57,6 +62,19 @@ impl Sequence {
         self.has(|sequence| matches!(sequence, Self::Progress(_)))
     }
 
+    /// Whether its length comes from a `str[n]`, so that no unrolling can make that a constant.
+    pub fn has_strings(&self) -> bool {
+        self.has(|sequence| sequence.sources().iter().any(Value::is_strings))
+    }
+
+    /// Whether it is standard input, or counts the items of that.
+    pub fn is_stream(&self) -> bool {
+        match self {
+            Self::Enumerate { items: Value::Sequence(inner), .. } => inner.is_stream(),
+            other => matches!(other, Self::Input { .. }),
+        }
+    }
+
     /// Whether it, or a sequence that it takes items from, passes the test.
     fn has(&self, test: fn(&Self) -> bool) -> bool {
         test(self) || self.sources().iter().any(|source| matches!(source, Value::Sequence(inner) if inner.has(test)))
@@ -72,7 +90,7 @@ impl Sequence {
             Self::Enumerate { items, start: first } => Self::Enumerate { items: start(items)?, start: first.clone() },
             Self::Zip(sources) => Self::Zip(sources.iter().map(start).collect::<Result<_>>()?),
             Self::Batches(batches) => Self::Batches(batches.started(caller)?),
-            range @ Self::Range { .. } => range.clone(),
+            other @ (Self::Range { .. } | Self::Input { .. }) => other.clone(),
         })
     }
 
@@ -88,6 +106,10 @@ impl Sequence {
                 ("batches(", vec![data.clone(), size.clone(), shuffle.clone(), Value::Bool(*drop_last)])
             }
             Self::Progress(items) => ("progress(", vec![items.clone()]),
+            Self::Input { batch: None } => ("lines(", vec![Value::str(STANDARD_INPUT)]),
+            Self::Input { batch: Some(size) } => {
+                ("batches(", vec![Value::Sequence(Rc::new(Self::Input { batch: None })), size.clone()])
+            }
         }
     }
 }
@@ -104,6 +126,10 @@ impl Context {
         }
         if let Sequence::Batches(batches) = sequence {
             return self.batch_count(batches);
+        }
+        if let Sequence::Input { .. } = sequence {
+            let error = self.error("standard input has no length: it goes only in `for`, `enumerate` and `batches`");
+            return Err(error.help("`list(lines(\"-\"))` waits for all of its lines"));
         }
         let mut shortest: Option<Size> = None;
         for source in sequence.sources() {
@@ -123,6 +149,7 @@ impl Context {
             Value::List(items) => Ok(Size::from(items.len() as i64)),
             Value::Tensor(tensor) if tensor.rank() > 0 => Ok(tensor.shape[0].clone()),
             Value::Sequence(inner) => self.length(inner),
+            _ if source.is_strings() => self.string_count(source),
             _ => Err(self.not_a_sequence(source)),
         }
     }
@@ -130,7 +157,7 @@ impl Context {
     fn not_a_sequence(&self, value: &Value) -> Error {
         self.error(format!("{} is not a sequence", self.describe(value))).help_if(match value {
             Value::Record(_) => Some("go over `keys(r)` or `values(r)`"),
-            Value::Str(_) => Some("`list(s)` gives its characters"),
+            _ if value.kind() == Some(Kind::Str) => Some("`list(s)` gives its characters"),
             _ => (value.kind() == Some(Kind::Int)).then_some("`range(n)` counts up to it"),
         })
     }
@@ -140,6 +167,7 @@ impl Context {
         match sequence {
             Sequence::Of(source) | Sequence::Progress(source) => self.item_of(source, position),
             Sequence::Batches(batches) => self.batch_at(batches, position),
+            Sequence::Input { .. } => unreachable!("it has no length, and so no position"),
             Sequence::Range { start, step, .. } => {
                 let position = self.int(position);
                 let distance = self.arithmetic(BinaryOp::Mul, &position, step)?;
@@ -155,11 +183,48 @@ impl Context {
         }
     }
 
+    /// The most iterations that a loop over `sequence` makes.
+    pub fn iteration_bound(&mut self, sequence: &Sequence) -> Result<Size> {
+        if !sequence.is_stream() {
+            return self.length(sequence);
+        }
+        let bound = self.emit_host(HostOp::InputBound, &[], Kind::Int);
+        self.as_length(&bound)
+    }
+
+    /// Reads the lines of a stream's next item. Gives them, and whether the stream has ended instead.
+    pub fn read_ahead(&mut self, stream: &Sequence) -> Result<(Value, Value)> {
+        let lines = match stream {
+            Sequence::Enumerate { items: Value::Sequence(inner), .. } => return self.read_ahead(inner),
+            Sequence::Input { batch: Some(size) } => self.read_input(size)?,
+            _ => self.read_input(&Value::Int(1))?,
+        };
+        let count = self.host(HostOp::List(ListOp::Len), std::slice::from_ref(&lines))?;
+        Ok((lines, self.arithmetic(BinaryOp::Eq, &count, &Value::Int(0))?))
+    }
+
+    /// A stream's item at `position`, of the lines that [`Self::read_ahead`] gave.
+    pub fn streamed_item(&mut self, stream: &Sequence, position: &Size, lines: Value) -> Result<Value> {
+        match stream {
+            Sequence::Enumerate { items: Value::Sequence(inner), start } => {
+                let counted = self.int(position);
+                let number = self.arithmetic(BinaryOp::Add, start, &counted)?;
+                Ok(Value::list(vec![number, self.streamed_item(inner, position, lines)?]))
+            }
+            Sequence::Input { batch: Some(_) } => Ok(lines),
+            _ => self.item_of(&lines, &Size::ZERO),
+        }
+    }
+
     fn item_of(&mut self, source: &Value, position: &Size) -> Result<Value> {
         match (source, position.as_constant()) {
             (Value::List(items), Some(position)) => Ok(items[position as usize].clone()),
             (Value::Tensor(tensor), _) => self.row(tensor, position).map(Value::Tensor),
             (Value::Sequence(inner), _) => self.item_at(inner, position),
+            _ if source.is_strings() => {
+                let position = self.int(position);
+                self.host(HostOp::List(ListOp::Item), &[source.clone(), position])
+            }
             _ => {
                 let position = self.int(position);
                 Err(self.needs_constant("this index", &position))
@@ -198,7 +263,9 @@ impl Context {
 
     /// Checks the sequence now, so that an error points at the call that made it.
     pub(super) fn sequence_value(&mut self, sequence: Sequence) -> Result<Value> {
-        self.length(&sequence)?;
+        if !sequence.is_stream() {
+            self.length(&sequence)?;
+        }
         self.within_limits(Value::Sequence(Rc::new(sequence)))
     }
 }
@@ -222,20 +289,27 @@ fn progress(cx: &mut Context, [items]: &[Value; 1]) -> Result<Value> {
 }
 
 fn list(caller: &mut dyn Caller, [source]: &[Value; 1]) -> Result<Value> {
-    if source.kind() != Some(Kind::Str) {
-        let sequence = Sequence::start(source, caller)?;
-        return caller.context().all_items(&sequence).map(Value::list);
+    match source {
+        _ if source.is_strings() => Ok(source.clone()),
+        Value::Sequence(lines) if matches!(**lines, Sequence::Input { batch: None }) => {
+            caller.context().read_input(&Value::Int(i64::MAX))
+        }
+        Value::RunTime(text) if text.kind == Kind::Str => {
+            caller.context().note_run_time_list();
+            caller.context().characters(source)
+        }
+        Value::Str(_) => caller.context().characters(source),
+        _ => {
+            let sequence = Sequence::start(source, caller)?;
+            caller.context().all_items(&sequence).map(Value::list)
+        }
     }
-    let cx = caller.context();
-    let text = cx.expect_constant_str(source, "a string that becomes a list")?;
-    cx.check_item_count(text.chars().count())?;
-    Ok(Value::list(text.chars().map(|character| Value::str(character.encode_utf8(&mut [0; 4]))).collect()))
 }
 
-fn len(cx: &mut Context, operands @ [value]: &[Value; 1]) -> Result<Value> {
+fn len(cx: &mut Context, [value]: &[Value; 1]) -> Result<Value> {
     match value {
         Value::Record(fields) => Ok(Value::count(fields.len())),
-        _ if value.kind() == Some(Kind::Str) => cx.host(HostOp::Len, operands),
+        _ if value.kind() == Some(Kind::Str) => cx.character_count(value).map(|count| cx.int(&count)),
         _ => cx.length_of(value).map(|length| cx.int(&length)),
     }
 }

@@ -5,7 +5,7 @@ use tl_runtime::host::{BinaryOp, HostOp};
 use super::builtins::{Intrinsic, intrinsics};
 use super::text::Piece;
 use super::{Context, Result, Value};
-use crate::ir::{self, Op, Size};
+use crate::ir::{self, Op, Size, Type};
 use crate::source::Span;
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![require];
@@ -33,10 +33,22 @@ impl Context {
     pub(super) fn non_negative(&mut self, op: HostOp, operands: &[&Size]) -> Result<Size> {
         let operands: Vec<Value> = operands.iter().map(|size| self.int(size)).collect();
         let result = self.host(op, &operands)?;
-        if let Some(symbol) = result.id() {
+        self.as_length(&result)
+    }
+
+    /// Takes an int that a host operation has given, and that is never negative.
+    pub(super) fn as_length(&mut self, int: &Value) -> Result<Size> {
+        if let Some(symbol) = int.id() {
             self.mark_as_size(symbol, None);
         }
-        self.expect_int(&result, "a size")
+        self.expect_int(int, "a size")
+    }
+
+    /// A new run-time size, which the caller makes a result or a parameter.
+    pub fn new_size(&mut self) -> ir::Value {
+        let symbol = self.builder.values.add(Type::INT);
+        self.mark_as_size(symbol, None);
+        symbol
     }
 
     /// Fails unless `condition` holds. Each `{}` in the message takes the next of `values`.

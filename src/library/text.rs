@@ -22,7 +22,7 @@ impl Context {
     /// Adds what `print` writes for `value`.
     pub(super) fn append_text(&self, value: &Value, pieces: &mut Vec<Piece>) {
         match value {
-            Value::RunTime(_) | Value::Tensor(_) => pieces.push(Piece::Value(value.clone())),
+            Value::RunTime(_) | Value::Strings(_) | Value::Tensor(_) => pieces.push(Piece::Value(value.clone())),
             Value::List(items) => self.append_parts(["[", "]"], items.iter().map(|item| (None, item)), pieces),
             Value::Record(fields) => {
                 self.append_parts(["{", "}"], fields.iter().map(|(key, field)| (Some(&**key), field)), pieces);
@@ -34,6 +34,8 @@ impl Context {
             Value::Str(text) => write(pieces, text),
             Value::None => write(pieces, "none"),
             Value::DType(dtype) => write(pieces, dtype.name()),
+            Value::Type(ty) => write(pieces, &ty.to_string()),
+            Value::Stream(stream) => write(pieces, stream.name()),
             Value::Device(device) => write(pieces, &device.to_string()),
             _ => match value.as_host_value() {
                 Some(constant) => write(pieces, &constant.to_string()),
@@ -120,6 +122,7 @@ impl Context {
     /// A value as an error names it: "a list of 3 items".
     pub fn describe(&self, value: &Value) -> String {
         match (value, value.as_constant()) {
+            _ if value.is_strings() => "a list of strings of run-time length".to_owned(),
             (_, Some(constant)) => format!("the {} {constant}", value.type_name()),
             (Value::None, _) => "`none`".to_owned(),
             (Value::Tensor(tensor), _) => self.describe_tensor(tensor),
@@ -127,6 +130,7 @@ impl Context {
             (Value::List(items), _) => format!("a list of {} items", items.len()),
             (Value::Record(fields), _) => format!("a record {{{}}}", listed(fields.keys())),
             (Value::DType(dtype), _) => format!("the dtype {dtype}"),
+            (Value::Type(ty), _) => format!("the type {ty}"),
             (Value::Device(device), _) => format!("the device {device}"),
             (Value::RunTime(_), _) => format!("a run-time {}", value.type_name()),
             _ => format!("a {}", value.type_name()),
@@ -151,7 +155,11 @@ pub(super) fn listed<S: AsRef<str>>(names: impl ExactSizeIterator<Item = S>) -> 
     shown.join(", ") + rest
 }
 
-fn print(cx: &mut Context, [values, separator, end]: &[Value; 3]) -> Result<Value> {
+fn print(cx: &mut Context, [values, separator, end, file]: &[Value; 4]) -> Result<Value> {
+    let Value::Stream(stream) = file else {
+        let error = cx.mismatch("`file`", "`stdout` or `stderr`", file);
+        return Err(error.help("`save(path, text, append=true)` writes to a file"));
+    };
     let mut pieces = Vec::new();
     for (position, value) in cx.expect_list(values)?.iter().enumerate() {
         if position > 0 {
@@ -162,7 +170,7 @@ fn print(cx: &mut Context, [values, separator, end]: &[Value; 3]) -> Result<Valu
     cx.append_text(end, &mut pieces);
     let strings = cx.strings(pieces)?;
     let operands = cx.operands(&strings);
-    cx.push(Op::Host(HostOp::Print), operands, Vec::new());
+    cx.push(Op::Host(HostOp::Print(*stream)), operands, Vec::new());
     cx.effects += 1;
     Ok(Value::None)
 }

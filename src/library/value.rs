@@ -9,13 +9,14 @@ use indexmap::IndexMap;
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::files::Tokenizer;
-use tl_runtime::value::{Constant, HostValue, Kind};
+use tl_runtime::host::OutputStream;
+use tl_runtime::value::{Constant, HostValue, Kind, Strings};
 
 use super::builtins::Intrinsic;
 use super::choices::{Choices, NumberedFields};
 use super::limits::TreeSize;
 use super::usage::{Charge, charge_string};
-use super::{Cause, Closure, Home, Sequence};
+use super::{Cause, Closure, Home, Sequence, TypeValue};
 use crate::ir::{self, Size};
 use crate::source::Span;
 
@@ -26,8 +27,10 @@ pub enum Value {
     Int(i64),
     Float(f64),
     Str(Arc<str>),
-    /// A number or string that is not a constant.
+    /// A number, a string or a `str[n]` that is not a constant.
     RunTime(Rc<RunTime>),
+    /// A `str[n]` that an earlier entry of a session made. Nothing is folded on it, so it behaves as it did there.
+    Strings(Rc<Strings>),
     Tensor(Tensor),
     List(Rc<List>),
     Record(Rc<Record>),
@@ -35,7 +38,10 @@ pub enum Value {
     Sequence(Rc<Sequence>),
     Function(Function),
     DType(DType),
+    /// Such as `f32[_, 8]`, for `like=`.
+    Type(Rc<TypeValue>),
     Device(DeviceId),
+    Stream(OutputStream),
     /// A tokenizer. Only the standard library ever holds one.
     Tokenizer(Rc<Tokenizer>),
     /// A poison value, made by joining incompatible types. Using it is an error, so it is never an operand or an item.
@@ -133,6 +139,7 @@ impl Value {
                 charge_string(&text);
                 Self::Str(text)
             }
+            Constant::Strings(items) => Self::Strings(Rc::new(items)),
         }
     }
 
@@ -142,15 +149,17 @@ impl Value {
             Self::Int(value) => Some(Constant::Int(*value)),
             Self::Float(value) => Some(Constant::Float(*value)),
             Self::Str(text) => Some(Constant::Str(text.clone())),
+            Self::Strings(items) => Some(Constant::Strings((**items).clone())),
             _ => None,
         }
     }
 
+    /// A constant that operations are folded on.
     pub(super) fn as_host_value(&self) -> Option<HostValue> {
-        self.as_constant().map(HostValue::from)
+        self.as_constant().filter(|_| !self.is_strings()).map(HostValue::from)
     }
 
-    /// The kind of a number or a string, and `None` for any other value.
+    /// The kind of a number, a string or a `str[n]`, and `None` for any other value.
     pub fn kind(&self) -> Option<Kind> {
         match self {
             Self::RunTime(value) => Some(value.kind),
@@ -160,6 +169,19 @@ impl Value {
 
     pub fn is_number(&self) -> bool {
         self.kind().is_some_and(Kind::is_number)
+    }
+
+    /// Whether it is a `str[n]`.
+    pub fn is_strings(&self) -> bool {
+        self.kind() == Some(Kind::Strings)
+    }
+
+    /// Whether it is a `str[n]`, or a list that can become one.
+    pub fn is_list_of_strings(&self) -> bool {
+        match self {
+            Self::List(items) => items.iter().all(|item| item.kind() == Some(Kind::Str)),
+            _ => self.is_strings(),
+        }
     }
 
     pub fn is_none(&self) -> bool {
@@ -200,7 +222,9 @@ impl Value {
             (Self::Sequence(a), Self::Sequence(b)) => Rc::ptr_eq(a, b),
             (Self::Function(Function::Closure(a)), Self::Function(Function::Closure(b))) => Rc::ptr_eq(a, b),
             (Self::DType(a), Self::DType(b)) => a == b,
+            (Self::Type(a), Self::Type(b)) => a == b,
             (Self::Device(a), Self::Device(b)) => a == b,
+            (Self::Stream(a), Self::Stream(b)) => a == b,
             (Self::RunTime(_) | Self::Tensor(_), _) => self.id() == other.id(),
             _ => self.as_constant().is_some_and(|constant| Some(constant) == other.as_constant()),
         }
@@ -242,13 +266,16 @@ impl Value {
             (_, Some(Kind::Int)) => "int",
             (_, Some(Kind::Float)) => "float",
             (_, Some(Kind::Str)) => "str",
+            (_, Some(Kind::Strings)) => "str[_]",
             (Self::Tensor(_), _) => "tensor",
             (Self::List(_), _) => "list",
             (Self::Record(_), _) => "record",
             (Self::Sequence(_), _) => "sequence",
             (Self::Function(_), _) => "function",
             (Self::DType(_), _) => "dtype",
+            (Self::Type(_), _) => "type",
             (Self::Device(_), _) => "device",
+            (Self::Stream(_), _) => "stream",
             (Self::Tokenizer(_), _) => "tokenizer",
             _ => "none",
         }

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use tl_runtime::host::without_separators;
+
 use crate::source::{Diagnostic, Span};
 
 pub enum Number {
@@ -29,15 +31,6 @@ pub fn number(text: &str, span: Span) -> Result<Number, Diagnostic> {
         return Err(malformed(&format!("an int has no leading zeros: write `{}`", digits.trim_start_matches('0'))));
     }
     digits.parse().map(Number::Int).map_err(|_| int_too_large(span))
-}
-
-/// A number's text without its underscores, if each stands between two digits.
-pub fn without_separators(text: &str) -> Option<String> {
-    let has_digits_around = |(underscore, _): (usize, &str)| {
-        text[..underscore].ends_with(|c: char| c.is_ascii_digit())
-            && text[underscore + 1..].starts_with(|c: char| c.is_ascii_digit())
-    };
-    text.match_indices('_').all(has_digits_around).then(|| text.replace('_', ""))
 }
 
 fn spelling_of_number(text: &str) -> &'static str {
@@ -81,9 +74,14 @@ pub fn unescape(text: &str, span: Span, braces: Braces) -> Result<Rc<str>, Diagn
 
 /// The character that the escape at the start of `text` stands for, and the escape's length.
 fn escape(text: &str) -> Option<(char, usize)> {
-    let code = |start: usize, end: usize, radix: u32| {
-        let code = text.get(start..end)?.chars().try_fold(0, |code, digit| Some(code * radix + digit.to_digit(radix)?));
-        Some((char::from_u32(code?)?, end))
+    let number = |start: usize, end: usize, radix: u32| {
+        text.get(start..end)?.chars().try_fold(0, |code, digit| Some(code * radix + digit.to_digit(radix)?))
+    };
+    let code = |start, end, radix| Some((char::from_u32(number(start, end, radix)?)?, end));
+    // JSON spells a character beyond U+FFFF as its two halves in UTF-16.
+    let pair = || {
+        let halves = [number(2, 6, 16)?, number(8, 12, 16).filter(|_| text.get(6..8) == Some(r"\u"))?];
+        Some((char::decode_utf16(halves.map(|half| half as u16)).next()?.ok()?, 12))
     };
     let character = match text.chars().nth(1)? {
         'n' => '\n',
@@ -95,7 +93,7 @@ fn escape(text: &str) -> Option<(char, usize)> {
         'f' => '\x0c',
         itself @ ('\\' | '"' | '\'') => itself,
         'x' => return code(2, 4, 16),
-        'u' => return code(2, 6, 16),
+        'u' => return code(2, 6, 16).or_else(pair),
         'U' => return code(2, 10, 16),
         _ => return (2..=4).rev().find_map(|end| code(1, end, 8)),
     };

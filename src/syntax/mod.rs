@@ -22,7 +22,6 @@ use lalrpop_util::ParseError;
 
 use crate::source::{Diagnostic, FileId, Sources};
 use build::{Builder, Built};
-pub use literal::without_separators;
 pub use read::MAX_FILE_BYTES;
 pub use read::unreadable;
 use token::{Lexeme, Token};

@@ -5,11 +5,14 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tl::Session;
 use tl_runtime::device::DeviceId;
-use tl_runtime::files::{Contents, Files, Format, Load, StoredType, TableOptions, Tokenize, Tokenizer};
-use tl_runtime::value::{HostError, HostResults, HostTensor, HostValue};
+use tl_runtime::files::{
+    Contents, Encoded, Files, Format, Load, StoredType, TableOptions, ToEncode, Tokenize, Tokenizer,
+};
+use tl_runtime::value::{HostError, HostResults, HostTensor, HostValue, Tree};
 use tl_runtime::{Environment, GpuPolicy, Machine};
 
 use crate::{call, compile, counting, elements, run, session, session_of};
@@ -54,14 +57,15 @@ impl Files for InMemory {
         Ok(HostResults::from_iter([HostValue::Tensor(self.tensor(path)?)]))
     }
 
-    fn save(&self, path: &str, _: Format, mut tensors: Vec<(&str, HostTensor)>) -> Result<(), HostError> {
-        self.tensors.borrow_mut().insert(path.to_owned(), tensors.remove(0).1);
+    fn save(&self, path: &str, _: Format, value: &Tree<HostValue>, _: bool) -> Result<(), HostError> {
+        let Tree::Leaf(value) = value else { panic!("the tests save one tensor") };
+        self.tensors.borrow_mut().insert(path.to_owned(), HostTensor::of(value)?);
         Ok(())
     }
 
     fn open_tokenizer(&self, path: &str) -> Result<Tokenizer, HostError> {
         self.tokenizers_opened.update(|count| count + 1);
-        Ok(Tokenizer::new(path, Bytes))
+        Ok(Tokenizer::new(path, Arc::new(Bytes)))
     }
 }
 
@@ -69,12 +73,16 @@ impl Files for InMemory {
 struct Bytes;
 
 impl Tokenize for Bytes {
-    fn encode(&self, text: &str) -> Result<Vec<u32>, HostError> {
-        Ok(text.bytes().map(u32::from).collect())
+    fn encode(&self, text: ToEncode) -> Result<Encoded, HostError> {
+        Ok(Encoded { ids: text.text.bytes().map(u32::from).collect(), type_ids: vec![0; text.text.len()] })
     }
 
-    fn decode(&self, ids: &mut dyn Iterator<Item = i64>) -> Result<String, HostError> {
-        Ok(ids.map(|id| char::from(id as u8)).collect())
+    fn decode(&self, ids: &[u32], _: bool) -> Result<String, HostError> {
+        Ok(ids.iter().map(|&id| char::from(id as u8)).collect())
+    }
+
+    fn padding_id(&self) -> u32 {
+        0
     }
 }
 

@@ -16,11 +16,13 @@ const LIBRARY_INTRODUCTION: &str = "\
 # The library
 
 Every built-in function. One without a remark does what it does in `torch`, `torch.Tensor`, `torch.nn.functional` or
-Python. `x.f(a)` is `f(x, a)`, and a signature that starts with a dot is for that spelling alone.
+Python. `x.f(a)` is `f(x, a)`, and a signature that starts with a dot is for that spelling alone, as
+is one that starts with `str.`.
 
 A parameter of type `rest` takes all further positional arguments; one of type `sizes` takes those, or one list.
 The parameters after either, or after a `*`, are given by name.
-The constants are `pi`, `inf` and `nan`, the dtypes, `cpu` and `cuda`. [The language](language.md) has the rest.
+The constants are `pi`, `inf` and `nan`, the dtypes, `cpu`, `cuda`, `stdout`, `stderr` and `is_main`.
+[The language](language.md) has the rest.
 ";
 
 pub fn trials() -> Vec<Trial> {
@@ -69,10 +71,13 @@ fn replay(page: &Path, source: &str, session: &str) -> Result<(), Failed> {
         write!(found, "$ {line}\n{}", outcome(&mut shell(&scratch, &format!("exec 2>&1; {line}"))).stdout)?;
     }
     let _only_editor = EDITING.lock()?;
-    match found == session {
-        true => Ok(()),
-        false => compare(page, &fs::read_to_string(page)?.replacen(session, &found, 1)),
+    if found == session {
+        return Ok(());
     }
+    // Another example's session may start in the same way.
+    let text = fs::read_to_string(page)?;
+    let (before, rest) = text.split_at(text.find(source).unwrap());
+    compare(page, &(before.to_owned() + &rest.replacen(session, &found, 1)))
 }
 
 fn run_example(source: &str, shown: Option<&str>) {
@@ -92,7 +97,8 @@ fn library_page_is_current() -> Result<(), Failed> {
         let topic = source.trim_start_matches("# ").split(['.', ';', ':']).next().unwrap();
         writeln!(page, "\n## {topic}\n")?;
         for (start, keyword) in source.match_indices("\nfn ") {
-            let signature = signature(&source[start + keyword.len()..]).replace("_method_", ".");
+            let signature =
+                signature(&source[start + keyword.len()..]).replace("_str_method_", "str.").replace("_method_", ".");
             if !signature.starts_with('_') {
                 writeln!(page, "- `{signature}`{}", remark(&source[..=start]))?;
             }

@@ -157,10 +157,13 @@ impl Case {
         Some(folder)
     }
 
-    /// `tl VERB` on this program, from its own folder, with its `# flags:`.
+    /// `tl VERB` on this program, from its own folder, with its `# flags:`, and with its `.in` file as standard input.
     pub fn command(&self, backend: Backend, verb: &str) -> Command {
         let mut command = tl(backend);
         command.current_dir(self.path.parent().unwrap()).arg(verb).arg(self.path.file_name().unwrap());
+        if let Ok(input) = std::fs::File::open(self.path.with_extension("in")) {
+            command.stdin(input);
+        }
         command.args(self.marks("flags").iter().flat_map(|flags| flags.split_whitespace()));
         command
     }

@@ -1,18 +1,21 @@
 //! The files of the real disk and the hub.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use tl_runtime::files::{Contents, Files, Format, Load, TableOptions, Tokenizer};
-use tl_runtime::value::{HostError, HostResults, HostTensor, HostValue};
+use tl_runtime::files::{Chart, ChatTemplate, Contents, Files, Format, Load, TableOptions, Tokenizer};
+use tl_runtime::value::{HostError, HostResults, HostValue, Strings, Tree};
 use tl_runtime::{Environment, Interrupt};
 
 use super::hub::{self, Hub};
 use super::load::Loader;
-use super::{Source, items, mapped, paths, save, tokenizer};
+use super::snapshot::{Snapshot, View};
+use super::{Source, chart, chat, glob, items, mapped, paths, save, tokenizer};
 
 /// Relative paths start from the process's working folder, and `hf://` paths lead to the hub.
 #[derive(Default)]
@@ -22,6 +25,9 @@ pub struct Disk {
     loader: RefCell<Loader>,
     reserved: Vec<PathBuf>,
     conflict: Cell<Option<(usize, Access)>>,
+    view: RefCell<View>,
+    /// The files that have given constants, by their canonical paths, and whether each has been saved to since.
+    constants: RefCell<HashMap<PathBuf, bool>>,
 }
 
 /// What a program does with a file.
@@ -42,6 +48,22 @@ impl Disk {
         Environment { interrupt: self.interrupt.clone(), files: self }
     }
 
+    /// Until [`Self::go_live`], keeps all that is read in the snapshot that it gives.
+    pub fn record(&self) -> Rc<Snapshot> {
+        let snapshot = Rc::<Snapshot>::default();
+        self.view.replace(View::Recording(snapshot.clone()));
+        snapshot
+    }
+
+    /// Until [`Self::go_live`], reads from `snapshot` whatever that has.
+    pub fn replay(&self, snapshot: Rc<Snapshot>) {
+        self.view.replace(View::Replaying(snapshot));
+    }
+
+    pub fn go_live(&self) {
+        self.view.take();
+    }
+
     /// The position of a reserved path that a program has tried to use, and how it did.
     pub fn conflict(&self) -> Option<(usize, Access)> {
         self.conflict.get()
@@ -56,9 +78,20 @@ impl Disk {
 
     /// The file to read for `path`. One on the hub is downloaded first, unless it is in the Hugging Face cache.
     pub(super) fn find(&self, path: &str) -> Result<Source, HostError> {
-        let local = if path.starts_with(hub::SCHEME) { self.hub()?.fetch(path)? } else { path.into() };
-        self.check_unreserved(&local, Access::Load)?;
-        Ok(Source::new(path, local))
+        self.view.borrow().file(path, || {
+            let local = if path.starts_with(hub::SCHEME) { self.hub()?.fetch(path)? } else { path.into() };
+            self.check_unreserved(&local, Access::Load)?;
+            Ok(Source::new(path, local))
+        })
+    }
+
+    fn prepare_to_write(&self, path: &str) -> Result<(), HostError> {
+        self.loader.borrow_mut().forget();
+        let mut constants = self.constants.borrow_mut();
+        if !constants.is_empty() {
+            constants.entry(paths::canonical(path.as_ref())).and_modify(|is_saved| *is_saved = true);
+        }
+        self.check_unreserved(Path::new(path), Access::Save)
     }
 
     fn hub(&self) -> Result<Hub, HostError> {
@@ -81,25 +114,62 @@ impl Files for Disk {
 
     /// A file on the hub exists if it is in the cache. The hub itself is not asked.
     fn exists(&self, path: &str) -> Result<bool, HostError> {
-        if path.starts_with(hub::SCHEME) { self.hub()?.has_cached(path) } else { Ok(Path::new(path).exists()) }
+        let is_on_hub = path.starts_with(hub::SCHEME);
+        self.view
+            .borrow()
+            .exists(path, || if is_on_hub { self.hub()?.has_cached(path) } else { Ok(Path::new(path).exists()) })
+    }
+
+    fn glob(&self, pattern: &str) -> Result<Strings, HostError> {
+        self.view.borrow().glob(pattern, || glob::paths(pattern, &self.interrupt))
     }
 
     fn inspect(&self, path: &str, options: &TableOptions) -> Result<Contents, HostError> {
-        items::inspect(self, path, options)
+        let contents = items::inspect(self, path, options)?;
+        if let Contents::Json(_) | Contents::Text(_) = contents {
+            self.constants.borrow_mut().insert(paths::canonical(path.as_ref()), false);
+        }
+        Ok(contents)
     }
 
     fn load(&self, path: &str, load: &Load, sizes: &[HostValue]) -> Result<HostResults, HostError> {
         self.loader.borrow_mut().load(self, load, path, sizes)
     }
 
-    fn save(&self, path: &str, format: Format, tensors: Vec<(&str, HostTensor)>) -> Result<(), HostError> {
-        self.loader.borrow_mut().forget();
-        self.check_unreserved(Path::new(path), Access::Save)?;
-        save::save(path, format, tensors, &self.interrupt)
+    fn parse_json(&self, text: &Arc<str>, load: &Load, sizes: &[HostValue]) -> Result<HostResults, HostError> {
+        self.loader.borrow_mut().parse_json(text, load, sizes)
+    }
+
+    fn lines(&self, path: &str) -> Result<Strings, HostError> {
+        self.find(path)?.read_lines()
+    }
+
+    fn save(&self, path: &str, format: Format, value: &Tree<HostValue>, appends: bool) -> Result<(), HostError> {
+        self.prepare_to_write(path)?;
+        if appends { save::append(path, format, value) } else { save::save(path, format, value, &self.interrupt) }
+    }
+
+    fn plot(&self, path: &str, chart: &Chart) -> Result<(), HostError> {
+        Chart::check_path(path)?;
+        self.prepare_to_write(path)?;
+        save::write(path, &self.interrupt, |output| chart::write(output, chart))
     }
 
     fn open_tokenizer(&self, path: &str) -> Result<Tokenizer, HostError> {
         tokenizer::open(&self.find(path)?)
+    }
+
+    fn open_chat_template(&self, path: &str) -> Result<ChatTemplate, HostError> {
+        chat::open(self, path)
+    }
+
+    fn check_unsaved(&self, path: &str) -> Result<(), HostError> {
+        if self.constants.borrow().get(&paths::canonical(path.as_ref())) != Some(&true) {
+            return Ok(());
+        }
+        let error =
+            HostError::new(format!("`{path}` was read as constants before the run, and has been saved to since"));
+        Err(error.with_help("write `load(path, like=...)`, which reads it when the program gets there"))
     }
 
     fn check_unchanged(&self) -> Result<(), HostError> {

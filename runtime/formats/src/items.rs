@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use half::{bf16, f16};
 use tl_kernels::DType;
-use tl_runtime::files::{Contents, Format, StoredType, TableOptions, UNPICKLE};
-use tl_runtime::value::{HostError, HostValue, SharedBytes};
+use tl_runtime::files::{Contents, Expected, Fields, Format, StoredType, TableOptions, UNPICKLE};
+use tl_runtime::value::{HostError, HostValue, Kind, SharedBytes, element_bits};
 
-use super::{Disk, Source, image, json, npy, npz, safetensors, table};
+use super::{Disk, Source, audio, image, json, npy, npz, safetensors, table};
+
+const NAME_COLUMNS: &str = "name the columns that you want, as in `like={text: str[_], score: f32[_]}`";
 
 /// What a file holds, by name. In a format without names, the one item has the empty name.
 pub(super) type Items = BTreeMap<Arc<str>, Item>;
@@ -15,7 +18,7 @@ pub(super) type Items = BTreeMap<Arc<str>, Item>;
 pub(super) enum Item {
     /// Its type, and a function that gives its elements. That may be costly, so it is called only for tensors in use.
     Tensor(StoredType, Box<dyn Fn() -> Result<SharedBytes, HostError>>),
-    /// A number or a string.
+    /// A number, a string or a list of strings.
     Plain(HostValue),
     /// An entry that tl cannot represent, with the error for a program that uses it.
     Unsupported { shape: Vec<usize>, error: HostError },
@@ -29,6 +32,7 @@ pub(super) fn inspect(disk: &Disk, path: &str, options: &TableOptions) -> Result
     match format {
         Format::Json => return Ok(Contents::Json(json::parse(&source)?)),
         Format::Text => return Ok(Contents::Text(text(&source)?)),
+        Format::Wav | Format::CompressedAudio => return Ok(Contents::Audio { channels: audio::channels(&source)? }),
         _ => {}
     }
     let types = read(disk, &source, format, options)?.into_iter().filter_map(|(name, item)| match item {
@@ -56,7 +60,10 @@ fn read_as(disk: &Disk, source: &Source, format: Format, options: &TableOptions)
         Format::Safetensors => return safetensors::read(source),
         Format::Shards => return safetensors::read_shards(disk, source),
         Format::Npz => return npz::read(source),
-        Format::Json => return json::read(source),
+        Format::Wav | Format::CompressedAudio => return audio::read(source),
+        Format::Json | Format::JsonLines => {
+            return Err(source.error("its columns have no types").with_help(NAME_COLUMNS));
+        }
         Format::Text => Item::Plain(HostValue::Str(text(source)?.into())),
         Format::Npy => match npy::read(source, "it", source.map()?)? {
             Item::Unsupported { error, .. } => return Err(error),
@@ -83,6 +90,30 @@ impl Item {
 pub(super) fn element_count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(8i64, |bytes, &size| bytes.checked_mul(size.max(1).try_into().ok()?))?;
     Some(shape.iter().product())
+}
+
+/// A number from a text as an element. `None` for a fraction in an integer dtype, and beyond the dtype's range.
+pub(super) fn exact_bits(dtype: DType, value: &HostValue) -> Option<u64> {
+    let number = value.as_float()?;
+    let is_held = match dtype {
+        DType::F16 => f16::from_f32(number as f32).is_finite() == number.is_finite(),
+        DType::BF16 => bf16::from_f32(number as f32).is_finite() == number.is_finite(),
+        DType::F32 => (number as f32).is_finite() == number.is_finite(),
+        DType::F64 => true,
+        _ => number.fract() == 0.0,
+    };
+    element_bits(dtype, value).filter(|_| is_held)
+}
+
+/// Fails unless each field can be a table's column: strings, or a tensor of from 1 to `max_rank` dimensions.
+pub(super) fn check_columns(source: &Source, fields: &Fields, max_rank: usize) -> Result<(), HostError> {
+    let is_column = |expected: &Expected| match expected {
+        Expected::Plain(kind) => *kind == Kind::Strings,
+        Expected::Tensor(_, extents) => (1..=max_rank).contains(&extents.len()),
+    };
+    fields.iter().find(|(_, expected)| !is_column(expected)).map_or(Ok(()), |(name, _)| {
+        Err(source.error(&format!("it is a table, and `{name}` in `like` is not a column")).with_help(NAME_COLUMNS))
+    })
 }
 
 pub(super) fn unknown_dtype(source: &Source, subject: &str, dtype: &str) -> HostError {

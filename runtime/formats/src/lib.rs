@@ -3,9 +3,14 @@
 //! This is a crate of its own so that the compiler and the runtime need no TLS, image codecs or tokenizers.
 //! It is internal to tl: nothing in it is promised to stay as it is.
 
+mod append;
+mod audio;
 #[cfg(unix)]
 mod bus_error;
+mod chart;
+mod chat;
 mod disk;
+mod glob;
 mod hub;
 mod image;
 mod items;
@@ -17,8 +22,10 @@ mod npz;
 mod paths;
 mod permissions;
 mod replace;
+mod rows;
 mod safetensors;
 mod save;
+mod snapshot;
 mod source;
 mod stamp;
 mod table;
@@ -29,6 +36,7 @@ mod widen;
 pub use disk::{Access, Disk};
 pub use mapped::Mappings;
 pub use paths::is_same_file;
+pub use snapshot::Snapshot;
 
-use items::{Item, Items, element_count, unknown_dtype};
+use items::{Item, Items, check_columns, element_count, exact_bits, unknown_dtype};
 use source::Source;

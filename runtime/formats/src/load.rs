@@ -1,22 +1,41 @@
 //! `load` at run time: one item of a file, checked against what the compiler expects.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use smallvec::smallvec;
-use tl_runtime::files::{Expected, Extent, Format, Load, StoredType, TableOptions, shape_text};
-use tl_runtime::value::{HostError, HostResults, HostTensor, HostValue, Kind};
+use tl_runtime::files::{Expected, Extent, Fields, Format, Json, Load, StoredType, TableOptions, shape_text};
+use tl_runtime::value::{HostError, HostResults, HostTensor, HostValue, Kind, excerpt};
 
 use super::stamp::Stamp;
-use super::{Disk, Item, Items, Source, items, widen};
+use super::{Disk, Item, Items, Source, items, json, table, widen};
 
-/// Caches the last file that has named items, since each item is loaded by an operation of its own.
+/// Caches the last file and the last JSON text that have named items, since each item has an operation of its own.
 #[derive(Default)]
-pub(super) struct Loader(Option<OpenFile>);
+pub(super) struct Loader {
+    file: Option<OpenFile>,
+    parsed: Option<(Arc<str>, Json)>,
+}
 
 struct OpenFile {
     source: Source,
     version: Option<Stamp>,
-    items: Items,
+    /// For a table, the arguments that it was read with.
+    table: Option<(Fields, TableOptions)>,
+    contents: Contents,
+}
+
+enum Contents {
+    Items(Items),
+    Json(Json),
+}
+
+/// One item to find, and the error for a file that does not have it as expected.
+struct Request<'a> {
+    load: &'a Load,
+    /// The expected size of each dimension, or `None` where any size will do.
+    wanted: Vec<Option<usize>>,
+    differs: &'a dyn Fn(String) -> HostError,
 }
 
 impl Loader {
@@ -28,81 +47,175 @@ impl Loader {
         sizes: &[HostValue],
     ) -> Result<HostResults, HostError> {
         let format = Format::to_load(path, &load.options)?;
-        let is_current = |file: &OpenFile| *file.source.written == *path && file.source.version() == file.version;
-        let file = match self.0.take().filter(is_current) {
+        let is_current = |file: &OpenFile| {
+            *file.source.written == *path
+                && file.source.version() == file.version
+                && file
+                    .table
+                    .as_ref()
+                    .is_none_or(|(fields, options)| (fields, options) == (&load.fields, &load.options))
+        };
+        let file = match self.file.take().filter(|file| load.name.is_some() && is_current(file)) {
             Some(file) => file,
             None => OpenFile::new(disk, path, format, load)?,
         };
-        let results = file.read(load, format, sizes);
-        self.0 = format.has_names().then_some(file);
+        let differs = |how: String| mismatch_error(load, &file.source, &how);
+        let request = Request::new(load, sizes, &differs);
+        let results = match &file.contents {
+            Contents::Items(items) => request.among(items, format, &file.source),
+            Contents::Json(json) => request.in_json(json),
+        };
+        self.file = load.name.is_some().then_some(file);
         results
+    }
+
+    pub(super) fn parse_json(
+        &mut self,
+        text: &Arc<str>,
+        load: &Load,
+        sizes: &[HostValue],
+    ) -> Result<HostResults, HostError> {
+        let refusal = |reason: &str| HostError::new(format!("cannot parse the text {}: {reason}", excerpt(text)));
+        let json = match self.parsed.take().filter(|(parsed, _)| Arc::ptr_eq(parsed, text)) {
+            Some((_, json)) => json,
+            None => {
+                json::parse_bytes(text.as_bytes()).map_err(|it| HostError { help: it.help, ..refusal(&it.message) })?
+            }
+        };
+        let differs = |how| refusal(&format!("it does not match `like`: {how}"));
+        Request::new(load, sizes, &differs).in_json(&self.parsed.insert((text.clone(), json)).1)
     }
 
     /// Makes the next `load` open its file again. Tensors that were loaded before keep the old contents alive.
     pub(super) fn forget(&mut self) {
-        self.0 = None;
+        *self = Self::default();
     }
 }
 
 impl OpenFile {
     fn new(disk: &Disk, path: &str, format: Format, load: &Load) -> Result<Self, HostError> {
         let source = disk.find(path)?;
-        // A table's text has no dtype of its own, so `like=` gives one as `dtype=` does.
-        let dtype = match load.expected {
-            Expected::Tensor(dtype, _) if load.like.is_some() => load.options.dtype.or(Some(dtype)),
-            _ => load.options.dtype,
-        };
-        let (version, options) = (source.version(), TableOptions { dtype, ..load.options.clone() });
-        Ok(Self { items: items::read(disk, &source, format, &options)?, version, source })
-    }
-
-    /// Whether it has an item with this key, or items under it.
-    fn has(&self, key: &str) -> bool {
-        let prefix = format!("{key}.");
-        let next = self.items.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded)).next();
-        self.items.contains_key(key) || next.is_some_and(|(name, _)| name.starts_with(&prefix))
-    }
-
-    fn read(&self, load: &Load, format: Format, sizes: &[HostValue]) -> Result<HostResults, HostError> {
-        let differs = |how: String| mismatch_error(load, &self.source, &how);
-        let subject = load.name.as_ref().map_or("the value".to_owned(), |name| format!("`{name}`"));
-        let item = match (&load.name, format.has_names()) {
-            (Some(name), true) => self.items.get(name).ok_or_else(|| differs(format!("it has no {subject}")))?,
-            (Some(_), false) => return Err(differs("it holds one value, not a list or record".to_owned())),
-            (None, _) => self.items.get("").ok_or_else(|| differs("it holds a list or record".to_owned()))?,
-        };
-        for (list, length) in load.like.iter().flatten() {
-            let next = if list.is_empty() { length.to_string() } else { format!("{list}.{length}") };
-            if self.has(&next) {
-                return Err(differs(format!("it has `{next}`, past the end of a list of {length}")));
+        let (version, Load { fields, options, .. }) = (source.version(), load);
+        let contents = match (format, &load.name) {
+            (Format::Json, _) => Contents::Json(json::parse(&source)?),
+            (Format::JsonLines, Some(_)) => {
+                Contents::Items(json::read_lines(&source, fields, options.missing.as_ref())?)
             }
+            (Format::Table { separator }, Some(_)) => {
+                Contents::Items(table::read_columns(&source, separator, options, fields)?)
+            }
+            (Format::Text, None) if load.expected == Expected::Plain(Kind::Strings) => {
+                Contents::Items(Items::from([("".into(), Item::Plain(HostValue::Strings(source.read_lines()?)))]))
+            }
+            _ => {
+                // A table's text has no dtype of its own, so `like=` gives one as `dtype=` does.
+                let dtype = match load.expected {
+                    Expected::Tensor(dtype, _) if load.like.is_some() => options.dtype.or(Some(dtype)),
+                    _ => options.dtype,
+                };
+                Contents::Items(items::read(disk, &source, format, &TableOptions { dtype, ..options.clone() })?)
+            }
+        };
+        let table =
+            matches!(format, Format::Table { .. } | Format::JsonLines).then(|| (fields.clone(), options.clone()));
+        Ok(Self { source, version, table, contents })
+    }
+}
+
+impl<'a> Request<'a> {
+    fn new(load: &'a Load, sizes: &[HostValue], differs: &'a dyn Fn(String) -> HostError) -> Self {
+        let mut given = sizes.iter().filter_map(HostValue::as_int);
+        let wanted = |extent: &Extent| match extent {
+            Extent::Fixed(size) => Some(*size),
+            Extent::Given => given.next().map(|size| size as usize),
+            Extent::Found => None,
+        };
+        let extents = if let Expected::Tensor(_, extents) = &load.expected { &extents[..] } else { &[] };
+        Self { load, wanted: extents.iter().map(wanted).collect(), differs }
+    }
+
+    fn subject(&self) -> String {
+        self.load.name.as_ref().map_or("the value".to_owned(), |name| format!("`{name}`"))
+    }
+
+    fn absent(&self) -> HostError {
+        (self.differs)(format!("it has no {}", self.subject()))
+    }
+
+    fn in_json(&self, json: &Json) -> Result<HostResults, HostError> {
+        let Load { name, expected, options, .. } = self.load;
+        let part = name.as_ref().map_or(Some(json), |name| json.part_at(name)).ok_or_else(|| self.absent())?;
+        self.check_lists(|key| json.part_at(key).is_some())?;
+        let item = json::item(part, expected, &self.wanted, options.missing.as_ref());
+        self.results(&item.map_err(|how| (self.differs)(format!("{} {how}", self.subject())))?, false)
+    }
+
+    fn among(&self, items: &Items, format: Format, source: &Source) -> Result<HostResults, HostError> {
+        let item = match (&self.load.name, items.get("")) {
+            (None, Some(only)) => only,
+            (None, None) => return Err((self.differs)("it holds a list or record".to_owned())),
+            (Some(_), Some(_)) if !format.has_names() => {
+                return Err((self.differs)("it holds one value, not a list or record".to_owned()));
+            }
+            (Some(name), _) => items.get(name).ok_or_else(|| self.absent())?,
+        };
+        self.check_lists(|key| {
+            let prefix = format!("{key}.");
+            let next = items.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded)).next();
+            items.contains_key(key) || next.is_some_and(|(name, _)| name.starts_with(&prefix))
+        })?;
+        let is_table = matches!(format, Format::Table { .. });
+        match (item, &self.load.expected) {
+            (Item::Tensor(stored, elements), &Expected::Tensor(dtype, _))
+                if self.load.like.is_some()
+                    && widen::is_wider_float(stored.dtype, dtype)
+                    && self.fits(&stored.shape) =>
+            {
+                let wider = widen::floats(source, &elements()?, stored.dtype, dtype)?;
+                self.results(&Item::ready(StoredType { dtype, shape: stored.shape.clone() }, wider), is_table)
+            }
+            _ => self.results(item, is_table),
         }
-        let mismatch = |wanted: String| differs(format!("{subject} is {} in the file, not {wanted}", type_text(item)));
-        match (&load.expected, item) {
+    }
+
+    /// `has` says whether the file has an item with a key, or items under it.
+    fn check_lists(&self, has: impl Fn(&str) -> bool) -> Result<(), HostError> {
+        self.load.like.iter().flatten().try_for_each(|(list, length)| {
+            let next = if list.is_empty() { length.to_string() } else { format!("{list}.{length}") };
+            if has(&next) {
+                Err((self.differs)(format!("it has `{next}`, past the end of a list of {length}")))
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    fn fits(&self, shape: &[usize]) -> bool {
+        shape.len() == self.wanted.len()
+            && shape.iter().zip(&self.wanted).all(|(size, wanted)| wanted.is_none_or(|wanted| wanted == *size))
+    }
+
+    fn results(&self, item: &Item, is_table: bool) -> Result<HostResults, HostError> {
+        let mismatch = |wanted: String| {
+            (self.differs)(format!("{} is {} in the file, not {wanted}", self.subject(), type_text(item)))
+        };
+        match (&self.load.expected, item) {
             (_, Item::Unsupported { error, .. }) => Err(error.clone()),
             (Expected::Plain(kind), _) => Ok(smallvec![plain(item, *kind)?.ok_or_else(|| mismatch(kind.to_string()))?]),
             (Expected::Tensor(dtype, extents), _) => {
-                let wanted = wanted_sizes(extents, sizes);
-                let fits = |shape: &[usize]| {
-                    shape.len() == wanted.len()
-                        && shape.iter().zip(&wanted).all(|(size, wanted)| wanted.is_none_or(|wanted| wanted == *size))
-                };
-                let wrong = || mismatch(format!("{dtype}{}", shape_text(&wanted)));
+                let wrong = || mismatch(format!("{dtype}{}", shape_text(&self.wanted)));
                 let Item::Tensor(stored, elements) = item else { return Err(wrong()) };
-                let shape = match (format, &stored.shape[..], extents.len()) {
+                let shape = match (&stored.shape[..], extents.len()) {
                     // A 1-d tensor is saved as a table of one column.
-                    (Format::Table { .. }, &[rows, 1], 1) => vec![rows],
-                    (_, shape, _) => shape.to_vec(),
+                    (&[rows, 1], 1) if is_table => vec![rows],
+                    (shape, _) => shape.to_vec(),
                 };
-                let widens = load.like.is_some() && widen::is_wider_float(stored.dtype, *dtype);
-                if !(stored.dtype == *dtype || widens) || !fits(&shape) {
+                if stored.dtype != *dtype || !self.fits(&shape) {
                     return Err(wrong());
                 }
-                let bytes = elements()?;
-                let bytes = if widens { widen::floats(&self.source, &bytes, stored.dtype, *dtype)? } else { bytes };
                 let found = shape.iter().zip(extents).filter(|(_, extent)| **extent == Extent::Found);
                 let mut results: HostResults = found.map(|(size, _)| HostValue::Int(*size as i64)).collect();
-                results.push(HostValue::Tensor(HostTensor { dtype: *dtype, shape, bytes }));
+                results.push(HostValue::Tensor(HostTensor { dtype: *dtype, shape, bytes: elements()? }));
                 Ok(results)
             }
         }
@@ -116,17 +229,6 @@ fn mismatch_error(load: &Load, source: &Source, how: &str) -> HostError {
             .error(&format!("it changed after the program was compiled: {how}"))
             .with_help("run the program again, or say what the file holds with `load(path, like=value)`"),
     }
-}
-
-/// The expected size of each dimension, or `None` where any size will do.
-fn wanted_sizes(extents: &[Extent], given: &[HostValue]) -> Vec<Option<usize>> {
-    let mut given = given.iter().filter_map(HostValue::as_int);
-    let wanted = |extent: &Extent| match extent {
-        Extent::Fixed(size) => Some(*size),
-        Extent::Given => given.next().map(|size| size as usize),
-        Extent::Found => None,
-    };
-    extents.iter().map(wanted).collect()
 }
 
 /// `item` as a number or string of this kind, if it is one.

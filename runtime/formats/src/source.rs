@@ -18,11 +18,19 @@ const MAX_BYTES_READ: u64 = 8 << 20;
 pub(super) struct Source {
     pub(super) written: Arc<str>,
     local: Arc<Path>,
+    /// What it held when it was [pinned](Self::pinned), which every read then gives.
+    pinned: Option<(SharedBytes, Option<Stamp>)>,
 }
 
 impl Source {
     pub(super) fn new(written: &str, local: PathBuf) -> Self {
-        Self { written: written.into(), local: local.into() }
+        Self { written: written.into(), local: local.into(), pinned: None }
+    }
+
+    /// The same file as it is now, whatever becomes of it.
+    pub(super) fn pinned(self) -> Result<Self, HostError> {
+        let version = self.version();
+        Ok(Self { pinned: Some((self.map()?, version)), ..self })
     }
 
     /// The last part of the path, which is the same on every machine.
@@ -40,6 +48,9 @@ impl Source {
 
     /// The file's bytes. If it is mapped and then changes, the run fails before it shows anything computed from them.
     pub(super) fn map(&self) -> Result<SharedBytes, HostError> {
+        if let Some((bytes, _)) = &self.pinned {
+            return Ok(bytes.clone());
+        }
         let file = self.open()?;
         let stamp = self.stamp(&file)?;
         let bytes = if stamp.length <= MAX_BYTES_READ {
@@ -81,7 +92,10 @@ impl Source {
 
     /// A stamp that changes when the file is written to or replaced.
     pub(super) fn version(&self) -> Option<Stamp> {
-        self.local.metadata().ok().map(|metadata| Stamp::of(&metadata))
+        match self.pinned {
+            Some((_, version)) => version,
+            None => self.local.metadata().ok().map(|metadata| Stamp::of(&metadata)),
+        }
     }
 
     pub(super) fn damaged(&self, reason: &str) -> HostError {

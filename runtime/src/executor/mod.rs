@@ -52,7 +52,7 @@ struct Executor<'a> {
     report: Report,
 }
 
-/// Runs one call of a function that `machine` has loaded.
+/// Runs one call of a function that `machine` has loaded. After an `exit`, it has no results.
 pub fn run(
     machine: &mut Machine,
     function: &Function,
@@ -84,12 +84,15 @@ impl<'a> Executor<'a> {
 
     fn run(mut self, arguments: &[Value]) -> Result<(Vec<Value>, Report), RunError> {
         self.take_arguments(arguments)?;
+        self.machine.host.exit_status = None;
         let outcome = self.steps(&self.plan.body.steps);
+        let has_exited = self.machine.host.exit_status.is_some();
+        let outcome = if has_exited { Ok(()) } else { outcome };
         // This waits after an error too: buffers must outlive the work on them, and a check that failed on a GPU came
         // earlier in the program than the host's error.
         self.time_job(Job::Finishing, HOST, Self::finish).and(outcome)?;
         self.finish_profile()?;
-        Ok((self.results()?, self.report))
+        Ok((if has_exited { Vec::new() } else { self.results()? }, self.report))
     }
 
     fn steps(&mut self, steps: &[Step]) -> Result<(), RunError> {

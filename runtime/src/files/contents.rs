@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tl_kernels::DType;
 
-use crate::value::Constant;
+use crate::value::{Constant, Tree};
 
 /// Tensors have only their types here. Their elements are read when the program runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,9 @@ pub enum Contents {
     Tensors(BTreeMap<Arc<str>, StoredType>),
     Json(Json),
     Text(String),
+    Audio {
+        channels: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,27 +26,16 @@ pub struct StoredType {
     pub shape: Vec<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Json {
-    Null,
-    /// A bool, a number or a string. An integer beyond i64 becomes a float.
-    Scalar(Constant),
-    Array(Vec<Json>),
-    /// In the written order.
-    Object(Vec<(Arc<str>, Json)>),
-}
+/// An integer beyond i64 becomes a float.
+pub type Json = Tree<Constant>;
 
 impl Json {
     /// The fields of the object that is under `key` in this one.
     pub fn object_at(&self, key: &str) -> Option<&[(Arc<str>, Json)]> {
-        let Self::Object(fields) = self else { return None };
-        match fields.iter().find(|(name, _)| **name == *key)? {
-            (_, Self::Object(inner)) => Some(inner),
-            _ => None,
-        }
+        if let Self::Record(fields) = self.part(key)? { Some(fields) } else { None }
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::Scalar(Constant::Str(text)) = self { Some(text) } else { None }
+        if let Self::Leaf(Constant::Str(text)) = self { Some(text) } else { None }
     }
 }

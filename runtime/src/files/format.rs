@@ -17,11 +17,15 @@ pub enum Format {
     Png,
     Jpeg,
     Json,
+    JsonLines,
     Text,
+    Wav,
+    /// FLAC or MP3, which can only be loaded.
+    CompressedAudio,
 }
 
 /// A path has the format of the first extension here that it ends in.
-const ENDINGS: [(&str, Format); 11] = [
+const ENDINGS: [(&str, Format); 15] = [
     (".safetensors", Format::Safetensors),
     (".safetensors.index.json", Format::Shards),
     (".npz", Format::Npz),
@@ -32,7 +36,11 @@ const ENDINGS: [(&str, Format); 11] = [
     (".jpg", Format::Jpeg),
     (".jpeg", Format::Jpeg),
     (".json", Format::Json),
+    (".jsonl", Format::JsonLines),
     (".txt", Format::Text),
+    (".wav", Format::Wav),
+    (".flac", Format::CompressedAudio),
+    (".mp3", Format::CompressedAudio),
 ];
 
 const PICKLES: [&str; 7] = [".pt", ".pth", ".bin", ".bin.index.json", ".ckpt", ".pkl", ".pickle"];
@@ -56,11 +64,13 @@ impl Format {
     pub fn to_load(path: &str, options: &TableOptions) -> Result<Self, HostError> {
         let refusal =
             |reason: &str, help: &str| Err(HostError::new(format!("cannot load `{path}`: {reason}")).with_help(help));
+        let only_missing = TableOptions { missing: options.missing.clone(), ..TableOptions::default() };
         match Self::of(path) {
             _ if ends_in(path, &PICKLES) => {
                 refusal("PyTorch's files are pickles, which only Python can read", UNPICKLE)
             }
             Some(format) if matches!(format, Self::Table { .. }) || *options == TableOptions::default() => Ok(format),
+            Some(format @ (Self::JsonLines | Self::Json)) if *options == only_missing => Ok(format),
             Some(_) => refusal(
                 "`columns`, `dtype`, `missing`, `header`, `decimal` and `encoding` are for .csv and .tsv files",
                 "leave them out; `.to(dtype)` converts what is loaded",
@@ -75,12 +85,16 @@ impl Format {
     }
 
     pub(super) fn can_be_saved(self) -> bool {
-        !matches!(self, Self::Shards | Self::Json | Self::Text)
+        !matches!(self, Self::Shards | Self::CompressedAudio)
     }
 
-    /// Whether it holds a list or record, and not one value.
+    pub(super) fn can_be_appended_to(self) -> bool {
+        matches!(self, Self::Table { .. } | Self::JsonLines | Self::Text)
+    }
+
+    /// Whether it holds tensors by their keys.
     pub fn has_names(self) -> bool {
-        matches!(self, Self::Safetensors | Self::Shards | Self::Npz | Self::Json)
+        matches!(self, Self::Safetensors | Self::Shards | Self::Npz)
     }
 }
 
@@ -89,7 +103,7 @@ pub(super) fn endings(keep: impl Fn(Format) -> bool) -> String {
     ENDINGS.iter().filter(|(_, format)| keep(*format)).map(|(ending, _)| *ending).collect::<Vec<_>>().join(", ")
 }
 
-fn ends_in(path: &str, endings: &[&str]) -> bool {
+pub(super) fn ends_in(path: &str, endings: &[&str]) -> bool {
     let path = path.to_lowercase();
     endings.iter().any(|ending| path.ends_with(ending))
 }

@@ -16,12 +16,16 @@ pub struct Load {
     pub options: TableOptions,
     /// With `like=`: the key and length of each list that the item is in. The file's lists must not be longer.
     pub like: Option<Vec<(Arc<str>, usize)>>,
+    /// Every item with a key that the same `like=` asks for. They are a table's columns, which are read in one pass.
+    pub fields: Fields,
 }
+
+pub type Fields = Arc<[(Arc<str>, Expected)]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Expected {
     Tensor(DType, Vec<Extent>),
-    /// A number or string. A 0-d tensor serves as a number, and an int as a float.
+    /// A number, a string or a list of strings. A 0-d tensor serves as a number, and an int as a float.
     Plain(Kind),
 }
 

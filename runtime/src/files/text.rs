@@ -22,9 +22,10 @@ impl Encoding {
         spellings.iter().find_map(|name| encoding_rs::Encoding::for_label_no_replacement(name.as_bytes())).map(Self)
     }
 
-    /// The text in `bytes`, with U+FFFD for those that are not valid in this encoding.
-    pub fn decode_lossily(self, bytes: &[u8]) -> Cow<'_, str> {
-        self.0.decode(bytes).0
+    /// The text in `bytes`, with U+FFFD for those that are not valid in this encoding, and whether there were any.
+    pub fn decode_lossily(self, bytes: &[u8]) -> (Cow<'_, str>, bool) {
+        let (text, _, is_lossy) = self.0.decode(bytes);
+        (text, is_lossy)
     }
 }
 
@@ -37,4 +38,9 @@ pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
             Err(format!("line {line} is not {} text", encoding.name()))
         }
     }
+}
+
+/// The lines of a file's text without their ends, which are LF, CRLF or CR.
+pub fn split_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split_terminator('\n').flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r'))
 }

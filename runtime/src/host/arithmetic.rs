@@ -9,27 +9,6 @@ use tl_kernels::{Scalar, UnaryOp as Elementwise};
 use crate::value::HostValue::{Bool, Float, Int, Str};
 use crate::value::{HostError, HostValue, Kind, truncated};
 
-/// Declares operations together with their names.
-macro_rules! named_operations {
-    ($(#[$about:meta])* $operations:ident { $($(#[$note:meta])* $variant:ident $name:literal,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $operations {
-            $($(#[$note])* $variant,)*
-        }
-
-        impl $operations {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            pub fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-    };
-}
-
 /// An operation on one number. Except for `Not`, a bool counts as the int 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
@@ -160,6 +139,9 @@ impl BinaryOp {
             (Self::Or | Self::BitOr | Self::Max, Bool(a), Bool(b)) => Ok(Some(Bool(a | b))),
             (Self::BitXor, Bool(a), Bool(b)) => Ok(Some(Bool(a ^ b))),
             (Self::Eq | Self::Ne, Str(a), Str(b)) => Ok(self.compare(Some(a.cmp(b)))),
+            (Self::Eq | Self::Ne, HostValue::Strings(a), HostValue::Strings(b)) => {
+                Ok(Some(Bool((a == b) == (self == Self::Eq))))
+            }
             _ => match (left.as_int(), right.as_int(), left.as_float().zip(right.as_float())) {
                 (Some(a), Some(b), _) => self.on_ints(a, b),
                 (.., Some((a, b))) => self.on_floats(a, b, || exact_order(left, right)),

@@ -2,10 +2,10 @@
 
 use tl_kernels::DType;
 
-use super::{HostOp, indexing};
-use crate::files::Tokenizer;
+use super::characters::Indexes;
+use super::{HostOp, indexing, tokens};
 use crate::value::HostValue::{Bool, Float, Int, Str, Tensor};
-use crate::value::{HostError, HostTensor, HostValue, Kind, Literal, show};
+use crate::value::{HostError, HostValue, Kind, Literal, show, to_json};
 
 /// The kind that `op` gives for operands of these kinds, or `None` if it does not apply to them.
 ///
@@ -25,8 +25,10 @@ pub fn result_kind(op: &HostOp, operands: &[Kind]) -> Option<Kind> {
         (HostOp::In, [Str, Str]) => Some(Bool),
         (HostOp::Show, [_]) => Some(Str),
         (HostOp::Format(spec), &[operand]) => spec.check(operand).ok().map(|()| Str),
-        (HostOp::Len, [Str])
-        | (HostOp::Index | HostOp::SliceBound { .. } | HostOp::SliceLength { .. }, [Int, Int])
+        (HostOp::Text(op), _) => op.result_kind(operands),
+        (HostOp::List(op), _) => op.result_kind(operands),
+        (HostOp::ToJson(_), _) => Some(Str),
+        (HostOp::Index | HostOp::SliceBound { .. } | HostOp::SliceLength { .. }, [Int, Int])
         | (HostOp::RangeLength, [Int, Int, Int]) => Some(Int),
         _ => None,
     }
@@ -52,10 +54,11 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
         (HostOp::CheckRange(DType::U8), [number @ Int(-255..0)]) => Some(number.clone()),
         (HostOp::CheckRange(dtype), [number]) => Some(in_range(number, *dtype)?),
 
-        (HostOp::Concat, _) => Some(Str(show::joined(operands)?.into())),
+        (HostOp::Concat, _) | (HostOp::Show, [_]) => Some(Str(show::joined(operands)?.into())),
         (HostOp::In, [Str(part), Str(whole)]) => Some(Bool(whole.contains(&**part))),
-        (HostOp::Len, [Str(text)]) => Some(Int(text.chars().count() as i64)),
-        (HostOp::Show, [value]) => Some(Str(value.to_string().into())),
+        (HostOp::Text(op), _) => op.apply(operands, &mut Indexes::default())?,
+        (HostOp::List(op), _) => op.apply(operands)?,
+        (HostOp::ToJson(outline), _) => Some(Str(to_json(&outline.filled(operands))?.into())),
         (HostOp::Format(spec), [value]) => Some(Str(spec.apply(value)?.into())),
 
         (HostOp::Index, &[Int(index), Int(size)]) => Some(Int(indexing::wrap(index, size)?)),
@@ -72,7 +75,13 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
         (HostOp::Pack { dtype, shape }, _) => {
             Some(Tensor(Literal::from_numbers(*dtype, shape.clone(), operands)?.to_tensor()))
         }
-        (HostOp::Decode(tokenizer), [Tensor(ids)]) if ids.dtype.is_integer() => Some(decode(tokenizer, ids)?),
+        (HostOp::Decode(tokenizer), [Tensor(ids), Bool(skips), start @ ..]) => {
+            let start = start.first().and_then(HostValue::as_int).map(|start| start as usize);
+            Some(Str(tokens::decode(tokenizer, ids, *skips, start)?.into()))
+        }
+        (HostOp::Chat(template, outline), [Bool(adds_prompt), leaves @ ..]) => {
+            Some(Str(template.render(&outline.filled(leaves), *adds_prompt)?.into()))
+        }
         (HostOp::FromUtf8, [Tensor(bytes)]) => Some(Str(String::from_utf8_lossy(bytes.data()).into())),
         _ => None,
     };
@@ -85,7 +94,7 @@ fn promoted(choices: &[HostValue], position: usize) -> Option<HostValue> {
     match choices.iter().try_fold(chosen.kind()?, |kind, other| kind.common(other.kind()?))? {
         Kind::Float => chosen.as_float().map(Float),
         Kind::Int => chosen.as_int().map(Int),
-        Kind::Bool | Kind::Str => Some(chosen.clone()),
+        Kind::Bool | Kind::Str | Kind::Strings => Some(chosen.clone()),
     }
 }
 
@@ -99,12 +108,7 @@ fn in_range(number: &HostValue, dtype: DType) -> Result<HostValue, HostError> {
     Ok(number.clone())
 }
 
-fn decode(tokenizer: &Tokenizer, ids: &HostTensor) -> Result<HostValue, HostError> {
-    let mut ids = (0..ids.element_count()).filter_map(|position| ids.element(position).as_int());
-    Ok(Str(tokenizer.inner.decode(&mut ids)?.into()))
-}
-
-fn does_not_apply(op: &HostOp, operands: &[HostValue]) -> HostError {
+pub(super) fn does_not_apply(op: &HostOp, operands: &[HostValue]) -> HostError {
     let describe = |value: &HostValue| value.kind().map_or_else(|| "tensor".to_owned(), |kind| kind.to_string());
     let kinds: Vec<String> = operands.iter().map(describe).collect();
     HostError::new(format!("`{op}` does not apply to ({})", kinds.join(", ")))

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tl_kernels::DType;
 
-use super::{BinaryOp, Table, UnaryOp};
-use crate::files::{Load, Tokenizer};
-use crate::value::{Constant, FormatSpec, HostValue, Literal};
+use super::{BinaryOp, ListOp, Table, TextOp, UnaryOp};
+use crate::files::{ChatTemplate, Load, Save, Tokenizer};
+use crate::value::{Constant, FormatSpec, HostValue, Literal, Outline};
 
 /// An operation on the host. Each variant's comment starts with `operands -> results`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,14 +33,28 @@ pub enum HostOp {
     Concat,
     /// `str, str -> bool`: whether the first is part of the second.
     In,
-    /// `str -> int`: the number of characters.
-    Len,
+    Text(TextOp),
+    List(ListOp),
+    /// `str[n] -> str[m], i64[n]`: the different items, sorted, and the position of each item among those.
+    Unique,
+    /// `leaves... -> str`
+    ToJson(Arc<Outline>),
+    /// `text: str, given sizes: int... -> found sizes: int..., value`: one item of a JSON text.
+    ParseJson(Arc<Load>),
     /// `any value -> str`: what `print` writes for it.
     Show,
     /// `number or str -> str`: what `f"{value:spec}"` gives.
     Format(FormatSpec),
     /// `str... ->`: writes the operands with nothing between or after them, and flushes.
-    Print,
+    Print(OutputStream),
+    /// `-> int`: more lines than any input has. Only the run knows it, so a dry run takes the loop's length as unknown.
+    InputBound,
+    /// `count: int -> str[n]`: the next lines of standard input. There are fewer only at its end.
+    Input,
+    /// `-> float`: seconds on a monotonic clock. The plan waits for every device first.
+    Now,
+    /// `status: int ->`: ends the run. The status is from 0 to 255.
+    Exit,
     /// `int or nothing ->`: updates the bar of a loop over `progress`.
     Progress(Progress),
 
@@ -50,9 +64,13 @@ pub enum HostOp {
     /// or, for a negative step, to `-1..size`.
     ///
     /// Bounds that are left out must not go through this. They are `0` and `size`, or `size - 1` and `-1` backwards.
-    SliceBound { backwards: bool },
+    SliceBound {
+        backwards: bool,
+    },
     /// `start: int, stop: int -> int`: the length of a slice whose bounds came from `SliceBound`. `step` is not 0.
-    SliceLength { step: i64 },
+    SliceLength {
+        step: i64,
+    },
     /// `start: int, stop: int, step: int -> int`: `len(range(start, stop, step))`.
     RangeLength,
     /// `bool, any value... ->`: unless the first is true, fails with this message, each `{}` filled with the next
@@ -73,25 +91,58 @@ pub enum HostOp {
     /// `-> tensor`
     Literal(Literal),
     /// `number... -> tensor`, filled in row-major order as [`Literal::from_numbers`] does.
-    Pack { dtype: DType, shape: Vec<usize> },
+    Pack {
+        dtype: DType,
+        shape: Vec<usize>,
+    },
     /// `path: str, given sizes: int... -> found sizes: int..., value`: one item of a file, mapped if it can be.
     Load(Arc<Load>),
     /// `path: str -> bool`: whether there is a file or folder there now.
     Exists,
+    /// `pattern: str -> str[n]`
+    Glob,
+    /// `path: str -> str[n]`. The path `-` gives the rest of standard input.
+    Lines,
+    /// `path: str ->`: fails if the run has saved to this file, which the compiler has read as constants.
+    CheckUnsaved,
     /// Work on the log that lets a backward pass see what its forward pass read from files.
     Log(LogOp),
-    /// `path: str, tensor or number... ->`: writes a file of values with these names, or of one value without.
-    Save(Arc<[Option<Arc<str>>]>),
+    /// `path: str, leaves... ->`
+    Save(Arc<Save>),
+    /// `path: str, title: str, is_logarithmic: bool, a tensor for each name..., x: tensor or nothing ->`
+    Plot(Arc<[Arc<str>]>),
+    /// `f32 or f64 tensor, from: int, to: int -> tensor`: the signal along the last dimension, at another rate.
+    Resample,
     /// `tensor or number, tensor or number, rtol: float, atol: float ->`. The label names the pair in a failure.
     AssertClose(Arc<str>),
     /// `str -> n: int, u8[n]`
     Utf8,
     /// `u8 tensor -> str`. What is not UTF-8 becomes U+FFFD.
     FromUtf8,
-    /// `str -> n: int, i64[n]`
+    /// `adds_special_tokens: bool, text: str, pair: str or nothing -> n: int, i64[n]`
     Encode(Tokenizer),
-    /// `integer tensor -> str`. Special tokens are kept.
+    /// `max_length: int, texts: str[n], pairs: str[n] or nothing -> longest: int, i64[3, n, longest]`: the ids, the
+    /// mask and the type ids.
+    EncodeBatch(Tokenizer),
+    /// `integer tensor, skips_special_tokens: bool, start: int or nothing -> str`. `start` is at most the ids' count.
     Decode(Tokenizer),
+    /// `adds_generation_prompt: bool, the messages' leaves... -> str`
+    Chat(ChatTemplate, Arc<Outline>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum OutputStream {
+    Stdout,
+    Stderr,
+}
+
+impl OutputStream {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,7 +158,7 @@ pub enum Progress {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LogOp {
     /// `the read's operands... -> entry: int`: advances the position by one entry. At the log's end it first runs the
-    /// read, a `Load` or an `Exists`, and appends its results.
+    /// read, such as a `Load`, and appends its results.
     Record(Arc<HostOp>),
     /// `entry: int -> the read's results...`
     Results,
@@ -136,19 +187,35 @@ impl HostOp {
     /// Its name in a profile, if it can take long enough to be worth timing.
     pub(crate) fn slow_work(&self) -> Option<&'static str> {
         match self {
-            Self::Print => Some("print"),
+            Self::Print(_) => Some("print"),
+            Self::Glob => Some("glob"),
+            Self::Lines | Self::Input => Some("lines"),
+            Self::Plot(_) => Some("plot"),
+            Self::Resample => Some("resample"),
+            Self::Unique => Some("unique"),
+            Self::ToJson(_) | Self::ParseJson(_) => Some("json"),
             Self::Load(_) => Some("load"),
             Self::Log(LogOp::Record(read)) => read.slow_work(),
             Self::Save(_) => Some("save"),
             Self::AssertClose(_) => Some("assert_close"),
-            Self::Encode(_) | Self::Decode(_) => Some("tokenizer"),
+            Self::Encode(_) | Self::EncodeBatch(_) | Self::Decode(_) | Self::Chat(..) => Some("tokenizer"),
             _ => None,
         }
     }
 
-    /// Whether its results depend on what is on the disk when it runs.
-    pub fn reads_file(&self) -> bool {
-        matches!(self, Self::Load(_) | Self::Exists)
+    /// Whether its results depend on when it runs, since they come from the disk or the clock.
+    pub fn reads_world(&self) -> bool {
+        matches!(self, Self::Load(_) | Self::Exists | Self::Glob | Self::Lines | Self::Now)
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        matches!(self, Self::Now) || matches!(self, Self::Log(LogOp::Record(read)) if read.reads_clock())
+    }
+
+    /// Whether it needs the machine's files, their formats, or standard input.
+    pub(super) fn uses_files(&self) -> bool {
+        matches!(self, Self::Load(_) | Self::Exists | Self::Glob | Self::Lines | Self::CheckUnsaved | Self::Save(_))
+            || matches!(self, Self::Plot(_) | Self::ParseJson(_) | Self::InputBound | Self::Input)
     }
 
     pub fn effect(&self) -> Effect {
@@ -159,14 +226,20 @@ impl HostOp {
             Self::Pack { dtype, .. } => fails_if(dtype.is_integer()),
             Self::Constant(_) | Self::Literal(_) | Self::Select | Self::Find(_) => Effect::Pure,
             Self::Pick | Self::Lookup(_) => Effect::MayFail,
-            Self::In | Self::Len | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
+            Self::In | Self::Show | Self::Utf8 | Self::FromUtf8 => Effect::Pure,
+            Self::Text(op) => fails_if(*op != TextOp::Len),
+            Self::List(op) => fails_if(*op != ListOp::Len),
+            Self::Unique | Self::ToJson(_) | Self::ParseJson(_) | Self::Resample => Effect::MayFail,
+            Self::EncodeBatch(_) | Self::Chat(..) => Effect::MayFail,
+            Self::Glob | Self::Lines | Self::InputBound => Effect::Reads,
+            Self::Input | Self::Now | Self::Exit | Self::CheckUnsaved | Self::Plot(_) => Effect::Writes,
             Self::SliceBound { .. } | Self::SliceLength { .. } => Effect::Pure,
             Self::CheckRange(_) | Self::Index | Self::RangeLength | Self::Item => Effect::MayFail,
             Self::Load(_) | Self::Exists | Self::PeekRng(_) => Effect::Reads,
             Self::Log(LogOp::Results | LogOp::Position) => Effect::Reads,
             Self::Log(LogOp::Record(_) | LogOp::Seek | LogOp::Clear) => Effect::Writes,
             Self::Concat | Self::Format(_) | Self::Encode(_) | Self::Decode(_) => Effect::MayFail,
-            Self::Print | Self::Require(_) | Self::Seed | Self::AdvanceRng | Self::RestoreRng => Effect::Writes,
+            Self::Print(_) | Self::Require(_) | Self::Seed | Self::AdvanceRng | Self::RestoreRng => Effect::Writes,
             Self::Progress(_) | Self::Save(_) | Self::AssertClose(_) => Effect::Writes,
         }
     }
@@ -187,10 +260,22 @@ impl fmt::Display for HostOp {
             Self::CheckRange(dtype) => write!(f, "check_range({dtype})"),
             Self::Concat => f.write_str("concat"),
             Self::In => f.write_str("in"),
-            Self::Len => f.write_str("len"),
+            Self::Text(op) => f.write_str(op.name()),
+            Self::List(op) => f.write_str(op.name()),
+            Self::Unique => f.write_str("unique"),
+            Self::ToJson(_) => f.write_str("to_json"),
+            Self::ParseJson(load) => match &load.name {
+                Some(name) => write!(f, "parse_json {name:?} from"),
+                None => f.write_str("parse_json"),
+            },
             Self::Show => f.write_str("show"),
             Self::Format(spec) => write!(f, "format \"{spec}\""),
-            Self::Print => f.write_str("print"),
+            Self::Print(OutputStream::Stdout) => f.write_str("print"),
+            Self::Print(OutputStream::Stderr) => f.write_str("print_to_stderr"),
+            Self::InputBound => f.write_str("input_bound"),
+            Self::Input => f.write_str("input"),
+            Self::Now => f.write_str("now"),
+            Self::Exit => f.write_str("exit"),
             Self::Progress(Progress::Start) => f.write_str("start_progress"),
             Self::Progress(Progress::Advance) => f.write_str("advance_progress"),
             Self::Progress(Progress::End) => f.write_str("end_progress"),
@@ -219,11 +304,18 @@ impl fmt::Display for HostOp {
             },
             Self::Exists => f.write_str("exists"),
             Self::Log(op) => op.fmt(f),
-            Self::Save(_) => f.write_str("save"),
+            Self::Glob => f.write_str("glob"),
+            Self::Lines => f.write_str("lines"),
+            Self::CheckUnsaved => f.write_str("check_unsaved"),
+            Self::Save(save) => f.write_str(if save.appends { "append" } else { "save" }),
+            Self::Plot(names) => write!(f, "plot {names:?}"),
+            Self::Resample => f.write_str("resample"),
             Self::AssertClose(_) => f.write_str("assert_close"),
             Self::Utf8 => f.write_str("utf8"),
             Self::FromUtf8 => f.write_str("from_utf8"),
             Self::Encode(tokenizer) => write!(f, "encode {:?}", tokenizer.file_name),
+            Self::EncodeBatch(tokenizer) => write!(f, "encode_batch {:?}", tokenizer.file_name),
+            Self::Chat(template, _) => write!(f, "chat {:?}", template.file_name),
             Self::Decode(tokenizer) => write!(f, "decode {:?}", tokenizer.file_name),
         }
     }

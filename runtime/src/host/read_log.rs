@@ -1,4 +1,4 @@
-//! What a forward pass has read from files.
+//! What a forward pass has read from files and the clock.
 //!
 //! A backward pass computes the blocks of branches and loops again, and by then their files may hold something else.
 //! So each read in such a block is logged, and a block that runs again starts from the position where it first did.
@@ -46,7 +46,7 @@ impl Host {
             Some(entry) if entry.read == *read && entry.operands == operands => {}
             Some(_) => {
                 let error = HostError::new("the backward pass reads other files than the forward pass did");
-                return Err(error.with_help("inside `grad`, do not choose what to load by a measured time"));
+                return Err(error.with_help("inside `grad`, do not choose what to load by what `timeit` gives"));
             }
             None => {
                 let results = self.run(read, operands);

@@ -29,7 +29,7 @@ impl Table {
             let promoted = match kind {
                 Kind::Float => number.as_float().map(Constant::Float),
                 Kind::Int => number.as_int().map(Constant::Int),
-                Kind::Bool | Kind::Str => None,
+                Kind::Bool | Kind::Str | Kind::Strings => None,
             };
             *item = promoted.expect("the kind holds every item");
         }

@@ -40,12 +40,13 @@ impl Machine {
     }
 
     /// Calls a function that this machine has loaded, and waits for its results. It never writes to an argument. A call
-    /// that fails leaves the RNG state as it was.
+    /// that fails leaves the RNG state as it was. An `exit` is a failure, which [`Self::take_exit_status`] tells apart.
     pub fn call(&mut self, function: &Function, arguments: &[Value]) -> Result<Vec<Value>, RunError> {
-        self.execute(function, arguments, Timing::Off).map(|(results, _)| results)
+        let (results, _) = self.execute(function, arguments, Timing::Off)?;
+        self.host.exit_status.map_or(Ok(results), |status| Err(HostError::exited(status).into()))
     }
 
-    /// As [`Self::call`], and also tells what the call did.
+    /// As [`Self::call`], and also tells what the call did. After an `exit`, it succeeds without results.
     pub fn call_reporting(
         &mut self,
         function: &Function,
@@ -80,7 +81,7 @@ impl Machine {
         let prepared = self.finish_preparing();
         let outcome = outcome.and_then(|results| prepared.map(|()| results));
         self.host.end_run(outcome).inspect_err(|_| {
-            self.host.rng = rng;
+            (self.host.rng, self.host.exit_status) = (rng, None);
             for device in self.devices.iter_mut() {
                 // The call has reported its first failure. Another GPU's must not be blamed on the next call.
                 let _ = device.finish().and_then(|()| device.take_fault());

@@ -12,7 +12,7 @@ use crate::cuda::CompileCounts;
 use crate::device::DeviceId;
 use crate::device::Devices;
 use crate::executor::RunError;
-use crate::host::{Environment, Host, check_interrupt};
+use crate::host::{Environment, Host, ReadLine, check_interrupt};
 use crate::memory::{Pools, Space};
 use crate::plan::Plan;
 use crate::value::HostError;
@@ -61,15 +61,32 @@ pub struct Machine {
 impl Machine {
     /// `print` writes to `output`.
     pub fn new(policy: GpuPolicy, threads: usize, output: Box<dyn Write>, environment: Environment) -> Self {
+        let mut host = Host::new(output, environment);
+        host.threads = threads;
         Self {
-            devices: Devices::new(threads, environment.interrupt.clone()),
+            devices: Devices::new(threads, host.environment.interrupt.clone()),
             pools: Pools::default(),
-            host: Host::new(output, environment),
+            host,
             identity: Rc::new(()),
             transfers: Transfers { pinning: Pinning::Auto, overlaps: true, gpu_memory: None },
             policy,
             has_noted_missing_library: false,
         }
+    }
+
+    /// Replaces the process's standard error for `print(..., file=stderr)`.
+    pub fn set_error_output(&mut self, output: Box<dyn Write>) {
+        self.host.error_output = output;
+    }
+
+    /// Replaces the process's standard input for `lines("-")`.
+    pub fn set_input(&mut self, read_line: ReadLine) {
+        self.host.set_input(read_line);
+    }
+
+    /// The status that the last call gave to `exit`, if it ended in that way.
+    pub fn take_exit_status(&mut self) -> Option<u8> {
+        self.host.exit_status.take()
     }
 
     /// The compiler takes its files and its interrupt flag from here too.

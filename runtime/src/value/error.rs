@@ -17,6 +17,11 @@ impl HostError {
         Self { message: message.into(), help: None, output_closed: false }
     }
 
+    /// It ends a run that has called `exit`.
+    pub(crate) fn exited(status: u8) -> Self {
+        Self::new(format!("the program exits with the status {status}"))
+    }
+
     #[must_use]
     pub fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }

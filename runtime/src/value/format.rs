@@ -71,6 +71,7 @@ impl FormatSpec {
                 "it is for numbers"
             }
             Kind::Str => return Ok(()),
+            Kind::Strings => "format each item, or `join` them first",
             _ if self.has_style("s") => "it is for strings",
             Kind::Float if self.has_style(INTEGER_STYLES) => "it is for ints; `.0f` rounds a float",
             _ if integer && (self.precision.is_some() || self.no_negative_zero) => {
@@ -87,7 +88,7 @@ impl FormatSpec {
         self.style.is_some_and(|style| styles.contains(style))
     }
 
-    pub(crate) fn apply(&self, value: &HostValue) -> Result<String, HostError> {
+    pub fn apply(&self, value: &HostValue) -> Result<String, HostError> {
         self.check(value.kind().ok_or_else(|| HostError::new(format!("the format `{self}` does not suit a tensor")))?)?;
         match (value.as_int(), value.as_float()) {
             _ if self.text.is_empty() => Ok(value.to_string()),

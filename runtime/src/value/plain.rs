@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::HostTensor;
+use super::{HostTensor, Strings};
 
 /// The results of one operation.
 pub type HostResults = SmallVec<[HostValue; 2]>;
@@ -18,6 +18,7 @@ pub enum HostValue {
     Int(i64),
     Float(f64),
     Str(Arc<str>),
+    Strings(Strings),
     Tensor(HostTensor),
 }
 
@@ -29,6 +30,7 @@ impl HostValue {
             Self::Int(_) => Some(Kind::Int),
             Self::Float(_) => Some(Kind::Float),
             Self::Str(_) => Some(Kind::Str),
+            Self::Strings(_) => Some(Kind::Strings),
             Self::Tensor(_) => None,
         }
     }
@@ -57,6 +59,7 @@ impl HostValue {
             Self::Int(value) => Some(Constant::Int(*value)),
             Self::Float(value) => Some(Constant::Float(*value)),
             Self::Str(text) => Some(Constant::Str(text.clone())),
+            Self::Strings(items) => Some(Constant::Strings(items.clone())),
             Self::Tensor(_) => None,
         }
     }
@@ -75,16 +78,18 @@ pub enum Kind {
     Int,
     Float,
     Str,
+    /// `str[n]`
+    Strings,
 }
 
 impl Kind {
     pub fn is_number(self) -> bool {
-        self != Self::Str
+        self <= Self::Float
     }
 
     /// The kind that holds both, if there is one.
     pub fn common(self, other: Self) -> Option<Self> {
-        (self.is_number() == other.is_number()).then_some(self.max(other))
+        (self == other || self.is_number() && other.is_number()).then_some(self.max(other))
     }
 }
 
@@ -95,17 +100,19 @@ impl fmt::Display for Kind {
             Self::Int => "int",
             Self::Float => "float",
             Self::Str => "str",
+            Self::Strings => "str[_]",
         })
     }
 }
 
-/// A number or string in a plan. Floats are equal when their bits are, so NaN equals itself and -0.0 differs from 0.0.
+/// A value in a plan that is no tensor. Floats are equal when their bits are, so NaN equals itself and -0.0 differs from 0.0.
 #[derive(Clone, Debug)]
 pub enum Constant {
     Bool(bool),
     Int(i64),
     Float(f64),
     Str(Arc<str>),
+    Strings(Strings),
 }
 
 impl Constant {
@@ -113,12 +120,13 @@ impl Constant {
         self.identity().0
     }
 
-    fn identity(&self) -> (Kind, u64, &str) {
+    fn identity(&self) -> (Kind, u64, &str, Option<&Strings>) {
         match self {
-            Self::Bool(value) => (Kind::Bool, (*value).into(), ""),
-            Self::Int(value) => (Kind::Int, value.cast_unsigned(), ""),
-            Self::Float(value) => (Kind::Float, value.to_bits(), ""),
-            Self::Str(text) => (Kind::Str, 0, text),
+            Self::Bool(value) => (Kind::Bool, (*value).into(), "", None),
+            Self::Int(value) => (Kind::Int, value.cast_unsigned(), "", None),
+            Self::Float(value) => (Kind::Float, value.to_bits(), "", None),
+            Self::Str(text) => (Kind::Str, 0, text, None),
+            Self::Strings(items) => (Kind::Strings, 0, "", Some(items)),
         }
     }
 }
@@ -144,6 +152,7 @@ impl From<Constant> for HostValue {
             Constant::Int(value) => Self::Int(value),
             Constant::Float(value) => Self::Float(value),
             Constant::Str(text) => Self::Str(text),
+            Constant::Strings(items) => Self::Strings(items),
         }
     }
 }
@@ -157,6 +166,7 @@ impl fmt::Display for Constant {
                 Some((cut, _)) => write!(f, "{:?}...", &text[..cut]),
                 None => write!(f, "{text:?}"),
             },
+            Self::Strings(items) => write!(f, "<{} strings>", items.len()),
             number => HostValue::from(number.clone()).fmt(f),
         }
     }

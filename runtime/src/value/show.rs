@@ -19,6 +19,12 @@ impl fmt::Display for HostValue {
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(value) => f.write_str(&float_repr(*value)),
             Self::Str(text) => f.write_str(text),
+            Self::Strings(items) => {
+                f.write_str("[")?;
+                let separators = std::iter::once("").chain(std::iter::repeat(", "));
+                separators.zip(items.iter()).try_for_each(|(separator, item)| write!(f, "{separator}{item}"))?;
+                f.write_str("]")
+            }
             Self::Tensor(tensor) => {
                 // An empty tensor can still print any number of brackets, so those count as its elements.
                 let leaves = tensor.shape.iter().take_while(|size| **size > 0);
@@ -59,7 +65,12 @@ fn write_part(
 }
 
 pub fn joined(pieces: &[HostValue]) -> Result<String, HostError> {
-    let length = pieces.iter().map(|piece| if let HostValue::Str(text) = piece { text.len() } else { 0 }).sum();
+    let length = |piece: &HostValue| match piece {
+        HostValue::Str(text) => text.len(),
+        HostValue::Strings(items) => items.iter().map(|item| item.len() + ", ".len()).sum(),
+        _ => 0,
+    };
+    let length = pieces.iter().map(length).sum();
     check_text_length(length)?;
     let mut text = String::with_capacity(length);
     pieces.iter().for_each(|piece| _ = write!(text, "{piece}"));
@@ -71,4 +82,11 @@ pub fn fill(template: &str, values: &[HostValue]) -> String {
     let mut pieces = template.splitn(values.len() + 1, "{}");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.zip(values).fold(first, |text, (piece, value)| format!("{text}{value}{piece}"))
+}
+
+/// The start of a user's text, as an error quotes it.
+pub fn excerpt(text: &str) -> String {
+    const MAX_CHARS: usize = 40;
+    let start: String = text.chars().take(MAX_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    format!("`{start}{}`", if text.chars().nth(MAX_CHARS).is_some() { "..." } else { "" })
 }

@@ -83,14 +83,29 @@ pub struct HostTensor {
 
 impl HostTensor {
     /// A tensor as it is, or a number as a 0-d tensor that holds it exactly.
-    pub(crate) fn of(value: &HostValue) -> Result<Self, HostError> {
+    pub fn of(value: &HostValue) -> Result<Self, HostError> {
         let dtype = match value {
             HostValue::Tensor(tensor) => return Ok(tensor.clone()),
             HostValue::Bool(_) => DType::Bool,
             HostValue::Int(_) => DType::I64,
-            HostValue::Float(_) | HostValue::Str(_) => DType::F64,
+            HostValue::Float(_) | HostValue::Str(_) | HostValue::Strings(_) => DType::F64,
         };
         Ok(Literal::from_numbers(dtype, Vec::new(), std::slice::from_ref(value))?.to_tensor())
+    }
+
+    pub fn of_ints(shape: Vec<usize>, ints: impl IntoIterator<Item = i64>) -> Self {
+        Self { dtype: DType::I64, shape, bytes: Vec::from_iter(ints.into_iter().flat_map(i64::to_le_bytes)).into() }
+    }
+
+    /// The part at a valid position along the first dimension.
+    pub fn row(&self, position: usize) -> Self {
+        let length = self.data().len() / self.shape[0];
+        let bytes = self.bytes.slice(position * length..(position + 1) * length).expect("the position is valid");
+        Self { dtype: self.dtype, shape: self.shape[1..].to_vec(), bytes }
+    }
+
+    pub fn elements(&self) -> impl ExactSizeIterator<Item = HostValue> + '_ {
+        (0..self.element_count()).map(|position| self.element(position))
     }
 
     /// The bytes of its elements and no more.

@@ -1,6 +1,6 @@
 //! Operations on numbers.
 
-use tl_runtime::host::{BinaryOp, Effect, HostOp, UnaryOp, evaluate, result_kind};
+use tl_runtime::host::{BinaryOp, Effect, HostOp, TextOp, UnaryOp, evaluate, result_kind};
 use tl_runtime::value::{Constant, HostValue};
 
 use crate::{assert_matches_table, outcome, value, values};
@@ -90,7 +90,9 @@ fn kinds_and_effects_predict_what_happens() {
         }
         operand_lists.extend(samples.iter().map(|last| [&start[..], std::slice::from_ref(last)].concat()));
     }
-    for op in number_ops().chain([HostOp::Select, HostOp::In, HostOp::Len, HostOp::Index, HostOp::RangeLength]) {
+    for op in
+        number_ops().chain([HostOp::Select, HostOp::In, HostOp::Text(TextOp::Len), HostOp::Index, HostOp::RangeLength])
+    {
         for operands in &operand_lists {
             let kinds: Vec<_> = operands.iter().map(|operand| operand.kind().unwrap()).collect();
             match (result_kind(&op, &kinds), evaluate(&op, operands)) {

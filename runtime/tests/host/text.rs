@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use tl_kernels::DType;
-use tl_runtime::host::{Environment, Host, HostOp, evaluate};
+use tl_runtime::host::{Environment, Host, HostOp, OutputStream, TextOp, evaluate};
 use tl_runtime::value::{Constant, FormatSpec, HostValue, Literal};
 
 use crate::{assert_matches_table, outcome, values};
@@ -60,7 +60,7 @@ fn strings_join_search_and_count_characters() {
     assert_eq!(outcome(HostOp::Concat, "a b c"), "abc");
     assert_eq!(outcome(HostOp::In, "él héllo"), "true");
     assert_eq!(outcome(HostOp::In, "héllo él"), "false");
-    assert_eq!(outcome(HostOp::Len, "héllo"), "5");
+    assert_eq!(outcome(HostOp::Text(TextOp::Len), "héllo"), "5");
 }
 
 #[test]
@@ -83,10 +83,10 @@ fn a_failed_requirement_fills_its_message() {
 fn printing_flushes_and_notices_a_closed_pipe() {
     let (mut reader, writer) = io::pipe().unwrap();
     let mut host = Host::new(Box::new(io::BufWriter::new(writer)), Environment::default());
-    host.run(&HostOp::Print, &values("ab c")).unwrap();
+    host.run(&HostOp::Print(OutputStream::Stdout), &values("ab c")).unwrap();
     let mut printed = [0; 3];
     reader.read_exact(&mut printed).unwrap();
     assert_eq!(&printed, b"abc");
     drop(reader);
-    assert!(host.run(&HostOp::Print, &values("more")).unwrap_err().output_closed);
+    assert!(host.run(&HostOp::Print(OutputStream::Stdout), &values("more")).unwrap_err().output_closed);
 }

@@ -64,7 +64,7 @@ pub fn greeting(default_device: DeviceId) -> String {
 /// What to add to the error of an entry that would have worked in Python's REPL, or in a file.
 pub fn habit(entry: &str) -> Option<&'static str> {
     match entry.split('(').next().unwrap_or_default().trim() {
-        "exit" | "quit" => Some("`:quit` or Ctrl-D leaves"),
+        "quit" => Some("`:quit`, `exit()` or Ctrl-D leaves"),
         "help" => Some("`:help` lists the commands, and `:help softmax` describes a function"),
         _ if continues_statement(entry) == Some(true) => {
             Some("the entry above has ended; write `else` on the line of the `}`, and a chain of calls in brackets")

@@ -52,6 +52,6 @@ impl Repl {
             let mut pipe = Pipe::open();
             workspace.serve(|_| pipe.read())?
         };
-        Ok(if all_succeeded || is_interactive { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(workspace.exit_status.unwrap_or(u8::from(!all_succeeded && !is_interactive)).into())
     }
 }

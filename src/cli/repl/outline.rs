@@ -38,6 +38,11 @@ impl Outliner<'_> {
     }
 
     fn down_to(&self, depth: usize, value: &Value, texts: Option<&Value>) -> Outline {
+        if let (Value::Strings(items), Some(_)) = (value, texts) {
+            let rest = (items.len() > MAX_ITEMS).then(|| format!("... {} more", items.len() - MAX_ITEMS));
+            let shown = items.iter().take(MAX_ITEMS).map(|item| quoted(item)).chain(rest);
+            return Outline::Group(["[", "]"], shown.map(Outline::Leaf).collect());
+        }
         let Some(parts) = value.parts() else { return Outline::Leaf(self.leaf(value, texts)) };
         let (texts, is_list) = (texts.and_then(Value::parts), matches!(value, Value::List(_)));
         let (brackets, most) = if is_list { (["[", "]"], MAX_ITEMS) } else { (["{", "}"], MAX_FIELDS) };
@@ -69,6 +74,8 @@ impl Outliner<'_> {
             (Value::Tensor(tensor), _) => tensor_type(tensor, self.devices),
             (Value::Str(text), Some(_)) => quoted(text),
             (Value::DType(dtype), Some(_)) => dtype.to_string(),
+            (Value::Strings(items), _) => format!("str[{}]", items.len()),
+            (Value::Type(ty), Some(_)) => ty.to_string(),
             (Value::Device(device), Some(_)) => device.to_string(),
             (Value::Sequence(sequence), Some(_)) => {
                 let (function, arguments) = sequence.as_call();

@@ -129,6 +129,7 @@ impl Style {
 fn kind(value: &Value, tensors: &[Tensor]) -> String {
     let (count, part) = match value {
         Value::Conflict(_) => return "differs by path".to_owned(),
+        Value::Strings(items) => return format!("str[{}]", items.len()),
         _ if !tensors.is_empty() => (tensors.len(), "tensor"),
         Value::List(items) => (items.len(), "item"),
         Value::Record(fields) => (fields.len(), "field"),

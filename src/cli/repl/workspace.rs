@@ -1,5 +1,6 @@
 //! One REPL: its session, and how entries get to that and their answers to the screen.
 
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 
 use tl_runtime::Environment;
@@ -19,6 +20,8 @@ pub struct Workspace {
     pub session: Session,
     pub screen: Screen,
     pub style: Style,
+    /// What an entry has given to `exit`.
+    pub exit_status: Option<u8>,
     seed: i64,
     is_interactive: bool,
     entries: usize,
@@ -28,9 +31,12 @@ impl Workspace {
     pub fn new(flags: &Flags, environment: Environment, is_interactive: bool) -> Self {
         let screen = Screen::default();
         let mut machine = flags.machine_printing_to(Box::new(screen.clone()), environment);
+        if !is_interactive {
+            machine.set_input(Box::new(|_| Err(io::Error::other("the REPL takes its entries from there"))));
+        }
         let settings = flags.settings(&mut machine);
         let (style, session) = (Style::plain(settings.default_device), Session::new(machine, settings, notify));
-        Self { session, screen, style, seed: flags.seed, is_interactive, entries: 0 }
+        Self { session, screen, style, exit_status: None, seed: flags.seed, is_interactive, entries: 0 }
     }
 
     /// Attempts each entry that `read` gives, until `:quit` or until nobody reads the answers. Says whether all succeeded.
@@ -58,6 +64,8 @@ impl Workspace {
             None => self.evaluate(entry).map(drop),
         }));
         self.session.machine.release_unused();
+        self.exit_status = self.session.machine.take_exit_status();
+        self.exit_status.inspect(|_| self.screen.close());
         let problem = outcome.unwrap_or_else(|_| Err(last_panic())).err().filter(|_| !self.screen.is_closed());
         if self.is_interactive {
             self.screen.end_line();

@@ -6,6 +6,7 @@ mod trace;
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Args;
 use tl_runtime::RunError;
@@ -44,7 +45,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
+    pub fn execute(&self, sources: &mut Sources) -> Result<ExitCode, Failure> {
         let file = self.program.read(sources)?;
         let flags = [("--trace", &self.trace), ("--report", &self.report)];
         let outputs = OutputFiles::reserve(flags.into_iter().filter_map(|(flag, path)| Some((flag, path.clone()?))));
@@ -61,7 +62,7 @@ impl Run {
         if let Some(report) = outputs.unless_used(report)? {
             self.show(&report, executable.function.plan(), &charges, sources)?;
         }
-        Ok(())
+        Ok(machine.take_exit_status().map_or(ExitCode::SUCCESS, ExitCode::from))
     }
 
     fn timing(&self) -> Timing {

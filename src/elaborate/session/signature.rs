@@ -109,6 +109,8 @@ impl Evaluator<'_> {
         }
         Ok(result.deep_map(&mut |leaf| match leaf {
             Value::DType(dtype) => Value::str(dtype.name()),
+            Value::Type(ty) => Value::str(&ty.to_string()),
+            Value::Stream(stream) => Value::str(stream.name()),
             Value::Device(device) => Value::str(&device.to_string()),
             _ => leaf.clone(),
         }))
@@ -163,7 +165,8 @@ fn chosen<T: Clone>(cx: &Context, all: &[T], positions: &[usize]) -> Result<Vec<
 /// Removes what the forward pass has shown or written already. Checks stay, since kernels rely on them.
 pub(super) fn drop_effects(body: &mut Block) {
     let is_effect = |op: &Op| {
-        matches!(op, Op::Host(HostOp::Print | HostOp::Progress(_) | HostOp::Save(_) | HostOp::AssertClose(_)))
+        matches!(op, Op::Host(HostOp::Print(_) | HostOp::Progress(_) | HostOp::AssertClose(_)))
+            || matches!(op, Op::Host(HostOp::Save(_) | HostOp::Plot(_)))
     };
     body.rewrite(&mut |block| block.instructions.retain(|instruction| !is_effect(&instruction.op)));
 }

@@ -19,13 +19,18 @@ enum Event {
         may_precede: bool,
     },
     SaveToRunTimePath,
-    /// `exists` gave the constant `false`.
-    AssumedAbsent(PathBuf),
+    /// `exists` gave the constant `false`, or `load` gave constants.
+    AssumedUnsaved(PathBuf),
+    /// `load` gave constants, which no save to a run-time path could have replaced.
+    AssumedNoRunTimePath,
 }
 
-/// The saves in a loop's body that an `exists` earlier in the body sees on later iterations.
+/// The saves in a loop's body that an `exists` or a `load` earlier in the body sees on later iterations.
 #[derive(Default)]
-pub struct LoopCarriedSaves(BTreeMap<PathBuf, Rc<[Saved]>>);
+pub struct LoopCarriedSaves {
+    by_path: BTreeMap<PathBuf, Rc<[Saved]>>,
+    has_run_time_path: bool,
+}
 
 impl FileHistory {
     pub fn count(&self) -> usize {
@@ -48,26 +53,30 @@ impl FileHistory {
     /// Starts a loop's body as if an earlier iteration had made these saves.
     pub fn add_carried(&mut self, carried: &LoopCarriedSaves) {
         let save = |(path, contents)| Event::Save { path, contents, may_precede: true };
-        self.0.extend(carried.0.clone().into_iter().map(save));
+        self.0.extend(carried.by_path.clone().into_iter().map(save));
+        self.0.extend(carried.has_run_time_path.then_some(Event::SaveToRunTimePath));
     }
 
     /// Updates `carried` from a loop's body, whose events are those from `start` on. Says whether the body assumed too
     /// much, and must be elaborated again.
     pub fn find_carried(&self, start: usize, carried: &mut LoopCarriedSaves) -> bool {
-        let (mut absent, mut last_saves) = (HashSet::new(), BTreeMap::new());
+        let (mut unsaved, mut last_saves) = (HashSet::new(), BTreeMap::new());
+        let (mut has_run_time_path, mut assumed_none) = (false, false);
         for event in &self.0[start..] {
             match event {
                 Event::Save { path, contents, .. } => _ = last_saves.insert(path, contents),
-                Event::AssumedAbsent(path) => _ = absent.insert(path),
-                Event::SaveToRunTimePath => {}
+                Event::AssumedUnsaved(path) => _ = unsaved.insert(path),
+                Event::SaveToRunTimePath => has_run_time_path = true,
+                Event::AssumedNoRunTimePath => assumed_none = true,
             }
         }
-        let mut is_stale = false;
+        let mut is_stale = has_run_time_path && assumed_none;
+        carried.has_run_time_path |= is_stale;
         for (path, contents) in last_saves {
-            if let Some(assumed) = carried.0.get_mut(path) {
+            if let Some(assumed) = carried.by_path.get_mut(path) {
                 is_stale |= widen(assumed, contents);
-            } else if absent.contains(path) {
-                carried.0.insert(path.clone(), contents.clone());
+            } else if unsaved.contains(path) {
+                carried.by_path.insert(path.clone(), contents.clone());
                 is_stale = true;
             }
         }
@@ -80,8 +89,12 @@ impl FileHistory {
         self.0.push(path.map_or(Event::SaveToRunTimePath, save));
     }
 
-    pub(super) fn assume_absent(&mut self, path: PathBuf) {
-        self.0.push(Event::AssumedAbsent(path));
+    pub(super) fn assume_unsaved(&mut self, path: PathBuf) {
+        self.0.push(Event::AssumedUnsaved(path));
+    }
+
+    pub(super) fn assume_no_run_time_path(&mut self) {
+        self.0.push(Event::AssumedNoRunTimePath);
     }
 
     pub(super) fn may_have_saved(&self, wanted: &Path) -> bool {

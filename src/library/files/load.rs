@@ -1,51 +1,52 @@
 //! `load`. Its type comes from `like=`, or else from an earlier `save`, or else from the file as it is now.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use tl_kernels::DType;
-use tl_runtime::files::{Column, Contents, Expected, Extent, Format, Json, Load, Saved, StoredType, TableOptions};
+use tl_runtime::files::{Column, Contents, Format, Json, Saved, StoredType, TableOptions};
 use tl_runtime::host::HostOp;
-use tl_runtime::value::Constant;
+use tl_runtime::value::{Constant, Kind};
 
-use super::keys::{keyed_parts, nested};
+use super::keys::nested;
+use super::like::Reading;
 use super::table_options::table_options;
 use super::{Observation, canonical_path};
-use crate::ir::{Size, Type};
-use crate::library::{Context, Result, Value};
-
-/// One call of `load`.
-struct Loading<'a> {
-    path: &'a Value,
-    options: TableOptions,
-}
+use crate::ir::Op;
+use crate::library::{Context, Result, TypeValue, Value};
 
 pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) -> Result<Value> {
-    let loading = Loading { path, options: table_options(cx, options)? };
+    let reading = Reading { source: path, op: HostOp::Load, options: table_options(cx, options)? };
     let format = match path {
-        Value::Str(path) => Some(Format::to_load(path, &loading.options).map_err(|error| cx.host_error(error))?),
+        Value::Str(path) => Some(Format::to_load(path, &reading.options).map_err(|error| cx.host_error(error))?),
         _ => None,
     };
     match (path, format) {
-        _ if !like.is_none() => loading.like(cx, like, None, &[]),
+        _ if !like.is_none() => reading.like(cx, like),
         (Value::Str(path), Some(format)) => match cx.saves.last_to(&canonical_path(cx, path)) {
-            Some(saved) => loading.as_saved(cx, format, &saved),
-            None => loading.as_on_disk(cx, path),
+            Some(saved) => reading.as_saved(cx, format, &saved),
+            None => reading.as_on_disk(cx, path),
         },
         _ => Err(cx
             .needs_constant("the path of `load`", path)
             .avoided_by("give the file's type with `like=`, so that `load` takes a run-time path")
-            .help("`load(path, like=value)` takes any path, and gives the structure and sizes of `value`")),
+            .help("`load(path, like=f32[_, 8])` takes any path; `like` is a type, or a value whose type to use")),
     }
 }
 
-impl Loading<'_> {
+pub(super) fn parse_json(cx: &mut Context, [text, like]: &[Value; 2]) -> Result<Value> {
+    Reading { source: text, op: HostOp::ParseJson, options: TableOptions::default() }.like(cx, like)
+}
+
+impl Reading<'_> {
     fn as_on_disk(&self, cx: &mut Context, path: &str) -> Result<Value> {
         let contents = cx.environment.files.inspect(path, &self.options).map_err(|error| {
             let may_be_saved = cx.saves.has_run_time_path() && cx.environment.files.exists(path) == Ok(false);
             let help = "if the program saves it under a name made at run time, write `load(path, like=value)`";
             cx.host_error(error).help_if(may_be_saved.then_some(help))
         })?;
+        if let Contents::Text(_) | Contents::Json(_) = contents {
+            self.guard_constants(cx, path);
+        }
         let (path, options) = (path.to_owned(), self.options.clone());
         cx.observations.push(Observation::Contents { path, options, contents: contents.clone() });
         let saved =
@@ -53,6 +54,7 @@ impl Loading<'_> {
         match contents {
             Contents::Text(text) => Ok(Value::str(&text)),
             Contents::Json(json) => cx.within_limits(from_json(&json)),
+            Contents::Audio { channels } => self.audio(cx, Some(channels)),
             Contents::Tensor(stored) => self.tensor(cx, &saved(None, stored)),
             Contents::Tensors(stored) => {
                 self.tree(cx, &Vec::from_iter(stored.into_iter().map(|(name, stored)| saved(Some(name), stored))))
@@ -60,26 +62,52 @@ impl Loading<'_> {
         }
     }
 
-    fn as_saved(&self, cx: &mut Context, format: Format, saved: &[Saved]) -> Result<Value> {
-        let [only @ Saved { name: None, shape, .. }] = saved else { return self.tree(cx, saved) };
-        let (dtype, shape) = match format {
-            Format::Table { .. } => (self.options.dtype.unwrap_or(DType::F32), self.saved_table_shape(cx, shape)?),
-            Format::Png | Format::Jpeg => (DType::U8, vec![shape[0], shape[1], Some(3)]),
-            _ => (only.dtype, shape.clone()),
-        };
-        self.tensor(cx, &Saved { name: None, dtype, shape })
+    /// The constants that a file gives now are wrong if the program saves to it before it gets here.
+    fn guard_constants(&self, cx: &mut Context, path: &str) {
+        cx.saves.assume_unsaved(canonical_path(cx, path));
+        if cx.saves.has_run_time_path() {
+            let path = cx.operand(self.source);
+            cx.push(Op::Host(HostOp::CheckUnsaved), vec![path], Vec::new());
+        } else {
+            cx.saves.assume_no_run_time_path();
+        }
     }
 
-    /// The shape that these options read from the table that a tensor of this `shape` was saved as.
+    fn as_saved(&self, cx: &mut Context, format: Format, saved: &[Saved]) -> Result<Value> {
+        let (dtype, shape) = match (format, saved) {
+            (Format::Text, _) => return self.like(cx, &type_value(TypeValue::Plain(Kind::Str))),
+            (Format::Json | Format::JsonLines, _) => {
+                let error = cx.error("the program saves this file, so its contents are not known before the run");
+                return Err(error.help("say what it holds, as in `like={step: int, losses: f32[_]}`"));
+            }
+            (Format::Wav, [samples]) => return self.audio(cx, samples.shape[0]),
+            (Format::Table { .. }, [table]) => {
+                (self.options.dtype.unwrap_or(DType::F32), self.saved_table_shape(cx, &table.shape)?)
+            }
+            (Format::Png | Format::Jpeg, [image]) => (DType::U8, vec![image.shape[0], image.shape[1], Some(3)]),
+            (_, [only @ Saved { name: None, .. }]) => (only.dtype, only.shape.clone()),
+            _ => return self.tree(cx, saved),
+        };
+        self.stored(cx, None, dtype, &shape)
+    }
+
+    /// The shape that these options read from the table that a tensor of this `shape` was saved as. No size is known of
+    /// a table that may have a header.
     fn saved_table_shape(&self, cx: &Context, shape: &[Option<usize>]) -> Result<Vec<Option<usize>>> {
         let columns = self.options.columns.as_deref();
-        if columns.unwrap_or_default().iter().any(|column| matches!(column, Column::Name(_))) {
-            let error = cx.error("`save` writes no header, so this table's columns have no names");
+        if shape != [None, None] && columns.unwrap_or_default().iter().any(|column| matches!(column, Column::Name(_))) {
+            let error = cx.error("`save` writes no header for a tensor, so this table's columns have no names");
             return Err(error.help("pick them by position, as in `columns=[0, 2]`"));
         }
         let height = shape[0].map(|rows| rows.saturating_sub(usize::from(self.options.header == Some(true))));
         let width = columns.map_or(shape.get(1).copied().unwrap_or(Some(1)), |columns| Some(columns.len()));
         Ok(vec![height, width])
+    }
+
+    fn audio(&self, cx: &mut Context, channels: Option<usize>) -> Result<Value> {
+        let samples = type_value(TypeValue::Tensor(DType::F32, vec![channels, None]));
+        let fields = [("samples".into(), samples), ("rate".into(), type_value(TypeValue::Plain(Kind::Int)))];
+        self.like(cx, &Value::record(fields.into()))
     }
 
     fn tree(&self, cx: &mut Context, tensors: &[Saved]) -> Result<Value> {
@@ -88,62 +116,22 @@ impl Loading<'_> {
         cx.within_limits(tree)
     }
 
-    /// A size that is not known now becomes a new run-time size, since the saved one may be out of scope.
     fn tensor(&self, cx: &mut Context, Saved { name, dtype, shape }: &Saved) -> Result<Value> {
-        let extents = shape.iter().map(|size| size.map_or(Extent::Found, Extent::Fixed)).collect();
-        let (mut found, mut sizes) = (Vec::new(), Vec::new());
-        for size in shape {
-            sizes.push(match size {
-                Some(size) => Size::from(*size as i64),
-                None => {
-                    let symbol = cx.builder.values.add(Type::INT);
-                    cx.mark_as_size(symbol, None);
-                    found.push(symbol);
-                    symbol.into()
-                }
-            });
-        }
-        cx.check_shape(&sizes)?;
-        let op = self.op(name.clone(), Expected::Tensor(*dtype, extents), None);
-        Ok(Value::Tensor(cx.emit_host_tensor(op, std::slice::from_ref(self.path), found, *dtype, sizes)))
+        self.stored(cx, name.clone(), *dtype, shape)
     }
+}
 
-    /// The part of the file with this key, typed as `like` is. `lists` has the key and length of each list around it.
-    fn like(&self, cx: &mut Context, like: &Value, key: Option<&str>, lists: &[(Arc<str>, usize)]) -> Result<Value> {
-        if let Some(parts) = keyed_parts(like, key) {
-            let mut lists = lists.to_vec();
-            lists.extend(matches!(like, Value::List(_)).then(|| (key.unwrap_or_default().into(), parts.len())));
-            let loaded = parts.iter().map(|(key, part)| self.like(cx, part, Some(key), &lists));
-            return Ok(like.with_parts(loaded.collect::<Result<_>>()?));
-        }
-        let op = |expected| self.op(key.map(Arc::from), expected, Some(lists.to_vec()));
-        let mut operands = vec![self.path.clone()];
-        let Value::Tensor(tensor) = like else {
-            let kind = like.kind().ok_or_else(|| cx.needs("tensors, numbers or strings in `like`", like))?;
-            return Ok(cx.emit_host(op(Expected::Plain(kind)), &operands, kind));
-        };
-        let mut extents = Vec::new();
-        for size in &tensor.shape {
-            extents.push(size.as_constant().map_or(Extent::Given, |size| Extent::Fixed(size as usize)));
-            operands.extend(size.as_constant().is_none().then(|| cx.int(size)));
-        }
-        let (op, shape) = (op(Expected::Tensor(tensor.dtype, extents)), tensor.shape.clone());
-        let home = cx.annotation.or(tensor.home);
-        Ok(Value::Tensor(cx.annotated(home, |cx| cx.emit_host_tensor(op, &operands, Vec::new(), tensor.dtype, shape))))
-    }
-
-    fn op(&self, name: Option<Arc<str>>, expected: Expected, like: Option<Vec<(Arc<str>, usize)>>) -> HostOp {
-        HostOp::Load(Arc::new(Load { name, expected, options: self.options.clone(), like }))
-    }
+fn type_value(ty: TypeValue) -> Value {
+    Value::Type(Rc::new(ty))
 }
 
 fn from_json(json: &Json) -> Value {
     match json {
-        Json::Null => Value::None,
-        Json::Scalar(Constant::Str(text)) => Value::str(text),
-        Json::Scalar(number) => Value::from_constant(number.clone()),
-        Json::Array(items) => Value::list(items.iter().map(from_json).collect()),
-        Json::Object(fields) => {
+        Json::None => Value::None,
+        Json::Leaf(Constant::Str(text)) => Value::str(text),
+        Json::Leaf(number) => Value::from_constant(number.clone()),
+        Json::List(items) => Value::list(items.iter().map(from_json).collect()),
+        Json::Record(fields) => {
             Value::record(fields.iter().map(|(key, json)| (Rc::from(&**key), from_json(json))).collect())
         }
     }

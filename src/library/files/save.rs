@@ -1,57 +1,61 @@
-//! `save`: the names and types of what it writes.
+//! What writes values out: `save`, `to_json` and `plot`.
 
-use std::collections::HashSet;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use tl_kernels::DType;
-use tl_runtime::files::{Saved, check_save};
+use tl_runtime::files::{Chart, LeafType, Save, check_save};
 use tl_runtime::host::HostOp;
-use tl_runtime::value::Kind;
+use tl_runtime::value::{Kind, Tree};
 
 use super::canonical_path;
-use super::keys::keyed_parts;
+use super::outline::{outline_of, tree_of};
 use crate::ir::Op;
 use crate::library::{Context, Result, Value};
 
-pub(super) fn save(cx: &mut Context, [path, value]: &[Value; 2]) -> Result<Value> {
-    let mut leaves = Vec::new();
-    collect_leaves(value, None, &mut leaves);
-    let saved = leaves.iter().map(|(name, leaf)| saved_type(cx, name.clone(), leaf)).collect::<Result<Rc<[_]>>>()?;
-    let mut seen = HashSet::new();
-    if let Some(name) = leaves.iter().filter_map(|(name, _)| name.as_ref()).find(|name| !seen.insert(*name)) {
-        return Err(cx.complaint(format!("would write two values under the name `{name}`")).help("rename one of them"));
+pub(super) fn save(cx: &mut Context, [path, value, appends]: &[Value; 3]) -> Result<Value> {
+    let (tree, appends) = (tree_of(cx, value)?, matches!(appends, Value::Bool(true)));
+    if let Value::Str(path) = path {
+        let (_, saved) = check_save(path, &tree.map(&mut leaf_type), appends).map_err(|error| cx.host_error(error))?;
+        cx.saves.add_save(Some(canonical_path(cx, path)), saved.into());
+    } else {
+        cx.saves.add_save(None, [].into());
     }
-    let constant = if let Value::Str(path) = path { Some(&**path) } else { None };
-    constant.map(|path| check_save(path, &saved)).transpose().map_err(|error| cx.host_error(error))?;
-    cx.saves.add_save(constant.map(|path| canonical_path(cx, path)), saved);
-    let operands =
-        [path].into_iter().chain(leaves.iter().map(|(_, leaf)| *leaf)).map(|value| cx.operand(value)).collect();
-    cx.push(Op::Host(HostOp::Save(leaves.into_iter().map(|(name, _)| name).collect())), operands, Vec::new());
-    cx.effects += 1;
-    Ok(Value::None)
+    let mut operands = vec![path.clone()];
+    let outline = outline_of(&tree, &mut operands);
+    Ok(write(cx, HostOp::Save(Arc::new(Save { outline, appends })), &operands))
 }
 
-fn collect_leaves<'a>(tree: &'a Value, key: Option<&str>, leaves: &mut Vec<(Option<Arc<str>>, &'a Value)>) {
-    match keyed_parts(tree, key) {
-        Some(parts) => parts.iter().for_each(|(key, part)| collect_leaves(part, Some(key), leaves)),
-        None => leaves.push((key.map(Arc::from), tree)),
-    }
-}
-
-fn saved_type(cx: &Context, name: Option<Arc<str>>, leaf: &Value) -> Result<Saved> {
-    let (dtype, shape) = match (leaf, leaf.kind()) {
+fn leaf_type(leaf: &Value) -> LeafType {
+    match (leaf, leaf.kind()) {
         (Value::Tensor(tensor), _) => {
-            (tensor.dtype, tensor.shape.iter().map(|size| size.as_constant().map(|size| size as usize)).collect())
+            let sizes = tensor.shape.iter().map(|size| size.as_constant().map(|size| size as usize));
+            LeafType::Tensor(tensor.dtype, sizes.collect())
         }
-        (_, Some(Kind::Bool)) => (DType::Bool, Vec::new()),
-        (_, Some(Kind::Int)) => (DType::I64, Vec::new()),
-        (_, Some(Kind::Float)) => (DType::F64, Vec::new()),
-        (_, kind) => {
-            let subject = name.map_or("this".to_owned(), |name| format!("`{name}`"));
-            let error = cx.complaint(format!("writes tensors and numbers, but {subject} is {}", cx.describe(leaf)));
-            return Err(error.help(if kind.is_some() { "`utf8(text)` gives a tensor" } else { "leave it out" }));
-        }
-    };
-    Ok(Saved { name, dtype, shape })
+        (_, Some(Kind::Strings) | None) => LeafType::Strings(None),
+        (_, Some(kind)) => LeafType::Plain(kind),
+    }
+}
+
+fn write(cx: &mut Context, op: HostOp, operands: &[Value]) -> Value {
+    let operands = cx.operands(operands);
+    cx.push(Op::Host(op), operands, Vec::new());
+    cx.effects += 1;
+    Value::None
+}
+
+pub(super) fn to_json(cx: &mut Context, [value]: &[Value; 1]) -> Result<Value> {
+    let (tree, mut operands): (Tree<Value>, _) = (tree_of(cx, value)?, Vec::new());
+    let op = HostOp::ToJson(Arc::new(outline_of(&tree, &mut operands)));
+    Ok(cx.emit_host(op, &operands, Kind::Str))
+}
+
+/// `series` is a record of 1-d tensors, and `x` is `none` or a tensor as long as each of them.
+pub(super) fn plot(cx: &mut Context, [path, series, x, title, log]: &[Value; 5]) -> Result<Value> {
+    let Value::Record(series) = series else { return Err(cx.needs("a record", series)) };
+    if let Value::Str(path) = path {
+        Chart::check_path(path).map_err(|error| cx.host_error(error))?;
+        cx.saves.add_save(Some(canonical_path(cx, path)), [].into());
+    }
+    let operands = [path, title, log].into_iter().chain(series.values()).chain(Some(x).filter(|x| !x.is_none()));
+    let names = series.keys().map(|name| Arc::from(&**name)).collect();
+    Ok(write(cx, HostOp::Plot(names), &Vec::from_iter(operands.cloned())))
 }

@@ -51,6 +51,36 @@ fn _cumulative(operation, input, dim, dtype) {
     _reshape(_cast(_scan(operation, terms, dim), dtype), input.shape)
 }
 
+# The different elements, sorted, as a 1-d tensor. It also takes a list of strings, for categories.
+fn unique(input, sorted: bool = true, return_inverse: bool = false, return_counts: bool = false) {
+    let different, inverse = if _is_tensor(input) { _unique_elements(input) } else { _unique_strings(input) }
+    let results = [different] + (if _constant(return_inverse, "`return_inverse`") { [inverse] } else { [] })
+    if _constant(return_counts, "`return_counts`") {
+        let positions = flatten(inverse)
+        results += [@on([inverse]) { scatter_add(zeros(len(different), dtype=i64), 0, positions, ones_like(positions)) }]
+    }
+    if len(results) == 1 { different } else { results }
+}
+
+fn _unique_elements(input) => @on([input]) {
+    let ascending, order = sort(flatten(input))
+    let is_first = (ascending != roll(ascending, 1)) | (_iota(order.shape, 0) == 0)
+    ascending[is_first], _reshape(scatter(order, 0, order, cumsum(is_first, 0) - 1), input.shape)
+}
+
+fn isin(elements, test_elements, *, assume_unique: bool = false, invert: bool = false) => @on([elements, test_elements]) {
+    if not _is_tensor(elements) and not _is_tensor(test_elements) { _needs("a tensor", elements, "for a list, write `x in items`") }
+    let dtype = _common_dtype([elements, test_elements])
+    let values, tests = tensor(elements, dtype), flatten(tensor(test_elements, dtype))
+    # Sorting pays only for many.
+    if _is(len(tests) <= 32, true) { return any(values[..., none] == tests, -1) != invert }
+    if len(tests) == 0 { return full(values.shape, invert, bool) }
+    let ascending = sort(tests).values
+    let flat = _reshape(values, [1, numel(values)])
+    let nearest = maximum(_searchsorted(_cat([ascending, ascending[:1]], 0)[none], flat) - 1, 0)
+    _reshape(ascending[nearest] == flat, values.shape) != invert
+}
+
 # Binary search: counts the elements of each row of `ascending`, except its last, that are at most each value.
 fn _searchsorted(ascending: tensor[_, size], values: tensor[_, _]) {
     let found, left = zeros_like(values, i64), size

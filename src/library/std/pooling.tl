@@ -1,4 +1,4 @@
-# Pooling and resizing images.
+# Pooling.
 
 fn max_pool2d(input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false) => @on([input]) {
     let pools = _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode)
@@ -129,86 +129,4 @@ fn _bin_means(lines: tensor[..., size], count) {
     let starts, ends = bins * size // divisor, _ceil_div((bins + 1) * size, divisor)
     let positions = starts + _iota([_ceil_div(size, divisor) + 1], 0)
     sum(where(positions < ends, lines[..., minimum(positions, size - 1)], 0), -1) / (ends - starts)[:, 0]
-}
-
-# `mode` is "nearest" or "bilinear".
-fn interpolate(
-    input: tensor,
-    size=none,
-    scale_factor=none,
-    mode: str = "nearest",
-    align_corners: bool = none,
-    recompute_scale_factor: bool = none,
-    antialias: bool = false,
-) => @on([input]) {
-    let is_nearest, rank = _choice(mode, "mode", ["nearest", "bilinear"]) == "nearest", input.ndim - 2
-    if input.dtype != u8 { _check_float(input) }
-    if rank not in (if is_nearest { [1, 2, 3] } else { [2] }) {
-        let sizes = if is_nearest { "...] with 3 to 5 dimensions" } else { "height, width]" }
-        _needs(f"an input of shape [batch, channels, {sizes}", input, "`x[none]` adds a dimension")
-    }
-    let antialias = _constant(antialias, "`antialias`")
-    if is_nearest and (align_corners != none or antialias) {
-        _fail("takes `align_corners` and `antialias` only with `mode=\"bilinear\"`", none)
-    }
-    let wanted, steps = _resized(input.shape[2:], size, scale_factor, _or(recompute_scale_factor, false))
-    if is_nearest { return _each_axis(input, rank, fn(lines, axis) => _nearest(lines, wanted[axis], steps[axis])) }
-    let blended = fn(lines, axis) => _linear(lines, wanted[axis], steps[axis], _or(align_corners, false), antialias)
-    _cast(_each_axis(_upcast(input), 2, blended), input.dtype)
-}
-
-# The sizes of the result, and how far a step along each goes in the input.
-fn _resized(sizes, size, scale_factor, recomputes) {
-    if (size == none) == (scale_factor == none) { _fail("needs either `size` or `scale_factor`", none) }
-    let rank, given = len(sizes), _or(size, scale_factor)
-    let factors = [_number(factor) for factor in (if _kind(given) == "list" { given } else { [given] * rank })]
-    if len(factors) != rank { _needs(f"a list of {rank}, for the dimensions after the channels", given) }
-    # A whole factor keeps a run-time size exact.
-    fn scaled(length, factor) => if _is(factor % 1 == 0, true) { length * int(factor) } else { floor(length * factor) }
-    let wanted = if size != none {
-        _per_axis(size, rank, "size", 1)
-    } else {
-        [scaled(length, factor) for length, factor in zip(sizes, factors)]
-    }
-    _require(_every([length > 0 for length in sizes + wanted]), "cannot resize {} to {}", [sizes, wanted])
-    if size != none { _require(not recomputes, "takes `recompute_scale_factor` only with `scale_factor`", []) }
-    let by_sizes = (size != none) | recomputes
-    fn step(length, count, factor) => where(by_sizes | (length == count), length / count, 1 / factor)
-    wanted, [step(length, count, factor) for length, count, factor in zip(sizes, wanted, factors)]
-}
-
-fn _nearest(lines: tensor[..., size], count, step) {
-    if _is(count == 2 * size, true) { return flatten(_expand(lines[..., none], lines.shape + [2]), -2) }
-    lines[..., minimum(_cast(_cast(_iota([count], 0), f32) * step, i64), size - 1)]
-}
-
-fn _linear(lines: tensor[..., size], count, step, aligns, antialias) {
-    let step = where(aligns, where(count > 1, (size - 1) / maximum(count - 1, 1), 0.0), step)
-    let outputs = _cast(_iota([count, 1], 0), if lines.dtype == u8 { f64 } else { lines.dtype })
-    let positions, weights =
-        if antialias { _triangle_taps(outputs, size, step) } else { _two_taps(outputs, size, step, aligns) }
-    let taken = lines[..., minimum(positions, size - 1)]
-    if lines.dtype != u8 { return sum(taken * weights, -1) }
-
-    # Bytes are blended as in PyTorch, with 16-bit fixed-point weights that are as precise as the largest weight allows.
-    let inside = where(positions < size, weights, 0)
-    let weights = inside / sum(inside, -1, true)
-    let unit = 2.0 ** minimum(ceil(log2(32767.5 / amax(weights))) - 1, 22)
-    _cast(minimum(sum(taken * floor(weights * unit + 0.5), -1) / unit + 0.5, 255), u8)
-}
-
-# The positions that each output blends, and their weights. A position past the end stands for the last.
-fn _two_taps(outputs, size, step, aligns) {
-    let half = where(aligns, 0.0, 0.5)
-    let centres = maximum((outputs + half) * step - half, 0)
-    let first = minimum(floor(centres), size - 1)
-    let share, side = minimum(centres - first, 1), _iota([2], 0)
-    _cast(first, i64) + side, where(side == 0, 1 - share, share)
-}
-
-fn _triangle_taps(outputs, size, step) {
-    let centres, radius = (outputs + 0.5) * step, maximum(step, 1.0)
-    let positions = _cast(maximum(centres - radius + 0.5, 0), i64) + _iota([2 * ceil(radius) + 1], 0)
-    let heights = where(positions < size, maximum(1 - abs((positions - centres + 0.5) / radius), 0), 0)
-    positions, heights / sum(heights, -1, true)
 }

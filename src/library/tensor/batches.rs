@@ -1,9 +1,10 @@
-//! `batches`: a tensor, or a list or record of tensors, cut along the first dimension.
+//! `batches`: a tensor or strings, or a list or record of those, cut along the first dimension.
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
 use crate::ir::{Coordinate, Size, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
+use crate::library::slices::Slice;
 use crate::library::{Caller, Context, Key, Result, Sequence, Tensor, Value};
 
 pub const INTRINSICS: &[Intrinsic] = intrinsics![batches];
@@ -45,7 +46,12 @@ impl Batches {
     /// Applies `change` to each part. It may give the tensors' sizes another form, but must keep their values.
     pub fn map_parts(&self, change: &mut dyn FnMut(&Value) -> Value) -> Self {
         let (data, size, shuffle) = (change(&self.data), change(&self.size), change(&self.shuffle));
-        let rows = data.tensors().next().map_or_else(Size::default, |tensor| tensor.shape[0].clone());
+        let rows = data.leaves().find_map(|leaf| match leaf {
+            Value::Tensor(tensor) => Some(tensor.shape[0].clone()),
+            Value::Strings(items) => Some(Size::from(items.len() as i64)),
+            _ => None,
+        });
+        let rows = rows.unwrap_or_else(|| self.rows.clone());
         let order = match &self.order {
             Order::ToShuffle(make_order) => Order::ToShuffle(change(make_order)),
             other => other.clone(),
@@ -87,18 +93,18 @@ impl Context {
                 return Err(error.help("go over them with `for`, or fix an order with `list(...)`"));
             }
         };
-        self.cut_tree(&batches.data, &|cx, tensor| match &chosen {
-            Some(chosen) => cx.read_part(tensor, &[Key::Value(Value::Tensor(chosen.clone()))]),
-            None => cx.rows(tensor, &start, &length),
+        self.cut_tree(&batches.data, &|cx, leaf| match (leaf, &chosen) {
+            (_, Some(chosen)) => cx.index(leaf, &[Key::Value(Value::Tensor(chosen.clone()))]),
+            (Value::Tensor(tensor), None) => cx.rows(tensor, &start, &length).map(Value::Tensor),
+            (_, None) => cx.sublist(leaf, Slice { start: start.clone(), length: length.clone(), step: 1.into() }),
         })
     }
 
-    fn cut_tree(&mut self, tree: &Value, cut: &dyn Fn(&mut Self, &Tensor) -> Result<Tensor>) -> Result<Value> {
-        if let Value::Tensor(tensor) = tree {
-            return self.annotated(tensor.home, |cx| cut(cx, tensor)).map(Value::Tensor);
-        }
-        let parts = tree.parts().unwrap_or_default().into_iter().map(|part| self.cut_tree(part, cut));
-        Ok(tree.with_parts(parts.collect::<Result<_>>()?))
+    fn cut_tree(&mut self, tree: &Value, cut: &dyn Fn(&mut Self, &Value) -> Result<Value>) -> Result<Value> {
+        let Some(parts) = tree.parts() else {
+            return self.annotated(tree.as_tensor().and_then(|tensor| tensor.home), |cx| cut(cx, tree));
+        };
+        Ok(tree.with_parts(parts.into_iter().map(|part| self.cut_tree(part, cut)).collect::<Result<_>>()?))
     }
 
     fn rows(&mut self, tensor: &Tensor, start: &Size, length: &Size) -> Result<Tensor> {
@@ -107,17 +113,22 @@ impl Context {
         self.view(tensor, window, shape)
     }
 
-    /// Checks that all the tensors in `data` have the same first size, and returns that size.
+    /// Checks that all the leaves of `data` have the same first size, and returns that size.
     fn common_rows(&mut self, data: &Value) -> Result<Size> {
         let message = "`batches` needs tensors with the same number of rows, but got the shapes {} and {}";
-        let mut found: Option<(&Tensor, Size)> = None;
+        let mut found: Option<(Vec<Size>, Size)> = None;
         for leaf in data.leaves() {
-            let Some(tensor) = leaf.as_tensor().filter(|tensor| tensor.rank() > 0) else {
-                let error = self.needs("tensors that have rows", leaf);
-                return Err(error.help_if(leaf.is_number().then_some("`tensor(...)` makes a tensor of a list")));
+            let shape = match leaf {
+                Value::Tensor(tensor) if tensor.rank() > 0 => tensor.shape.clone(),
+                _ if leaf.is_strings() => vec![self.string_count(leaf)?],
+                _ => {
+                    let error = self.needs("tensors that have rows, or lists of strings", leaf);
+                    return Err(error.help_if(leaf.is_number().then_some("`tensor(...)` makes a tensor of a list")));
+                }
             };
-            let (first, rows) = found.unwrap_or((tensor, tensor.shape[0].clone()));
-            found = Some((first, self.agree(&rows, &tensor.shape[0], message, &[&first.shape, &tensor.shape])?));
+            let (first, rows) = found.unwrap_or_else(|| (shape.clone(), shape[0].clone()));
+            let rows = self.agree(&rows, &shape[0], message, &[&first, &shape])?;
+            found = Some((first, rows));
         }
         found.map(|(_, rows)| rows).ok_or_else(|| self.needs("at least one tensor", data))
     }
@@ -125,6 +136,14 @@ impl Context {
 
 /// `size` is a positive int, `shuffle` a bool, and `drop_last` a constant one.
 fn batches(cx: &mut Context, [data, size, shuffle, drop_last, make_order]: &[Value; 5]) -> Result<Value> {
+    if matches!(data, Value::Sequence(lines) if matches!(**lines, Sequence::Input { batch: None })) {
+        if !matches!((shuffle, drop_last), (Value::Bool(false), Value::Bool(false))) {
+            let error = cx.complaint("cannot shuffle standard input, or drop its last batch");
+            return Err(error.help("`list(lines(\"-\"))` waits for all of its lines"));
+        }
+        return cx.sequence_value(Sequence::Input { batch: Some(size.clone()) });
+    }
+    let data = &cx.with_strings(data)?;
     let rows = cx.common_rows(data)?;
     let order =
         if matches!(shuffle, Value::Bool(false)) { Order::Sequential } else { Order::ToShuffle(make_order.clone()) };

@@ -11,7 +11,7 @@ use crate::ir::{self, Coordinate, Elementwise, Iota, Op, Primitive, Size, Update
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Home, Result, Sequence, Tensor, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, if_in_range, iota, tensor, cat];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, if_in_range, iota, tensor, cat, with_part];
 
 /// The numbers in nested lists, in row-major order.
 #[derive(Default)]
@@ -69,7 +69,7 @@ impl Context {
     }
 
     /// `tensor(data)`, for a number or nested lists of numbers.
-    pub(super) fn tensor_of(&mut self, data: &Value, dtype: Option<DType>) -> Result<Tensor> {
+    pub fn tensor_of(&mut self, data: &Value, dtype: Option<DType>) -> Result<Tensor> {
         let mut elements = Elements::default();
         self.collect_elements(data, 0, &mut elements)?;
         let Elements { shape, numbers, .. } = elements;
@@ -198,5 +198,19 @@ fn cat(cx: &mut Context, [tensors, dimension]: &[Value; 2]) -> Result<Value> {
             joined = cx.emit(Update(window), &operands, dtype, shape.clone())?;
         }
         Ok(Value::Tensor(joined))
+    })
+}
+
+/// `whole` with `part`, of the same rank, written at `corner`, whose missing positions are 0. It happens where `whole`
+/// is. The caller sees to it that the part fits.
+fn with_part(cx: &mut Context, [whole, corner, part]: &[Value; 3]) -> Result<Value> {
+    let (whole, part) = (cx.expect_tensor(whole)?, cx.expect_tensor(part)?);
+    let mut window = Window::identity(whole.rank());
+    for (axis, start) in cx.expect_list(corner)?.iter().enumerate() {
+        window.0[axis] = Coordinate::slice(axis, cx.expect_int(start, "a position")?, Size::from(1));
+    }
+    cx.annotated(whole.home.or(cx.annotation), |cx| {
+        let operands = [whole.clone(), cx.cast(&part, whole.dtype)?].map(Value::Tensor);
+        cx.emit(Update(window), &operands, whole.dtype, whole.shape.clone()).map(Value::Tensor)
     })
 }

@@ -19,7 +19,7 @@ pub(super) fn default_dtype(kind: Kind) -> DType {
     match kind {
         Kind::Bool => DType::Bool,
         Kind::Int => DType::I64,
-        Kind::Float | Kind::Str => DType::F32,
+        Kind::Float | Kind::Str | Kind::Strings => DType::F32,
     }
 }
 

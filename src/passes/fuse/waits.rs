@@ -1,4 +1,4 @@
-//! Keeps work ahead of the waits that it does not need.
+//! Keeps work ahead of the waits that it does not need, and of the readings of the clock that come after it.
 //!
 //! Fusion moves an operation to the kernel that reads it. If that kernel, or one on the way, waits for a copy, the
 //! operation no longer overlaps with the copy. Two GPUs that exchange their results would then take turns.
@@ -25,6 +25,7 @@ enum Wait {
 /// For the results of costly work, and for those that another device will wait for, the last step before the next wait.
 pub fn deadlines(values: &Values, instructions: &[Instruction]) -> Vec<(Value, usize)> {
     let (waits, sent) = (waits(values, instructions), sent(values, instructions));
+    let clock_readings = clock_readings(instructions);
     // Work that depends on one large upload is left fused with the others, since `chunk` overlaps it with all of them.
     let (mut streamed, mut deadlines) = (HashSet::new(), Vec::new());
     for (step, instruction @ Instruction { op, operands, results, .. }) in instructions.iter().enumerate() {
@@ -33,6 +34,11 @@ pub fn deadlines(values: &Values, instructions: &[Instruction]) -> Vec<(Value, u
             streamed.extend(results.iter().copied());
         }
         let Some(primitive) = op.as_primitive() else { continue };
+        if let Some(reading) = clock_readings.get(clock_readings.partition_point(|&reading| reading <= step))
+            && !op.is_view()
+        {
+            deadlines.push((results[0], reading - 1));
+        }
         if primitive.properties().cost == Cost::Heavy || sent.contains(&results[0]) {
             let device = values.device(results[0]);
             let kinds =
@@ -43,6 +49,16 @@ pub fn deadlines(values: &Values, instructions: &[Instruction]) -> Vec<(Value, u
         }
     }
     deadlines
+}
+
+/// The steps that read the clock, or have blocks that do.
+fn clock_readings(instructions: &[Instruction]) -> Vec<usize> {
+    let reads_clock = |instruction: &Instruction| {
+        let mut reads = instruction.op.reads_clock();
+        instruction.blocks.iter().for_each(|block| block.walk(&mut |inner| reads |= inner.op.reads_clock()));
+        reads
+    };
+    (0..instructions.len()).filter(|&step| reads_clock(&instructions[step])).collect()
 }
 
 /// The wait that the first reader of a copy has to make.

@@ -131,7 +131,7 @@ impl BackwardSlice {
                 added
             }
             (_, Type::Tensor(_)) => Err(NoPrefetch::SourceChanges),
-            (Origin::Other, _) | (_, Type::Host(Kind::Str)) => Err(NoPrefetch::UnknownChoice),
+            (Origin::Other, _) | (_, Type::Host(Kind::Str | Kind::Strings)) => Err(NoPrefetch::UnknownChoice),
             _ => {
                 self.keys.push(value);
                 Ok(())

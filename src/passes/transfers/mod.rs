@@ -24,7 +24,7 @@ mod passing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use tl_runtime::device::{DeviceId, Stream};
 use tl_runtime::host::{Effect, HostOp};
@@ -39,8 +39,8 @@ fn run(function: &mut Function, _: &Settings) {
     function.body.rewrite(&mut |block| early::start_copies_early(block, &function.values));
     let arriving = passing::arriving(function);
     let (emitted, in_flight, deferred, deferred_results, ready_since, now) = Default::default();
-    let values = &mut function.values;
-    Scheduler { values, arriving, emitted, in_flight, deferred, deferred_results, ready_since, now }
+    let (gpus, values) = (gpus_in(function), &mut function.values);
+    Scheduler { values, gpus, arriving, emitted, in_flight, deferred, deferred_results, ready_since, now }
         .block(&mut function.body, &[]);
     // Events that nothing waits for are dropped, since a wait for a later event may have covered them.
     let use_counts = function.body.use_counts();
@@ -50,8 +50,18 @@ fn run(function: &mut Function, _: &Settings) {
     function.body.rewrite(&mut |block| block.instructions.retain(is_needed));
 }
 
+fn gpus_in(Function { values, body, .. }: &Function) -> BTreeSet<DeviceId> {
+    let mut devices = BTreeSet::new();
+    body.walk(&mut |instruction| {
+        let tensors = instruction.results.iter().filter(|&&result| values.is_tensor(result));
+        devices.extend(tensors.map(|&tensor| values.device(tensor)).filter(|&device| device != DeviceId::Cpu));
+    });
+    devices
+}
+
 struct Scheduler<'a> {
     values: &'a mut Values,
+    gpus: BTreeSet<DeviceId>,
     arriving: HashMap<Value, DeviceId>,
     emitted: Vec<Instruction>,
     in_flight: InFlight,
@@ -136,6 +146,9 @@ impl Scheduler<'_> {
             self.wait_for_downloads(&needs, &instruction);
         }
         self.wait_for_uploads(&needs, instruction.span);
+        if instruction.op.reads_clock() && !self.gpus.is_empty() {
+            self.wait_for_everything(instruction.span);
+        }
         if instruction.op.is_copy() {
             return self.copy(instruction);
         }
@@ -209,6 +222,13 @@ impl Scheduler<'_> {
         self.in_flight.copies.get(value).is_some_and(|arrival| arrival.stream.1 == Stream::Download)
     }
 
+    fn wait_for_everything(&mut self, span: Span) {
+        let streams =
+            self.gpus.iter().flat_map(|&gpu| [Stream::Upload, Stream::Compute, Stream::Download].map(|it| (gpu, it)));
+        let events = Vec::from_iter(streams).into_iter().map(|stream| self.record(stream, span).event).collect();
+        self.emit(Op::Schedule(Schedule::Sync("now")), events, span);
+    }
+
     fn wait_for_uploads(&mut self, needs: &[Value], span: Span) {
         for Arrival { stream, event, .. } in self.retire(needs, Stream::Upload) {
             self.emit(Op::Schedule(Schedule::Wait(stream.0, Stream::Compute)), vec![event], span);
@@ -253,8 +273,8 @@ impl Scheduler<'_> {
         let is_deferred_bool =
             |value: &Value| self.values[*value].ty == Type::BOOL && self.deferred_results.contains(value);
         match instruction.op {
-            Op::Host(HostOp::Print) => "print",
-            Op::Host(HostOp::Save(_)) => "save",
+            Op::Host(HostOp::Print(_)) => "print",
+            Op::Host(HostOp::Save(_) | HostOp::Plot(_)) => "save",
             Op::Control(Control::If | Control::While) | Op::Host(HostOp::Require(_) | HostOp::AssertClose(_)) => {
                 "condition"
             }

@@ -7,8 +7,11 @@ use std::sync::Arc;
 use std::{env, fs, io};
 
 use tl_formats::Disk;
-use tl_runtime::files::{Column, Contents, DecimalMark, Expected, Extent, Files, Load, StoredType, TableOptions};
-use tl_runtime::host::{Host, HostOp};
+use tl_kernels::DType;
+use tl_runtime::files::{
+    Column, Contents, DecimalMark, Expected, Extent, Fields, Files, Load, StoredType, TableOptions,
+};
+use tl_runtime::host::{Host, HostOp, OutputStream};
 use tl_runtime::value::{Constant, HostError, HostValue, Kind};
 
 use super::{generators, mutate, setting};
@@ -19,7 +22,9 @@ const CAPPED: &str = "FUZZ_IS_CAPPED";
 const MARKS: &[u8] = b", ; \t \" \"\" \r \n \0 \xff\xfe \xef\xbb\xbf \xe9 \xe2\x88\x92 total NA . e - [ ] { } ( ) : ' \
                        null True <O8 >f8 |b1 BF16 \\ud800 \xff\xc0 \xff\xc2 \xff\xda PK\x01\x02";
 const SAVED: &str = "let x = arange(9 * 17 * 3).reshape(9, 17, 3).to(u8)
-                     save('a.jpg', x); save('grey.jpg', x[..., 0]); save('a.npz', {x: x[0], y: 0.5}); save('a.tsv', x[0])";
+                     save('a.jpg', x); save('grey.jpg', x[..., 0]); save('a.npz', {x: x[0], y: 0.5}); save('a.tsv', x[0])
+                     save('a.wav', {samples: x[0, :2].float(), rate: 8000})
+                     for name in ['rows.csv', 'rows.jsonl'] { save(name, {text: ['a, \\'b', '=é'], height: x[0, 0, :2]}) }";
 const TOKENIZER: &str = r#"{"added_tokens": [], "normalizer": {"type": "Lowercase"},
     "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "\\s+"}, "behavior": "Isolated", "invert": false},
     "model": {"type": "BPE", "vocab": {"t": 0, "o": 1, "to": 2, " ": 3}, "merges": ["t o"]}}"#;
@@ -75,21 +80,32 @@ fn read_mutants() {
 fn read(path: &str, options: &TableOptions) -> Result<(), HostError> {
     let mut host = Host::new(Box::new(io::sink()), Rc::new(Disk::default()).environment());
     if Path::new(path).file_stem().is_some_and(|stem| stem.as_encoded_bytes().ends_with(b"tokenizer")) {
-        _ = host.run(&HostOp::Encode(Disk::default().open_tokenizer(path)?), &[HostValue::Str("To too".into())]);
+        let operands = [HostValue::Bool(true), HostValue::Str("To too".into())];
+        _ = host.run(&HostOp::Encode(Disk::default().open_tokenizer(path)?), &operands);
         return Ok(());
     }
     let tensor = |StoredType { dtype, shape }| Expected::Tensor(dtype, shape.into_iter().map(Extent::Fixed).collect());
-    let items = match Disk::default().inspect(path, options)? {
-        Contents::Tensor(stored) => vec![(None, tensor(stored))],
-        Contents::Tensors(stored) => stored.into_iter().map(|(name, stored)| (Some(name), tensor(stored))).collect(),
-        Contents::Text(_) => vec![(None, Expected::Plain(Kind::Str))],
-        Contents::Json(_) => Vec::new(),
+    let floats = |name: &str, rank| (Some(name.into()), Expected::Tensor(DType::F32, vec![Extent::Found; rank]));
+    let items = match (!path.contains("rows.")).then(|| Disk::default().inspect(path, options)).transpose()? {
+        None => vec![(Some("text".into()), Expected::Plain(Kind::Strings)), floats("height", 1)],
+        Some(Contents::Tensor(stored)) => vec![(None, tensor(stored))],
+        Some(Contents::Tensors(stored)) => stored.into_iter().map(|(name, it)| (Some(name), tensor(it))).collect(),
+        Some(Contents::Text(_)) => vec![(None, Expected::Plain(Kind::Str))],
+        Some(Contents::Json(_)) => Vec::new(),
+        Some(Contents::Audio { .. }) => vec![floats("samples", 2)],
     };
+    let fields: Fields = items.iter().filter_map(|(name, expected)| Some((name.clone()?, expected.clone()))).collect();
     for (name, expected) in items {
-        let load = HostOp::Load(Arc::new(Load { name, expected, options: options.clone(), like: None }));
+        let load = HostOp::Load(Arc::new(Load {
+            name,
+            expected,
+            options: options.clone(),
+            like: None,
+            fields: fields.clone(),
+        }));
         // Printing reads the first and the last element.
         let loaded = host.run(&load, &[HostValue::Str(path.into())])?;
-        host.run(&HostOp::Print, &loaded)?;
+        host.run(&HostOp::Print(OutputStream::Stdout), &loaded)?;
     }
     Ok(())
 }

@@ -182,9 +182,9 @@ tl> {a: ones(1), "b c": ones(9).cuda(), f: fn(x, n=2) => x}
 {a: f32[1] @cpu = [1.0], "b c": f32[9] @cuda(0), f: fn(x, n=2)}
 record with 2 tensors, 40 bytes @cpu @cuda(0)
 tl> if rand(1).item() < 2 { 1 } else { print(2) }
-tl> exit
-error: there is no `exit` here
-  = help: `:quit` or Ctrl-D leaves"#,
+tl> quit
+error: there is no `quit` here
+  = help: `:quit`, `exit()` or Ctrl-D leaves"#,
     );
 }
 

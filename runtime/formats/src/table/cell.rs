@@ -137,10 +137,3 @@ pub(super) fn may_be_grouped(cell: &str) -> bool {
     let parts = unquoted(cell).split_once([',', '.']);
     parts.is_some_and(|(first, last)| last.len() == 3 && is_first_group(first) && is_digits(last))
 }
-
-/// As an error quotes it.
-pub(super) fn shown(cell: &str) -> String {
-    const MAX_CHARS: usize = 40;
-    let start: String = cell.chars().take(MAX_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    format!("`{start}{}`", if cell.chars().nth(MAX_CHARS).is_some() { "..." } else { "" })
-}

@@ -1,5 +1,7 @@
 //! Tells a table's titles and header from its data. A row that could be data is never skipped: it is read, or refused.
 
+use tl_runtime::value::excerpt;
+
 use super::rows::Row;
 use super::{Fault, Table, cell};
 
@@ -66,7 +68,7 @@ impl Table<'_> {
         let last = last.ok_or_else(|| Fault::at(1, 0, "the table is empty", "a table needs a row of numbers"))?;
         if last.is_comment() || !last.cells().any(|cell| self.notation.is_value(cell)) {
             let column = last.filled_start();
-            let reason = format!("{} is not a number, and no row has one", cell::shown(&last[column]));
+            let reason = format!("{} is not a number, and no row has one", excerpt(&last[column]));
             let help = "a table needs plain numbers, between commas, semicolons or tabs";
             return Err(Fault::at(last.number, column, reason, help));
         }
@@ -132,7 +134,7 @@ impl Table<'_> {
     fn check_is_data(&self, first: &Row) -> Result<(), Fault> {
         if !first.cells().any(|cell| self.notation.is_value(cell)) {
             let column = first.filled_start();
-            let reason = format!("{} may be a title or a name, or start a row of data", cell::shown(&first[column]));
+            let reason = format!("{} may be a title or a name, or start a row of data", excerpt(&first[column]));
             return Err(Fault::at(first.number, column, reason, SAY_WHICH));
         }
         let Some(start) = counting_cells(first) else { return Ok(()) };

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use tl_runtime::files::Column;
+use tl_runtime::value::excerpt;
 
 use super::header::Start;
 use super::rows::Row;
-use super::{Fault, Table, cell};
+use super::{Fault, Table};
 
 pub(super) struct Layout<'a> {
     pub table: &'a Table<'a>,
@@ -59,7 +60,9 @@ impl<'a> Layout<'a> {
             if self.width == 1 && last.number > 0 {
                 empty_rows += row.blank_lines_above;
             }
-            if row.is_empty() && !(keeps_empty_rows && self.width == 1 && row.has_quotes) {
+            // Quotes show that an empty row is meant.
+            let is_meant = row.has_quotes && (self.table.has_text || keeps_empty_rows && self.width == 1);
+            if row.is_empty() && !is_meant {
                 empty_rows += usize::from(row.width() >= self.width);
                 continue;
             }
@@ -74,10 +77,7 @@ impl<'a> Layout<'a> {
             visit(&row)?;
             std::mem::swap(&mut row, &mut last);
         }
-        match last.number {
-            0 => Err(Fault::at(self.start, 0, "there is no data below the header", "a table needs a row of numbers")),
-            _ => Ok(last),
-        }
+        Ok(last)
     }
 
     fn check_width(&self, row: &Row) -> Result<(), Fault> {
@@ -95,7 +95,7 @@ impl<'a> Layout<'a> {
     /// Adds the place of a cell to a fault in it.
     pub(super) fn locate(&self, fault: Fault, row: usize, column: usize) -> Fault {
         let name = self.header.as_ref().map(|header| &header[column]).filter(|name| !name.is_empty());
-        let name = name.map(|name| format!(" ({})", cell::shown(name))).unwrap_or_default();
+        let name = name.map(|name| format!(" ({})", excerpt(name))).unwrap_or_default();
         Fault { reason: format!("row {row}, column {}{name}: {}", column + 1, fault.reason), ..fault }
     }
 }

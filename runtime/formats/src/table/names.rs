@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use tl_runtime::files::Column;
+use tl_runtime::value::excerpt;
 
 use super::rows::Row;
-use super::{Fault, Table, cell};
+use super::{Fault, Table, cell, unguarded};
 
 /// For each name that is asked for, in its normal form, the columns of one row that have it.
 type Matches = HashMap<String, Vec<usize>>;
@@ -36,10 +37,21 @@ impl Table<'_> {
         Err(self.unknown_name()?)
     }
 
+    /// Whether one of the first rows has all the names.
+    pub(super) fn starts_with_names(&self) -> bool {
+        const MAX_TITLE_ROWS: usize = 200;
+        self.rows_from(0).take(MAX_TITLE_ROWS).any(|row| self.matches(&row).values().all(|columns| !columns.is_empty()))
+    }
+
     /// The position of each of [`Self::names`] in `header`.
     pub(super) fn named_positions(&self, header: &Row) -> Result<Vec<usize>, Fault> {
         let matches = self.matches(header);
         let position = |name: &str| match matches[&normalized(name)][..] {
+            ref alike
+                if let Some(column) = only(alike.iter().filter(|&&at| unguarded(header.untrimmed(at)) == name)) =>
+            {
+                Ok(*column)
+            }
             [first, second, ..] => {
                 let reason = format!("columns {} and {} are both named `{name}`", first + 1, second + 1);
                 Err(Fault::new(reason, format!("pick one by its position from 0, as in `columns=[{first}]`")))
@@ -93,7 +105,7 @@ impl Table<'_> {
         };
         let matches = self.matches(&header);
         let name = self.names().find(|name| matches[&normalized(name)].is_empty()).unwrap_or_default();
-        let names = Vec::from_iter(header.cells().take(header.filled_end().min(MAX_SHOWN)).map(cell::shown));
+        let names = Vec::from_iter(header.cells().take(header.filled_end().min(MAX_SHOWN)).map(excerpt));
         let rest = if header.filled_end() > MAX_SHOWN { ", ..." } else { "" };
         let mut help = format!("the header is row {}: {}{rest}", header.number, names.join(", "));
         if header.cells().any(|cell| cell.contains(char::REPLACEMENT_CHARACTER)) {
@@ -103,7 +115,11 @@ impl Table<'_> {
     }
 }
 
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}
+
 /// Names are compared without regard to case, quotes and the amount of space.
 fn normalized(name: &str) -> String {
-    cell::unquoted(name).to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+    cell::unquoted(unguarded(name)).to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -9,7 +9,7 @@ use tl_runtime::value::MAX_ITEMS;
 use super::Fault;
 
 /// The crate copies each row, so without this limit one unclosed quote would copy a whole file.
-const MAX_ROW_BYTES: u64 = 128 << 20;
+pub(super) const MAX_ROW_BYTES: u64 = 128 << 20;
 
 /// A row, whose cells are indexed without their quotes and the spaces around them. A blank line is not a row.
 #[derive(Clone, Default)]
@@ -58,7 +58,7 @@ impl<'a> Rows<'a> {
         row.has_quotes = written.contains('"');
         if row.has_quotes {
             row.check_quotes(written)?;
-            row.unquote_after_spaces(self.separator);
+            row.unquote_after_spaces(written, self.separator);
         }
         Ok(true)
     }
@@ -96,6 +96,16 @@ impl Row {
 
     pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
         self.record.iter().map(trimmed)
+    }
+
+    /// A cell with the spaces around it.
+    pub(super) fn untrimmed(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or_default()
+    }
+
+    /// Whether spaces set its cells apart, as in `a, b`.
+    pub(super) fn is_padded(&self) -> bool {
+        !self.has_quotes && self.record.iter().any(|cell| trimmed(cell).len() != cell.len())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -139,9 +149,9 @@ impl Row {
     }
 
     /// The crate takes a quote after a space for text, and so splits the second cell of `1, "a, b"`. This rejoins it.
-    fn unquote_after_spaces(&mut self, separator: u8) {
+    fn unquote_after_spaces(&mut self, written: &str, separator: u8) {
         let opens = |cell: &str| !cell.starts_with('"') && trimmed(cell).starts_with('"');
-        if !self.record.iter().any(opens) {
+        if !self.record.iter().any(opens) || !has_quote_after_space(written, separator) {
             return;
         }
         let pieces: Vec<&str> = self.record.iter().collect();
@@ -174,8 +184,18 @@ impl Index<usize> for Row {
     }
 }
 
+/// Whether a cell starts with spaces and then a quote. The same inside a quoted cell is only text.
+fn has_quote_after_space(written: &str, separator: u8) -> bool {
+    // Every other piece between quotes is outside them.
+    let mut outside = written.split('"').step_by(2).enumerate();
+    outside.any(|(position, text)| {
+        let before = text.trim_end_matches(|c: char| c.is_whitespace() && c != char::from(separator));
+        before.len() < text.len() && (before.ends_with(char::from(separator)) || position == 0 && before.is_empty())
+    })
+}
+
 /// Without spaces, invisible marks and the end-of-file character of DOS.
-fn trimmed(cell: &str) -> &str {
+pub(super) fn trimmed(cell: &str) -> &str {
     match cell.as_bytes() {
         [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
         _ => cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}')),

@@ -1,6 +1,7 @@
 //! Chooses what separates a table's cells: commas, semicolons or tabs.
 
 use tl_runtime::files::DecimalMark;
+use tl_runtime::value::excerpt;
 
 use super::Fault;
 use super::cell::{self, Notation};
@@ -79,7 +80,7 @@ fn is_one_column(text: &str, notation: Notation, has_one_width: bool) -> Result<
     let Some(row) = with_comma else { return Ok(false) };
     match notation.decimal {
         None if has_name && has_one_width => {
-            let reason = format!("the comma in {} may or may not be a decimal comma", cell::shown(&row[0]));
+            let reason = format!("the comma in {} may or may not be a decimal comma", excerpt(&row[0]));
             Err(Fault::at(row.number, 0, reason, "say `decimal=\",\"` if it is one, or `decimal=\".\"` if it is not"))
         }
         None => Ok(has_name),

@@ -16,7 +16,8 @@ fn like_widens_floats_exactly_and_never_narrows() {
         save(&mut host, &path, &value).unwrap();
         let mut load = |like| {
             let expected = Expected::Tensor(wanted, vec![Extent::Fixed(4)]);
-            let load = Load { name: Some("w".into()), expected, options: TableOptions::default(), like };
+            let load =
+                Load { name: Some("w".into()), expected, options: TableOptions::default(), like, fields: [].into() };
             run_load(&mut host, &HostOp::Load(Arc::new(load)), &path).map(HostValue::Tensor)
         };
         assert_eq!(load(None).is_ok(), stored == wanted);

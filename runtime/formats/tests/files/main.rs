@@ -19,10 +19,10 @@ use tempfile::TempDir;
 use tl_formats::Disk;
 use tl_kernels::DType;
 use tl_runtime::files::{
-    Column, Contents, DecimalMark, Encoding, Expected, Extent, Files, Json, Load, StoredType, TableOptions,
+    Column, Contents, DecimalMark, Encoding, Expected, Extent, Files, Json, Load, Save, StoredType, TableOptions,
 };
 use tl_runtime::host::{Host, HostOp, evaluate};
-use tl_runtime::value::{Constant, HostError, HostTensor, HostValue};
+use tl_runtime::value::{Constant, HostError, HostTensor, HostValue, Tree};
 
 fn write(folder: &TempDir, name: &str, contents: impl AsRef<[u8]>) -> String {
     let path = folder.path().join(name);
@@ -46,7 +46,7 @@ fn host() -> Host {
 fn loads(path: &str, options: &TableOptions) -> Result<Vec<HostOp>, HostError> {
     let load = |name, StoredType { dtype, shape }| {
         let expected = Expected::Tensor(dtype, shape.into_iter().map(Extent::Fixed).collect());
-        HostOp::Load(Arc::new(Load { name, expected, options: options.clone(), like: None }))
+        HostOp::Load(Arc::new(Load { name, expected, options: options.clone(), like: None, fields: [].into() }))
     };
     Ok(match Disk::default().inspect(path, options)? {
         Contents::Tensor(stored) => vec![load(None, stored)],
@@ -116,8 +116,10 @@ fn tensor(dtype: DType, shape: &[usize], elements: impl IntoIterator<Item = i64>
 
 /// Saves one tensor, named `w` if the format has names.
 fn save(host: &mut Host, path: &str, value: &HostValue) -> Result<(), HostError> {
-    let name = (path.ends_with(".safetensors") || path.ends_with(".npz")).then(|| "w".into());
-    host.run(&HostOp::Save([name].into()), &[HostValue::Str(path.into()), value.clone()]).map(drop)
+    let has_names = path.ends_with(".safetensors") || path.ends_with(".npz");
+    let outline = if has_names { Tree::Record(vec![("w".into(), Tree::Leaf(()))]) } else { Tree::Leaf(()) };
+    host.run(&HostOp::Save(Arc::new(Save { outline, appends: false })), &[HostValue::Str(path.into()), value.clone()])
+        .map(drop)
 }
 
 #[test]
@@ -125,8 +127,8 @@ fn json_keeps_its_order_and_text_loses_its_mark() {
     let Ok(Contents::Json(config)) = inspect_bytes("c.JSON", "\u{feff}{\"z\": 1, \"a\": [0.5, null]}") else {
         panic!()
     };
-    let array = Json::Array(vec![Json::Scalar(Constant::Float(0.5)), Json::Null]);
-    assert_eq!(config, Json::Object(vec![("z".into(), Json::Scalar(Constant::Int(1))), ("a".into(), array)]));
+    let array = Json::List(vec![Json::Leaf(Constant::Float(0.5)), Json::None]);
+    assert_eq!(config, Json::Record(vec![("z".into(), Json::Leaf(Constant::Int(1))), ("a".into(), array)]));
     assert_eq!(inspect_bytes("poem.txt", "\u{feff}é\r\nb\n"), Ok(Contents::Text("é\nb\n".into())));
 }
 
@@ -134,12 +136,9 @@ fn json_keeps_its_order_and_text_loses_its_mark() {
 fn json_has_the_numbers_that_python_writes() {
     let text = "[NaN, Infinity, -Infinity, 0.1, 2.2250738585072011e-308, 1e2, 1000000000000000019884624838656]";
     let floats = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.1, 2.225073858507201e-308, 100.0, 1e30];
-    let expected = Json::Array(floats.map(|value| Json::Scalar(Constant::Float(value))).into());
+    let expected = Json::List(floats.map(|value| Json::Leaf(Constant::Float(value))).into());
     assert_eq!(inspect_bytes("a.json", text), Ok(Contents::Json(expected)));
-    assert_eq!(
-        inspect_bytes("a.json", "9223372036854775807"),
-        Ok(Contents::Json(Json::Scalar(Constant::Int(i64::MAX))))
-    );
+    assert_eq!(inspect_bytes("a.json", "9223372036854775807"), Ok(Contents::Json(Json::Leaf(Constant::Int(i64::MAX)))));
     for (text, expected) in [
         ("{\n\"a\": None}", "at line 2 column 7; JSON has `true`, `false` and `null`"),
         ("[True]", "JSON has `true`"),

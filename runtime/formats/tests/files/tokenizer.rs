@@ -22,17 +22,42 @@ fn tokenizer() -> Tokenizer {
 #[test]
 fn a_tokenizer_neither_pads_nor_cuts_and_keeps_special_tokens() {
     let tokenizer = tokenizer();
-    let results = host().run(&HostOp::Encode(tokenizer.clone()), &[HostValue::Str("to be or".into())]).unwrap();
+    let (yes, no) = (HostValue::Bool(true), HostValue::Bool(false));
+    let results = host().run(&HostOp::Encode(tokenizer.clone()), &[yes, HostValue::Str("to be or".into())]).unwrap();
     assert_eq!((&results[0], results[1].to_string().as_str()), (&HostValue::Int(5), "[3, 1, 2, 0, 3]"));
-    assert_eq!(evaluate(&HostOp::Decode(tokenizer), &results[1..]).unwrap().to_string(), "<s> to be ? <s>");
+    assert_eq!(evaluate(&HostOp::Decode(tokenizer), &[results[1].clone(), no]).unwrap().to_string(), "<s> to be ? <s>");
 }
 
 #[test]
-fn an_id_outside_the_vocabulary_is_an_error() {
-    for id in [4, -1, (1 << 32) + 1] {
-        let ids = evaluate(&HostOp::Pack { dtype: DType::I64, shape: vec![] }, &[HostValue::Int(id)]).unwrap();
-        let message = evaluate(&HostOp::Decode(tokenizer()), &[ids]).unwrap_err().message;
-        assert_eq!(message, format!("token id {id} is not in the tokenizer's vocabulary of 4 tokens"));
+fn an_id_beyond_the_vocabulary_is_skipped_and_a_negative_one_is_an_error() {
+    let decode =
+        |id| evaluate(&HostOp::Decode(tokenizer()), &[tensor(DType::I64, &[2], [id, 2]), HostValue::Bool(false)]);
+    assert_eq!([4, (1 << 32) + 1].map(|id| decode(id).unwrap().to_string()), ["be", "be"]);
+    assert_eq!(decode(-1).unwrap_err().message, "a token id cannot be negative, but this is -1");
+}
+
+/// Llama 2's decoder turns a whole run of byte tokens into U+FFFD while its last character is unfinished.
+#[test]
+fn the_pieces_of_a_stream_add_up_with_byte_fallback() {
+    let vocabulary = serde_json::Map::from_iter((0..256).map(|byte| (format!("<0x{byte:02X}>"), json!(byte))));
+    let file = json!({
+        "added_tokens": [],
+        "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]},
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": [], "byte_fallback": true},
+    });
+    let folder = TempDir::new().unwrap();
+    let path = write(&folder, "tokenizer.json", file.to_string());
+    let decode = HostOp::Decode(Disk::default().open_tokenizer(&path).unwrap());
+    let text = "aé你🙂🙂好b".repeat(5);
+    for (context, step) in [(usize::MAX, 1), (32, 1), (32, 3), (13, 2)] {
+        let piece = |start: usize| {
+            let (first, end) = (start.saturating_sub(context), text.len().min(start + step));
+            let ids = tensor(DType::I64, &[end - first], text.as_bytes()[first..end].iter().map(|&byte| byte.into()));
+            evaluate(&decode, &[ids, HostValue::Bool(false), HostValue::Int((start - first) as i64)])
+                .unwrap()
+                .to_string()
+        };
+        assert_eq!((0..text.len()).step_by(step).map(piece).collect::<String>(), text);
     }
 }
 

@@ -27,15 +27,16 @@ pub use self::stats::{Certainty, Stats, Sums};
 use super::registers::Content;
 use super::{Executor, RunError, with_stack_for};
 use crate::device::{Device, DeviceId, Devices};
-use crate::host::{Effect, HostOp};
+use crate::host::{Effect, HostOp, TextOp};
 use crate::machine::{GpuPolicy, Machine, Pinning};
 use crate::memory::Buffer;
 use crate::plan::{Action, Origin, Plan, Register, Size, Step, Type};
 use crate::report::{Report, Timing};
-use crate::value::{HostValue, Kind};
+use crate::value::{HostError, HostValue, Kind};
 
 /// Strings are mostly for printing, and building long ones would take as long as it does in a run.
 const MAX_STRING_BYTES: usize = 4096;
+const MAX_STRINGS: usize = 256;
 /// No file has more, and the sum of a few million of them cannot overflow.
 const MAX_PLACEHOLDER_BYTES: usize = 1 << 42;
 
@@ -155,6 +156,7 @@ struct DryRun {
     skipped_seconds: f64,
     /// Whether a guess may have left more in memory than a run would have.
     may_overestimate: bool,
+    may_have_exited: bool,
     peaks: BTreeMap<DeviceId, Peak>,
     sure_peaks: BTreeMap<DeviceId, Peak>,
     /// The peak at which to list the `live` tensors, and stop.
@@ -262,10 +264,15 @@ impl DryRun {
         let dependence = self.dependence_of_all(&step.operands);
         let is_followed = |&operand: &Register| match executor.registers.get(operand) {
             Content::Host(HostValue::Str(text)) => {
-                text.len() <= MAX_STRING_BYTES || *op == HostOp::Len || matches!(op, HostOp::Encode(_) | HostOp::Utf8)
+                text.len() <= MAX_STRING_BYTES
+                    || matches!(op, HostOp::Text(TextOp::Len) | HostOp::Encode(_) | HostOp::Utf8)
             }
+            Content::Host(HostValue::Strings(items)) => items.len() <= MAX_STRINGS,
             content => matches!(content, Content::Host(_)),
         };
+        if *op == HostOp::Exit {
+            self.exit()?;
+        }
         let uses_rng = matches!(op, HostOp::Seed | HostOp::AdvanceRng | HostOp::PeekRng(_) | HostOp::RestoreRng);
         let is_harmless = op.effect() <= Effect::MayFail || uses_rng || matches!(op, HostOp::Require(_));
         if is_harmless && !dependence.is_unknown() && step.operands.iter().all(is_followed) {
@@ -290,6 +297,15 @@ impl DryRun {
         Ok(())
     }
 
+    /// Ends the prediction, or if the run may not get here, makes all that follows uncertain.
+    fn exit(&mut self) -> Result<(), RunError> {
+        if self.certainty == Certainty::Exact && !self.may_have_exited {
+            return Err(HostError::exited(0).into());
+        }
+        (self.may_have_exited, self.may_overestimate) = (true, true);
+        Ok(())
+    }
+
     /// On a path that the run may not take, an error says nothing about the run, and the dry run goes on.
     fn stops_at_errors(&self) -> bool {
         self.is_speculative || self.certainty == Certainty::Exact && !self.may_overestimate
@@ -302,6 +318,7 @@ impl DryRun {
             Type::Plain(Kind::Int) => Content::Host(HostValue::Int(0)),
             Type::Plain(Kind::Float) => Content::Host(HostValue::Float(0.0)),
             Type::Plain(Kind::Str) => Content::Host(HostValue::Str("".into())),
+            Type::Plain(Kind::Strings) => Content::Host(HostValue::Strings(Default::default())),
             Type::Tensor(ty, device) => {
                 let sizes = ty.shape.iter().map(|size| executor.registers.count(size).unwrap_or(0));
                 let bytes = sizes.fold(ty.dtype.bytes(), usize::saturating_mul);
@@ -343,7 +360,8 @@ impl DryRun {
     /// The statistics of a step that is running.
     fn stats_of(&mut self, step: &Step) -> &mut Stats {
         let stats = &mut self.stats[step.origin.0];
-        stats.certainty = stats.certainty.max(self.certainty);
+        let floor = if self.may_have_exited { Certainty::AtMost } else { Certainty::Exact };
+        stats.certainty = stats.certainty.max(self.certainty).max(floor);
         stats
     }
 }

@@ -1,5 +1,8 @@
 //! JSON as Python writes it, with `NaN` and `Infinity`. No object may repeat a key.
 
+mod lines;
+mod typed;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -7,7 +10,9 @@ use jiter::{Jiter, JiterError, LinePosition, Peek};
 use tl_runtime::files::Json;
 use tl_runtime::value::{Constant, HostError, MAX_ITEMS};
 
-use super::{Item, Items, Source};
+pub(super) use self::lines::read_lines;
+pub(super) use self::typed::item;
+use super::Source;
 
 /// It bounds the recursion of the parser, and of whatever walks its result.
 const MAX_DEPTH: usize = 100;
@@ -19,14 +24,11 @@ pub(super) fn parse(source: &Source) -> Result<Json, HostError> {
 
 /// The error gives the line and column, but does not name a file.
 pub(super) fn parse_bytes(bytes: &[u8]) -> Result<Json, HostError> {
-    let mut parser = Parser { tokens: Jiter::new(bytes).with_allow_inf_nan(), item_count: 0 };
-    parser.document().map_err(|fault| match fault {
-        Fault::Syntax(JiterError { error_type, index }) => {
-            let error = format!("it is not valid JSON: {error_type} at {}", LinePosition::find(bytes, index));
-            let help = remedy(bytes.get(index..).unwrap_or_default()).map(str::to_owned);
-            HostError { help, ..HostError::new(error) }
-        }
-        Fault::Refused(reason) => HostError::new(format!("{reason} at {}", parser.tokens.current_position())),
+    let mut parser = Parser::new(bytes);
+    let json = parser.value(0).and_then(|json| parser.finish().map(|()| json));
+    json.map_err(|fault| {
+        let (reason, index, help) = parser.explain(fault, bytes);
+        HostError { help, ..HostError::new(format!("{reason} at {}", LinePosition::find(bytes, index))) }
     })
 }
 
@@ -61,11 +63,24 @@ impl From<JiterError> for Fault {
     }
 }
 
-impl Parser<'_> {
-    fn document(&mut self) -> Result<Json, Fault> {
-        let json = self.value(0)?;
-        self.tokens.finish()?;
-        Ok(json)
+impl<'a> Parser<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self { tokens: Jiter::new(bytes).with_allow_inf_nan(), item_count: 0 }
+    }
+
+    fn finish(&mut self) -> Result<(), Fault> {
+        Ok(self.tokens.finish()?)
+    }
+
+    /// What is wrong, at which of the parser's `bytes`, and how to mend it.
+    fn explain(&self, fault: Fault, bytes: &[u8]) -> (String, usize, Option<String>) {
+        match fault {
+            Fault::Syntax(JiterError { error_type, index }) => {
+                let help = remedy(bytes.get(index..).unwrap_or_default()).map(str::to_owned);
+                (format!("it is not valid JSON: {error_type}"), index, help)
+            }
+            Fault::Refused(reason) => (reason, self.tokens.current_index(), None),
+        }
     }
 
     fn value(&mut self, depth: usize) -> Result<Json, Fault> {
@@ -77,16 +92,16 @@ impl Parser<'_> {
         }
         self.item_count += 1;
         Ok(match self.tokens.peek()? {
-            Peek::Null => self.tokens.known_null().map(|()| Json::Null)?,
+            Peek::Null => self.tokens.known_null().map(|()| Json::None)?,
             Peek::Array => self.array(depth + 1)?,
             Peek::Object => self.object(depth + 1)?,
-            Peek::String => Json::Scalar(Constant::Str(self.tokens.known_str()?.into())),
-            next @ (Peek::True | Peek::False) => Json::Scalar(Constant::Bool(self.tokens.known_bool(next)?)),
+            Peek::String => Json::Leaf(Constant::Str(self.tokens.known_str()?.into())),
+            next @ (Peek::True | Peek::False) => Json::Leaf(Constant::Bool(self.tokens.known_bool(next)?)),
             next => {
                 // The crate's own conversion refuses integers beyond i64, which published configs have.
                 let text = String::from_utf8_lossy(self.tokens.known_number_bytes(next)?);
                 let number = text.parse().map(Constant::Int).or_else(|_| text.parse().map(Constant::Float));
-                Json::Scalar(number.map_err(|_| Fault::Refused(format!("`{text}` is not a number")))?)
+                Json::Leaf(number.map_err(|_| Fault::Refused(format!("`{text}` is not a number")))?)
             }
         })
     }
@@ -97,7 +112,7 @@ impl Parser<'_> {
             items.push(self.value(depth)?);
             next = self.tokens.array_step()?;
         }
-        Ok(Json::Array(items))
+        Ok(Json::List(items))
     }
 
     fn object(&mut self, depth: usize) -> Result<Json, Fault> {
@@ -110,26 +125,6 @@ impl Parser<'_> {
             fields.push((key, self.value(depth)?));
             next = self.tokens.next_key()?.map(Arc::from);
         }
-        Ok(Json::Object(fields))
+        Ok(Json::Record(fields))
     }
-}
-
-/// The numbers and strings in the file, each named by the keys and positions that lead to it.
-pub(super) fn read(source: &Source) -> Result<Items, HostError> {
-    let (mut items, mut waiting) = (Items::new(), vec![(String::new(), parse(source)?)]);
-    while let Some((prefix, json)) = waiting.pop() {
-        match json {
-            Json::Null => {}
-            Json::Scalar(value) => {
-                items.insert(prefix.strip_suffix('.').unwrap_or_default().into(), Item::Plain(value.into()));
-            }
-            Json::Array(parts) => {
-                waiting.extend(parts.into_iter().enumerate().map(|(at, part)| (format!("{prefix}{at}."), part)));
-            }
-            Json::Object(parts) => {
-                waiting.extend(parts.into_iter().map(|(key, part)| (format!("{prefix}{key}."), part)));
-            }
-        }
-    }
-    Ok(items)
 }

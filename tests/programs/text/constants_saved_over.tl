@@ -1,0 +1,2 @@
+for path in glob("words.*") { save(path, "new") }
+print(load("words.txt")) # fails: constants saved

@@ -1,0 +1,2 @@
+let words = lines("words.txt")
+print(stack([utf8(word) for word in words])) # fails: one shape
