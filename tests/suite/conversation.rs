@@ -59,6 +59,11 @@ impl Conversation {
         Duration::from_millis(10 * hundredths)
     }
 
+    pub fn peak_kibibytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// All that it writes from the last wait on, up to the end of `text`.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> String {

@@ -24,6 +24,7 @@ mod reference;
 mod repl;
 mod shell;
 mod support;
+mod text;
 mod training;
 mod transfers;
 
@@ -48,6 +49,7 @@ fn main() -> std::process::ExitCode {
         interrupts::trials(),
         changing_files::trials(),
         faults::trials(),
+        text::trials(),
         training::trials(),
         transfers::trials(),
         derivatives::trials(),

@@ -13,6 +13,7 @@ pub fn trials() -> Vec<Trial> {
         digits_are_learnt,
         digits_leaves_a_file_only_when_asked,
         characters_are_learnt,
+        losses_are_logged_and_drawn,
         a_resumed_run_ends_as_an_unbroken_one,
         a_function_that_ignores_its_argument_is_warned_of,
     ]
@@ -48,6 +49,22 @@ fn characters_are_learnt() {
     // The frequencies of the text's bytes alone would give 3.1.
     assert!(matches!(losses(&printed)[..], [_, last] if last < 2.7), "{printed}");
     assert!(printed.split_once("\nThe ").unwrap().1.chars().count() > 30, "{printed}");
+}
+
+fn losses_are_logged_and_drawn() {
+    for (name, table, arguments) in [
+        ("digits.tl", "log.tsv", &["epochs=2"][..]),
+        ("characters.tl", "log.csv", &["steps=100", "layers=1", "width=8", "context=4", "batch=2", "length=1"]),
+    ] {
+        let scratch = Scratch::new();
+        let log = format!("log={}", scratch.path().join("log").display());
+        let printed = example(Backend::Cpu, name, root(), &[arguments, &[&log]].concat());
+        let [table, chart] = [table, "log.svg"].map(|name| std::fs::read_to_string(scratch.path().join(name)).unwrap());
+        let logged = table.lines().skip(1).map(|row| row.split([',', '\t']).nth(1).unwrap().parse::<f64>().unwrap());
+        let is_as_printed = Vec::from_iter(logged.zip(losses(&printed)).map(|(a, b)| (a - b).abs() < 1e-3));
+        assert_eq!(is_as_printed, [true, true], "{table}{printed}");
+        assert!(chart.contains("Loss by") && chart.contains("<polyline"), "{chart}");
+    }
 }
 
 fn a_resumed_run_ends_as_an_unbroken_one() {

@@ -211,3 +211,13 @@ def test_two_processes_train_the_weights_that_one_does(tmp_path):
 
 def test_the_manuals_code_runs(manual):
     assert (manual("docs/python.md"), manual("README.md")) == (3, 1)
+
+
+def test_the_backward_pass_sees_the_files_of_the_forward_pass(tmp_path):
+    path = tmp_path / "w.npy"
+    np.save(path, np.float32([2, 3]))
+    x = torch.ones(2, requires_grad=True)
+    y = tl.loads("fn f(x, path) => (x * load(path, like=f32[2])).sum()").f(x, str(path))
+    np.save(path, np.float32([7, 7]))
+    y.backward()
+    assert x.grad.tolist() == [2, 3]

@@ -115,7 +115,7 @@ def test_each_gradient_is_where_its_tensor_is(m):
     # This is what PyTorch's operator calls.
     x, w, slope = X / 24, X.T / 24, np.ones((4, 4), np.float32)
     arguments, cotangents = (Array.upload(x), w), [Array.upload(slope)]
-    (of_x, of_w), _ = m.product._native.call_as_operator(arguments, {}, [([0, 1], [0])], cotangents, [0, 0])
+    (of_x, of_w), *_ = m.product._native.call_as_operator(arguments, {}, [([0, 1], [0])], cotangents, [0, 0], None)
     np.testing.assert_allclose(read(of_x), np.cos(x @ w) @ w.T, atol=1e-5)
     np.testing.assert_allclose(of_w, x.T @ np.cos(x @ w), atol=1e-5)
 

@@ -1,6 +1,7 @@
 """What passes in and out of a call, and what is copied."""
 
 import collections
+import io
 import sys
 
 import numpy as np
@@ -150,3 +151,16 @@ def test_an_exception_in_sys_stdout_ends_the_call(m, monkeypatch):
         patch.setattr(sys, "stdout", Calling())
         m.show(1)
     assert m.twice(1) == 2
+
+
+def test_streams_and_exit_are_pythons(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("a b\nc\n"))
+    source = """
+    fn words() { let all = []; for line in lines("-") { all += line.split() }; all }
+    fn stop() { print("bye", file=stderr); exit(3) }
+    """
+    module = tl.loads(source)
+    assert module.words() == ["a", "b", "c"]
+    with pytest.raises(SystemExit, match="3"):
+        module.stop()
+    assert capsys.readouterr().err == "bye\n"

@@ -45,7 +45,7 @@ fn what_a_format_cannot_hold_is_refused() {
         ("a.png", tensor(DType::F32, &[1, 1], [1]), "an image is u8[h, w] or u8[h, w, 3], not f32[1, 1]"),
         ("a.png", tensor(DType::U8, &[0, 1], []), "an image's sides are from 1"),
         ("a.jpg", tensor(DType::U8, &[1, 1 << 16], vec![0; 1 << 16]), "from 1 to 65535"),
-        ("a.json", HostValue::Int(1), "a format that tl writes"),
+        ("a.mp3", HostValue::Int(1), "a format that tl writes"),
         ("absent/a.npy", HostValue::Int(1), "its folder does not exist"),
     ] {
         let message = save(&mut host(), &path_in(&folder, name), &value).unwrap_err().message;

@@ -112,7 +112,8 @@ fn columns_are_picked_from_among_text() {
     assert_tables(&[
         (text, "columns=X", "[[1.0], [4.0]]"),
         (text, "columns=-1,x,2", "[[3.0, 1.0, 2.0], [6.0, 4.0, 5.0]]"),
-        (text, "columns=y", "columns 3 and 4 are both named `y`"),
+        (text, "columns=Y,y", "[[3.0, 2.0], [6.0, 5.0]]"),
+        ("x,y,y\n1,2,3\n", "columns=y", "columns 2 and 3 are both named `y`"),
         (text, "columns=z", "no column is named `z`"),
         (text, "columns=4", "it has no column at position 4"),
         (text, "columns=-5", "it has no column at position -5"),
