@@ -7,6 +7,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod autodiff;
+mod batching;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod driver;

@@ -16,6 +16,6 @@ pub mod samples;
 pub use dtype::{DType, Scalar, ScalarType};
 pub use kernel::{
     Affine, Attention, AttentionOutput, Backward, Check, Contraction, Dim, Dropout, Fault, Form, Kernel, Load, Member,
-    Node, NodeId, Operand, Routine, Scan, Scatter, Sort, Store, TruePositions, Varies,
+    Node, NodeId, Operand, Bitcast, Factorize, Fourier, Substitute, Routine, Scan, Scatter, Sort, Store, TruePositions, Varies,
 };
 pub use ops::{BinaryOp, ReduceOp, UnaryOp};

@@ -50,6 +50,9 @@ operations! {
         Tanh "tanh" FLOATS,
         Atan "atan" FLOATS,
         Erf "erf" FLOATS,
+        Erfc "erfc" FLOATS,
+        /// The logarithm of the gamma function's magnitude.
+        Lgamma "lgamma" FLOATS,
         Floor "floor" FLOATS,
         Ceil "ceil" FLOATS,
         /// Ties go to the even neighbour.
@@ -141,6 +144,8 @@ impl UnaryOp {
             Self::Tanh => x.tanh(),
             Self::Atan => x.atan(),
             Self::Erf => libm::erf(x),
+            Self::Erfc => libm::erfc(x),
+            Self::Lgamma => libm::lgamma(x),
             Self::Floor => x.floor(),
             Self::Ceil => x.ceil(),
             Self::Round => x.round_ties_even(),

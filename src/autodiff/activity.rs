@@ -9,7 +9,7 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::{Constant, Kind};
 
 use super::vjp::differentiable_operands;
-use crate::ir::{Block, Builder, Control, Instruction, Op, Placement, Size, Type, Value, Values, Views};
+use crate::ir::{reachable, Block, Builder, Hint, Instruction, Op, Placement, Size, Type, Value, Values, Views};
 use crate::source::Span;
 
 pub struct Activity {
@@ -36,6 +36,15 @@ impl Activity {
             }
         });
         self.active.extend(between(sources, sinks, &edges));
+    }
+
+    pub fn note_constant(&mut self, value: Value, constant: Constant) {
+        self.constants.insert(value, constant);
+    }
+
+    /// Forgets which values are active.
+    pub fn clear(&mut self) {
+        self.active.clear();
     }
 
     pub fn is_active(&self, value: Value) -> bool {
@@ -114,28 +123,17 @@ fn between(sources: &[Value], sinks: impl Iterator<Item = Value>, edges: &[(Valu
 
 /// The instruction's data-flow edges along which a derivative can pass, each as `(from, to)`.
 fn flows(instruction: &Instruction) -> Vec<(Value, Value)> {
-    let Instruction { op, operands, results, blocks, .. } = instruction;
-    let pairs = |from: &[Value], to: &[Value]| from.iter().copied().zip(to.iter().copied()).collect::<Vec<_>>();
+    let Instruction { op, operands, results, .. } = instruction;
     match op {
-        Op::Control(Control::If) => blocks.iter().flat_map(|branch| pairs(branch.yielded(), results)).collect(),
-        Op::Control(Control::For | Control::While) => {
-            let carried = instruction.carried();
-            [pairs(&operands[1..], carried), pairs(&blocks[0].yielded()[1..], carried), pairs(carried, results)]
-                .concat()
-        }
+        Op::Control(_) => instruction.passed_on(),
         // It has no VJP, and the edge lets the differentiator say so.
-        Op::Host(HostOp::Resample) => pairs(operands, results),
+        Op::Host(HostOp::Resample) => vec![(operands[0], results[0])],
+        // The first result joins the others, which takes fewer edges than all pairs would. The values are among the
+        // sources, so that the differentiator can tell if one depends on an input in some other way.
+        Op::Hint(Hint::Custom) => {
+            let to_first = operands.iter().map(|&operand| (operand, results[0]));
+            to_first.chain(results.iter().map(|&result| (results[0], result))).collect()
+        }
         _ => differentiable_operands(instruction).map(|position| (operands[position], results[0])).collect(),
     }
-}
-
-fn reachable(starts: impl Iterator<Item = Value>, edges: impl Iterator<Item = (Value, Value)>) -> HashSet<Value> {
-    let mut next = HashMap::<Value, Vec<Value>>::new();
-    edges.for_each(|(from, to)| next.entry(from).or_default().push(to));
-    let (mut pending, mut reached) = (Vec::from_iter(starts), HashSet::new());
-    while let Some(value) = pending.pop() {
-        reached.insert(value);
-        pending.extend(next.remove(&value).unwrap_or_default());
-    }
-    reached
 }

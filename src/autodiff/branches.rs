@@ -23,7 +23,7 @@ impl Differentiator<'_> {
         state.restore(self.builder, span);
         let (mut blocks, mut are_unconditional) = (Vec::new(), vec![true; captured.len()]);
         for side in &branch.blocks {
-            let mut remat = Remat { renamed: renamed.clone() };
+            let mut remat = Remat::new(renamed.clone());
             let instructions =
                 side.body().iter().filter_map(|inner| remat.instruction(&mut self.builder.values, inner));
             let primal = Block { parameters: Vec::new(), instructions: instructions.collect() };

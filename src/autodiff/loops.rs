@@ -8,16 +8,16 @@ use std::collections::{HashMap, HashSet};
 
 use tl_kernels::DType;
 use tl_runtime::host::HostOp;
-use tl_runtime::value::Kind;
+use tl_runtime::value::{Constant, Kind};
 
 use super::predicates::unconditional_slots;
-use super::remat::{HostState, Remat};
+use super::remat::{HostState, Remat, log_reads};
 use super::undo_log::{locals, overwritten};
 use super::versions::{Saved, Undo, Versions};
 use super::writes::{Change, Write};
 use super::{Differentiator, Obstacle, ObstacleKind, tape_name};
 use crate::ir::{
-    Block, Coordinate, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value, Values, View,
+    Block, Control, Coordinate, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value, Values, View,
     Window, close_loop, open_loop,
 };
 use crate::source::Span;
@@ -48,12 +48,43 @@ impl Differentiator<'_> {
         Ok((tapes, undos))
     }
 
+    /// Replaces each `while` that is differentiated by one that only counts its iterations and has its effects, and a
+    /// `for` of that many.
+    pub(super) fn count_whiles(&mut self, block: &mut Block) {
+        let is_counted = |this: &Self, it: &Instruction| it.op == Op::Control(Control::While) && this.is_differentiated(it);
+        block.rewrite(&mut |block| {
+            if block.instructions.iter().any(|instruction| is_counted(self, instruction)) {
+                self.builder.open(Block::default());
+                for instruction in std::mem::take(&mut block.instructions) {
+                    if is_counted(self, &instruction) { self.push_as_for(instruction) } else { self.builder.push(instruction) }
+                }
+                block.instructions = self.builder.close().instructions;
+            }
+        });
+    }
+
+    fn push_as_for(&mut self, mut first: Instruction) {
+        log_reads(&mut self.builder.values, &mut first);
+        let (span, state) = (first.span, HostState::save(self.builder, &first));
+        let mut again = Remat::default().instruction(&mut self.builder.values, &first).expect("it is no effect");
+        // Later instructions name the first one's results, so the two loops exchange theirs.
+        std::mem::swap(&mut first.results, &mut again.results);
+        (again.op, again.operands[0]) = (Op::Control(Control::For), self.push_counting(first));
+        state.restore(self.builder, span);
+        let body = &mut again.blocks[0];
+        body.parameters.insert(0, self.builder.values.add(Type::INT));
+        let end = body.instructions.last_mut().expect("a body ends in a yield");
+        end.operands[0] = self.builder.emit_constant(Constant::Bool(true), span);
+        self.activity.note_constant(end.operands[0], Constant::Bool(true));
+        self.builder.push(again);
+    }
+
     /// Adds the loop, and gives the number of iterations that it makes.
     pub(super) fn push_counting(&mut self, mut looping: Instruction) -> Value {
         let (span, mut body) = (looping.span, looping.blocks.remove(0));
-        let (iteration, mut end) =
-            (Size::from(body.parameters[0]), body.instructions.pop().expect("a body ends in a yield"));
+        let mut end = body.instructions.pop().expect("a body ends in a yield");
         let [carried, count] = [Type::INT; 2].map(|int| self.builder.values.add(int));
+        let iteration = Size::from(if looping.op == Op::Control(Control::For) { body.parameters[0] } else { carried });
         looping.operands.push((&Size::ZERO).emit(&self.emitter(span, Placement::CPU)));
         looping.results.push(count);
         body.parameters.push(carried);
@@ -147,7 +178,7 @@ impl Differentiator<'_> {
             values.map(|(&value, &placement)| this.total(value, placement, span)).collect()
         };
 
-        let mut remat = Remat { renamed: self.restored_captures(looping, versions) };
+        let mut remat = Remat::new(self.restored_captures(looping, versions));
         let state_now = HostState::save(self.builder, looping);
         let at_end = totals(self, active.iter().map(|&slot| looping.results[slot]).collect(), &captured);
         let mut are_unconditional = self.stay_unconditional(looping, &active, &at_end);
@@ -248,7 +279,7 @@ impl Differentiator<'_> {
             // A taped part takes its value from the tape, while its cotangent still flows to the whole tensor.
             if let Some((&part, &row)) = original.results.first().and_then(|result| rows.get_key_value(result)) {
                 let both = values.add_like(row);
-                primal.instructions.push(Instruction::new(Op::Surrogate, vec![row, remat.get(part)], vec![both], span));
+                primal.instructions.push(Instruction::new(Op::Hint(Hint::Surrogate), vec![row, remat.get(part)], vec![both], span));
                 remat.renamed.insert(part, both);
             }
         }

@@ -21,9 +21,11 @@
 
 mod activity;
 mod branches;
+mod hints;
 mod loops;
 mod predicates;
 mod remat;
+mod replay;
 mod shortcuts;
 mod undo_log;
 mod versions;
@@ -37,11 +39,13 @@ use self::activity::Activity;
 pub use self::activity::implicit_stop_gradient;
 use self::loops::Tapes;
 use self::remat::HostState;
+pub use self::remat::{Remat, contains};
+pub use self::replay::Recording;
 use self::shortcuts::Shortcuts;
 use self::versions::{Undo, Versions};
 use self::writes::Write;
 use crate::ir::{
-    Block, Builder, Control, Emitter, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Values, Vjp,
+    Block, Builder, Control, Emitter, Hint, Instruction, MAX_VALUES, Op, Placement, Transfer, Value, Values, Vjp,
 };
 use crate::source::Span;
 
@@ -52,7 +56,8 @@ pub struct Obstacle {
 }
 
 pub enum ObstacleKind {
-    While,
+    /// A function with a backward pass of its own depends on an input other than through its arguments.
+    Closure,
     ChangingSize(Value),
     ChangingString(Value),
     Resample,
@@ -63,7 +68,7 @@ pub enum ObstacleKind {
 /// ones if it is `None`. Gives the cotangent of each of `inputs`, or `None` where no output depends on one.
 pub fn differentiate(
     builder: &mut Builder,
-    primal: Block,
+    mut primal: Block,
     inputs: &[Value],
     outputs: &[(Value, Option<Value>)],
     span: Span,
@@ -76,6 +81,13 @@ pub fn differentiate(
         (output, cotangent.unwrap_or_else(ones))
     };
     let seeds = Vec::from_iter(outputs.iter().map(seed));
+    let mut has_while = false;
+    primal.walk(&mut |instruction| has_while |= instruction.op == Op::Control(Control::While));
+    if has_while {
+        differentiator.activity.add(&differentiator.builder.values, &primal, inputs, outputs.iter().map(|it| it.0));
+        differentiator.count_whiles(&mut primal);
+        differentiator.activity.clear();
+    }
     differentiator.run(primal, inputs, &seeds, &[], span)?;
     Ok(inputs.iter().map(|input| differentiator.cotangents.get(input).copied()).collect())
 }
@@ -83,17 +95,19 @@ pub fn differentiate(
 /// Removes from `block` what only a further gradient would need. It is called once no gradient can pass through the
 /// block any more.
 pub fn finish(block: &mut Block, span: Span) {
-    drop_surrogates(block);
+    drop_hints(block);
     remat::clear_log(block, span);
 }
 
-/// Replaces each [`Op::Surrogate`] by a copy of its value.
-fn drop_surrogates(block: &mut Block) {
-    for instruction in &mut block.instructions {
-        instruction.blocks.iter_mut().for_each(drop_surrogates);
-        if instruction.op == Op::Surrogate {
-            instruction.op = Op::Transfer(Transfer::Place);
-            instruction.operands.truncate(1);
+/// Replaces each [`Hint`] by a copy of each of its values.
+pub fn drop_hints(block: &mut Block) {
+    for mut instruction in std::mem::take(&mut block.instructions) {
+        if let Instruction { op: Op::Hint(_), operands, results, span, .. } = instruction {
+            let copy = |(value, result)| Instruction::new(Op::Transfer(Transfer::Place), vec![value], vec![result], span);
+            block.instructions.extend(operands.into_iter().zip(results).map(copy));
+        } else {
+            instruction.blocks.iter_mut().for_each(drop_hints);
+            block.instructions.push(instruction);
         }
     }
 }
@@ -120,6 +134,9 @@ enum Residuals {
     Primitive(Instruction, Vec<(usize, Instruction)>),
     Branch(Instruction, HostState),
     Loop(Instruction, Tapes),
+    Custom(Instruction),
+    /// That of a checkpoint's start. The instructions inside are [`Self::Inactive`].
+    Checkpoint(Recording),
 }
 
 impl Differentiator<'_> {
@@ -145,11 +162,26 @@ impl Differentiator<'_> {
         self.activity.add(&self.builder.values, &block, sources, seeds.iter().map(|(value, _)| *value));
         let (mut versions, mut shortcuts, mut trace) = (Versions::default(), Shortcuts::default(), Vec::new());
         let writes = self.writes_to_undo(&block, lent);
-        for (instruction, writes) in block.instructions.into_iter().zip(writes) {
-            let span = instruction.span;
+        // How many checkpoints are open, and where the outermost one starts.
+        let (mut depth, mut start) = (0, 0);
+        for (mut instruction, writes) in block.instructions.into_iter().zip(writes) {
+            let (span, mut is_differentiated) = (instruction.span, self.is_differentiated(&instruction));
             versions.note_view(&instruction);
             shortcuts.note_writes(&instruction);
-            trace.push((span, self.forward(instruction, writes, &mut shortcuts)?));
+            if is_differentiated || depth > 0 {
+                remat::log_reads(&mut self.builder.values, &mut instruction);
+            }
+            let was_outside = depth == 0;
+            depth += i32::from(instruction.op == Op::Hint(Hint::Checkpoint));
+            depth -= i32::from(instruction.op == Op::Hint(Hint::CheckpointEnd));
+            if was_outside && depth > 0 {
+                start = trace.len();
+                trace.push((span, (Residuals::Checkpoint(Recording::default()), Vec::new())));
+            } else if depth > 0 && let (_, (Residuals::Checkpoint(recording), _)) = &mut trace[start] {
+                recording.note(self.builder, &instruction);
+                is_differentiated = false;
+            }
+            trace.push((span, self.forward(instruction, is_differentiated, writes, &mut shortcuts)?));
         }
         let forward_end = self.builder.checkpoint();
         seeds.iter().for_each(|&(value, cotangent)| self.accumulate(value, cotangent, span));
@@ -165,6 +197,8 @@ impl Differentiator<'_> {
                 }
                 Residuals::Branch(branch, state) => self.backward_branch(branch, *state, undos, &mut versions)?,
                 Residuals::Loop(looping, tapes) => self.backward_loop(looping, tapes, undos, &mut versions)?,
+                Residuals::Custom(custom) => self.backward_custom(custom, &versions),
+                Residuals::Checkpoint(recording) => self.backward_checkpoint(recording, &versions, *at)?,
             }
         }
         self.builder.mark_backward_since(forward_end);
@@ -175,16 +209,18 @@ impl Differentiator<'_> {
     fn forward(
         &mut self,
         mut instruction: Instruction,
+        is_differentiated: bool,
         writes: Vec<Write>,
         shortcuts: &mut Shortcuts,
     ) -> Result<(Residuals, Vec<Undo>), Obstacle> {
-        let (span, is_differentiated) = (instruction.span, self.is_differentiated(&instruction));
-        if is_differentiated {
-            remat::log_reads(&mut self.builder.values, &mut instruction);
-        }
+        let span = instruction.span;
         Ok(match instruction.op {
-            Op::Control(Control::While) if is_differentiated => {
-                return Err(Obstacle { span, kind: ObstacleKind::While });
+            Op::Hint(Hint::Custom) if is_differentiated => {
+                if instruction.operands[..instruction.results.len()].iter().any(|&value| self.activity.is_active(value)) {
+                    return Err(Obstacle { span, kind: ObstacleKind::Closure });
+                }
+                self.builder.push(instruction.clone());
+                (Residuals::Custom(instruction), Vec::new())
             }
             Op::Host(_) if is_differentiated => return Err(Obstacle { span, kind: ObstacleKind::Resample }),
             Op::Control(Control::If) if is_differentiated => {

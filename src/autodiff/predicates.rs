@@ -18,14 +18,19 @@ use crate::source::Span;
 impl Differentiator<'_> {
     /// Gives the cotangent `sum` the `or` of the predicates of its `parts`, unless one of them is unconditional.
     pub(super) fn predicate_sum(&mut self, sum: Value, parts: impl IntoIterator<Item = Value>, span: Span) {
-        let predicates: Option<Vec<Value>> =
-            parts.into_iter().map(|part| self.predicates.get(&part).copied()).collect();
-        let or = Op::Host(HostOp::Binary(BinaryOp::Or));
-        let either = |a, b| if a == b { a } else { self.builder.emit_number(or.clone(), vec![a, b], Type::BOOL, span) };
-        if let Some(predicate) = predicates.map(|all| all.into_iter().reduce(either)) {
-            let predicate = predicate.unwrap_or_else(|| self.builder.emit_constant(Constant::Bool(false), span));
+        if let Some(predicate) = self.any_predicate(parts, span) {
             self.predicates.insert(sum, predicate);
         }
+    }
+
+    /// The `or` of the predicates of these cotangents, or `None` if one of them is unconditional.
+    pub(super) fn any_predicate(&mut self, cotangents: impl IntoIterator<Item = Value>, span: Span) -> Option<Value> {
+        let predicates: Vec<Value> =
+            cotangents.into_iter().map(|cotangent| self.predicates.get(&cotangent).copied()).collect::<Option<_>>()?;
+        let or = Op::Host(HostOp::Binary(BinaryOp::Or));
+        let either = |a, b| if a == b { a } else { self.builder.emit_number(or.clone(), vec![a, b], Type::BOOL, span) };
+        let any = predicates.into_iter().reduce(either);
+        Some(any.unwrap_or_else(|| self.builder.emit_constant(Constant::Bool(false), span)))
     }
 
     pub(super) fn is_unconditional(&self, cotangent: Value) -> bool {

@@ -8,16 +8,27 @@ use std::sync::Arc;
 
 use tl_runtime::host::{Effect, HostOp, LogOp};
 
-use crate::ir::{Block, Builder, Instruction, Op, Type, Value, Values};
+use crate::ir::{Block, Builder, Hint, Instruction, Op, Type, Value, Values};
 use crate::source::Span;
 
 /// Copies instructions, giving each result and parameter a new value.
 #[derive(Default)]
 pub struct Remat {
     pub renamed: HashMap<Value, Value>,
+    /// Whether the original has not run, so that the copy needs its effects.
+    keeps_effects: bool,
 }
 
 impl Remat {
+    pub fn new(renamed: HashMap<Value, Value>) -> Self {
+        Self { renamed, keeps_effects: false }
+    }
+
+    /// For a block that runs only where it is copied to.
+    pub fn inlining(renamed: HashMap<Value, Value>) -> Self {
+        Self { renamed, keeps_effects: true }
+    }
+
     pub fn get(&self, value: Value) -> Value {
         self.renamed.get(&value).copied().unwrap_or(value)
     }
@@ -25,7 +36,8 @@ impl Remat {
     /// `None` for an effect, which has happened already. What advances the [`HostState`] is kept, since later
     /// instructions depend on it.
     pub fn instruction(&mut self, values: &mut Values, original: &Instruction) -> Option<Instruction> {
-        if matches!(&original.op, Op::Host(op) if op.effect() == Effect::Writes && !uses_rng(op) && !uses_log(op)) {
+        let is_effect = |op: &HostOp| op.effect() == Effect::Writes && !uses_rng(op) && !uses_log(op);
+        if !self.keeps_effects && matches!(&original.op, Op::Host(op) if is_effect(op)) {
             return None;
         }
         let mut define = |originals: &[Value]| -> Vec<Value> {
@@ -39,10 +51,13 @@ impl Remat {
         let mut copy = Instruction::new(original.op.clone(), original.operands.clone(), results, original.span)
             .with_blocks(blocks);
         copy.replace_uses(values, &|value| self.get(value));
+        let outer = self.keeps_effects;
+        self.keeps_effects |= original.op == Op::Hint(Hint::Custom);
         for (block, original) in copy.blocks.iter_mut().zip(&original.blocks) {
             block.instructions =
                 original.instructions.iter().filter_map(|inner| self.instruction(values, inner)).collect();
         }
+        self.keeps_effects = outer;
         Some(copy)
     }
 }
@@ -55,7 +70,7 @@ fn uses_log(op: &HostOp) -> bool {
     matches!(op, HostOp::Log(_))
 }
 
-fn contains(blocks: &[Block], is_wanted: fn(&HostOp) -> bool) -> bool {
+pub fn contains(blocks: &[Block], is_wanted: fn(&HostOp) -> bool) -> bool {
     let mut found = false;
     let mut visit = |inner: &Instruction| found |= matches!(&inner.op, Op::Host(op) if is_wanted(op));
     blocks.iter().for_each(|block| block.walk(&mut visit));

@@ -5,10 +5,10 @@ use std::ops::Range;
 use crate::ir::{Cotangent, Instruction, Op, Term, Value, Vjp};
 
 /// The operands that a cotangent passes to, if they are float tensors.
-pub fn differentiable_operands(Instruction { op, operands, .. }: &Instruction) -> Range<usize> {
+pub fn differentiable_operands(Instruction { op, operands, results, .. }: &Instruction) -> Range<usize> {
     match op {
         Op::Primitive(_) | Op::Transfer(_) => 0..operands.len(),
-        Op::Surrogate => 1..operands.len(),
+        Op::Hint(_) => results.len()..operands.len(),
         Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Schedule(_) => 0..0,
     }
 }
@@ -19,7 +19,7 @@ pub fn accumulate<'e, 'a>(op: &Op, at: &Vjp<'_, 'e, 'a>, predicate: Option<Value
     let contribution = match op {
         Op::Primitive(primitive) => primitive.rules().vjp(at),
         Op::Transfer(_) => Cotangent::Moved(at.g),
-        Op::Surrogate => Cotangent::Moved(at.g.resized(&at.x.shape())),
+        Op::Hint(_) => Cotangent::Moved(at.g.resized(&at.x.shape())),
         Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Schedule(_) => Cotangent::Zero,
     };
     match (contribution, predicate) {

@@ -56,7 +56,7 @@ impl Emit {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
         let outputs = OutputFiles::reserve(self.old_kernel_files().map(|path| ("--out", path)));
-        let (function, _) = outputs.compile(&self.program, file, sources)?;
+        let (function, _) = outputs.compile(&self.program, file, sources, false)?;
         Ok(self.write_kernels(&function.lower(sources)?.plan)?)
     }
 

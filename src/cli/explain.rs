@@ -35,7 +35,7 @@ impl Explain {
         let file = self.program.read(sources)?;
         let flags = [("--html", &self.html), ("--report", &self.report)];
         let outputs = OutputFiles::reserve(flags.into_iter().filter_map(|(flag, path)| Some((flag, path.clone()?))));
-        let (function, machine) = outputs.compile(&self.program, file, sources)?;
+        let (function, machine) = outputs.compile(&self.program, file, sources, false)?;
         outputs.check_writable()?;
         let lowered = function.lower(sources)?;
         let explanation = Explanation::new(&function, &lowered, &machine, file, sources)?;

@@ -16,7 +16,7 @@ use super::compile::Program;
 use super::output::cannot_write;
 use crate::elaborate::Failure;
 use crate::ir::{self, Op};
-use crate::passes::{Scheduled, schedule};
+use crate::passes::{Scheduled, add_nan_checks, schedule};
 use crate::source::{FileId, Sources};
 
 /// A program that is compiled through this can neither load nor save these files.
@@ -38,15 +38,19 @@ impl OutputFiles {
         program: &Program,
         file: FileId,
         sources: &mut Sources,
+        checks_nan: bool,
     ) -> Result<(Scheduled, Machine), Failure> {
         self.refuse(program.path(), "the program itself")?;
-        let (function, settings, machine) = self.unless_used(program.elaborate(sources, file, self.disk.clone()))?;
+        let (mut function, settings, machine) = self.unless_used(program.elaborate(sources, file, self.disk.clone()))?;
         if !self.outputs.is_empty() {
             let mut imports = sources.user_files().filter(|import| *import != file);
             imports
                 .try_for_each(|import| self.refuse(sources.name(import).as_ref(), "a file that the program imports"))?;
             // This comes before the passes, which remove the loads whose results are unused.
             probe_constant_paths(&function, &self.disk);
+        }
+        if checks_nan {
+            add_nan_checks(&mut function, sources);
         }
         Ok((self.unless_used(schedule(function, &settings, &machine.environment().interrupt))?, machine))
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Evaluator;
 use super::flow::Evaluated;
-use crate::library::{Error, Key, Result, Scope, Value, Variable};
+use crate::library::{Complex, Error, Key, Result, Scope, Value, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{BinaryOp, Name, Pattern, Place, StepKind, Target};
 
@@ -133,7 +133,7 @@ impl Evaluator<'_> {
             return self.at(change.statement, op.symbol()).updating_operator(op, owner, &change.value);
         };
         // A placed tensor's part is read, combined and written where the tensor is.
-        self.under(owner.as_tensor().and_then(|tensor| tensor.home), |this| {
+        self.under(owner.as_tensor().or(owner.as_complex().map(Complex::real)).and_then(|tensor| tensor.home), |this| {
             let old = match step {
                 _ if rest.is_empty() && change.op.is_none() => Value::None,
                 Step::Field(name) => this.at(*span, ".").field(owner, name)?,

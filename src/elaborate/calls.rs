@@ -37,9 +37,16 @@ impl Closure {
     }
 }
 
-struct Arguments {
-    positional: Vec<Value>,
-    keywords: Vec<(Name, Value)>,
+#[derive(Clone)]
+pub(super) struct Arguments {
+    pub positional: Vec<Value>,
+    pub keywords: Vec<(Name, Value)>,
+}
+
+impl Arguments {
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.positional.iter_mut().chain(self.keywords.iter_mut().map(|(_, value)| value))
+    }
 }
 
 impl Caller for Evaluator<'_> {
@@ -55,7 +62,7 @@ impl Caller for Evaluator<'_> {
     ) -> Result<Value> {
         let span = self.cx.site.span;
         let keywords = keywords.into_iter().map(|(text, value)| (Name { text, span }, value)).collect();
-        match self.apply(function, Arguments { positional, keywords })? {
+        match self.apply_for_user(function, Arguments { positional, keywords })? {
             Value::Conflict(conflict) => Err(self.conflict_error(&conflict, "the function's result", conflict.span)),
             result => Ok(result),
         }
@@ -164,14 +171,30 @@ impl Evaluator<'_> {
 
     /// Calls `function` from the current site.
     fn apply(&mut self, function: &Value, arguments: Arguments) -> Result<Value> {
-        if let Some(closure) = Closure::of(function) {
-            return self.apply_closure(closure, arguments);
+        if self.frame.is_library { self.apply_as_given(function, arguments) } else { self.apply_for_user(function, arguments) }
+    }
+
+    /// `autocast` applies to the calls that the user writes or passes on, and not to those inside the library.
+    fn apply_for_user(&mut self, function: &Value, mut arguments: Arguments) -> Result<Value> {
+        if let Some(operation) = Closure::of(function).filter(|it| it.is_library_function()).and_then(|it| it.operation) {
+            self.cx.autocast(operation, arguments.values_mut())?;
+        }
+        self.apply_as_given(function, arguments)
+    }
+
+    fn apply_as_given(&mut self, function: &Value, mut arguments: Arguments) -> Result<Value> {
+        match Closure::of(function) {
+            Some(closure) if closure.is_library_function() && arguments.values_mut().any(|it| it.has_complex()) => {
+                return self.apply_to_complex(closure, arguments);
+            }
+            Some(closure) => return self.apply_closure(closure, arguments),
+            None => {}
         }
         match (function, &arguments.positional[..], &arguments.keywords[..]) {
             (Value::Function(Function::Intrinsic(intrinsic)), positional, []) => (intrinsic.run)(self, positional),
             (
                 &Value::Device(device @ (DeviceId::Cpu | DeviceId::Cuda(0))),
-                [tree @ (Value::Tensor(_) | Value::List(_) | Value::Record(_))],
+                [tree @ (Value::Tensor(_) | Value::Complex(_) | Value::List(_) | Value::Record(_))],
                 [],
             ) => Ok(self.cx.placed(tree.clone(), Some(Home { device, span: self.cx.site.span }))),
             (Value::Device(DeviceId::Cuda(0)), [ordinal], []) => self.cx.gpu(ordinal).map(Value::Device),
@@ -187,7 +210,7 @@ impl Evaluator<'_> {
         self.cx.error(format!("{} cannot be called like this", self.cx.describe(value)))
     }
 
-    fn apply_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Value> {
+    pub(super) fn apply_closure(&mut self, closure: &Closure, arguments: Arguments) -> Result<Value> {
         let call = self.cx.site;
         self.check_calls()?;
         let given = self.match_arguments(closure, arguments)?;

@@ -57,9 +57,12 @@ impl Evaluator<'_> {
             ExprKind::Record(entries) => self.record(entries, span, scope),
             ExprKind::Unary { op, operand } => self.unary(*op, operand, span, scope),
             ExprKind::Binary { op, op_span, left, right } => {
-                let (left, right) = (self.evaluate(left, scope)?, self.evaluate(right, scope)?);
+                let (mut left, mut right) = (self.evaluate(left, scope)?, self.evaluate(right, scope)?);
                 let span = self.on_one_line(span, *op_span);
-                Ok(self.at(span, op.symbol()).binary_operator(*op, &left, &right)?)
+                if !self.frame.is_library {
+                    self.at(span, op.symbol()).autocast(op.symbol(), [&mut left, &mut right])?;
+                }
+                Ok(self.cx.binary_operator(*op, &left, &right)?)
             }
             ExprKind::Logical { op, left, right } => self.logical(*op, left, right, scope),
             ExprKind::Call { callee, arguments } => self.call_expression(callee, arguments, span, scope),

@@ -7,6 +7,7 @@
 
 mod assign;
 mod calls;
+mod complex_calls;
 mod comprehensions;
 mod expressions;
 mod fixed_point;

@@ -6,13 +6,17 @@ use std::rc::Rc;
 use tl_runtime::value::Kind;
 
 use super::Evaluator;
-use crate::library::{Builtin, Builtins, Closure, Error, IS_MAIN, LibraryFile, Result, Scope, Value};
+use crate::library::{Builtin, Builtins, Closure, Error, IS_MAIN, LibraryFile, MODULES, Result, Scope, Value};
 use crate::source::Span;
 use crate::syntax::{self, tree::Name, tree::StatementKind, tree::WILDCARD};
 
 const METHOD_PREFIX: &str = "_method_";
 const STR_METHOD_PREFIX: &str = "_str_method_";
 const COLLECTED_PREFIX: &str = "_collected_";
+const COMPLEX_PREFIX: &str = "_complex_";
+
+/// What tl lacks of `torch`, its tensors, `torch.nn.functional`, `torch.linalg`, `torch.fft` and `torch.special`.
+const PYTORCH_NAMES: &str = include_str!("pytorch_names.txt");
 
 /// Names from Python, and what tl has for them.
 const NAME_HINTS: &[(&[&str], &str)] = &[
@@ -27,12 +31,14 @@ const NAME_HINTS: &[(&[&str], &str)] = &[
     (&["int32"], "write `i32`"),
     (&["int64"], "write `i64`"),
     (&["uint8"], "write `u8`"),
+    (&["complex64", "cfloat"], "write `c64`"),
+    (&["complex128", "cdouble"], "write `c128`"),
+    (&["real", "imag"], "it is a field: write `z.real` or `z.imag`"),
     (&["pass"], "leave the block empty: `{}`"),
     (&["tuple"], "write `list(...)`: lists and tuples are one type"),
     (&["dict"], "write a record: `{key: value}`"),
     (&["concat", "concatenate"], "write `cat`"),
     (&["array"], "write `tensor`"),
-    (&["optim"], "write `import optim` first"),
     (&["sgd", "adam", "adamw", "SGD", "Adam", "AdamW"], "write `import optim`, and `optim.sgd`, `.adam` or `.adamw`"),
     (&["clip_grad_norm", "clip_grad_norm_"], "write `import optim`, and `grads = optim.clip_grad_norm(grads, 1.0)`"),
     (&["input", "sys", "stdin"], "write `for line in lines(\"-\")`; `arg`, `exit` and `stderr` are built in too"),
@@ -47,7 +53,8 @@ const NAME_HINTS: &[(&[&str], &str)] = &[
     (&["plt", "matplotlib"], "write `plot(\"loss.svg\", {train: losses})`"),
     (&["__name__"], "write `if is_main { ... }`"),
     (&["no_grad", "inference_mode"], "leave it out: only what `grad` calls is differentiated"),
-    (&["binary_cross_entropy"], "leave out the `sigmoid`, and write `binary_cross_entropy_with_logits`"),
+    (&["inverse"], "write `import linalg`, and `linalg.inv`"),
+    (&["jacrev", "jacfwd"], "write `jacobian`"),
 ];
 
 const METHOD_HINTS: &[(&[&str], &str)] = &[
@@ -61,7 +68,7 @@ const METHOD_HINTS: &[(&[&str], &str)] = &[
     (&["bool"], "write `x.to(bool)`"),
     (&["t"], "write `x.T`"),
     (&["dim"], "write `x.ndim`"),
-    (&["shape", "ndim", "dtype", "device", "T", "mT"], "it is a field: leave out the brackets"),
+    (&["shape", "ndim", "dtype", "device", "T", "mT", "real", "imag"], "it is a field: leave out the brackets"),
     (&["add", "sub", "mul", "div", "add_", "sub_", "mul_", "div_"], "write the operator: `x + y`, or `x += y`"),
     (&["fill_", "zero_", "copy_"], "write `x[...] = value`"),
     (&["format"], "write an f-string: `f\"loss {loss:.4f}\"`"),
@@ -89,6 +96,19 @@ fn find_hint(hints: &[(&[&str], &'static str)], name: &str) -> Option<&'static s
     hints.iter().find(|(names, _)| names.contains(&name)).map(|(_, advice)| *advice)
 }
 
+/// Where a name that is no built-in is, in a module of tl's or only in PyTorch. A look-alike would mislead then: `std`
+/// compiles in the place of `svd`.
+fn whereabouts(name: &str) -> Option<String> {
+    let has = |module: &&LibraryFile| Builtins::is_public(name) && module.functions().any(|function| function == name);
+    match MODULES.iter().find(has).map(|module| module.name) {
+        _ if MODULES.iter().any(|module| module.name == name) => Some(format!("write `import {name}` first")),
+        Some(module) => Some(format!("write `import {module}`, and `{module}.{name}(...)`")),
+        None => PYTORCH_NAMES.split_whitespace().any(|known| known == name).then(|| {
+            format!("PyTorch has `{name}`, and tl does not: write it with the functions in the manual's library page")
+        }),
+    }
+}
+
 /// The built-ins, and the functions of those library files that have been parsed.
 pub struct Library {
     builtins: Builtins,
@@ -106,6 +126,10 @@ impl Library {
 
     pub fn helper(&self, name: &str) -> Builtin {
         self.builtins.get(name).expect("the library defines its helpers")
+    }
+
+    pub fn complex_variant(&self, name: &str) -> Option<Builtin> {
+        self.builtins.get(&format!("{COMPLEX_PREFIX}{name}"))
     }
 
     /// The variant of `stack` or its like that takes a comprehension of run-time length.
@@ -132,7 +156,7 @@ impl Evaluator<'_> {
             None => {
                 let error = self.here(span).error(format!("there is no `{name}` here"));
                 let builtins = self.library.builtins.public_names().map(Rc::from);
-                Err(match name_hint(name) {
+                Err(match name_hint(name).map(str::to_owned).or_else(|| whereabouts(name)) {
                     Some(advice) => error.help(advice),
                     // Only a speculation's first error is shown, and each skipped statement may cause another, so skip
                     // the search.
@@ -162,9 +186,13 @@ impl Evaluator<'_> {
         let pure = name
             .strip_suffix('_')
             .filter(|pure| Builtins::is_public(pure) && self.library.builtins.get(pure).is_some());
+        // PyTorch has tensors and modules, and not the user's own records.
+        let is_known = |leaf: &Value| Closure::of(leaf).is_some_and(Closure::is_library_function);
+        let is_pytorchs = matches!(receiver, Value::Tensor(_) | Value::Complex(_)) || receiver.leaves().any(is_known);
         match (find_hint(METHOD_HINTS, name), pure, receiver) {
             (Some(advice), ..) => error.help(advice),
             (_, Some(pure), _) => error.help(format!("nothing is changed in place: write `x = x.{pure}(...)`")),
+            _ if let Some(advice) = whereabouts(name).filter(|_| is_pytorchs) => error.help(advice),
             (.., Value::Record(fields)) => error.suggest(name, fields.keys()),
             _ if receiver.kind() == Some(Kind::Str) => {
                 let mut methods = Vec::from_iter(self.library.builtins.names_after(STR_METHOD_PREFIX));
@@ -193,7 +221,7 @@ impl Evaluator<'_> {
         for statement in syntax::parse(self.sources, id)?.statements {
             if let StatementKind::Function { name, function } = statement.kind {
                 let written = &file.text[name.span.range()];
-                let prefixes = [METHOD_PREFIX, STR_METHOD_PREFIX, COLLECTED_PREFIX];
+                let prefixes = [METHOD_PREFIX, STR_METHOD_PREFIX, COLLECTED_PREFIX, COMPLEX_PREFIX];
                 let operation = prefixes.iter().find_map(|prefix| written.strip_prefix(prefix)).unwrap_or(written);
                 let closure = Closure {
                     function,

@@ -8,10 +8,11 @@ use tl_runtime::value::Kind;
 use super::Evaluator;
 use super::flow::{Evaluated, Stop};
 use crate::ir::Size;
-use crate::library::{Error, Result, Scope, Sequence, Tensor, Value};
+use crate::library::{Error, Result, Scope, Sequence, Tensor, Value, complex_name};
 use crate::syntax::tree::{self, Pattern, Type};
 
 const KINDS: [(&str, Kind); 4] = [("int", Kind::Int), ("float", Kind::Float), ("bool", Kind::Bool), ("str", Kind::Str)];
+const COMPLEX_PARTS: [DType; 2] = [DType::F32, DType::F64];
 
 /// Says what is being checked, as the subject of an error.
 type Role<'a> = &'a dyn Fn() -> String;
@@ -35,6 +36,15 @@ impl Evaluator<'_> {
             Some((_, kind)) => self.cx.expect_kind(&value, *kind, &role()).map_err(Stop::Error),
             None if let ("str", Some([length]), None) = (name, ty.sizes.as_deref(), &ty.annotation) => {
                 self.checked_strings(ty, length, value, role, scope)
+            }
+            None if let Value::Complex(z) = &value
+                && (name == complex_name(z.real().dtype) || name == "tensor" && !self.frame.is_library) =>
+            {
+                let [real, imaginary] = z.parts.each_ref().map(|part| self.checked_tensor(ty, None, part, role, scope));
+                Ok(value.with_parts(vec![real?, imaginary?]))
+            }
+            None if COMPLEX_PARTS.map(complex_name).contains(&name) => {
+                Err(self.cx.mismatch(&role(), &self.type_text(ty), &value).into())
             }
             None if dtype.is_some() || name == "tensor" => self.checked_tensor(ty, dtype, &value, role, scope),
             None if self.frame.is_library => self.checked_in_library(name, value, role).map_err(Stop::Error),
@@ -87,7 +97,8 @@ impl Evaluator<'_> {
         scope: &Rc<Scope>,
     ) -> Evaluated {
         let site = self.cx.site;
-        let fits = |tensor: &&Tensor| dtype.is_none_or(|dtype| dtype == tensor.dtype) && has_rank(ty, tensor.rank());
+        let accepts = |dtype, found| dtype == found || dtype == DType::F32 && self.cx.autocast == Some(found);
+        let fits = |tensor: &&Tensor| dtype.is_none_or(|it| accepts(it, tensor.dtype)) && has_rank(ty, tensor.rank());
         let Some(tensor) = value.as_tensor().filter(fits) else {
             return Err(self.cx.mismatch(&role(), &self.type_text(ty), value).into());
         };
@@ -160,6 +171,7 @@ fn unknown_type(ty: &Type) -> Error {
         .map(|(name, _)| *name)
         .chain(["tensor"])
         .chain(DType::ALL[1..].iter().map(|dtype| dtype.name()))
+        .chain(COMPLEX_PARTS.map(complex_name))
         .collect();
     let error = Error::new(ty.name.span, format!("there is no type `{name}`"));
     error.note(format!("the types are {}", names.join(", "))).suggest(name, names)

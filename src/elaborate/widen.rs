@@ -74,7 +74,7 @@ impl Widened {
                 let are_lists = *self == Self::Lists || !first.is_strings() && !second.is_strings();
                 Some(if are_lists { Self::Lists } else { Self::Scalar(Kind::Strings) })
             }
-            (Value::Tensor(a), Value::Tensor(b)) => self.as_tensor_like(a).join(a, b).map(Self::Tensor),
+            (Value::Tensor(a), Value::Tensor(b)) => self.as_tensor_like(a).join(a, b, start.autocast).map(Self::Tensor),
             (Value::Tensor(tensor), number) | (number, Value::Tensor(tensor)) => {
                 Some(self.as_tensor_like(tensor)).filter(|wide| wide.can_be_filled(number, start)).map(Self::Tensor)
             }
@@ -190,7 +190,10 @@ impl Widened {
             }
             Self::Tensor(wide) => {
                 let tensor = match value {
-                    Value::Tensor(tensor) => cx.moved(tensor, wide.home),
+                    Value::Tensor(tensor) => {
+                        let moved = cx.moved(tensor, wide.home);
+                        cx.annotated(None, |cx| cx.cast(&moved, wide.dtype))?
+                    }
                     number => wide.filled(cx, number, |size| size.first.clone())?,
                 };
                 if Some(tensor.id) != value.id() {
@@ -286,11 +289,13 @@ impl WideTensor {
         Self { dtype: tensor.dtype, home: tensor.home, sizes: tensor.shape.iter().map(fixed).collect() }
     }
 
-    fn join(mut self, a: &Tensor, b: &Tensor) -> Option<Self> {
+    fn join(mut self, a: &Tensor, b: &Tensor, autocast: Option<DType>) -> Option<Self> {
         let are_apart = device(a.home).zip(device(b.home)).is_some_and(|(a, b)| a != b);
-        if a.dtype != b.dtype || a.rank() != b.rank() || are_apart {
+        let are_mixed = [a, b].iter().all(|side| side.dtype == DType::F32 || Some(side.dtype) == autocast);
+        if a.dtype != b.dtype && !are_mixed || a.rank() != b.rank() || are_apart {
             return None;
         }
+        self.dtype = self.dtype.max(b.dtype);
         self.home = self.home.or(b.home);
         for (size, (a, b)) in self.sizes.iter_mut().zip(a.shape.iter().zip(&b.shape)) {
             if !size.varies && a != b {

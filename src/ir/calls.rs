@@ -47,6 +47,12 @@ impl InlinedCalls {
         }
     }
 
+    /// The name and the site of each call of the user's own functions around an instruction, innermost first.
+    pub fn named_calls(&self, span: Span) -> impl Iterator<Item = (&str, Span)> {
+        let calls = self.around(span.provenance).filter(|call| matches!(call.callee, Callee::User(_)));
+        calls.map(|call| (call.name.as_deref().unwrap_or("fn"), call.site))
+    }
+
     pub fn attribution(&self) -> Attribution<'_> {
         let (mut first_site, mut is_helper) = (HashMap::new(), HashMap::new());
         for InlinedCall { site, callee, .. } in self.0.iter().filter(|call| matches!(call.callee, Callee::User(_))) {

@@ -5,6 +5,7 @@
 
 mod builder;
 mod calls;
+mod flow;
 mod names;
 mod op;
 mod primitive;
@@ -28,10 +29,11 @@ use tl_runtime::device::DeviceId;
 
 pub use builder::{Builder, Checkpoint};
 pub use calls::{Callee, InlinedCall, InlinedCalls};
-pub use op::{Control, Op, Transfer};
+pub use flow::reachable;
+pub use op::{Control, Hint, Op, Transfer};
 pub use primitive::{
-    Attention, AttentionOperands, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall,
-    Update, View, Views, Vjp, routine_rules,
+    Attention, AttentionOperands, Batch, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall,
+    Update, View, Views, Vjp, routine_rules, stacked_height,
 };
 pub use remark::{NoChunks, NoPrefetch, Remark};
 pub use schedule::{Argument, Launch, Schedule};
@@ -79,6 +81,8 @@ pub struct ValueInfo {
     pub name: Option<Rc<str>>,
     /// For the result of a copy, the passes' optimization remarks.
     pub remark: Remark,
+    /// It is not 0 for a value that the backward pass of a checkpoint computes again. CSE shares only within a generation.
+    pub generation: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -102,7 +106,7 @@ pub struct Instruction {
 
 impl Values {
     pub fn add(&mut self, ty: Type) -> Value {
-        self.0.push(ValueInfo { ty, name: None, remark: Remark::default() });
+        self.0.push(ValueInfo { ty, name: None, remark: Remark::default(), generation: 0 });
         Value(self.0.len() as u32 - 1)
     }
 

@@ -28,7 +28,7 @@ impl Function {
                 | Op::Primitive(_)
                 | Op::Control(_)
                 | Op::Evaluate(_)
-                | Op::Surrogate => return,
+                | Op::Hint(_) => return,
             };
             made_at.extend(instruction.results.iter().map(|&result| (result, span)));
             if instruction.op.is_async_copy() {

@@ -16,11 +16,23 @@ pub enum Op {
     /// `-> int`: the value of a size.
     Evaluate(Size),
     Transfer(Transfer),
-    /// `value, surrogate -> value`, whose gradient passes to the surrogate, or stops if there is none. It exists only
-    /// inside `grad`, and no pass sees one.
-    Surrogate,
+    /// It exists only inside `grad`, and no pass sees one.
+    Hint(Hint),
     /// Launches, buffers, streams and events, which exist only after fusion.
     Schedule(Schedule),
+}
+
+/// What changes no value, and tells `grad` how to differentiate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Hint {
+    /// `value, surrogate -> value`, whose gradient passes to the surrogate, or stops if there is none.
+    Surrogate,
+    /// `values..., arguments... -> values...`, whose gradients pass to the arguments. Its block takes its results and
+    /// then their cotangents, and yields the arguments' cotangents.
+    Custom,
+    /// `->`. The backward pass computes again what lies between this and its `CheckpointEnd`, in the same block.
+    Checkpoint,
+    CheckpointEnd,
 }
 
 /// Structured control flow.
@@ -64,8 +76,8 @@ impl Op {
     pub fn effect(&self) -> Effect {
         match self {
             Self::Primitive(primitive) if primitive.properties().may_fail => Effect::MayFail,
-            Self::Primitive(_) | Self::Transfer(_) | Self::Surrogate => Effect::Pure,
-            Self::Control(Control::If | Control::For | Control::Timed) => Effect::Reads,
+            Self::Primitive(_) | Self::Transfer(_) | Self::Hint(Hint::Surrogate) => Effect::Pure,
+            Self::Control(Control::If | Control::For | Control::Timed) | Self::Hint(_) => Effect::Reads,
             // A `while` may never end, which the program can see.
             Self::Control(Control::While | Control::Yield) => Effect::Writes,
             Self::Host(op) => op.effect(),
@@ -123,7 +135,7 @@ impl Op {
             Self::Primitive(primitive) => primitive.numbers(),
             Self::Evaluate(size) => size.symbols().collect(),
             Self::Schedule(op) => op.numbers(),
-            Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Surrogate => Vec::new(),
+            Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Hint(_) => Vec::new(),
         }
     }
 
@@ -132,7 +144,7 @@ impl Op {
             Self::Primitive(primitive) => primitive.replace_numbers(replacement),
             Self::Evaluate(size) => size.replace_symbols(replacement),
             Self::Schedule(op) => op.replace_numbers(replacement),
-            Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Surrogate => {}
+            Self::Control(_) | Self::Host(_) | Self::Transfer(_) | Self::Hint(_) => {}
         }
     }
 }

@@ -67,10 +67,13 @@ impl<'a> Emitter<'a> {
         Term { emitter: self, value }
     }
 
+    pub fn is_tensor(&self, value: Value) -> bool {
+        self.builder.borrow().values.is_tensor(value)
+    }
+
     /// `operand` itself if it is a tensor. A number fills a tensor of `beside`'s dtype and shape.
     pub fn as_tensor(&self, operand: Value, beside: &TensorType) -> Term<'_, 'a> {
-        let is_tensor = self.builder.borrow().values.is_tensor(operand);
-        if is_tensor {
+        if self.is_tensor(operand) {
             self.term(operand)
         } else {
             self.tensor(Primitive::Fill, &[operand], beside.dtype, &beside.shape)
@@ -197,6 +200,25 @@ impl<'e, 'a> Term<'e, 'a> {
         let (mut shape, mut window) = (self.shape(), Window::identity(self.ty().rank()));
         (window.0[dimension], shape[dimension]) = (coordinate, size);
         self.view(window, &shape)
+    }
+
+    /// A view with one dimension in another place.
+    pub fn moved(self, from: usize, to: usize) -> Self {
+        let (shape, mut window) = (self.shape(), Window::identity(self.ty().rank()));
+        let mut order = Vec::from_iter((0..shape.len()).filter(|&dimension| dimension != from));
+        order.insert(to, from);
+        order.iter().enumerate().for_each(|(axis, &dimension)| window.0[dimension] = Coordinate::along(axis));
+        self.view(window, &Vec::from_iter(order.iter().map(|&dimension| shape[dimension].clone())))
+    }
+
+    /// A view with the last two dimensions exchanged.
+    pub fn transposed(self) -> Self {
+        self.moved(self.ty().rank() - 1, self.ty().rank() - 2)
+    }
+
+    /// A view that shows this tensor in each of `rows` rows.
+    pub fn repeated(self, rows: &Size) -> Self {
+        self.spread(&[0], &[std::slice::from_ref(rows), &self.shape()].concat())
     }
 
     pub fn update(self, window: Window, value: Self) -> Self {

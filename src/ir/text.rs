@@ -109,7 +109,7 @@ impl Printer<'_> {
             Op::Transfer(Transfer::Borrow) => format!("borrow {all}{}", self.remark(instruction)),
             Op::Transfer(Transfer::CopyInto) => format!("copy_into {all}{}", self.remark(instruction)),
             Op::Transfer(Transfer::Pin) => format!("pin {all}"),
-            Op::Surrogate => format!("surrogate {all}"),
+            Op::Hint(hint) => format!("{hint:?} {all}"),
             Op::Schedule(op) => self.scheduled(op, instruction, &operands),
         }
     }

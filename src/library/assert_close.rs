@@ -28,6 +28,7 @@ fn compare(cx: &mut Context, label: &str, [a, b]: [&Value; 2], tolerances: &[Val
     if let Some(pairs) = a.paired_with(b) {
         let steps: Vec<String> = match a {
             Value::Record(fields) => fields.keys().map(|key| format!("{label}.{key}")).collect(),
+            Value::Complex(z) => z.named().map(|(key, _)| format!("{label}.{key}")).collect(),
             _ => (0..pairs.len()).map(|at| format!("{label}[{at}]")).collect(),
         };
         return steps.iter().zip(pairs).try_for_each(|(label, pair)| compare(cx, label, pair.into(), tolerances));

@@ -5,6 +5,7 @@
 //! - use names that start with `_`: its helpers, and the intrinsics;
 //! - define `_method_f`, which `x.f(...)` calls in place of `f`, and `_str_method_f`, which it calls on a string;
 //! - define `_collected_f`, which `f([... for ...])` calls if only the run knows the comprehension's length;
+//! - define `_complex_f`, which `f` becomes if an argument is complex;
 //! - give a parameter the type `rest` (all further positional arguments, as a list), `sizes` (the same, or one list),
 //!   `keywords` (all keyword arguments, as a record), `list`, `dtype` or `device`;
 //! - write `*` among the parameters, as in Python, and yet pass those after it by position;
@@ -21,7 +22,7 @@ use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::OutputStream;
 
-use super::{Context, Function, Result, Value};
+use super::{Context, Function, Result, Value, complex_name};
 
 pub const IS_MAIN: &str = "is_main";
 
@@ -38,7 +39,11 @@ const FILES: &[LibraryFile] = files![
     "make",
     "convert",
     "elementwise",
+    "special",
+    "activations",
+    "complex",
     "reduce",
+    "statistics",
     "shape",
     "rearrange",
     "pad",
@@ -51,17 +56,23 @@ const FILES: &[LibraryFile] = files![
     "convolution",
     "pooling",
     "resize",
+    "sampling",
+    "signals",
     "layers",
     "losses",
-    "gradients"
+    "gradients",
+    "transformations"
 ];
 
 /// The files whose public functions are not built in, but come with `import NAME`.
-pub const MODULES: &[LibraryFile] = files!["optim"];
+pub const MODULES: &[LibraryFile] = files!["optim", "linalg", "fft"];
 
 const INTRINSICS: &[&[Intrinsic]] = &[
     super::assert_close::INTRINSICS,
+    super::autocast::INTRINSICS,
     super::command_line::INTRINSICS,
+    super::complex::INTRINSICS,
+    super::custom_gradients::INTRINSICS,
     super::expect::INTRINSICS,
     super::files::INTRINSICS,
     super::gradients::INTRINSICS,
@@ -70,12 +81,14 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::placement::INTRINSICS,
     super::predicates::INTRINSICS,
     super::process::INTRINSICS,
+    super::pullbacks::INTRINSICS,
     super::sequence::INTRINSICS,
     super::sizes::INTRINSICS,
     super::strings::INTRINSICS,
     super::tensor::batches::INTRINSICS,
     super::tensor::elementwise::INTRINSICS,
     super::tensor::make::INTRINSICS,
+    super::tensor::numerics::INTRINSICS,
     super::tensor::order::INTRINSICS,
     super::tensor::gather_scatter::INTRINSICS,
     super::tensor::products::INTRINSICS,
@@ -85,6 +98,7 @@ const INTRINSICS: &[&[Intrinsic]] = &[
     super::text::INTRINSICS,
     super::timing::INTRINSICS,
     super::trees::INTRINSICS,
+    super::vmap::INTRINSICS,
 ];
 
 /// A file of the standard library.
@@ -151,6 +165,8 @@ impl Builtins {
             ("stderr", Value::Stream(OutputStream::Stderr)),
             // The evaluator makes it true in the program's own file.
             (IS_MAIN, Value::Bool(false)),
+            (complex_name(DType::F32), Value::ComplexDType(DType::F32)),
+            (complex_name(DType::F64), Value::ComplexDType(DType::F64)),
         ];
         let dtypes = DType::ALL.map(|dtype| (dtype.name(), Value::DType(dtype)));
         let intrinsics =

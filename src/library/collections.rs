@@ -25,6 +25,8 @@ impl Context {
     pub fn field(&mut self, owner: &Value, name: &str) -> Result<Value> {
         match (owner, name) {
             (Value::Record(fields), _) if fields.contains_key(name) => Ok(fields[name].clone()),
+            (Value::Complex(z), _) => self.complex_field(z, name),
+            (Value::Tensor(_), "real") => Ok(owner.clone()),
             (Value::Tensor(_) | Value::List(_) | Value::Record(_), "device") => self.device_of(owner),
             (Value::Tensor(tensor), _) if TENSOR_FIELDS.contains(&name) => self.tensor_field(tensor, name),
             (Value::List(pair), "values") if pair.has_indices => Ok(pair[0].clone()),
@@ -76,6 +78,7 @@ impl Context {
     pub fn index(&mut self, owner: &Value, keys: &[Key]) -> Result<Value> {
         match (owner, keys) {
             (Value::Tensor(tensor), _) => self.read_part(tensor, keys).map(Value::Tensor),
+            (Value::Complex(z), _) => self.partwise(z, |cx, part| cx.index(part, keys)),
             (_, [key]) if owner.kind() == Some(Kind::Str) => self.substring(owner, key),
             (_, [key]) if owner.is_strings() => self.string_at(owner, key),
             (Value::List(_), [Key::Value(Value::Tensor(chosen))])
@@ -112,6 +115,7 @@ impl Context {
     pub fn with_index(&mut self, owner: &Value, keys: &[Key], new: Value) -> Result<Value> {
         match (owner, keys) {
             (Value::Tensor(tensor), _) => self.write_part(tensor, keys, &new).map(Value::Tensor),
+            (Value::Complex(z), _) => self.with_complex_index(z, keys, &new),
             (Value::List(items), [Key::Value(index)]) => {
                 let mut items = items.to_vec();
                 match self.expect_kind(index, Kind::Int, "a list's index")? {

@@ -38,6 +38,12 @@ pub struct Context {
     pub warnings: Vec<Diagnostic>,
     /// How many calls of `grad` enclose the current code.
     pub(super) grad_depth: usize,
+    /// The dtype of the innermost `autocast`.
+    pub autocast: Option<DType>,
+    /// For each `vmap` around the current code, how many rows it has, and the row's number as a 0-d tensor.
+    pub(super) vmaps: Vec<(Size, Tensor)>,
+    /// It tells this function's IR values from those of a session's other entries.
+    pub(super) identity: Rc<()>,
     /// The places inside `grad` where a float tensor was implicitly converted to a number.
     pub(super) tensors_as_numbers: HashSet<Span>,
     /// The places where paths meet and a number became a float or a tensor, or a tensor was placed.
@@ -98,6 +104,9 @@ impl Context {
             effects: 0,
             warnings: Vec::new(),
             grad_depth: 0,
+            autocast: None,
+            vmaps: Vec::new(),
+            identity: Rc::new(()),
             tensors_as_numbers: HashSet::new(),
             widenings: HashSet::new(),
             run_time_lists: 0,
@@ -213,6 +222,9 @@ impl Value {
             _ if self.mark_as_named() => {}
             Self::List(items) => {
                 items.iter().enumerate().for_each(|(at, item)| item.give_name(values, &|| format!("{}[{at}]", name())));
+            }
+            Self::Complex(parts) => {
+                parts.named().for_each(|(key, part)| part.give_name(values, &|| format!("{}.{key}", name())));
             }
             Self::Record(fields) => {
                 fields.iter().for_each(|(key, field)| field.give_name(values, &|| format!("{}.{key}", name())));

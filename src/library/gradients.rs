@@ -8,7 +8,7 @@ use crate::autodiff::{self, Obstacle, ObstacleKind};
 use crate::ir::{self, Block, Op, Primitive, Transfer};
 use crate::source::Diagnostic;
 
-pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![grad_depth; calling call, differentiate, differentiate_as];
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![grad_depth; calling call, differentiate];
 
 /// How many gradients are being taken around the call.
 fn grad_depth(cx: &mut Context, []: &[Value; 0]) -> Result<Value> {
@@ -25,12 +25,9 @@ fn call(caller: &mut dyn Caller, [function, positional, keywords]: &[Value; 3]) 
 fn differentiate(caller: &mut dyn Caller, [function, first, has_aux]: &[Value; 3]) -> Result<Value> {
     let cx = caller.context();
     let inputs = first.leaves().map(|leaf| cx.tracked(leaf)).collect::<Result<Vec<Tensor>>>()?;
-    let with_leaves = |leaves: &[Tensor]| {
-        let mut leaves = leaves.iter().cloned();
-        first.map_leaves(&mut |_| Value::Tensor(leaves.next().expect("there is one for each leaf")))
-    };
+    let with_leaves = |leaves: &[Tensor]| first.with_tensors(|_| true, leaves);
 
-    let (result, primal) = trace(caller, |caller| caller.call(function, vec![with_leaves(&inputs)]))?;
+    let (result, primal) = trace(caller, 1, |caller| caller.call(function, vec![with_leaves(&inputs)]))?;
     let cx = caller.context();
     let output = cx.scalar_of(&result, matches!(has_aux, Value::Bool(true)))?;
     let found = cx.backward(primal, &inputs, output.as_ref().map(|output| (output.id, None)).as_slice())?;
@@ -49,7 +46,7 @@ pub fn vjp(
     forward: impl FnOnce(&mut dyn Caller, &[Tensor]) -> Result<Vec<Tensor>>,
 ) -> Result<Vec<Tensor>> {
     let inputs = primals.iter().map(|primal| caller.context().tracked(primal)).collect::<Result<Vec<Tensor>>>()?;
-    let (outputs, primal) = trace(caller, |caller| {
+    let (outputs, primal) = trace(caller, 1, |caller| {
         let outputs = forward(caller, &inputs)?;
         outputs.iter().zip(cotangents).try_for_each(|(output, it)| caller.context().check_cotangent(output, it))?;
         Ok(outputs)
@@ -61,35 +58,23 @@ pub fn vjp(
     Ok(cx.gradients(&inputs, found, None))
 }
 
-/// Elaborates `forward` into a block of its own.
-fn trace<T>(caller: &mut dyn Caller, forward: impl FnOnce(&mut dyn Caller) -> Result<T>) -> Result<(T, Block)> {
+/// Elaborates `forward` into a block of its own, of which `depth` more gradients may be taken.
+pub(super) fn trace<T>(caller: &mut dyn Caller, depth: usize, forward: impl FnOnce(&mut dyn Caller) -> Result<T>) -> Result<(T, Block)> {
     let cx = caller.context();
     let site = cx.site;
     cx.builder.open(Block::default());
-    cx.grad_depth += 1;
+    cx.grad_depth += depth;
     let result = forward(caller);
     let cx = caller.context();
-    cx.grad_depth -= 1;
+    cx.grad_depth -= depth;
     let traced = (result?, cx.builder.close());
     cx.site = site;
     Ok(traced)
 }
 
-/// Gives `value` a custom derivative: its gradient flows into the result of `surrogate()`, which is a tensor of the
-/// same type, or `none` to stop the gradient. Outside of `grad`, `surrogate` is not called.
-fn differentiate_as(caller: &mut dyn Caller, [value, surrogate]: &[Value; 2]) -> Result<Value> {
-    let is_needed = |tensor: &&Tensor| tensor.dtype.is_float() && caller.context().grad_depth > 0;
-    let Some(tensor) = value.as_tensor().filter(is_needed) else { return Ok(value.clone()) };
-    let surrogate = caller.call(surrogate, Vec::new())?;
-    let cx = caller.context();
-    let both = cx.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
-    cx.push(Op::Surrogate, [tensor.id].into_iter().chain(surrogate.id()).collect(), vec![both.id]);
-    Ok(Value::Tensor(both))
-}
-
 impl Context {
     /// A new value for a leaf of the argument, so that other uses of the same tensor get no gradient.
-    fn tracked(&mut self, leaf: &Value) -> Result<Tensor> {
+    pub(super) fn tracked(&mut self, leaf: &Value) -> Result<Tensor> {
         match leaf {
             Value::Tensor(tensor) => {
                 let tracked = self.new_tensor(tensor.dtype, tensor.shape.clone(), tensor.home);
@@ -127,6 +112,31 @@ impl Context {
         Err(self.error(title).help_if(help))
     }
 
+    /// Pairs each float tensor in `tree` with its counterpart in `slopes`, which is given its type. `none` leaves a part
+    /// out. `name` is what errors call the slopes.
+    pub(super) fn paired_slopes(&mut self, tree: &Value, slopes: &Value, name: &str) -> Result<Vec<[Tensor; 2]>> {
+        let (tensor, slope) = match (tree, slopes) {
+            _ if let Some(pairs) = tree.paired_with(slopes) => {
+                let parts = pairs.into_iter().map(|(part, slopes)| self.paired_slopes(part, slopes, name));
+                return Ok(parts.collect::<Result<Vec<_>>>()?.concat());
+            }
+            _ if slopes.is_none() || tree.parts().is_none() && !tree.is_float_tensor() => return Ok(Vec::new()),
+            (Value::Tensor(tensor), Value::Tensor(slope)) if slope.rank() == tensor.rank() => (tensor, slope.clone()),
+            (Value::Tensor(tensor), _) if slopes.is_number() && tensor.rank() == 0 => {
+                (tensor, self.filled(slopes, tensor.dtype, Vec::new())?)
+            }
+            _ => {
+                let (wanted, found) = (self.describe(tree), self.describe(slopes));
+                return Err(self.complaint(format!("needs {name} like {wanted}, but got {found}")));
+            }
+        };
+        let message = format!("`{}` needs {name} of shape {{}}, but got {{}}", self.site.operation);
+        let mut sizes = tensor.shape.iter().zip(&slope.shape);
+        sizes.try_for_each(|(a, b)| self.agree(a, b, &message, &[&tensor.shape, &slope.shape]).map(drop))?;
+        let slope = self.with_equal_shape(&slope, tensor.shape.clone())?;
+        Ok(vec![[tensor.clone(), self.cast(&slope, tensor.dtype)?]])
+    }
+
     fn check_cotangent(&mut self, output: &Tensor, cotangent: &Tensor) -> Result<()> {
         const MESSAGE: &str = "the backward pass gets a gradient of shape {} for a result of shape {}";
         if (cotangent.dtype, cotangent.rank()) != (output.dtype, output.rank()) || !output.dtype.is_float() {
@@ -138,7 +148,7 @@ impl Context {
     }
 
     /// Zeros where none was `found`. Those of unplaced inputs go to `home`.
-    fn gradients(&mut self, inputs: &[Tensor], found: Vec<Option<ir::Value>>, home: Option<Home>) -> Vec<Tensor> {
+    pub(super) fn gradients(&mut self, inputs: &[Tensor], found: Vec<Option<ir::Value>>, home: Option<Home>) -> Vec<Tensor> {
         let gradient = |(input, found): (&Tensor, Option<ir::Value>)| {
             let gradient = self.new_tensor(input.dtype, input.shape.clone(), input.home.or(home));
             let (op, operand) = found.map_or_else(
@@ -151,7 +161,7 @@ impl Context {
         inputs.iter().zip(found).map(gradient).collect()
     }
 
-    fn backward(
+    pub(super) fn backward(
         &mut self,
         primal: Block,
         inputs: &[Tensor],
@@ -192,7 +202,10 @@ impl Context {
         };
         let (title, help) = match kind {
             ObstacleKind::TooLarge => return self.too_many_values(),
-            ObstacleKind::While => ("a `while`".to_owned(), "write `for _ in range(limit)` with a `break`"),
+            ObstacleKind::Closure => (
+                "a variable that the function of a `custom_grad` only closes over".to_owned(),
+                "pass it as an argument, and give its gradient in `backward`; or `detach` it",
+            ),
             ObstacleKind::Resample => {
                 ("`resample`".to_owned(), "resample the data before `grad`, or use `interpolate`")
             }

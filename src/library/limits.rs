@@ -18,20 +18,23 @@ pub struct TreeSize {
     pub values: usize,
     depth: usize,
     pub has_function: bool,
+    pub has_complex: bool,
 }
 
 impl TreeSize {
-    pub const LEAF: Self = Self { values: 1, depth: 0, has_function: false };
+    pub const LEAF: Self = Self { values: 1, depth: 0, has_function: false, has_complex: false };
     pub const FUNCTION: Self = Self { has_function: true, ..Self::LEAF };
+    pub const COMPLEX: Self = Self { has_complex: true, ..Self::LEAF };
 
     /// The size of a value that has these parts.
     pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut whole = Self { depth: 1, ..Self::LEAF };
         for part in parts {
-            let Self { values, depth, has_function } = part.tree_size();
+            let Self { values, depth, has_function, has_complex } = part.tree_size();
             whole.values = whole.values.saturating_add(values);
             whole.depth = whole.depth.max(depth + 1);
             whole.has_function |= has_function;
+            whole.has_complex |= has_complex;
         }
         whole
     }

@@ -4,12 +4,15 @@
 //! call is written in tl, in `std/`, over a few intrinsics written in Rust. `builtins` says how to add either.
 
 mod assert_close;
+mod autocast;
 mod builtins;
 mod choices;
 mod closure;
 mod collections;
 mod command_line;
+mod complex;
 mod context;
+mod custom_gradients;
 mod deep_map;
 mod error;
 mod expect;
@@ -23,6 +26,7 @@ mod optimizers;
 mod placement;
 mod predicates;
 mod process;
+mod pullbacks;
 mod scope;
 mod sequence;
 mod sizes;
@@ -35,11 +39,13 @@ mod trees;
 mod types;
 mod usage;
 mod value;
+mod vmap;
 
 pub use builtins::{Builtin, Builtins, Caller, IS_MAIN, LibraryFile, MODULES};
 pub use closure::Closure;
 pub use collections::{Key, TENSOR_FIELDS};
 pub use command_line::CommandLine;
+pub use complex::{Complex, complex_name};
 pub use context::{Checkpoint, Context, Site};
 pub use error::{Cause, Demand, Error, Result};
 pub use files::{LoopCarriedSaves, Observation};

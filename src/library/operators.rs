@@ -4,13 +4,16 @@ use tl_runtime::host::{self, HostOp};
 use tl_runtime::value::Kind;
 
 use super::collections::part_at;
-use super::{Context, Result, Sequence, Value, kind_of_elements};
+use super::{Context, Result, Sequence, Tensor, Value, kind_of_elements};
 use crate::syntax::tree::{BinaryOp, UnaryOp};
 
 impl Context {
     pub fn unary_operator(&mut self, op: UnaryOp, operand: &Value) -> Result<Value> {
         match op {
             UnaryOp::Not => self.expect_condition(operand, "the operand of `not`").and_then(|bool| self.not(bool)),
+            UnaryOp::Negate if let Value::Complex(z) = operand => {
+                self.partwise(z, |cx, part| cx.unary(host::UnaryOp::NEG, part))
+            }
             UnaryOp::Negate => self.unary(host::UnaryOp::NEG, operand),
             UnaryOp::Invert => self.unary(host::UnaryOp::INVERT, operand),
         }
@@ -24,6 +27,11 @@ impl Context {
         let operands = [left.clone(), right.clone()];
         match (op, left, right) {
             (BinaryOp::MatMul, Value::Tensor(a), Value::Tensor(b)) => self.matmul(a, b).map(Value::Tensor),
+            (_, Value::Complex(_), other) | (_, other, Value::Complex(_))
+                if is_numeric(other) || other.as_complex().is_some() =>
+            {
+                self.complex_operator(op, left, right)
+            }
             (BinaryOp::In, ..) => self.contains(right, left),
             (BinaryOp::NotIn, ..) => self.contains(right, left).and_then(|found| self.not(found)),
             (_, Value::Tensor(_), Value::List(_)) | (_, Value::List(_), Value::Tensor(_)) => {
@@ -57,7 +65,21 @@ impl Context {
     /// `old op= operand`, which keeps a tensor's dtype and shape.
     pub fn updating_operator(&mut self, op: BinaryOp, old: &Value, operand: &Value) -> Result<Value> {
         let new = self.binary_operator(op, old, operand)?;
-        let (Value::Tensor(old), Value::Tensor(new)) = (old, &new) else { return Ok(new) };
+        match (old, &new) {
+            (Value::Tensor(old), Value::Tensor(new)) => self.kept_alike(op, old, new).map(Value::Tensor),
+            (Value::Complex(old), Value::Complex(new)) => {
+                self.partwise(new, |cx, part| cx.kept_alike(op, old.real(), &cx.expect_tensor(part)?).map(Value::Tensor))
+            }
+            (Value::Tensor(_), Value::Complex(_)) => {
+                let error = self.error(format!("`{}=` cannot make a tensor complex", op.symbol()));
+                Err(error.help(format!("write `x = x {} ...` to make a new tensor", op.symbol())))
+            }
+            _ => Ok(new),
+        }
+    }
+
+    /// `new` with the dtype and shape of `old`.
+    fn kept_alike(&mut self, op: BinaryOp, old: &Tensor, new: &Tensor) -> Result<Tensor> {
         let symbol = op.symbol();
         let help = format!("write `x = x {symbol} ...` to make a new tensor");
         if old.rank() != new.rank() || old.shape.iter().zip(&new.shape).any(|(old, new)| old.is(1) && !new.is(1)) {
@@ -73,7 +95,7 @@ impl Context {
             self.agree(before, after, &message, &[&old.shape, &new.shape])?;
         }
         let new = self.with_equal_shape(new, old.shape.clone())?;
-        self.cast(&new, old.dtype).map(Value::Tensor)
+        self.cast(&new, old.dtype)
     }
 
     /// Tests for structural equality. The result is a single bool, even for lists and records.
@@ -94,7 +116,8 @@ impl Context {
                 let (left, right) = (self.expect_strings(&left)?, self.expect_strings(&right)?);
                 self.arithmetic(host::BinaryOp::Eq, &left, &right)
             }
-            (Value::Tensor(_) | Value::Sequence(_), _) | (_, Value::Tensor(_) | Value::Sequence(_)) => {
+            (Value::Tensor(_) | Value::Complex(_) | Value::Sequence(_), _)
+            | (_, Value::Tensor(_) | Value::Complex(_) | Value::Sequence(_)) => {
                 Err(self.inapplicable(&[left, right]))
             }
             (Value::Device(_) | Value::DType(_), Value::Str(_))

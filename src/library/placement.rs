@@ -7,7 +7,7 @@ use super::{Context, Error, Result, Tensor, Value};
 use crate::ir::{Op, Transfer};
 use crate::source::Span;
 
-pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![devices, unplaced];
+pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![devices, unplaced, placed_like];
 
 /// A placement: a device, and the annotation or call that chose it.
 #[derive(Clone, Copy)]
@@ -135,4 +135,9 @@ fn devices(cx: &mut Context, [tree]: &[Value; 1]) -> Result<Value> {
 /// The tensor, placed only by the annotation if there is one, as one that was just made of numbers is.
 fn unplaced(cx: &mut Context, [tensor]: &[Value; 1]) -> Result<Value> {
     Ok(Value::Tensor(cx.moved(&cx.expect_tensor(tensor)?, cx.annotation)))
+}
+
+/// The tensor, where the result of an operation on `other` would be.
+fn placed_like(cx: &mut Context, [tensor, other]: &[Value; 2]) -> Result<Value> {
+    Ok(Value::Tensor(cx.moved(&cx.expect_tensor(tensor)?, cx.home_of(std::slice::from_ref(other))?)))
 }

@@ -148,6 +148,7 @@ impl Context {
         match source {
             Value::List(items) => Ok(Size::from(items.len() as i64)),
             Value::Tensor(tensor) if tensor.rank() > 0 => Ok(tensor.shape[0].clone()),
+            Value::Complex(z) => self.length_of(&z.parts[0]),
             Value::Sequence(inner) => self.length(inner),
             _ if source.is_strings() => self.string_count(source),
             _ => Err(self.not_a_sequence(source)),
@@ -220,6 +221,7 @@ impl Context {
         match (source, position.as_constant()) {
             (Value::List(items), Some(position)) => Ok(items[position as usize].clone()),
             (Value::Tensor(tensor), _) => self.row(tensor, position).map(Value::Tensor),
+            (Value::Complex(z), _) => self.partwise(z, |cx, part| cx.item_of(part, position)),
             (Value::Sequence(inner), _) => self.item_at(inner, position),
             _ if source.is_strings() => {
                 let position = self.int(position);

@@ -1,6 +1,7 @@
 //! Shape checks and broadcasting. Constant sizes are checked at compile time, and symbolic ones at run time.
 
 use tl_runtime::host::{BinaryOp, HostOp};
+use tl_runtime::value::Kind;
 
 use super::builtins::{Intrinsic, intrinsics};
 use super::text::Piece;
@@ -79,6 +80,7 @@ impl Context {
                     continue;
                 }
                 Piece::Text(text) => Value::str(&text),
+                Piece::Value(Value::Complex(z)) => self.emit_host(HostOp::Show, &z.parts, Kind::Str),
                 Piece::Value(value) => value,
             };
             message += "{}";

@@ -4,7 +4,7 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::{FormatSpec, Kind, MAX_STRING_BYTES};
 
 use super::builtins::{Intrinsic, intrinsics};
-use super::{Context, Result, Tensor, Value};
+use super::{Context, Result, Tensor, Value, complex_name};
 use crate::ir::{self, Op, Size};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![print, assert];
@@ -22,7 +22,7 @@ impl Context {
     /// Adds what `print` writes for `value`.
     pub(super) fn append_text(&self, value: &Value, pieces: &mut Vec<Piece>) {
         match value {
-            Value::RunTime(_) | Value::Strings(_) | Value::Tensor(_) => pieces.push(Piece::Value(value.clone())),
+            Value::RunTime(_) | Value::Strings(_) | Value::Tensor(_) | Value::Complex(_) => pieces.push(Piece::Value(value.clone())),
             Value::List(items) => self.append_parts(["[", "]"], items.iter().map(|item| (None, item)), pieces),
             Value::Record(fields) => {
                 self.append_parts(["{", "}"], fields.iter().map(|(key, field)| (Some(&**key), field)), pieces);
@@ -34,6 +34,7 @@ impl Context {
             Value::Str(text) => write(pieces, text),
             Value::None => write(pieces, "none"),
             Value::DType(dtype) => write(pieces, dtype.name()),
+            Value::ComplexDType(part) => write(pieces, complex_name(*part)),
             Value::Type(ty) => write(pieces, &ty.to_string()),
             Value::Stream(stream) => write(pieces, stream.name()),
             Value::Device(device) => write(pieces, &device.to_string()),
@@ -64,6 +65,7 @@ impl Context {
         let string = |piece| match piece {
             Piece::Text(text) => self.check_text_length(text.len()).map(|()| Value::str(&text)),
             Piece::Value(value) if value.kind() == Some(Kind::Str) => Ok(value),
+            Piece::Value(Value::Complex(z)) => Ok(self.emit_host(HostOp::Show, &z.parts, Kind::Str)),
             Piece::Value(value) => Ok(self.emit_host(HostOp::Show, &[value], Kind::Str)),
         };
         pieces.into_iter().map(string).collect()
@@ -126,6 +128,10 @@ impl Context {
             (_, Some(constant)) => format!("the {} {constant}", value.type_name()),
             (Value::None, _) => "`none`".to_owned(),
             (Value::Tensor(tensor), _) => self.describe_tensor(tensor),
+            (Value::Complex(z), _) => {
+                format!("a complex tensor {}{}", complex_name(z.real().dtype), self.shape_text(&z.real().shape))
+            }
+            (Value::ComplexDType(part), _) => format!("the complex dtype {}", complex_name(*part)),
             (Value::List(items), _) if items.len() == 1 => "a list of 1 item".to_owned(),
             (Value::List(items), _) => format!("a list of {} items", items.len()),
             (Value::Record(fields), _) => format!("a record {{{}}}", listed(fields.keys())),

@@ -15,8 +15,9 @@ use tl_runtime::value::{Constant, HostValue, Kind, Strings};
 use super::builtins::Intrinsic;
 use super::choices::{Choices, NumberedFields};
 use super::limits::TreeSize;
+use super::pullbacks::Trace;
 use super::usage::{Charge, charge_string};
-use super::{Cause, Closure, Home, Sequence, TypeValue};
+use super::{Cause, Closure, Complex, Home, Sequence, TypeValue};
 use crate::ir::{self, Size};
 use crate::source::Span;
 
@@ -32,18 +33,23 @@ pub enum Value {
     /// A `str[n]` that an earlier entry of a session made. Nothing is folded on it, so it behaves as it did there.
     Strings(Rc<Strings>),
     Tensor(Tensor),
+    Complex(Rc<Complex>),
     List(Rc<List>),
     Record(Rc<Record>),
     /// What `range`, `enumerate`, `zip`, `batches` and `progress` give.
     Sequence(Rc<Sequence>),
     Function(Function),
     DType(DType),
+    /// The complex dtype whose parts have this one.
+    ComplexDType(DType),
     /// Such as `f32[_, 8]`, for `like=`.
     Type(Rc<TypeValue>),
     Device(DeviceId),
     Stream(OutputStream),
     /// A tokenizer. Only the standard library ever holds one.
     Tokenizer(Rc<Tokenizer>),
+    /// What a pullback needs of its forward pass. Only the standard library ever holds one.
+    Trace(Rc<Trace>),
     /// A poison value, made by joining incompatible types. Using it is an error, so it is never an operand or an item.
     Conflict(Rc<Conflict>),
 }
@@ -221,7 +227,8 @@ impl Value {
             (Self::Record(a), Self::Record(b)) => Rc::ptr_eq(a, b),
             (Self::Sequence(a), Self::Sequence(b)) => Rc::ptr_eq(a, b),
             (Self::Function(Function::Closure(a)), Self::Function(Function::Closure(b))) => Rc::ptr_eq(a, b),
-            (Self::DType(a), Self::DType(b)) => a == b,
+            (Self::Complex(a), Self::Complex(b)) => Rc::ptr_eq(a, b),
+            (Self::DType(a), Self::DType(b)) | (Self::ComplexDType(a), Self::ComplexDType(b)) => a == b,
             (Self::Type(a), Self::Type(b)) => a == b,
             (Self::Device(a), Self::Device(b)) => a == b,
             (Self::Stream(a), Self::Stream(b)) => a == b,
@@ -236,6 +243,7 @@ impl Value {
             Self::Record(record) => record.tree_size,
             Self::Sequence(sequence) => TreeSize::of_parts(sequence.sources()),
             Self::Function(_) => TreeSize::FUNCTION,
+            Self::Complex(_) | Self::ComplexDType(_) => TreeSize::COMPLEX,
             _ => TreeSize::LEAF,
         }
     }
@@ -243,6 +251,11 @@ impl Value {
     /// Whether it is a function, or holds one at any depth.
     pub fn has_function(&self) -> bool {
         self.tree_size().has_function
+    }
+
+    /// Whether it is a complex tensor or dtype, or holds one at any depth.
+    pub fn has_complex(&self) -> bool {
+        self.tree_size().has_complex
     }
 
     /// How many values it is made of, at all depths.
@@ -268,6 +281,8 @@ impl Value {
             (_, Some(Kind::Str)) => "str",
             (_, Some(Kind::Strings)) => "str[_]",
             (Self::Tensor(_), _) => "tensor",
+            (Self::Complex(_), _) => "complex",
+            (Self::ComplexDType(_), _) => "complex dtype",
             (Self::List(_), _) => "list",
             (Self::Record(_), _) => "record",
             (Self::Sequence(_), _) => "sequence",
@@ -277,6 +292,7 @@ impl Value {
             (Self::Device(_), _) => "device",
             (Self::Stream(_), _) => "stream",
             (Self::Tokenizer(_), _) => "tokenizer",
+            (Self::Trace(_), _) => "trace",
             _ => "none",
         }
     }

@@ -112,7 +112,7 @@ impl Copier<'_> {
             Op::Transfer(Transfer::Copy | Transfer::CopyInto)
             | Op::Control(_)
             | Op::Evaluate(_)
-            | Op::Surrogate
+            | Op::Hint(_)
             | Op::Schedule(_) => None,
         };
         for operand in &mut instruction.operands {

@@ -114,7 +114,7 @@ impl Liveness<'_> {
             | Op::Host(_)
             | Op::Evaluate(_)
             | Op::Transfer(_)
-            | Op::Surrogate => [&operands[..], &op.numbers(), results].concat(),
+            | Op::Hint(_) => [&operands[..], &op.numbers(), results].concat(),
         };
         needs.into_iter().for_each(|value| self.mark(value));
     }

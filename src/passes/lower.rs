@@ -176,7 +176,7 @@ impl Lowerer<'_> {
             Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
             | Op::Control(Control::Yield)
             | Op::Primitive(_)
-            | Op::Surrogate => unreachable!("the verifier allows no {op:?} here"),
+            | Op::Hint(_) => unreachable!("the verifier allows no {op:?} here"),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The passes that turn elaborated IR into a plan, in order.
 //!
-//! Each has a module here and golden files in `tests/golden/`, under the same name.
+//! Each in the pipeline has a module here and golden files in `tests/golden/`, under the same name.
 
 mod chunk;
 mod copies;
@@ -10,6 +10,7 @@ mod fuse;
 mod hoist;
 mod lower;
 mod memory;
+mod nan_checks;
 mod offsets;
 mod parts;
 mod picks;
@@ -30,6 +31,7 @@ use tl_runtime::device::DeviceId;
 
 pub use self::driver::{ELABORATE, Scheduled, run_until, schedule};
 pub use self::lower::Lowered;
+pub use self::nan_checks::add_nan_checks;
 use crate::ir::{Function, Stage};
 
 pub struct Pass {

@@ -79,7 +79,7 @@ impl Placer<'_> {
                 Op::Host(_) => continue,
                 Op::Transfer(_) | Op::Primitive(_) => self.values.device(instruction.results[0]),
                 // What a loop or a branch passes on unplaced is not portable.
-                Op::Control(_) | Op::Evaluate(_) | Op::Surrogate | Op::Schedule(_) => self.default,
+                Op::Control(_) | Op::Evaluate(_) | Op::Hint(_) | Op::Schedule(_) => self.default,
             };
             for operand in instruction.operands.iter().filter(|operand| self.portable.contains(operand)) {
                 let wanted = self.wanted.entry(*operand).or_insert(Some(site));

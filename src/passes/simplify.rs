@@ -32,7 +32,8 @@ pub fn run(function: &mut Function, _: &Settings) {
     dce::remove(function);
 }
 
-type Key = (Op, Vec<Value>, Type);
+/// An operation, its operands, and its result's type and generation.
+type Key = (Op, Vec<Value>, Type, u32);
 
 struct Simplifier<'a> {
     values: &'a mut Values,
@@ -140,7 +141,8 @@ impl Simplifier<'_> {
         if instruction.op.effect() > Effect::MayFail || instruction.op == Op::Primitive(Primitive::Fill) {
             return None;
         }
-        let key = (instruction.op.clone(), instruction.operands.clone(), self.values[result].ty.clone());
+        let info = &self.values[result];
+        let key = (instruction.op.clone(), instruction.operands.clone(), info.ty.clone(), info.generation);
         let earlier = self.available.get(&key).copied();
         if earlier.is_none() {
             self.available.insert(key.clone(), result);

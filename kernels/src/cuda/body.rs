@@ -114,7 +114,7 @@ fn unary(op: UnaryOp, ty: ScalarType, x: NodeId) -> String {
         Abs => "absolute".into(),
         Round => maths("rint", ty),
         Sqrt | Rsqrt | Exp | Expm1 | Log | Log1p | Log2 | Log10 => maths(op.name(), ty),
-        Sin | Cos | Tan | Tanh | Atan | Erf | Floor | Ceil | Trunc => maths(op.name(), ty),
+        Sin | Cos | Tan | Tanh | Atan | Erf | Erfc | Lgamma | Floor | Ceil | Trunc => maths(op.name(), ty),
     };
     format!("{function}({x})")
 }

@@ -12,7 +12,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{
     Affine, Attention, Backward, Contraction, Dim, Dropout, Form, Kernel, Load, Node, NodeId, Operand, Routine, Scan,
-    Scatter, Sort,
+    Scatter, Sort, Substitute,
 };
 
 impl Display for Kernel {
@@ -93,6 +93,10 @@ impl Display for Routine {
             Self::Scan(Scan(op)) => write!(f, "scan {}", op.name()),
             Self::Sort(Sort { descending }) => f.write_str(if *descending { "sort_descending" } else { "sort" }),
             Self::Scatter(Scatter { adds }) => f.write_str(if *adds { "scatter_add" } else { "scatter" }),
+            Self::Substitute(Substitute { is_upper, is_unit }) => {
+                write!(f, "solve_{}{}", if *is_unit { "unit_" } else { "" }, if *is_upper { "upper" } else { "lower" })
+            }
+            Self::Bitcast(_) | Self::Factorize(_) | Self::Fourier(_) => f.write_str(self.name()),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! It panics on an access out of bounds or an ill-typed body, since either is a mistake in the test.
 
 mod attention;
+mod numerics;
 mod routine;
 
 use crate::extended::Extended;

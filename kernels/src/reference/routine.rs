@@ -22,7 +22,8 @@ impl Evaluator<'_> {
             (Routine::Scatter(Scatter { adds }), &[targets, count, width]) => {
                 self.scatter(adds.then_some((dtype, output)), targets, count, width)
             }
-            _ => panic!("{ILL_TYPED}"),
+            (Routine::Bitcast(_), _) => return output.copy_from_slice(self.inputs[0]),
+            _ => (0..).zip(self.numerics(routine, &extents).into_iter().map(Scalar::F64)).collect(),
         };
         results
             .into_iter()

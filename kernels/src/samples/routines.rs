@@ -1,10 +1,10 @@
-//! Samples of [`Form::Routine`]: true positions, scans, sorts and scatters.
+//! Samples of [`Form::Routine`].
 
 use super::rows::extreme_factor;
 use super::{Builder, Sample};
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
-use crate::ReduceOp::{Prod, Sum};
-use crate::{DType, Form, ReduceOp, Routine, Scalar, Scan, Scatter, Sort, TruePositions};
+use crate::ReduceOp::{Max, Prod, Sum};
+use crate::{Bitcast, DType, Factorize, Fourier, Substitute, Form, ReduceOp, Routine, Scalar, Scan, Scatter, Sort, TruePositions};
 
 pub fn all() -> Vec<Sample> {
     let mut samples = vec![true_positions(I64, 1031, 3), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];
@@ -22,6 +22,10 @@ pub fn all() -> Vec<Sample> {
     for extents in [[0, 4, 2], [4, 0, 2], [4, 2, 0], [1, 1, 1], [50, 70, 5], [3, 2500, 2]] {
         at_run_time.extend([true, false].map(|adds| scatter(F32, adds, extents)));
     }
+    for kind in [Fourier::Forward, Fourier::Inverse, Fourier::FromReal, Fourier::ToReal] {
+        at_run_time.extend([[2, 1, 1], [1, 37, 2], [3, 64, 1], [2, 66, 19]].map(|extents| fourier(kind, F32, extents)));
+    }
+    at_run_time.extend([[0, 2, 2], [3, 5, 1], [1, 40, 300]].map(|extents| substitute(F32, false, extents)));
     samples.extend(at_run_time.into_iter().map(Sample::sized_at_run_time));
     samples.extend([(Sum, U8), (Prod, I64), (Sum, BF16), (Prod, F16)].map(|(op, dtype)| scan(op, dtype, [3, 41, 1])));
     samples.extend([scan(Prod, F64, [2, 9, 5]), scan(Sum, I32, [1, 200, 2])]);
@@ -32,6 +36,12 @@ pub fn all() -> Vec<Sample> {
     samples.extend([Bool, I8, I64, F16, F64].map(|dtype| sort(dtype, dtype != I64, [2, 301])));
     samples.extend([Bool, I8, F16].map(|dtype| scatter(dtype, true, [7, 40, 3])));
     samples.extend([scatter(BF16, true, [2, 1500, 1]), scatter(F64, false, [7, 40, 3])]);
+    samples.extend([scan(Max, F32, [1, 4200, 1]), scan(Max, I8, [2, 9, 5])]);
+    samples.extend([bitcast(F32, I32), bitcast(F16, F64), bitcast(I64, U8)]);
+    samples.extend([fourier(Fourier::FromReal, F64, [2, 12, 1]), substitute(F64, true, [2, 7, 3])]);
+    for kind in [Factorize::Cholesky, Factorize::Lu] {
+        samples.extend([factorize(kind, F32, 9, 3), factorize(kind, F64, 2, 32)]);
+    }
     samples
 }
 
@@ -113,4 +123,43 @@ pub fn scatter(dtype: DType, adds: bool, extents: [i64; 3]) -> Sample {
         b.finish(if adds && !dtype.is_narrow() { (count / targets.max(1)) as f64 / 8.0 + 1.0 } else { 0.0 });
     let target = sample.inputs.remove(2);
     with_outputs(sample, routine, dtype, target)
+}
+
+fn bitcast(from: DType, to: DType) -> Sample {
+    let (routine, counts) = (Routine::Bitcast(Bitcast { from }), [from, to].map(|dtype| 2400 / dtype.bytes() as i64));
+    let mut b = builder(routine, to, &counts);
+    b.random_input(from, counts[0]);
+    with_outputs(b.finish_exact(), routine, to, blank(to, counts[1]))
+}
+
+/// Small elements, with a large one in each row where `is_large(row, column)` says.
+fn dominant(batch: i64, n: i64, is_large: impl Fn(i64, i64) -> bool) -> impl Iterator<Item = Scalar> {
+    let small = move |x: u64| ((x % 1009) as f64 / 1009.0 - 0.5) / n as f64;
+    let element = move |(at, x): (i64, u64)| Scalar::F64(small(x) + f64::from(is_large(at / n % n, at % n)));
+    (0..).zip(jumbled(batch * n * n)).map(element)
+}
+
+/// LU has to exchange the rows, and the last matrix for Cholesky is not positive definite.
+fn factorize(kind: Factorize, dtype: DType, batch: i64, n: i64) -> Sample {
+    let (routine, shift) = (Routine::Factorize(kind), i64::from(kind == Factorize::Lu));
+    let mut b = builder(routine, dtype, &[batch, n, n, n]);
+    let mut elements = Vec::from_iter(dominant(batch, n, |row, column| (row + shift) % n == column));
+    elements[(batch * n * n - 1) as usize] = Scalar::F64(-0.01);
+    b.input(dtype, elements);
+    with_outputs(b.finish(1.0), routine, dtype, blank(dtype, batch * (n + shift) * n))
+}
+
+fn substitute(dtype: DType, is_upper: bool, extents @ [batch, n, width]: [i64; 3]) -> Sample {
+    let routine = Routine::Substitute(Substitute { is_upper, is_unit: is_upper });
+    let mut b = builder(routine, dtype, &extents);
+    b.input(dtype, dominant(batch, n, |row, column| row == column));
+    b.random_input(dtype, batch * n * width);
+    with_outputs(b.finish(4.0), routine, dtype, blank(dtype, batch * n * width))
+}
+
+fn fourier(kind: Fourier, dtype: DType, extents @ [outer, length, inner]: [i64; 3]) -> Sample {
+    let [input, output] = kind.line_floats(length as usize).map(|floats| outer * floats as i64 * inner);
+    let mut b = builder(Routine::Fourier(kind), dtype, &extents);
+    b.random_input(dtype, input);
+    with_outputs(b.finish(length as f64), Routine::Fourier(kind), dtype, blank(dtype, output))
 }

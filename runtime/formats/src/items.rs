@@ -65,6 +65,7 @@ fn read_as(disk: &Disk, source: &Source, format: Format, options: &TableOptions)
             return Err(source.error("its columns have no types").with_help(NAME_COLUMNS));
         }
         Format::Text => Item::Plain(HostValue::Str(text(source)?.into())),
+        Format::Npy if let Some(parts) = npy::read_complex(source)? => return Ok(parts),
         Format::Npy => match npy::read(source, "it", source.map()?)? {
             Item::Unsupported { error, .. } => return Err(error),
             item => item,

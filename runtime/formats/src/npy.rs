@@ -3,11 +3,11 @@
 use std::io::{self, Read, Write};
 
 use tl_kernels::DType;
-use tl_runtime::files::StoredType;
+use tl_runtime::files::{COMPLEX_PARTS, StoredType};
 use tl_runtime::value::{HostError, HostTensor, SharedBytes};
 
 use super::widen::Unsigned;
-use super::{Item, Source, element_count, unknown_dtype};
+use super::{Item, Items, Source, element_count, unknown_dtype};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far more than the header of any array of numbers needs.
@@ -29,6 +29,30 @@ fn code(dtype: DType) -> Option<String> {
 /// The array that is all of `bytes`. Errors call it `subject`.
 pub(super) fn read(source: &Source, subject: &str, bytes: SharedBytes) -> Result<Item, HostError> {
     read_lazily(source, subject, &mut &bytes.clone()[..], bytes.len() as u64, move || Ok(bytes.clone()))
+}
+
+/// The parts of a complex array. `None` for any other file.
+pub(super) fn read_complex(source: &Source) -> Result<Option<Items>, HostError> {
+    let bytes = source.map()?;
+    let Some((header, start)) = dictionary(&mut &bytes[..]).and_then(|(text, at)| Some((Header::parse(&text)?, at))) else {
+        return Ok(None);
+    };
+    let dtype = match header.code() {
+        "c8" => DType::F32,
+        "c16" => DType::F64,
+        _ => return Ok(None),
+    };
+    let (data, width) = (&bytes[start..], dtype.bytes());
+    if element_count(&header.shape).map(|count| 2 * count * width) != Some(data.len()) {
+        return Err(source.damaged(&format!("it is not as long as its shape {:?} needs", header.shape)));
+    }
+    let part = |(position, name): (usize, &str)| {
+        let mut part = source.buffer(data.len() / 2)?;
+        data.chunks_exact(width).skip(position).step_by(2).for_each(|element| part.extend_from_slice(element));
+        let stored = StoredType { dtype, shape: header.shape.clone() };
+        Ok((name.into(), Item::ready(stored, header.arranged(source, part.into(), width)?)))
+    };
+    COMPLEX_PARTS.into_iter().enumerate().map(part).collect::<Result<_, _>>().map(Some)
 }
 
 /// An array of `length` bytes, whose header is read from `input` now. `whole` gives all those bytes when it is used.
@@ -178,11 +202,22 @@ fn write_row_major(bytes: &mut Vec<u8>, column_major: &[u8], shape: &[usize], wi
 pub(super) fn write(output: &mut impl Write, tensor: &HostTensor) -> io::Result<()> {
     let code = code(tensor.dtype).expect("`check_save` refuses the dtype that NumPy lacks");
     let order = if tensor.dtype.bytes() == 1 { '|' } else { '<' };
-    let sizes: String = tensor.shape.iter().map(|size| format!("{size},")).collect();
-    let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    write_header(output, &format!("{order}{code}"), &tensor.shape)?;
+    output.write_all(tensor.data())
+}
+
+pub(super) fn write_complex(output: &mut impl Write, parts: [HostTensor; 2]) -> io::Result<()> {
+    let width = parts[0].dtype.bytes();
+    write_header(output, &format!("<c{}", 2 * width), &parts[0].shape)?;
+    let [real, imaginary] = parts.each_ref().map(|part| part.data().chunks_exact(width));
+    real.zip(imaginary).flat_map(<[_; 2]>::from).try_for_each(|element| output.write_all(element))
+}
+
+fn write_header(output: &mut impl Write, descriptor: &str, shape: &[usize]) -> io::Result<()> {
+    let sizes: String = shape.iter().map(|size| format!("{size},")).collect();
+    let text = format!("{{'descr': '{descriptor}', 'fortran_order': False, 'shape': ({sizes}), }}");
     let prefix = MAGIC.len() + 4;
     let length = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
     output.write_all(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes()].concat())?;
-    writeln!(output, "{text:0$}", length - 1)?;
-    output.write_all(tensor.data())
+    writeln!(output, "{text:0$}", length - 1)
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use tl_runtime::Interrupt;
-use tl_runtime::files::{Format, cannot_save};
+use tl_runtime::files::{COMPLEX_PARTS, Format, cannot_save};
 use tl_runtime::process::TemporaryFile;
 use tl_runtime::value::{HostError, HostTensor, HostValue, Tree, write_json};
 
@@ -26,6 +26,9 @@ pub(super) fn save(
         (Format::Table { separator }, Tree::Record(fields)) => Rows::of(fields).write_table(output, separator, true),
         (Format::Table { separator }, _) => table::write(output, &tensor(value), separator),
         (Format::Wav, _) => audio::write(output, value),
+        (Format::Npy, Tree::Record(_)) => {
+            npy::write_complex(output, COMPLEX_PARTS.map(|name| tensor(value.part(name).expect("it is complex"))))
+        }
         (Format::Npy, _) => npy::write(output, &tensor(value)),
         (Format::Png, _) => image::write_png(output, &tensor(value)),
         (Format::Jpeg, _) => image::write_jpeg(output, &tensor(value)),

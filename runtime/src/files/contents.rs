@@ -7,6 +7,9 @@ use tl_kernels::DType;
 
 use crate::value::{Constant, Tree};
 
+/// The names of a complex tensor's parts. A complex `.npy` file is read and written as a record of these.
+pub const COMPLEX_PARTS: [&str; 2] = ["real", "imag"];
+
 /// Tensors have only their types here. Their elements are read when the program runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Contents {

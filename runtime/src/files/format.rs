@@ -80,7 +80,7 @@ impl Format {
         }
     }
 
-    pub(super) fn to_save(path: &str) -> Option<Self> {
+    pub fn to_save(path: &str) -> Option<Self> {
         Self::of(path).filter(|format| format.can_be_saved())
     }
 

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use chart::Chart;
-pub use contents::{Contents, Json, StoredType};
+pub use contents::{COMPLEX_PARTS, Contents, Json, StoredType};
 pub use format::{Format, MAX_JPEG_SIDE, MAX_PIXELS, SAFETENSORS_METADATA, UNPICKLE};
 pub use load::{Column, DecimalMark, Expected, Extent, Fields, Load, TableOptions};
 pub(crate) use save::save;

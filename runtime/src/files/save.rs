@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tl_kernels::DType;
 
 use super::format::{MAX_JPEG_SIDE, MAX_PIXELS, MAX_PNG_SIDE, SAFETENSORS_METADATA, endings};
-use super::{Files, Format};
+use super::{COMPLEX_PARTS, Files, Format};
 use crate::value::{HostError, HostValue, Kind, Outline, Tree};
 
 /// A WAV file names this many speakers. The limit also catches samples that are given as [n, channels].
@@ -85,6 +85,7 @@ fn check_tensors(value: &Tree<LeafType>, format: Format) -> Result<Vec<Saved>, R
         (false, true) if matches!(format, Format::Table { .. }) => {
             return refuse("it holds a tensor, or a record of columns", "give the columns names, as in `{step, loss}`");
         }
+        (false, true) if format == Format::Npy && is_complex(value) => {}
         (false, true) => return refuse("it holds one tensor", "a list or record goes in .safetensors or .npz"),
         _ => {}
     }
@@ -109,6 +110,14 @@ fn check_tensors(value: &Tree<LeafType>, format: Format) -> Result<Vec<Saved>, R
         check_tensor(&saved, format).map(|()| saved)
     };
     value.flattened().into_iter().map(saved).collect()
+}
+
+fn is_complex(value: &Tree<LeafType>) -> bool {
+    let [real, imaginary] = COMPLEX_PARTS.map(|name| match value.part(name) {
+        Some(Tree::Leaf(LeafType::Tensor(dtype @ (DType::F32 | DType::F64), shape))) => Some((dtype, shape)),
+        _ => None,
+    });
+    real.is_some() && real == imaginary && value.flattened().len() == COMPLEX_PARTS.len()
 }
 
 fn check_tensor(Saved { name, dtype, shape }: &Saved, format: Format) -> Result<(), Refusal> {

@@ -55,6 +55,7 @@ pub fn evaluate(op: &HostOp, operands: &[HostValue]) -> Result<HostValue, HostEr
         (HostOp::CheckRange(dtype), [number]) => Some(in_range(number, *dtype)?),
 
         (HostOp::Concat, _) | (HostOp::Show, [_]) => Some(Str(show::joined(operands)?.into())),
+        (HostOp::Show, [Tensor(real), Tensor(imaginary)]) => Some(Str(show::complex(real, imaginary).into())),
         (HostOp::In, [Str(part), Str(whole)]) => Some(Bool(whole.contains(&**part))),
         (HostOp::Text(op), _) => op.apply(operands, &mut Indexes::default())?,
         (HostOp::List(op), _) => op.apply(operands)?,

@@ -41,7 +41,7 @@ pub enum HostOp {
     ToJson(Arc<Outline>),
     /// `text: str, given sizes: int... -> found sizes: int..., value`: one item of a JSON text.
     ParseJson(Arc<Load>),
-    /// `any value -> str`: what `print` writes for it.
+    /// `any value, or the two parts of a complex tensor -> str`: what `print` writes for it.
     Show,
     /// `number or str -> str`: what `f"{value:spec}"` gives.
     Format(FormatSpec),

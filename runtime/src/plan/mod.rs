@@ -253,4 +253,8 @@ pub enum CheckKind {
     Probabilities,
     /// A 0-d tensor that is used to fill a tensor of this dtype must be in the dtype's range.
     FillValue(DType),
+    Singular,
+    PositiveDefinite,
+    Convergence,
+    UnitInterval,
 }

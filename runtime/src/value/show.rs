@@ -25,31 +25,44 @@ impl fmt::Display for HostValue {
                 separators.zip(items.iter()).try_for_each(|(separator, item)| write!(f, "{separator}{item}"))?;
                 f.write_str("]")
             }
-            Self::Tensor(tensor) => {
-                // An empty tensor can still print any number of brackets, so those count as its elements.
-                let leaves = tensor.shape.iter().take_while(|size| **size > 0);
-                let shortened = leaves.fold(1, |count, size| size.saturating_mul(count)) > MAX_SHOWN;
-                write_part(f, tensor, &tensor.shape, 0, shortened, &mut 0)
-            }
+            Self::Tensor(tensor) => write_nested(f, &tensor.shape, &|position| element_text(tensor, position)),
         }
     }
 }
 
-/// Writes part number `position` among the parts of `tensor` that have the trailing dimensions `shape`.
+fn element_text(tensor: &HostTensor, position: usize) -> String {
+    match tensor.element(position) {
+        HostValue::Float(value) => float_repr(format!("{value:.5e}").parse().unwrap_or(value)),
+        exact => exact.to_string(),
+    }
+}
+
+/// With elements such as `1.0-2.0j`.
+pub fn complex(real: &HostTensor, imaginary: &HostTensor) -> String {
+    let element = |position| {
+        let [real, imaginary] = [real, imaginary].map(|part| element_text(part, position));
+        format!("{real}{}{imaginary}j", if imaginary.starts_with('-') { "" } else { "+" })
+    };
+    fmt::from_fn(|f| write_nested(f, &real.shape, &element)).to_string()
+}
+
+fn write_nested(f: &mut fmt::Formatter<'_>, shape: &[usize], element: &dyn Fn(usize) -> String) -> fmt::Result {
+    // An empty tensor can still print any number of brackets, so those count as its elements.
+    let leaves = shape.iter().take_while(|size| **size > 0);
+    let shortened = leaves.fold(1, |count, size| size.saturating_mul(count)) > MAX_SHOWN;
+    write_part(f, element, shape, 0, shortened, &mut 0)
+}
+
+/// Writes part number `position` among the parts of a tensor that have the trailing dimensions `shape`.
 fn write_part(
     f: &mut fmt::Formatter<'_>,
-    tensor: &HostTensor,
+    element: &dyn Fn(usize) -> String,
     shape: &[usize],
     position: usize,
     shortened: bool,
     written: &mut usize,
 ) -> fmt::Result {
-    let Some((&size, inner)) = shape.split_first() else {
-        return match tensor.element(position) {
-            HostValue::Float(value) => f.write_str(&float_repr(format!("{value:.5e}").parse().unwrap_or(value))),
-            exact => write!(f, "{exact}"),
-        };
-    };
+    let Some((&size, inner)) = shape.split_first() else { return f.write_str(&element(position)) };
     let skipped = if shortened && size > 2 * EDGE { EDGE..size - EDGE } else { 0..0 };
     f.write_str("[")?;
     for index in (0..skipped.start).chain(skipped.end..size) {
@@ -59,7 +72,7 @@ fn write_part(
         } else if index > 0 {
             f.write_str(if index == skipped.end { ", ..., " } else { ", " })?;
         }
-        write_part(f, tensor, inner, position.wrapping_mul(size).wrapping_add(index), shortened, written)?;
+        write_part(f, element, inner, position.wrapping_mul(size).wrapping_add(index), shortened, written)?;
     }
     f.write_str("]")
 }

@@ -4,7 +4,7 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::value::HostValue;
 
 use super::grid::Filler;
-use crate::library::{Closure, Tensor, Value};
+use crate::library::{Closure, Complex, Tensor, Value, complex_name};
 use crate::source::Sources;
 use crate::syntax::tree::Parameter;
 
@@ -43,7 +43,9 @@ impl Outliner<'_> {
             let shown = items.iter().take(MAX_ITEMS).map(|item| quoted(item)).chain(rest);
             return Outline::Group(["[", "]"], shown.map(Outline::Leaf).collect());
         }
-        let Some(parts) = value.parts() else { return Outline::Leaf(self.leaf(value, texts)) };
+        let Some(parts) = value.parts().filter(|_| value.as_complex().is_none()) else {
+            return Outline::Leaf(self.leaf(value, texts));
+        };
         let (texts, is_list) = (texts.and_then(Value::parts), matches!(value, Value::List(_)));
         let (brackets, most) = if is_list { (["[", "]"], MAX_ITEMS) } else { (["{", "}"], MAX_FIELDS) };
         if depth == 0 {
@@ -72,6 +74,8 @@ impl Outliner<'_> {
                 format!("{} = {text}", tensor_type(tensor, self.devices))
             }
             (Value::Tensor(tensor), _) => tensor_type(tensor, self.devices),
+            (Value::Complex(z), _) => complex_type(z, self.devices),
+            (Value::ComplexDType(part), Some(_)) => complex_name(*part).to_owned(),
             (Value::Str(text), Some(_)) => quoted(text),
             (Value::DType(dtype), Some(_)) => dtype.to_string(),
             (Value::Strings(items), _) => format!("str[{}]", items.len()),
@@ -143,6 +147,11 @@ pub fn tensor_type(tensor: &Tensor, default_device: Option<DeviceId>) -> String 
     let sizes = tensor.shape.iter().map(|size| size.as_constant().map_or("?".to_owned(), |size| size.to_string()));
     let device = default_device.map(|default| format!(" @{}", tensor.home.map_or(default, |home| home.device)));
     format!("{}[{}]{}", tensor.dtype, Vec::from_iter(sizes).join(", "), device.unwrap_or_default())
+}
+
+pub fn complex_type(z: &Complex, default_device: Option<DeviceId>) -> String {
+    let dtype = z.real().dtype;
+    tensor_type(z.real(), default_device).replacen(dtype.name(), complex_name(dtype), 1)
 }
 
 /// The name, if there is one, and the parameters as they were written.

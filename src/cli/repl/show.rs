@@ -7,7 +7,7 @@ use std::slice;
 use tl_runtime::device::DeviceId;
 use tl_runtime::readable_bytes;
 
-use super::outline::{MAX_ELEMENTS, Outliner, tensor_type};
+use super::outline::{MAX_ELEMENTS, Outliner, complex_type, tensor_type};
 use super::{edges, grid};
 use crate::library::{Context, Result, Tensor, Value};
 use crate::source::Sources;
@@ -27,6 +27,10 @@ pub struct Style {
 pub fn with_texts(cx: &mut Context, value: Value) -> Result<Value> {
     if let Some(edges) = value.as_tensor().and_then(|tensor| edges::cut_out(cx, tensor)) {
         return Ok(Value::list(vec![value, Value::list(vec![cx.joined(&[Value::Tensor(edges)])?])]));
+    }
+    if value.as_complex().is_some() {
+        let text = cx.joined(slice::from_ref(&value))?;
+        return Ok(Value::list(vec![value, text]));
     }
     let (is_alone, are_few) = (value.as_tensor().is_some(), tensors_in(&value).len() <= MAX_TENSORS);
     let is_shown = |tensor: &Tensor| {
@@ -66,6 +70,9 @@ impl Style {
                 let set_out = grid::set_out(whole.as_deref().unwrap_or(text), tensor.rank(), self.width);
                 (set_out, tensor_type(tensor, Some(self.default_device)))
             }
+            (Value::Complex(z), Value::Str(text)) => {
+                (grid::set_out(text, z.real().rank(), self.width), complex_type(z, Some(self.default_device)))
+            }
             _ => (self.outliner(value, sources).outline(value, Some(texts)).text(self.width), self.summary(value)),
         };
         let fits_beside = !shown.contains('\n') && shown.chars().count() + " : ".len() + ty.len() < self.width;
@@ -77,6 +84,7 @@ impl Style {
         let outline = self.outliner(value, sources).outline(value, None).text(self.width);
         match value {
             Value::Tensor(tensor) => tensor_type(tensor, Some(self.default_device)),
+            Value::Complex(z) => complex_type(z, Some(self.default_device)),
             _ if value.parts().is_some() && !tensors_in(value).is_empty() => outline + "\n" + &self.summary(value),
             _ => outline,
         }
@@ -87,6 +95,7 @@ impl Style {
             let tensors = tensors_in(value);
             let ty = match value {
                 Value::Tensor(tensor) => tensor_type(tensor, None),
+                Value::Complex(z) => complex_type(z, None),
                 Value::Function(_) => self.whole_type(value, sources).replacen(&format!("fn {name}("), "fn(", 1),
                 _ => kind(value, &tensors),
             };

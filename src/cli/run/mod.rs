@@ -33,6 +33,9 @@ Examples:
 pub struct Run {
     #[command(flatten)]
     program: Program,
+    /// Stop at the first operation that makes a NaN from operands without one
+    #[arg(long)]
+    check_nan: bool,
     /// Afterwards, show on standard error the time that each line took
     #[arg(long)]
     profile: bool,
@@ -49,7 +52,7 @@ impl Run {
         let file = self.program.read(sources)?;
         let flags = [("--trace", &self.trace), ("--report", &self.report)];
         let outputs = OutputFiles::reserve(flags.into_iter().filter_map(|(flag, path)| Some((flag, path.clone()?))));
-        let (function, mut machine) = outputs.compile(&self.program, file, sources)?;
+        let (function, mut machine) = outputs.compile(&self.program, file, sources, self.check_nan)?;
         outputs.check_writable()?;
         let executable = Executable::load(&function, sources, &mut machine, &notify)?;
         let charges = if self.profile || self.trace.is_some() { charges(&function) } else { Vec::new() };

@@ -13,6 +13,8 @@ mod merger;
 
 use tl_runtime::host::{BinaryOp, HostOp};
 
+use tl_kernels::DType;
+
 use super::Evaluator;
 use super::variables::{Changes, TrailMark};
 use super::widen::Widened;
@@ -85,6 +87,7 @@ pub struct Mark {
     pub checkpoint: Checkpoint,
     pub trail: TrailMark,
     pub open_branches: usize,
+    pub autocast: Option<DType>,
 }
 
 #[derive(Clone, Copy)]
@@ -120,7 +123,7 @@ struct Phi {
 
 impl Evaluator<'_> {
     pub(super) fn mark(&self) -> Mark {
-        Mark { checkpoint: self.cx.checkpoint(), trail: self.variables.now(), open_branches: self.open_branches.len() }
+        Mark { checkpoint: self.cx.checkpoint(), trail: self.variables.now(), open_branches: self.open_branches.len(), autocast: self.cx.autocast }
     }
 
     pub(super) fn roll_back(&mut self, mark: &Mark) {

@@ -101,6 +101,10 @@ impl Evaluator<'_> {
             Some(form) => call(self, part, (form, &form.vjps), parameters, leaves)?,
             None => part.clone(),
         };
+        if result.has_complex() {
+            let error = self.cx.error("a complex tensor or dtype cannot be passed out of tl");
+            return Err(error.help("pass `view_as_real(z)`"));
+        }
         let is_refused =
             |leaf: &&Value| matches!((leaf, form), (Value::Sequence(_), _) | (Value::Function(_), Some(_)));
         if let Some(leaf) = result.leaves().find(is_refused) {

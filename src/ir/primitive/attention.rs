@@ -3,8 +3,8 @@
 use tl_kernels::{AttentionOutput, DType, ReduceOp};
 use tl_runtime::value::Kind;
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Coordinate, Size, TensorType, Type, Window};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
+use crate::ir::{Coordinate, Size, TensorType, Type, Window, Term};
 
 /// `operands -> one of attention's outputs`. See [`AttentionOperands`] and [`tl_kernels::Attention`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -107,5 +107,9 @@ impl Rules for Attention {
         let delta = (at.g.widened() * at.y.widened()).reduce(ReduceOp::Sum, &[per_query.len()]);
         let operands = [at.operands, &[at.g, max_score, normalizer, delta].map(|it| it.value)].concat();
         Cotangent::Scaled(at.x.alike(Self { output: *output, ..self.clone() }, &operands))
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.unchanged()
     }
 }

@@ -2,7 +2,7 @@
 
 use tl_kernels::DType;
 
-use super::{Cost, Cotangent, Primitive, Properties, Rules, Vjp};
+use super::{Batch, Cost, Cotangent, Primitive, Properties, Rules, Vjp};
 use crate::ir::{Coordinate, Size, TensorType, Term, Type, Window};
 
 /// `[batch..., m, k], [batch..., k, n] -> [batch..., m, n]`
@@ -30,11 +30,24 @@ impl Rules for Contract {
     /// over them within the product, so that no item has one of its own.
     fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         let (shape, whole) = (at.x.shape(), at.g.shape());
-        let (other, batch) = (transposed(at.operand(1 - at.position)), shape.len() - 2);
+        let (other, batch) = (at.operand(1 - at.position).transposed(), shape.len() - 2);
         let shared: Vec<usize> = (0..batch).filter(|&axis| shape[axis] != whole[axis]).collect();
         let [lhs, rhs] = if at.position == 0 { [at.g, other] } else { [other, at.g] };
         let [lhs, rhs] = [merged(lhs, &shared, batch + 1), merged(rhs, &shared, batch)];
         Cotangent::Scaled(at.x.alike(Primitive::Contract, &[lhs.value, rhs.value]))
+    }
+
+    /// If the rows share an operand, they make the other one longer, so that the shared one is read once.
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        let Some(side) = (0..2).find(|side| !at.is_batched(1 - side)) else { return at.unchanged() };
+        // The axis that the rows join, in the batched operand and in the result.
+        let axis = at.result.rank() - 2 + side;
+        let joined = |shape: &[Size]| [&shape[..axis], &[at.rows * &shape[axis]], &shape[axis + 1..]].concat();
+        let mut operands = at.operands.to_vec();
+        operands[side] = at.operand(side).moved(0, axis).reshape(&joined(&at.unbatched(side).shape())).value;
+        let product = at.emitter.tensor(Primitive::Contract, &operands, at.result.dtype, &joined(&at.result.shape));
+        let (before, after) = at.result.shape.split_at(axis);
+        product.reshape(&[before, std::slice::from_ref(at.rows), after].concat()).moved(axis, 0)
     }
 }
 
@@ -52,12 +65,4 @@ fn merged<'e, 'a>(matrices: Term<'e, 'a>, shared: &[usize], axis: usize) -> Term
         (merged[axis], merged[batch]) = (&merged[axis] * &shape[batch], Size::from(1));
     }
     matrices.view(window, &Vec::from_iter(order.iter().map(|&axis| shape[axis].clone()))).reshape(&merged)
-}
-
-fn transposed<'e, 'a>(matrices: Term<'e, 'a>) -> Term<'e, 'a> {
-    let mut shape = matrices.shape();
-    let (mut window, last) = (Window::identity(shape.len()), shape.len() - 1);
-    window.0.swap(last - 1, last);
-    shape.swap(last - 1, last);
-    matrices.view(window, &shape)
 }

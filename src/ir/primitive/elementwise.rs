@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 use tl_kernels::{BinaryOp, DType, UnaryOp};
 use tl_runtime::plan::CheckKind;
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
 use crate::ir::{Size, TensorType, Term, Type};
 
 /// `tensors of the result's shape, or numbers -> tensor`. A number is converted to the type that the tensors beside it
@@ -88,6 +88,10 @@ impl Rules for Elementwise {
             })),
         }
     }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.unchanged()
+    }
 }
 
 fn unary<'e, 'a>(op: UnaryOp, x: Term<'e, 'a>, y: Term<'e, 'a>, g: Term<'e, 'a>) -> Term<'e, 'a> {
@@ -108,6 +112,8 @@ fn unary<'e, 'a>(op: UnaryOp, x: Term<'e, 'a>, y: Term<'e, 'a>, g: Term<'e, 'a>)
         UnaryOp::Tanh => g * (1.0 - y * y),
         UnaryOp::Atan => g / (1.0 + x * x),
         UnaryOp::Erf => g * FRAC_2_SQRT_PI * (-(x * x)).apply(UnaryOp::Exp),
+        UnaryOp::Erfc => -unary(UnaryOp::Erf, x, y, g),
+        UnaryOp::Lgamma => unreachable!("the library gives it `digamma` as its derivative"),
         UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round | UnaryOp::Trunc => g.zeros_like(),
         UnaryOp::Not => unreachable!("it takes no floats"),
     }

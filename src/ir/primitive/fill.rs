@@ -2,8 +2,8 @@
 
 use tl_kernels::DType;
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
+use crate::ir::{Size, TensorType, Type, Term};
 
 /// `number -> tensor`, with that number, converted to the dtype, in every element.
 pub struct Fill;
@@ -23,6 +23,10 @@ impl Rules for Fill {
 
     fn vjp<'e, 'a>(&self, _: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         Cotangent::Zero
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.unchanged()
     }
 }
 
@@ -45,5 +49,9 @@ impl Rules for Iota {
 
     fn vjp<'e, 'a>(&self, _: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         Cotangent::Zero
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.apply(Self(self.0 + 1))
     }
 }

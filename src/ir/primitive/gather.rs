@@ -2,8 +2,8 @@
 
 use tl_kernels::DType;
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Value};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
+use crate::ir::{Size, TensorType, Type, Value, Term};
 
 /// `source, integer tensors of the result's shape... -> tensor`. An index out of range is a run-time error.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,5 +81,15 @@ impl Rules for Gather {
             so_far.map_or_else(|| source.zeros_like(), |total| emitter.term(total)).reshape(&[rows, width.clone()]);
         let (positions, rows) = (positions.reshape(std::slice::from_ref(&count)), g.reshape(&[count, width]));
         Cotangent::Accumulated(total.scatter(true, positions, rows).reshape(&source_shape))
+    }
+
+    /// A source that the rows share stays as it is, so that it has one cotangent.
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        let shifted = self.picks.iter().map(|&pick| if let Pick::Axis(axis) = pick { Pick::Axis(axis + 1) } else { pick });
+        let picks = at.is_batched(0).then_some(Pick::Axis(0)).into_iter().chain(shifted).collect();
+        let source = if at.is_batched(0) { at.operand(0) } else { at.unbatched(0) };
+        let indices = (1..at.operands.len()).map(|position| at.operand(position).value);
+        let operands = Vec::from_iter([source.value].into_iter().chain(indices));
+        at.emitter.tensor(Self { picks, wraps: self.wraps }, &operands, at.result.dtype, &at.shape())
     }
 }

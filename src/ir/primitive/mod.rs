@@ -1,18 +1,24 @@
-//! The tensor primitives. Each has a module with its [`Rules`]: text, type rule, cost and derivative.
+//! The tensor primitives. Each has a module with its [`Rules`]: text, type rule, cost, derivative and
+//! batching rule.
 //!
 //! A primitive takes the shape, dtype and device of what it makes from its result's type. It neither broadcasts nor
 //! promotes: views and casts say that. Most are lowered by fusion, which matches on all of them. A [`Routine`] is a
 //! kernel by itself, and its module has its lowering too.
 
 mod attention;
+mod batch;
+mod bitcast;
 mod contract;
 mod elementwise;
+mod factorize;
 mod fill;
+mod fourier;
 mod gather;
 mod reduce;
 mod scan;
 mod scatter;
 mod sort;
+mod substitute;
 mod true_positions;
 mod update;
 mod view;
@@ -21,14 +27,16 @@ mod vjp;
 use tl_kernels::{DType, Routine};
 
 pub use self::attention::{Attention, AttentionOperands};
+pub use self::batch::Batch;
 pub use self::elementwise::Elementwise;
+pub use self::factorize::stacked_height;
 pub use self::fill::Iota;
 pub use self::gather::{Gather, Pick};
 pub use self::reduce::Reduce;
 pub use self::update::Update;
 pub use self::view::View;
 pub use self::vjp::{Cotangent, Views, Vjp};
-use super::{Size, TensorType, Type, Value, Values};
+use super::{Size, TensorType, Term, Type, Value, Values};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Primitive {
@@ -57,6 +65,9 @@ pub trait Rules {
 
     /// The vector-Jacobian product for one operand. It emits only primitives, so it can be differentiated again.
     fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a>;
+
+    /// Its results for all the rows of a `vmap` at once.
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a>;
 }
 
 /// The rules of a primitive that is a kernel by itself.
@@ -146,6 +157,10 @@ pub fn routine_rules(routine: &Routine) -> &dyn RoutineRules {
         Routine::Scan(scan) => scan,
         Routine::Sort(sort) => sort,
         Routine::Scatter(scatter) => scatter,
+        Routine::Bitcast(bitcast) => bitcast,
+        Routine::Factorize(factorize) => factorize,
+        Routine::Substitute(substitute) => substitute,
+        Routine::Fourier(fourier) => fourier,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use tl_kernels::{BinaryOp, DType, ReduceOp};
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
 use crate::ir::{Size, TensorType, Term, Type};
 
 /// `tensor -> tensor` without these dimensions.
@@ -41,6 +41,10 @@ impl Rules for Reduce {
             ReduceOp::Prod => Cotangent::Scaled(at.in_full_precision(|x, _, g| self.product_vjp(x, g))),
             ReduceOp::ArgMin | ReduceOp::ArgMax => Cotangent::Zero,
         }
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.apply(Self { op: self.op, dimensions: self.dimensions.iter().map(|dimension| dimension + 1).collect() })
     }
 }
 

@@ -1,8 +1,8 @@
-//! Running sums and products: `[outer, length, inner] -> [outer, length, inner]`, inclusive, and not of bools.
+//! Running sums, products and maxima: `[outer, length, inner] -> [outer, length, inner]`, inclusive, and not of bools.
 
 use tl_kernels::{DType, ReduceOp, Routine, Scan};
 
-use super::{Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
+use super::{Batch, Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
 use crate::ir::{Coordinate, Size, TensorType, Term, Type, Value, Values};
 
 impl Rules for Scan {
@@ -11,7 +11,7 @@ impl Rules for Scan {
     }
 
     fn is_well_typed(&self, operands: &[&Type], result: &TensorType) -> bool {
-        matches!(self.0, ReduceOp::Sum | ReduceOp::Prod)
+        Self::OPS.contains(&self.0)
             && matches!(operands, [Type::Tensor(source)] if source.is_like(result))
             && result.rank() == 3
             && result.dtype != DType::Bool
@@ -24,8 +24,13 @@ impl Rules for Scan {
     fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         match self.0 {
             ReduceOp::Sum => Cotangent::Moved(suffix_sums(at.g)),
-            _ => Cotangent::Scaled(at.in_full_precision(product_vjp)),
+            ReduceOp::Prod => Cotangent::Scaled(at.in_full_precision(product_vjp)),
+            _ => unreachable!("the library gathers the running maxima, to differentiate them"),
         }
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.merged()
     }
 }
 

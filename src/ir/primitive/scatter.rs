@@ -5,8 +5,8 @@
 
 use tl_kernels::{BinaryOp, DType, Routine, Scatter, Sort};
 
-use super::{Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
-use crate::ir::{Size, TensorType, Term, Type, Value, Values};
+use super::{Batch, Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
+use crate::ir::{Iota, Size, TensorType, Term, Type, Value, Values};
 
 impl Rules for Scatter {
     fn text(&self, operands: &[String], _: &dyn Fn(&Size) -> String) -> String {
@@ -33,6 +33,15 @@ impl Rules for Scatter {
             0 => at.g.scatter(false, at.operand(1), at.operand(2).zeros_like()),
             _ => rows_vjp(self.adds, at.operand(1), at.g),
         })
+    }
+
+    /// The targets are put one above the other.
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        let ([target, positions, rows], [height, width]) = ([0, 1, 2].map(|it| at.operand(it)), [0, 1].map(|it| &at.result.shape[it]));
+        let starts = at.emitter.tensor(Iota(0), &[], DType::I64, &positions.shape()) * height;
+        let (positions, count) = ((positions + starts).only_if(positions.is_position_in(height), -1.0), positions.ty().element_count());
+        let (positions, rows) = (positions.reshape(std::slice::from_ref(&count)), rows.reshape(&[count, width.clone()]));
+        target.reshape(&[at.rows * height, width.clone()]).scatter(self.adds, positions, rows).reshape(&at.shape())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use tl_kernels::{DType, Sort};
 
-use super::{Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Value, Values};
+use super::{Batch, Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
+use crate::ir::{Size, TensorType, Type, Value, Values, Term};
 
 impl Rules for Sort {
     fn text(&self, operands: &[String], _: &dyn Fn(&Size) -> String) -> String {
@@ -20,6 +20,10 @@ impl Rules for Sort {
 
     fn vjp<'e, 'a>(&self, _: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         Cotangent::Zero
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        if at.result.rank() == 0 { at.emitter.full(0.0, DType::I64, &at.shape()) } else { at.unchanged() }
     }
 }
 

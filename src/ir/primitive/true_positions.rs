@@ -3,8 +3,8 @@
 
 use tl_kernels::{DType, TruePositions};
 
-use super::{Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Value, Values};
+use super::{Batch, Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
+use crate::ir::{Size, TensorType, Type, Value, Values, Term};
 
 impl Rules for TruePositions {
     fn text(&self, operands: &[String], _: &dyn Fn(&Size) -> String) -> String {
@@ -23,6 +23,10 @@ impl Rules for TruePositions {
 
     fn vjp<'e, 'a>(&self, _: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         Cotangent::Zero
+    }
+
+    fn batch<'e, 'a>(&self, _: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        unreachable!("its size differs by row, which `vmap` has refused")
     }
 }
 

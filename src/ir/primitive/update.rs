@@ -1,7 +1,7 @@
 //! Writing to a part of a tensor.
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Window};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
+use crate::ir::{Size, TensorType, Type, Window, Term};
 
 /// `target, value -> target` with `value` in place of what the window shows. The window shows no element twice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,5 +26,9 @@ impl Rules for Update {
             0 => at.g.update(self.0.clone(), at.operand(1).zeros_like()),
             _ => at.g.view(self.0.clone(), &at.x.shape()),
         })
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.apply(Self(self.0.batched()))
     }
 }

@@ -2,7 +2,7 @@
 
 use tl_kernels::{DType, ReduceOp};
 
-use super::{Cost, Cotangent, Properties, Rules, Vjp};
+use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
 use crate::ir::{Coordinate, Size, TensorType, Term, Type, Value, Window};
 
 /// `tensor -> tensor` with the same elements in the same order.
@@ -23,6 +23,10 @@ impl Rules for Reshape {
 
     fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         Cotangent::Moved(at.g.reshape(&at.x.shape()))
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.unchanged()
     }
 }
 
@@ -45,6 +49,10 @@ impl Rules for View {
 
     fn vjp<'e, 'a>(&self, at: &Vjp<'_, 'e, 'a>) -> Cotangent<'e, 'a> {
         Cotangent::Accumulated(sum_over_places(&self.0, at.x, at.g, at.so_far))
+    }
+
+    fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
+        at.apply(Self(self.0.batched()))
     }
 }
 

@@ -45,7 +45,7 @@ fn stages(op: &Op) -> RangeInclusive<Stage> {
     use Stage::{Elaborated, Fused, Local, Placed, Scheduled};
     match op {
         Op::Control(_) | Op::Host(_) | Op::Evaluate(_) | Op::Transfer(Transfer::Pin) => Elaborated..=Scheduled,
-        Op::Surrogate => Elaborated..=Elaborated,
+        Op::Hint(_) => Elaborated..=Elaborated,
         Op::Transfer(Transfer::Place) => Elaborated..=Placed,
         Op::Primitive(_) => Elaborated..=Local,
         Op::Transfer(Transfer::Borrow) => Placed..=Fused,
@@ -186,7 +186,7 @@ impl Verifier<'_> {
             | Op::Transfer(Transfer::Place | Transfer::Copy | Transfer::Borrow | Transfer::CopyInto)
             | Op::Control(_)
             | Op::Evaluate(_)
-            | Op::Surrogate => return Ok(()),
+            | Op::Hint(_) => return Ok(()),
         };
         let all_there = |values: &[Value]| placements(values).iter().all(|placement| *placement == site);
         require(all_there(results), "a result is not where the operation runs")?;

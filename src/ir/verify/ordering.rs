@@ -99,7 +99,7 @@ impl OrderChecker<'_> {
             | Op::Host(_)
             | Op::Evaluate(_)
             | Op::Transfer(_)
-            | Op::Surrogate => {
+            | Op::Hint(_) => {
                 self.read_in_place(operands)?;
                 let tensors = results.iter().filter(|&&result| self.values.is_tensor(result));
                 tensors.for_each(|&tensor| self.write(tensor, compute_stream(self.values.device(tensor))));

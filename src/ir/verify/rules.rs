@@ -27,7 +27,7 @@ pub fn check(function: &Function, instruction: &Instruction) -> Verdict {
         Op::Transfer(Transfer::Place | Transfer::Borrow | Transfer::Pin) => {
             converts(operands, results, TensorType::is_like)
         }
-        Op::Surrogate => false,
+        Op::Hint(_) => false,
     };
     require(blocks.is_empty(), WRONG_KIND)?;
     if holds { Ok(()) } else { Err(format!("{operands:?} cannot give {results:?}")) }

@@ -39,6 +39,7 @@ pub(super) fn keyed_parts<'a>(tree: &'a Value, key: Option<&str>) -> Option<Vec<
             Some(items.iter().enumerate().map(|(at, item)| (format!("{prefix}{at}"), item)).collect())
         }
         Value::Record(fields) => Some(fields.iter().map(|(key, field)| (format!("{prefix}{key}"), field)).collect()),
+        Value::Complex(z) => Some(z.named().map(|(key, part)| (format!("{prefix}{key}"), part)).collect()),
         _ => None,
     }
 }

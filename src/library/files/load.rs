@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use tl_kernels::DType;
-use tl_runtime::files::{Column, Contents, Format, Json, Saved, StoredType, TableOptions};
+use tl_runtime::files::{COMPLEX_PARTS, Column, Contents, Format, Json, Saved, StoredType, TableOptions};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{Constant, Kind};
 
@@ -22,10 +22,15 @@ pub(super) fn load(cx: &mut Context, [path, like, options @ ..]: &[Value; 8]) ->
     };
     match (path, format) {
         _ if !like.is_none() => reading.like(cx, like),
-        (Value::Str(path), Some(format)) => match cx.saves.last_to(&canonical_path(cx, path)) {
-            Some(saved) => reading.as_saved(cx, format, &saved),
-            None => reading.as_on_disk(cx, path),
-        },
+        (Value::Str(path), Some(format)) => {
+            let loaded = match cx.saves.last_to(&canonical_path(cx, path)) {
+                Some(saved) => reading.as_saved(cx, format, &saved)?,
+                None => reading.as_on_disk(cx, path)?,
+            };
+            let (Format::Npy, Value::Record(parts)) = (format, &loaded) else { return Ok(loaded) };
+            let [real, imaginary] = COMPLEX_PARTS.map(|name| cx.expect_tensor(&parts[name]));
+            Ok(Value::complex([real?, imaginary?]))
+        }
         _ => Err(cx
             .needs_constant("the path of `load`", path)
             .avoided_by("give the file's type with `like=`, so that `load` takes a run-time path")

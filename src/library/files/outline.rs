@@ -16,11 +16,14 @@ pub(super) fn tree_of(cx: &mut Context, value: &Value) -> Result<Tree<Value>> {
             let fields = fields.iter().map(|(key, field)| Ok((Arc::from(&**key), tree_of(cx, field)?)));
             Tree::Record(fields.collect::<Result<_>>()?)
         }
-        Value::DType(_) | Value::Device(_) | Value::Type(_) => Tree::Leaf(cx.joined(std::slice::from_ref(value))?),
+        Value::DType(_) | Value::ComplexDType(_) | Value::Device(_) | Value::Type(_) => Tree::Leaf(cx.joined(std::slice::from_ref(value))?),
         _ if value.kind().is_some() || value.as_tensor().is_some() => Tree::Leaf(value.clone()),
         _ => {
-            let help =
-                if let Value::Sequence(_) = value { "make a list of it with `list(...)`" } else { "leave it out" };
+            let help = match value {
+                Value::Sequence(_) => "make a list of it with `list(...)`",
+                Value::Complex(_) => "a .npy file holds one, and any file holds `view_as_real(z)`",
+                _ => "leave it out",
+            };
             return Err(cx.complaint(format!("cannot write {}", cx.describe(value))).help(help));
         }
     })

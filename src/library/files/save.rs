@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tl_runtime::files::{Chart, LeafType, Save, check_save};
+use tl_runtime::files::{Chart, Format, LeafType, Save, check_save};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{Kind, Tree};
 
@@ -12,6 +12,9 @@ use crate::ir::Op;
 use crate::library::{Context, Result, Value};
 
 pub(super) fn save(cx: &mut Context, [path, value, appends]: &[Value; 3]) -> Result<Value> {
+    let may_be_npy = !matches!(path, Value::Str(path) if Format::to_save(path) != Some(Format::Npy));
+    let parts = value.as_complex().filter(|_| may_be_npy).map(|z| z.named().map(|(key, it)| (key.into(), it.clone())));
+    let value = &parts.map_or_else(|| value.clone(), |parts| Value::record(parts.collect()));
     let (tree, appends) = (tree_of(cx, value)?, matches!(appends, Value::Bool(true)));
     if let Value::Str(path) = path {
         let (_, saved) = check_save(path, &tree.map(&mut leaf_type), appends).map_err(|error| cx.host_error(error))?;

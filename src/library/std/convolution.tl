@@ -25,6 +25,18 @@ fn conv2d(
     _convolution(input, weight, bias, stride, padding, dilation, groups)
 }
 
+fn conv3d(
+    input: tensor,
+    weight: tensor[_, _, _, _, _],
+    bias: tensor = none,
+    stride=1,
+    padding=0,
+    dilation=1,
+    groups: int = 1,
+) {
+    _convolution(input, weight, bias, stride, padding, dilation, groups)
+}
+
 fn _convolution(input, weight, bias, stride, padding, dilation, groups) => @on([input, weight, bias]) {
     let rank = weight.ndim - 2
     let stride, dilation = _per_axis(stride, rank, "stride", 1), _per_axis(dilation, rank, "dilation", 1)
@@ -73,6 +85,21 @@ fn _margins(padding, reach, stride) {
     if _choice(padding, "padding", ["valid", "same"]) == "valid" { return [[0, 0] for _ in reach] }
     _require(stride == [1] * len(stride), "needs a stride of 1 for \"same\" padding, but got {}", [stride])
     [[(span - 1) // 2, span // 2] for span in reach]
+}
+
+fn conv_transpose1d(
+    input: tensor,
+    weight: tensor[_, _, _],
+    bias: tensor = none,
+    stride=1,
+    padding=0,
+    output_padding=0,
+    groups: int = 1,
+    dilation=1,
+) {
+    let steps, gaps = _in_one_row(stride, "stride", 1), _in_one_row(dilation, "dilation", 1)
+    let margins, extra = _in_one_row(padding, "padding", 0), _in_one_row(output_padding, "output_padding", 0)
+    conv_transpose2d(_as_one_row(input), weight[..., none, :], bias, steps, margins, extra, groups, gaps)[..., 0, :]
 }
 
 fn conv_transpose2d(
@@ -169,15 +196,22 @@ fn _biased(images, bias, rank, dtype) {
 fn _check_images(input, rank) {
     _check_float(input)
     if input.ndim not in [rank + 1, rank + 2] {
-        let sizes = if rank == 1 { "length" } else { "height, width" }
+        let sizes = ["length", "height, width", "depth, height, width"][rank - 1]
         _needs(f"an input of shape [batch, channels, {sizes}] or [channels, {sizes}]", input)
     }
 }
 
+# A function of one axis is that of two, on an image of one row. `least` is also the option that does nothing.
+fn _in_one_row(option, name, least) => [least] + _per_axis(option, 1, name, least)
+
+fn _as_one_row(input) {
+    _check_images(input, 1)
+    input[..., none, :]
+}
+
 # Expands an option, which is one int or a list of ints, to an int for each of `rank` axes.
 fn _per_axis(option, rank, name, lower_bound) {
-    let given = if _kind(option) == "list" { option } else { [option] }
-    let numbers = [if _is_tensor(item) { _number(item) } else { item } for item in given]
+    let numbers = [if _is_tensor(item) { _number(item) } else { item } for item in _listed(option)]
     if len(numbers) not in [1, rank] { _needs(f"an int or a list of {rank} for `{name}`", option) }
     for number in numbers {
         if _kind(number) != "int" { _needs(f"ints for `{name}`", number) }

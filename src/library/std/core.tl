@@ -118,5 +118,18 @@ fn values(record) => [record[key] for key in _keys(record)]
 fn leaves(tree) => _leaves(tree)
 # The same lists and records with `f` of each leaf. Further trees of that structure give `f` further arguments.
 fn tree_map(f, tree, others: rest) => _tree_map(f, tree, others)
+# The same lists and records, with each leaf's dotted key as a string.
+fn tree_paths(tree) => _paths(tree, [])
+
+fn _paths(tree, keys_above) {
+    if _kind(tree) == "list" { return [_paths(item, keys_above + [str(place)]) for place, item in enumerate(tree)] }
+    if _kind(tree) != "record" { return ".".join(keys_above) }
+    for key in keys(tree) { tree[key] = _paths(tree[key], keys_above + [key]) }
+    tree
+}
+
+# A tree like `tree`, in which each leaf of `settings` stands for all the leaves below its place.
+fn _spread_over(settings, tree) => tree_map(fn(setting, part) => _with_leaves(part, [setting] * len(leaves(part))), settings, tree)
+
 # The devices of the tensors in a list or record, each once.
 fn devices(tree) => _devices(tree)

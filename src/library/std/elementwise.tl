@@ -36,6 +36,18 @@ fn _on_floats(input, f) {
     _cast(f(_upcast(input)), input.dtype)
 }
 
+# As `_on_floats`, and integers become f32.
+fn _on_reals(input, f) => _on_floats(if _can_be_infinite(input) { input } else { input * 1.0 }, f)
+
+# The same for two operands, which `f` gets with one dtype and shape.
+fn _on_both(input, other, f) => @on([input, other]) {
+    if not _is_tensor(input) and not _is_tensor(other) { return f(float(input), float(other)) }
+    let common, shape = _common_dtype([input, other]), (input != other).shape
+    let dtype = if _is_float(common) { common } else { f32 }
+    let widened = fn(x) => if _is_tensor(x) { _upcast(_cast(x, dtype)) } else { full([], x, if dtype == f64 { f64 } else { f32 }) }
+    _cast(f(_expand(widened(input), shape), _expand(widened(other), shape)), dtype)
+}
+
 fn round(input, decimals: int = none) {
     if decimals == none { return _unary("round", input) }
     let scale = 10.0 ** abs(decimals)
@@ -49,6 +61,27 @@ fn sign(input) {
     }
     let signs = where(input > 0, 1, where(input < 0, -1, 0))
     if _kind(input) == "float" { float(signs) } else { signs }
+}
+
+fn frac(input) => _on_floats(input, fn(x) => x - trunc(x))
+fn copysign(input, other) => _on_both(input, other, fn(a, b) => where(atan2(b, -1.0) < 0, -abs(a), abs(a)))
+
+fn fmod(input, other) => @on([input, other]) {
+    if not _is_float(_common_dtype([input, other])) {
+        let rest = input % other
+        return where((rest != 0) & ((input < 0) != (other < 0)), rest - other, rest)
+    }
+    _on_both(input, other, fn(a, b) => where(a < 0, -(-a % abs(b)), a % abs(b)))
+}
+
+fn lerp(input, end, weight) => @on([input, end, weight]) {
+    if _is_tensor(input) and _is_tensor(end) { _check_one_dtype(input, end) }
+    if _is_tensor(input) and _is_tensor(weight) and weight.ndim > 0 { _check_one_dtype(input, weight) }
+    _on_floats(input, fn(start) {
+        let end, weight = [if _is_tensor(x) and _is_tensor(start) { _cast(x, start.dtype) } else { x } for x in [end, weight]]
+        # Each half counts from its own end, so that both ends are exact.
+        where(abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
+    })
 }
 
 fn clamp(input, min=none, max=none) => @on([input, min, max]) {
@@ -76,9 +109,7 @@ fn _clamp_surrogate(input, min, max, clamped) {
 
 # A bound beyond a dtype's range is harmless, unless it forces the elements out to `forced`.
 fn _check_bound(bound, forced, dtype) {
-    let lowest = if dtype == u8 { 0 } else { -2 ** {i8: 7, i16: 15, i32: 31}[str(dtype)] }
-    let highest = if dtype == u8 { 255 } else { -lowest - 1 }
-    _require((lowest <= forced) & (forced <= highest), "got the bound {}, which {} cannot hold", [bound, dtype])
+    _require((iinfo(dtype).min <= forced) & (forced <= iinfo(dtype).max), "got the bound {}, which {} cannot hold", [bound, dtype])
 }
 
 fn where(condition, input, other) => _select(condition, input, other)
@@ -95,7 +126,7 @@ fn _fill_value(value, dtype) {
     let converted = _cast(value, dtype)
     if dtype in [value.dtype, bool, f64] { return converted }
     let fits = if _is_float(dtype) { isfinite(converted) == isfinite(value) } else { converted == _cast(value, i64) }
-    _if_in_range(fits, converted)
+    _checked("fill value", fits, converted)
 }
 
 fn _can_be_infinite(input) => _is_float(_dtype_of(input))
@@ -113,53 +144,7 @@ fn isclose(input, other, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool
 
 fn nan_to_num(input, nan: float = none, posinf: float = none, neginf: float = none) => @on([input]) {
     if not _can_be_infinite(input) { return input }
-    let largest = {f16: 65504.0, bf16: 3.3895313892515355e38, f32: 3.4028234663852886e38, f64: 1.7976931348623157e308}
-    let limit = largest[str(if _is_tensor(input) { input.dtype } else { f64 })]
+    let limit = finfo(if _is_tensor(input) { input.dtype } else { f64 }).max
     let bounded = where(input == inf, _or(posinf, limit), where(input == -inf, _or(neginf, -limit), input))
     where(isnan(input), _or(nan, 0.0), bounded)
-}
-
-fn relu(input) {
-    if _dtype_of(input) == bool { _needs("numbers", input) }
-    let result = maximum(input, 0)
-    _differentiate_as(result, fn() => where(result == 0, 0, input))
-}
-
-fn sigmoid(input) {
-    _on_floats(if _can_be_infinite(input) { input } else { input * 1.0 }, _logistic)
-}
-
-# The surrogate differs by a constant on each side of zero, and never overflows.
-fn _logistic(x) => _differentiate_as(1 / (1 + exp(-x)), fn() {
-    let side = where(x < 0, -1.0, 1.0)
-    side / (1 + exp(-side * x))
-})
-
-fn silu(input) => _on_floats(input, fn(x) => _differentiate_as(x / (1 + exp(-x)), fn() => x * _logistic(x)))
-fn leaky_relu(input, negative_slope: float = 0.01) => _on_floats(input, fn(x) => where(x > 0, x, x * negative_slope))
-
-fn elu(input, alpha: float = 1.0) => _on_floats(input, fn(x) => _safe_where(x > 0, x, fn(x) => alpha * expm1(x)))
-
-fn softplus(input, beta: float = 1.0, threshold: float = 20.0) {
-    _on_floats(input, fn(x) => _safe_where(x * beta > threshold, x, fn(x) => log1p(exp(x * beta)) / beta))
-}
-
-# Gives `x` where `stays`, and `f(x)` elsewhere. The inner `where` keeps an overflow in `f` from spoiling the gradient.
-fn _safe_where(stays, x, f) => where(stays, x, f(where(stays, 0.0, x)))
-
-fn gelu(input, *, approximate: str = "none") {
-    if _constant(approximate, "`approximate`") == "none" {
-        _on_floats(input, fn(x) => 0.5 * x * (1 + erf(x * sqrt(0.5))))
-    } else if approximate == "tanh" {
-        _on_floats(input, _tanh_gelu)
-    } else {
-        _needs("\"none\" or \"tanh\" for `approximate`", approximate)
-    }
-}
-
-# `(1 + tanh(u)) / 2` is `1 / (1 + exp(-2 * u))`, which takes half the work, but whose derivative overflows.
-fn _tanh_gelu(x) {
-    let linear, cubic = sqrt(2 / pi), sqrt(2 / pi) * 0.044715
-    let value = x / (1 + exp(x * (x * x * (-2 * cubic) + -2 * linear)))
-    _differentiate_as(value, fn() => 0.5 * x * (1 + tanh(x * (x * x * cubic + linear))))
 }

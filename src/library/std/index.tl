@@ -32,6 +32,16 @@ fn gather(input: tensor, dim: int, index: tensor) => @on([input, index]) {
     _reshape(_gather(source, _picks_along(source, axis, ids), ids.shape), index.shape)
 }
 
+fn take_along_dim(input: tensor, indices: tensor, dim: int = none) => @on([input, indices]) {
+    if dim == none { return take_along_dim(flatten(input), flatten(indices), 0) }
+    if indices.ndim != input.ndim { _needs(f"indices with {input.ndim} dimensions", indices) }
+    let axis, shapes = _dimension(dim, input.ndim), [input.shape, indices.shape]
+    let with_size = fn(shape, size) => shape[:axis] + [size] + shape[axis + 1:]
+    let common = (zeros(with_size(shapes[0], 1)) + zeros(with_size(shapes[1], 1))).shape
+    let source, ids = [_expand(x, with_size(common, x.shape[axis])) for x in [input, indices]]
+    gather(source, axis, where(ids < 0, ids + input.shape[axis], ids))
+}
+
 fn index_select(input: tensor, dim: int, index: tensor) => @on([input, index]) {
     let axis, ids = _axis(input, dim), _index_vector(index)
     if input.ndim == 0 { return _reshape(index_select(input[none], 0, ids), []) }
@@ -54,6 +64,43 @@ fn scatter(input: tensor, dim: int, index: tensor, src=none, *, value=none) => @
 
 fn scatter_add(input: tensor, dim: int, index: tensor, src: tensor) => @on([input, index, src]) {
     _scattered(input, dim, index, src, true)
+}
+
+fn scatter_reduce(
+    input: tensor, dim: int, index: tensor, src: tensor, reduce: str, *, include_self: bool = true
+) => @on([input, index, src]) {
+    let how = _choice(reduce, "reduce", ["sum", "mean", "prod", "amax", "amin"])
+    let counts = _scattered(zeros_like(input, i64), dim, index, ones_like(src, i64), true)
+    let keeps_own = (counts == 0) | include_self
+    if how in ["sum", "mean"] {
+        let sums = _scattered(where(keeps_own, input, false), dim, index, src, true)
+        if how == "sum" { return sums }
+        return _cast(if _is_float(input.dtype) { sums / (counts + keeps_own) } else { sums // (counts + keeps_own) }, input.dtype)
+    }
+    _check_source(input, src)
+    let places = flatten(gather(_reshape(arange(numel(input)), input.shape), dim, index))
+    let values = flatten(_leading_slice(_at_least_1d(src), _at_least_1d(index).shape))
+    let reduced = if how == "prod" { _scatter_product } else { fn(own, keeps_own, places, values) => _scatter_extreme(how, own, keeps_own, places, values) }
+    _reshape(reduced(flatten(input), flatten(keeps_own), places, values), input.shape)
+}
+
+# Each place's factors are brought together, and the last of their running products is written last.
+fn _scatter_product(own, keeps_own, places, values) {
+    let ascending, order = sort(places)
+    let products = _doubling_scan(values[order], searchsorted(ascending, ascending), fn(a, b) => a * b, true)
+    where(keeps_own, own, true) * scatter(ones_like(own), 0, ascending, products)
+}
+
+# The best value is written last. Those that equal the result share its gradient.
+fn _scatter_extreme(how, own, keeps_own, places, values) {
+    let order, better = argsort(if how == "amax" { values } else { _reversed_order(values) }), if how == "amax" { maximum } else { minimum }
+    let written = scatter(own, 0, places[order], values[order])
+    let result = where(keeps_own, better(own, written), written)
+    _differentiate_as(result, fn() {
+        let own_wins, wins = keeps_own & (own == result), values == result[places]
+        let sums = scatter_add(where(own_wins, own, 0), 0, places, where(wins, values, 0))
+        _cast(sums / scatter_add(_cast(own_wins, i64), 0, places, _cast(wins, i64)), own.dtype)
+    })
 }
 
 fn _scattered(input, dim, index, src, adds) {

@@ -47,7 +47,7 @@ fn group_norm(
     }
 }
 
-# With `training`, the running statistics must be `none`, since it cannot update them.
+# With `training`, the running statistics must be `none`. `batch_norm_step` gives the next ones.
 fn batch_norm(
     input: tensor[_, channels, ...],
     running_mean: tensor = none,
@@ -66,11 +66,48 @@ fn batch_norm(
         return _on_floats(input, fn(x) => _affine(x - centre, _affine(rsqrt(variance + eps), gain, none), shift))
     }
     if centre != none or variance != none {
-        _fail("cannot update the running statistics when training", "pass `none` for both")
+        _fail("cannot update the running statistics when training", "pass `none` for both, or write `y, mean, var = batch_norm_step(...)`")
     }
     let dims = [axis for axis in _axes(input) if axis != 1]
     _require(_count(input, dims) != 1, "needs several values for each channel, but got the shape {}", [input.shape])
     _on_floats(input, fn(x) => _affine(_standardized(x, dims, eps), gain, shift))
+}
+
+# `batch_norm` in training. It gives the result, and the next running mean and variance, which have no gradient.
+fn batch_norm_step(
+    x: tensor[_, channels, ...],
+    mean: tensor,
+    var: tensor,
+    weight: tensor = none,
+    bias: tensor = none,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) => @on([x, mean, var, weight, bias]) {
+    _check_parameter(mean, "mean", [channels], x)
+    _check_parameter(var, "var", [channels], x)
+    let wide, dims = _upcast(x), [axis for axis in _axes(x) if axis != 1]
+    # These are written as in `_standardized`, so that they are computed once.
+    let centre = wide.mean(dims, true)
+    let spread = ((wide - centre) * (wide - centre)).mean(dims, true) * (_count(x, dims) / maximum(_count(x, dims) - 1, 1))
+    let next = fn(old, new) => detach(_cast((1 - momentum) * _upcast(old) + momentum * flatten(new), old.dtype))
+    batch_norm(x, none, none, weight, bias, true, momentum, eps), next(mean, centre), next(var, spread)
+}
+
+# With `use_input_stats`, the running statistics must be `none`.
+fn instance_norm(
+    input: tensor[_, channels, ...],
+    running_mean: tensor = none,
+    running_var: tensor = none,
+    weight: tensor = none,
+    bias: tensor = none,
+    use_input_stats: bool = true,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) {
+    if not _constant(use_input_stats, "`use_input_stats`") { return batch_norm(input, running_mean, running_var, weight, bias, false, momentum, eps) }
+    if running_mean != none or running_var != none { _fail("cannot update the running statistics", "pass `none` for both") }
+    _require(_product(input.shape[2:]) != 1, "needs several values for each channel, but got the shape {}", [input.shape])
+    group_norm(input, maximum(channels, 1), weight, bias, eps)
 }
 
 fn normalize(input: tensor, p: float = 2.0, dim=1, eps: float = 1e-12) {

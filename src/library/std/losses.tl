@@ -35,6 +35,26 @@ fn l1_loss(
     _distance_loss(abs, input, target, weight, _reduction(reduction, size_average, reduce))
 }
 
+fn smooth_l1_loss(
+    input: tensor,
+    target: tensor,
+    size_average: bool = none,
+    reduce: bool = none,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) {
+    _require(beta >= 0, "needs a `beta` that is not negative, but got {}", [beta])
+    let distance = fn(gap) => where(abs(gap) < beta, 0.5 * gap * gap / where(beta > 0, beta, 1.0), abs(gap) - 0.5 * beta)
+    _distance_loss(distance, input, target, none, _reduction(reduction, size_average, reduce))
+}
+
+fn huber_loss(input: tensor, target: tensor, reduction: str = "mean", delta: float = 1.0, weight: tensor = none) {
+    _require(delta > 0, "needs a positive `delta`, but got {}", [delta])
+    if weight != none { _check_shape(weight, "weight", input.shape) }
+    let distance = fn(gap) => where(abs(gap) < delta, 0.5 * gap * gap, delta * (abs(gap) - 0.5 * delta)) * _or(weight, 1)
+    _distance_loss(distance, input, target, none, _reduction(reduction, none, none))
+}
+
 fn _distance_loss(distance, input, target, weight, reduction) => @on([input, target, weight]) {
     let dtype = _common_dtype([input[none], target[none]])
     if not _is_float(dtype) { _check_float(input) }
@@ -43,6 +63,41 @@ fn _distance_loss(distance, input, target, weight, reduction) => @on([input, tar
     _check_shape(weight, "weight", input.shape)
     let weighted_dtype = _common_dtype([input[none], target[none], weight[none]])
     _reduced_losses(losses * weight, reduction, weighted_dtype, _upcast(weight))
+}
+
+fn kl_div(
+    input: tensor,
+    target: tensor,
+    size_average: bool = none,
+    reduce: bool = none,
+    reduction: str = "mean",
+    log_target: bool = false,
+) => @on([input, target]) {
+    for part in [input, target] { _check_float(part) }
+    let x, y = _upcast(input), _upcast(target)
+    let losses, dtype = if log_target { exp(y) * (y - x) } else { xlogy(y, y) - y * x }, _common_dtype([input, target])
+    if _constant(reduction, "`reduction`") == "batchmean" and size_average == none and reduce == none {
+        return _cast(sum(losses) / len(_at_least_1d(input)), dtype)
+    }
+    _reduced_losses(losses, _reduction(reduction, size_average, reduce), dtype)
+}
+
+fn binary_cross_entropy(
+    input: tensor,
+    target: tensor,
+    weight: tensor = none,
+    size_average: bool = none,
+    reduce: bool = none,
+    reduction: str = "mean",
+) => @on([input, target, weight]) {
+    _check_float(input)
+    _check_one_dtype(input, target)
+    _check_shape(target, "target", input.shape)
+    let f = fn(p, y) => (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100)
+    let backward = fn(args, _, g) => [g * (args[0] - args[1]) / maximum((1 - args[0]) * args[0], 1e-12), -g * logit(args[0])]
+    let losses = _with_backward(f, backward, [_checked("unit interval", (p >= 0) & (p <= 1), _upcast(p)) for p in [input, target]])
+    let weighted = if weight == none { losses } else { losses * _upcast(_expand(weight, input.shape)) }
+    _reduced_losses(weighted, _reduction(reduction, size_average, reduce), input.dtype)
 }
 
 fn binary_cross_entropy_with_logits(
@@ -59,9 +114,8 @@ fn binary_cross_entropy_with_logits(
     _check_shape(target, "target", input.shape)
     let x, y = _upcast(input), _upcast(target)
     let spread = fn(factors) => _upcast(_expand(factors, x.shape))
-    let log_sigmoid = where(x < 0, x, 0) - log1p(exp(where(x < 0, x, -x)))
     let emphasis = if pos_weight == none { 1 } else { (spread(pos_weight) - 1) * y + 1 }
-    let losses = (1 - y) * x - emphasis * log_sigmoid
+    let losses = (1 - y) * x - emphasis * logsigmoid(x)
     let weighted = if weight == none { losses } else { losses * spread(weight) }
     _reduced_losses(weighted, _reduction(reduction, size_average, reduce), target.dtype)
 }

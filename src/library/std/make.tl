@@ -6,11 +6,16 @@ fn tensor(data, *, dtype: dtype = none, device: device = none) => @on(device) {
     _with_gradient_for(data, result, fn() => _stacked(data, result.dtype))
 }
 
-# Routes the gradient of `result` through `surrogate` to the 0-d tensors among the `numbers` that it was made from.
-fn _with_gradient_for(numbers, result, surrogate) => _differentiate_as(result, fn() {
-    let has_tensors = true in [_is_tensor(leaf) for leaf in leaves(numbers)]
-    if has_tensors { @on(result.device) { surrogate() } } else { none }
-})
+# Routes the gradient of `result` through `surrogate` to the 0-d tensors among the `numbers` that it was made from. Inside
+# `vmap` those may differ by row, and then cannot become numbers, so the surrogate is the result.
+fn _with_gradient_for(numbers, result, surrogate) {
+    fn of_tensors() {
+        let has_tensors = true in [_is_tensor(leaf) for leaf in leaves(numbers)]
+        if has_tensors { @on(result.device) { surrogate() } } else { none }
+    }
+    let mapped = if _mapped_row() == none { none } else { of_tensors() }
+    if mapped == none { _differentiate_as(result, of_tensors) } else { _placed_like(mapped, result) }
+}
 
 fn _stacked(data, dtype) {
     if _kind(data) in ["tensor", "float", "int", "bool"] { return full([], data, dtype) }

@@ -1,10 +1,42 @@
 # Pooling.
 
-fn max_pool2d(input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false) => @on([input]) {
+fn max_pool1d(
+    input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false, return_indices: bool = false
+) {
+    let kernel, steps, margins = _one_row_pools(kernel_size, stride, padding)
+    let pooled = max_pool2d(_as_one_row(input), kernel, steps, margins, _in_one_row(dilation, "dilation", 1), ceil_mode, return_indices)
+    tree_map(fn(x) => x[..., 0, :], pooled)
+}
+
+fn avg_pool1d(input: tensor, kernel_size, stride=none, padding=0, ceil_mode: bool = false, count_include_pad: bool = true) {
+    let kernel, steps, margins = _one_row_pools(kernel_size, stride, padding)
+    avg_pool2d(_as_one_row(input), kernel, steps, margins, ceil_mode, count_include_pad)[..., 0, :]
+}
+
+fn _one_row_pools(kernel_size, stride, padding) {
+    let steps = if stride == none or _is(stride == [], true) { none } else { _in_one_row(stride, "stride", 1) }
+    _in_one_row(kernel_size, "kernel_size", 1), steps, _in_one_row(padding, "padding", 0)
+}
+
+fn max_pool2d(
+    input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false, return_indices: bool = false
+) => @on([input]) {
     let pools = _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode)
     let padded = _padded(input, pools.margins, -inf)
-    if _is(_product(pools.kernel) <= 4 * _product(pools.stride), true) { return _max_of_windows(padded, pools) }
-    _max_by_axes(padded, pools)
+    let overlap_little = _is(_product(pools.kernel) <= 4 * _product(pools.stride), true)
+    let largest = if overlap_little { _max_of_windows(padded, pools) } else { _max_by_axes(padded, pools) }
+    if not _constant(return_indices, "`return_indices`") { return largest }
+    let windows = _windows(padded, pools.counts, pools.kernel, pools.stride, pools.dilation)
+    let place = _cast(_winners_in_windows(windows, largest, pools)[1][..., 0, 0], i64)
+    let along = fn(axis, place) => _iota(pools.counts, axis) * pools.stride[axis] + place * pools.dilation[axis] - pools.padding[axis]
+    _with_indices(largest, along(0, place // pools.kernel[1]) * input.shape[-1] + along(1, place % pools.kernel[1]))
+}
+
+# The number of each place in a window, and that of each window's winner.
+fn _winners_in_windows(windows, largest, pools) {
+    let places = _cast(_iota(pools.kernel, 0) * pools.kernel[1] + _iota(pools.kernel, 1), i32)
+    let is_input = _is_past_padding(pools, 0)[:, none, :, none] & _is_past_padding(pools, 1)[:, none, :]
+    places, _winning_places(windows, largest[..., none, none], places, is_input, [-2, -1])
 }
 
 # Max pooling for windows that overlap little. The gradient goes through every place of every window.
@@ -12,9 +44,7 @@ fn _max_of_windows(padded, pools) {
     let windows = _windows(padded, pools.counts, pools.kernel, pools.stride, pools.dilation)
     let largest = _reduce("max", windows, [-2, -1], false)
     _differentiate_as(largest, fn() {
-        let places = _cast(_iota(pools.kernel, 0) * pools.kernel[1] + _iota(pools.kernel, 1), i32)
-        let is_input = _is_past_padding(pools, 0)[:, none, :, none] & _is_past_padding(pools, 1)[:, none, :]
-        let winners = _winning_places(windows, largest[..., none, none], places, is_input, [-2, -1])
+        let places, winners = _winners_in_windows(windows, largest, pools)
         _reduce("sum", where(places == winners, windows, 0), [-2, -1], false)
     })
 }

@@ -6,6 +6,44 @@ fn bmm(input: tensor[batch, _, _], mat2: tensor[batch, _, _]) => input @ mat2
 fn dot(input: tensor[_], tensor: tensor[_]) => input @ tensor
 fn outer(input: tensor[_], vec2: tensor[_]) => input[:, none] * vec2
 
+fn trace(input: tensor[_, _]) => sum(diagonal(input))
+
+fn cross(input: tensor, other: tensor, dim: int = none) => @on([input, other]) {
+    _check_one_dtype(input, other)
+    if input.ndim != other.ndim { _needs(f"tensors that both have {input.ndim} dimensions", other) }
+    let axis = _dimension(_or(dim, ([axis for axis in _axes(input) if _is(input.shape[axis], 3)] + [-1])[0]), input.ndim)
+    _require([input.shape[axis], other.shape[axis]] == [3, 3], "needs vectors of 3, but got the shapes {} and {}", [input.shape, other.shape])
+    let a, b = [[narrow(_upcast(x), axis, at, 1) for at in [0, 1, 2, 0, 1]] for x in [input, other]]
+    _cast(cat([a[at + 1] * b[at + 2] - a[at + 2] * b[at + 1] for at in range(3)], axis), input.dtype)
+}
+
+fn kron(input: tensor, other: tensor) => @on([input, other]) {
+    let a, b = [[1] * (maximum(input.ndim, other.ndim) - x.ndim) + x.shape for x in [input, other]]
+    let blocks = _reshape(input, _chain([[size, 1] for size in a])) * _reshape(other, _chain([[1, size] for size in b]))
+    _reshape(blocks, [outer * inner for outer, inner in zip(a, b)])
+}
+
+fn tensordot(a: tensor, b: tensor, dims=2) => @on([a, b]) {
+    if _kind(dims) == "int" { _require((0 <= dims) & (dims <= minimum(a.ndim, b.ndim)), "cannot contract {} dimensions", [dims]) }
+    let of_a, of_b = if _kind(dims) == "int" { [list(range(-dims, 0)), list(range(dims))] } else { [_listed(side) for side in dims] }
+    if len(of_a) != len(of_b) { _fail(f"needs as many dimensions of each, but got {len(of_a)} and {len(of_b)}", none) }
+    let count, left, right = len(of_a), movedim(a, of_a, list(range(-len(of_a), 0))), movedim(b, of_b, list(range(len(of_b))))
+    let rows, columns = left.shape[:a.ndim - count], right.shape[count:]
+    # A contracted size of 1 broadcasts.
+    let depth = (zeros(left.shape[a.ndim - count:]) + zeros(right.shape[:count])).shape
+    let product = _reshape(_expand(left, rows + depth), [_product(rows), _product(depth)]) @
+        _reshape(_expand(right, depth + columns), [_product(depth), _product(columns)])
+    _reshape(product, rows + columns)
+}
+
+fn cosine_similarity(x1: tensor, x2: tensor, dim: int = 1, eps: float = 1e-8) => _on_both(x1, x2, fn(a, b) {
+    fn unit(x) {
+        let length = _norm(x, 2, dim, true)
+        x / _differentiate_as(maximum(length, eps), fn() => length)
+    }
+    sum(unit(a) * unit(b), dim)
+})
+
 fn linear(input: tensor[..., width], weight: tensor, bias: tensor = none) => @on([input, weight, bias]) {
     if weight.ndim not in [1, 2] { _needs("a matrix or a vector as its weight", weight) }
     let shapes = [weight.shape, input.shape]
@@ -108,11 +146,13 @@ fn _attention_with_dropout(q, k, v, mask, diagonal, scale, p) {
     # Only the shapes of these two are used, so they are never computed.
     let all_weights = _attention_weights(q, k, mask, diagonal, scale)
     let shape = (all_weights @ _upcast(v)).shape
-    let positions = _word_positions(all_weights.shape)
+    let positions = _positions(all_weights.shape, 1)[0]
     let key, call = _advance_rng()
     let dropped = fn(weights, part) => _dropped(weights, _fraction([_random_word(part(positions), key, call)], f32), p)
     let in_blocks = fn(q, k, v, shape) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, dropped)
-    if _has_fused_gradients(q, k, v) { return _attention_both_ways(q, k, v, mask, diagonal, scale, [p, key, call], in_blocks) }
+    if _has_fused_gradients(q, k, v) and _mapped_row() == none {
+        return _attention_both_ways(q, k, v, mask, diagonal, scale, [p, key, call], in_blocks)
+    }
     _on_floats(v, fn(v) {
         if not _hides_keys(mask, diagonal) { return in_blocks(q, k, v, shape) }
         in_blocks(q, k, _finite_part(v), shape) + _non_finite_values(all_weights.shape, v, mask, diagonal)

@@ -7,7 +7,7 @@ fn flip(input: tensor, dims: sizes) {
 }
 
 fn roll(input: tensor, shifts, dims=[]) => @on([input]) {
-    let shifts, dims = [if _kind(given) == "list" { given } else { [given] } for given in [shifts, dims]]
+    let shifts, dims = _listed(shifts), _listed(dims)
     if dims in [[], [none]] and len(shifts) == 1 { return _reshape(roll(flatten(input), shifts, 0), input.shape) }
     if len(shifts) != len(dims) or len(dims) == 0 {
         _fail(f"needs a shift for each dimension, but got {len(shifts)} for {len(dims)}", none)
@@ -29,6 +29,8 @@ fn repeat(input: tensor, repeats: sizes) {
     let copies = _window(input, leaves(pairs), [[0, [2 * (added + axis) + 1, 1]] for axis in _axes(input)])
     _reshape(copies, [_product(copies.shape[2 * at:2 * at + 2]) for at in range(len(pairs))])
 }
+
+fn tile(input: tensor, dims: sizes) => repeat(input, [1] * (input.ndim - len(dims)) + dims)
 
 fn repeat_interleave(
     input: tensor, repeats=none, dim: int = none, *, output_size: int = none
@@ -65,6 +67,28 @@ fn diag(input: tensor, diagonal: int = 0) => @on([input]) {
     if input.ndim == 2 { return input.diagonal(diagonal) }
     if input.ndim != 1 { _needs("a vector or a matrix", input) }
     _update(zeros([len(input) + abs(diagonal)] * 2, dtype=input.dtype), _diagonal_coordinates(diagonal, 0), input)
+}
+
+fn diag_embed(input: tensor[..., length], offset: int = 0, dim1: int = -2, dim2: int = -1) => @on([input]) {
+    let batch = input.shape[:-1]
+    let frame = zeros(batch + [length + abs(offset)] * 2, dtype=input.dtype)
+    let matrices = _update(frame, _identity_window(input)[:-1] + _diagonal_coordinates(offset, len(batch)), input)
+    movedim(matrices, [-2, -1], [dim1, dim2])
+}
+
+fn pixel_shuffle(input: tensor[..., channels, height, width], upscale_factor: int) {
+    let factor, batch = upscale_factor, input.shape[:-3]
+    _require((factor > 0) & (channels % maximum(factor * factor, 1) == 0), "cannot spread {} channels by {}", [channels, factor])
+    let blocks = _reshape(input, batch + [channels // (factor * factor), factor, factor, height, width])
+    _reshape(movedim(blocks, [-4, -3], [-3, -1]), batch + [blocks.shape[-5], height * factor, width * factor])
+}
+
+fn pixel_unshuffle(input: tensor[..., channels, height, width], downscale_factor: int) {
+    let factor, batch = downscale_factor, input.shape[:-3]
+    let divides = fn(size) => size % maximum(factor, 1) == 0
+    _require((factor > 0) & divides(height) & divides(width), "cannot shrink the size {} by {}", [[height, width], factor])
+    let blocks = _reshape(input, batch + [channels, height // factor, factor, width // factor, factor])
+    _reshape(movedim(blocks, [-3, -1], [-4, -3]), batch + [channels * factor * factor, height // factor, width // factor])
 }
 
 fn tril(input: tensor[..., rows, columns], diagonal: int = 0) => @on([input]) {

@@ -7,7 +7,10 @@ fn size(input: tensor, dim: int = none) {
 fn numel(input: tensor) => _product(input.shape)
 
 fn reshape(input: tensor, shape: sizes) => _reshape(input, shape)
-fn view(input: tensor, size: sizes) => _reshape(input, size)
+# With a dtype, it gives the same bytes as that.
+fn view(input: tensor, size: sizes) {
+    if len(size) == 1 and _kind(size[0]) == "dtype" { _viewed_as(input, size[0]) } else { _reshape(input, size) }
+}
 fn permute(input: tensor, dims: sizes) => _permute(input, dims)
 
 # A 0-d tensor takes the dimensions 0 and -1.
@@ -23,6 +26,13 @@ fn flatten(input: tensor, start_dim: int = 0, end_dim: int = -1) {
     let first, last, shape = _axis(input, start_dim), _axis(input, end_dim), input.shape
     if first > last { _fail(f"cannot start at the dimension {first} and end at {last}", none) }
     _reshape(input, shape[:first] + [_product(shape[first:last + 1])] + shape[last + 1:])
+}
+
+fn unflatten(input: tensor, dim: int, sizes: list) {
+    let axis = _dimension(dim, input.ndim)
+    if len(sizes) == 0 { _needs("at least one size", sizes) }
+    # A line alone shows what -1 stands for, even if the tensor is empty.
+    _reshape(input, input.shape[:axis] + _reshape(_iota([input.shape[axis]], 0), sizes).shape + input.shape[axis + 1:])
 }
 
 fn squeeze(input: tensor, dim: sizes = none) {
@@ -50,6 +60,21 @@ fn transpose(input: tensor, dim0: int, dim1: int) {
     let a, b = _axis(input, dim0), _axis(input, dim1)
     _permute(input, [if axis == a { b } else if axis == b { a } else { axis } for axis in _axes(input)])
 }
+
+fn movedim(input: tensor, source, destination) {
+    let sources, places = [[_axis(input, dim) for dim in _listed(dims)] for dims in [source, destination]]
+    if len(sources) != len(places) { _fail(f"got {len(sources)} dimensions and {len(places)} places for them", none) }
+    _ = [_dimensions(input, dims) for dims in [sources, places]]
+    let order = [axis for axis in _axes(input) if axis not in sources]
+    for place in _axes(input) {
+        order[place:place] = [axis for axis, wanted in zip(sources, places) if wanted == place]
+    }
+    _permute(input, order)
+}
+
+fn _listed(given) => if _kind(given) == "list" { given } else { [given] }
+
+fn broadcast_to(input: tensor, size: sizes) => expand(input, size)
 
 fn expand(input: tensor, size: sizes) {
     let added = len(size) - input.ndim
@@ -126,6 +151,8 @@ fn chunk(input: tensor, chunks: int, dim: int = 0) {
     _require((last > 0) | (size == 0), "cannot cut a run-time size of {} into {} chunks", [size, count])
     _pieces(input, dim, [length] * (count - 1) + [last])
 }
+
+fn unbind(input: tensor, dim: int = 0) => list(movedim(input, _dimension(dim, input.ndim), 0))
 
 fn _pieces(input, dim, lengths) {
     let starts = [0] * len(lengths)

@@ -1,7 +1,8 @@
 //! Elementwise operations. If all the operands are numbers, the operation runs on the host.
 
-use tl_kernels::{self as kernels, DType};
+use tl_kernels::{self as kernels, Bitcast, DType, Routine};
 use tl_runtime::host::{BinaryOp, HostOp, UnaryOp, evaluate};
+use tl_runtime::plan::CheckKind;
 use tl_runtime::value::{HostValue, Kind, Literal};
 
 use super::promotion::{result_dtype, wrapped};
@@ -9,7 +10,7 @@ use crate::ir::{Elementwise, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![unary, binary, select, cast, common_dtype];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![unary, binary, select, cast, bitcast, checked, common_dtype];
 
 impl Context {
     pub fn cast(&mut self, tensor: &Tensor, dtype: DType) -> Result<Tensor> {
@@ -205,6 +206,29 @@ fn select(cx: &mut Context, operands @ [condition, if_true, if_false]: &[Value; 
 fn cast(cx: &mut Context, [tensor, dtype]: &[Value; 2]) -> Result<Value> {
     let cast = cx.cast(&cx.expect_tensor(tensor)?, cx.expect_dtype(dtype, "`dtype`")?)?;
     Ok(Value::Tensor(cx.unchanged(&cast)))
+}
+
+/// The same bytes as a tensor of this dtype and shape, which has the same rank.
+fn bitcast(cx: &mut Context, all @ [tensor, dtype, shape]: &[Value; 3]) -> Result<Value> {
+    let op = Routine::Bitcast(Bitcast { from: cx.expect_tensor(tensor)?.dtype });
+    let (dtype, shape) = (cx.expect_dtype(dtype, "`dtype`")?, cx.expect_shape(shape)?);
+    cx.emit(op, &all[..1], dtype, shape).map(Value::Tensor)
+}
+
+/// Returns `value`, with the named device-side assertion, which fails where the bool tensor of the same shape is false.
+/// The host does not wait for it.
+fn checked(cx: &mut Context, all @ [name, _, value]: &[Value; 3]) -> Result<Value> {
+    let value = cx.expect_tensor(value)?;
+    let kind = match &*cx.expect_constant_str(name, "a check")? {
+        "fill value" => CheckKind::FillValue(value.dtype),
+        "probabilities" => CheckKind::Probabilities,
+        "unit interval" => CheckKind::UnitInterval,
+        "singular" => CheckKind::Singular,
+        "positive definite" => CheckKind::PositiveDefinite,
+        "convergence" => CheckKind::Convergence,
+        _ => unreachable!("the library names a check"),
+    };
+    cx.emit(Elementwise::Checked(kind), &all[1..], value.dtype, value.shape.clone()).map(Value::Tensor)
 }
 
 /// The promoted dtype of a list of tensors and numbers.

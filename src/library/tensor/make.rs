@@ -3,15 +3,14 @@
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::{BinaryOp, HostOp};
-use tl_runtime::plan::CheckKind;
 use tl_runtime::value::{Kind, Literal};
 
 use super::promotion::{default_dtype, promote, wrapped};
-use crate::ir::{self, Coordinate, Elementwise, Iota, Op, Primitive, Size, Update, Window};
+use crate::ir::{self, Coordinate, Iota, Op, Primitive, Size, Update, Window};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Home, Result, Sequence, Tensor, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, if_in_range, iota, tensor, cat, with_part];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![fill, iota, tensor, cat, with_part];
 
 /// The numbers in nested lists, in row-major order.
 #[derive(Default)]
@@ -152,14 +151,6 @@ fn as_element(number: &Value, dtype: DType) -> Value {
 fn fill(cx: &mut Context, [shape, number, dtype]: &[Value; 3]) -> Result<Value> {
     let (shape, dtype) = (cx.expect_shape(shape)?, cx.expect_dtype(dtype, "`dtype`")?);
     cx.filled_in_range(number, dtype, shape).map(Value::Tensor)
-}
-
-/// Returns `value`, with a device-side assertion about a fill value that fails where the bool tensor of the same shape
-/// is false. The host does not wait for the check.
-fn if_in_range(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
-    let value = cx.expect_tensor(value)?;
-    let op = Elementwise::Checked(CheckKind::FillValue(value.dtype));
-    cx.emit(op, operands, value.dtype, value.shape.clone()).map(Value::Tensor)
 }
 
 /// An i64 tensor in which each element is its own position along `axis`.

@@ -5,6 +5,7 @@ pub(super) mod elementwise;
 pub(super) mod gather_scatter;
 mod indexing;
 pub(super) mod make;
+pub(super) mod numerics;
 pub(super) mod order;
 mod overrun;
 pub(super) mod products;
@@ -12,3 +13,5 @@ mod promotion;
 pub(super) mod random;
 pub(super) mod reduce;
 pub(super) mod views;
+
+pub(super) use promotion::result_dtype;

@@ -8,7 +8,7 @@ use crate::library::{Context, Result, Tensor, Value};
 pub const INTRINSICS: &[Intrinsic] = intrinsics![scan, sort];
 
 impl Context {
-    /// The running sums or products along a dimension.
+    /// The running sums, products or maxima along a dimension.
     pub(super) fn scanned(&mut self, tensor: &Tensor, op: ReduceOp, dimension: usize) -> Result<Tensor> {
         let (outer, rest) = tensor.shape.split_at(dimension);
         let shape = vec![outer.iter().product(), rest[0].clone(), rest[1..].iter().product()];
@@ -18,12 +18,13 @@ impl Context {
     }
 }
 
-/// The running `"sum"` or `"prod"` of a tensor that is not bool.
+/// The running `"sum"`, `"prod"` or `"max"` of a tensor that is not bool.
 fn scan(cx: &mut Context, [name, tensor, dim]: &[Value; 3]) -> Result<Value> {
-    let is_sum = *cx.expect_constant_str(name, "an operation")? == *ReduceOp::Sum.name();
+    let name = cx.expect_constant_str(name, "an operation")?;
+    let op = Scan::OPS.into_iter().find(|op| *op.name() == *name).expect("the library names an operation");
     let tensor = cx.expect_tensor(tensor)?;
     let dimension = cx.expect_dimension(dim, tensor.rank())?;
-    cx.scanned(&tensor, if is_sum { ReduceOp::Sum } else { ReduceOp::Prod }, dimension).map(Value::Tensor)
+    cx.scanned(&tensor, op, dimension).map(Value::Tensor)
 }
 
 /// Argsort: returns the indices that sort the last dimension.

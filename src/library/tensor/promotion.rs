@@ -25,7 +25,7 @@ pub(super) fn default_dtype(kind: Kind) -> DType {
 
 /// The promoted dtype of tensors and numbers. A 0-d tensor counts only if it is of a higher kind (bool, integer, float)
 /// than the tensors with dimensions, and a number only if it is of a higher kind than every tensor.
-pub(super) fn result_dtype(operands: &[Value]) -> DType {
+pub fn result_dtype(operands: &[Value]) -> DType {
     let among = |has_dimensions: bool| {
         let tensors = operands.iter().filter_map(Value::as_tensor);
         tensors.filter(|tensor| (tensor.rank() > 0) == has_dimensions).map(|tensor| tensor.dtype).reduce(promote)

@@ -2,14 +2,13 @@
 
 use tl_kernels::DType;
 use tl_runtime::host::HostOp;
-use tl_runtime::plan::CheckKind;
 use tl_runtime::value::Kind;
 
 use crate::ir::{Elementwise, Op, Type};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, advance_rng, word_positions, random_word, if_probabilities];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![seed, advance_rng, word_positions, random_word];
 
 /// Seeds the generator. The caller has checked that the argument is an int.
 fn seed(cx: &mut Context, operands: &[Value; 1]) -> Result<Value> {
@@ -36,12 +35,4 @@ fn word_positions(cx: &mut Context, [shape]: &[Value; 1]) -> Result<Value> {
 fn random_word(cx: &mut Context, operands @ [positions, _, _]: &[Value; 3]) -> Result<Value> {
     let shape = cx.expect_tensor(positions)?.shape.clone();
     cx.emit(Elementwise::RandomWord, operands, DType::I64, shape).map(Value::Tensor)
-}
-
-/// Returns `value`, with a device-side assertion about probabilities that fails where the bool tensor of the same shape
-/// is false. The host does not wait for the check.
-fn if_probabilities(cx: &mut Context, operands @ [_, value]: &[Value; 2]) -> Result<Value> {
-    let value = cx.expect_tensor(value)?;
-    let op = Elementwise::Checked(CheckKind::Probabilities);
-    cx.emit(op, operands, value.dtype, value.shape.clone()).map(Value::Tensor)
 }

@@ -35,7 +35,7 @@ impl Context {
     }
 
     /// `tensor` broadcast to exactly this shape.
-    pub(super) fn expanded(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+    pub fn expanded(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
         self.broadcast_into(&tensor.shape, &shape)?;
         self.broadcast_unchecked(tensor, shape)
     }
@@ -50,7 +50,7 @@ impl Context {
     }
 
     /// `tensor` in a shape that has been checked to have as many elements.
-    pub(super) fn reshaped(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
+    pub fn reshaped(&mut self, tensor: &Tensor, shape: Vec<Size>) -> Result<Tensor> {
         if shape == tensor.shape {
             return Ok(tensor.clone());
         }

@@ -1,5 +1,6 @@
 //! A routine's buffer as a bounds-checked array. Its elements need not be aligned, and threads share it.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use crate::Form;
@@ -32,6 +33,34 @@ impl<'a, T: Copy> Input<'a, T> {
         assert_eq!(size_of::<T>(), launch.kernel().inputs[input].bytes());
         Self { start: launch.inputs[input].cast_mut().cast(), len: lengths(launch).inputs[input], memory: PhantomData }
     }
+
+    /// It is a copy only if the elements are not aligned.
+    pub fn to_slice(self) -> Cow<'a, [T]> {
+        if self.len == 0 || !self.start.is_aligned() {
+            return (0..self.len).map(|position| self.get(position)).collect();
+        }
+        // SAFETY: the elements are aligned and inside the buffer, which nothing writes during the launch.
+        Cow::Borrowed(unsafe { std::slice::from_raw_parts(self.start, self.len) })
+    }
+}
+
+impl<'a> Input<'a, u8> {
+    /// The launch's first input, whatever its dtype.
+    pub(super) fn input_bytes(launch: &LaunchContext<'a>) -> Self {
+        let len = lengths(launch).inputs[0] * launch.kernel().inputs[0].bytes();
+        Self { start: launch.inputs[0].cast_mut().cast(), len, memory: PhantomData }
+    }
+}
+
+impl<'a> Array<'a, u8> {
+    /// The launch's first output, whatever its dtype.
+    ///
+    /// # Safety
+    /// As for [`Self::output`].
+    pub(super) unsafe fn output_bytes(launch: &LaunchContext<'a>) -> Self {
+        let len = lengths(launch).outputs[0] * launch.kernel().outputs[0].bytes();
+        Self { start: launch.outputs[0].cast(), len, memory: PhantomData }
+    }
 }
 
 impl<'a, T: Copy> Array<'a, T> {
@@ -48,6 +77,13 @@ impl<'a, T: Copy> Array<'a, T> {
     /// As for [`Self::output`].
     pub unsafe fn over(items: &'a mut [T]) -> Self {
         Self { start: items.as_mut_ptr(), len: items.len(), memory: PhantomData }
+    }
+
+    /// Sets the first elements.
+    #[inline(always)]
+    pub fn copy_from(self, values: &[T]) {
+        let part = self.part(0, values.len());
+        values.iter().enumerate().for_each(|(position, &value)| part.set(position, value));
     }
 
     #[inline(always)]

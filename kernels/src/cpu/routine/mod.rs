@@ -1,11 +1,14 @@
 //! Runs the routines: the kernels that are one fixed algorithm, and are not fused.
 
 mod array;
+mod fourier;
+mod matrices;
 mod scan;
 mod scatter;
 mod sort;
 mod true_positions;
 
+use self::array::{Array, Input};
 use super::element::{BF16, Element, F16, Flag, Lane, Number, with_type, with_wrapping_element};
 use super::{LaunchContext, Threads};
 use crate::{DType, Routine, Scan, Scatter, Sort};
@@ -29,6 +32,20 @@ pub(super) fn run(launch: &LaunchContext, threads: &Threads, routine: Routine) {
         Routine::Scatter(Scatter { adds: false }) => {
             with_type!(dtype.bytes(), E => scatter::replace::<E>(launch, threads);
                 1 => u8, 2 => i16, 4 => i32, _ => i64);
+        }
+        Routine::Bitcast(_) => {
+            // SAFETY: only this thread writes the output.
+            let output = unsafe { Array::<u8>::output_bytes(launch) };
+            output.copy_from(&Input::<u8>::input_bytes(launch).to_slice());
+        }
+        Routine::Factorize(factorize) => {
+            with_type!(dtype, T => matrices::factorize::<T>(launch, threads, factorize); DType::F32 => f32, _ => f64)
+        }
+        Routine::Substitute(substitute) => {
+            with_type!(dtype, T => matrices::substitute::<T>(launch, threads, substitute); DType::F32 => f32, _ => f64)
+        }
+        Routine::Fourier(fourier) => {
+            with_type!(dtype, T => fourier::run::<T>(launch, threads, fourier); DType::F32 => f32, _ => f64)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Running sums and products. A task takes a band of neighbouring columns, or one part of a band's length.
+//! Running sums, products and maxima. A task takes a band of neighbouring columns, or one part of a band's length.
 
 use std::ops::Range;
 
@@ -31,6 +31,11 @@ pub(super) fn run<E: Element<Lane: Accumulated>>(launch: &LaunchContext, threads
             scan.run_tasks(tasks, Total::<E>::default(), &starts, |sum, element| {
                 *sum = sum.plus(to_total(element));
                 from_total(*sum)
+            });
+        } else if op == ReduceOp::Max {
+            scan.run_tasks(tasks, f64::NEG_INFINITY.cast::<Total<E>>(), &[], |greatest, element| {
+                *greatest = greatest.nan_max(to_total(element));
+                from_total(*greatest)
             });
         } else if const { matches!(Total::<E>::DTYPE, DType::F64) } {
             scan.run_tasks(tasks, Extended::from(1.0), &[], |product, element| {

@@ -1,6 +1,9 @@
 //! Generates the routines, which are not fused. Their `struct Kernel` holds only sizes and settings, and the templates
 //! do the rest.
 
+mod bitcast;
+mod fourier;
+mod matrices;
 mod scan;
 mod scatter;
 mod sort;
@@ -23,6 +26,10 @@ pub fn generator(kernel: &Kernel, routine: Routine) -> Box<dyn Generator + '_> {
         Routine::Scan(Scan(op)) => Box::new(scan::ScanForm { kernel, op }),
         Routine::Sort(Sort { descending }) => Box::new(sort::SortForm { kernel, rows: kernel.axes[0], descending }),
         Routine::Scatter(Scatter { adds }) => Box::new(scatter::ScatterForm::new(kernel, adds)),
+        Routine::Bitcast(_) => Box::new(bitcast::BitcastForm { kernel }),
+        Routine::Factorize(factorize) => Box::new(matrices::FactorizeForm { kernel, factorize }),
+        Routine::Substitute(substitute) => Box::new(matrices::SubstituteForm { kernel, substitute }),
+        Routine::Fourier(fourier) => Box::new(fourier::FourierForm { kernel, fourier }),
     }
 }
 

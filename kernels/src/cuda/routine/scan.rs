@@ -6,6 +6,7 @@
 use super::{MAX_PARTIALS, PARTIAL_BYTES, config, counts_in_32_bits, entry, sizes, templates};
 use super::{write_sizes, write_total_type};
 use crate::cuda::Bindings;
+use crate::cuda::body::literal;
 use crate::cuda::code::Code;
 use crate::cuda::indexing::constant;
 use crate::cuda::strategy::{ANY, Entry, Generator, LaunchConfig, Rules, Split, WARP};
@@ -63,13 +64,17 @@ impl Generator for ScanForm<'_> {
     }
 
     fn write_members(&self, code: &mut Code) {
-        let (identity, combine) = if self.op == ReduceOp::Prod { ("1", "multiply(a, b)") } else { ("0", "add(a, b)") };
+        let (identity, combine) = match self.op {
+            ReduceOp::Prod => ("1".to_owned(), "multiply(a, b)"),
+            ReduceOp::Max => (literal(self.op.identity(self.kernel.outputs[0].computed_as())), "maximum(a, b)"),
+            _ => ("0".to_owned(), "add(a, b)"),
+        };
         match self.is_float_product() {
             true => code.line("typedef Extended Total;"),
             false => write_total_type(code, self.kernel.outputs[0]),
         }
         write_sizes(code, &["outer", "length", "inner"], &self.kernel.axes);
-        code.getter("Total identity()", identity);
+        code.getter("Total identity()", &identity);
         code.getter("Total combine(Total a, Total b)", combine);
     }
 

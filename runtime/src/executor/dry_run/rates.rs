@@ -70,12 +70,18 @@ fn work(kernel: &Kernel, numbers: &[Scalar]) -> (f64, f64) {
         }
         Form::Routine(routine) => {
             // A scatter touches only the rows that it is given, and its first axis counts those of its target.
-            let points: f64 =
-                kernel.axes.iter().skip(usize::from(matches!(routine, Routine::Scatter(_)))).map(extent).product();
+            let (axes, operations) = match (routine, &kernel.axes[..]) {
+                (Routine::Scatter(_) | Routine::Bitcast(_), [_, axes @ ..]) => (axes, 0.0),
+                (Routine::Factorize(_), [axes @ .., width]) => (axes, 2.0 * extent(width)),
+                (Routine::Substitute(_), axes) => (axes, extent(&axes[1])),
+                (Routine::Fourier(_), axes) => (axes, 5.0 * extent(&axes[1]).max(1.0).log2()),
+                (_, axes) => (axes, 0.0),
+            };
+            let points: f64 = axes.iter().map(extent).product();
             (
                 points
                     * kernel.inputs.iter().chain(&kernel.outputs[..1]).map(|dtype| dtype.bytes()).sum::<usize>() as f64,
-                0.0,
+                operations,
             )
         }
     };
