@@ -53,6 +53,7 @@ const NAME_HINTS: &[(&[&str], &str)] = &[
     (&["plt", "matplotlib"], "write `plot(\"loss.svg\", {train: losses})`"),
     (&["__name__"], "write `if is_main { ... }`"),
     (&["no_grad", "inference_mode"], "leave it out: only what `grad` calls is differentiated"),
+    (&["manual_seed"], "write `seed(n)`"),
     (&["inverse"], "write `import linalg`, and `linalg.inv`"),
     (&["jacrev", "jacfwd"], "write `jacobian`"),
 ];

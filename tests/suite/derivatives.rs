@@ -1,4 +1,5 @@
-//! Each derivative rule against central differences in f64, to the first and the second order.
+//! Each derivative rule against central differences in f64, to the first and the second order and in both modes, and
+//! each batching rule against a loop.
 //!
 //! A case is an expression in `x`, an `f64[3, 4]`. Every primitive has cases, or is listed as having no gradient.
 
@@ -9,8 +10,11 @@ use crate::support::{Backend, Scratch, named_trials, outcome, root, tl};
 
 /// The elements are distinct and far from every kink. They and the step have so few bits that f32 holds them exactly.
 const INPUTS: &str = "
+import fft
+import linalg
 let x = round(sin(arange(12).double() * 1.7 + 0.3) * 1900).reshape(3, 4) / 1024
 let ids, step = tensor([2, 0, -1, 2]), 2.0 ** -16
+fn firm(x) => x + tensor([[4], [6], [9]]) * eye(3, 4)
 fn with_zeros(near) => near - x * tensor([[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 1, 1]])
 ";
 
@@ -33,7 +37,23 @@ let first = loss_of(f)
 let second = fn(x) => (grad(first)(x) * (positions(x) % 3 + 1) + x).sum()
 assert_close(grad(first)(x), differences(first), rtol=1e-5, atol=1e-6)
 assert_close(grad(second)(x), differences(second), rtol=1e-5, atol=1e-6)
+
+let tangent = (positions(x) % 3 + 1).double()
+let (value, slope), (_, pullback) = jvp(f, x, tangent), vjp(f, x)
+assert_close(slope, (f(x + step * tangent) - f(x - step * tangent)) / (2 * step), rtol=1e-5, atol=1e-6)
+assert_close(pullback(value), differences(fn(x) => (f(x) * value).sum() + 0 * x.sum()), rtol=1e-5, atol=1e-6)
 ";
+
+const BATCHED: &str = "
+let rows, loss = stack([x, x.flip(1), 0.5 * x.roll(1, 0)]), fn(x) => f(x).square().sum()
+let gradients = stack([grad(loss)(row) for row in list(rows)])
+assert_close(vmap(f)(rows), stack([f(row) for row in list(rows)]))
+assert_close(vmap(grad(loss))(rows), gradients)
+assert_close(grad(fn(rows) => vmap(loss)(rows).sum())(rows), gradients)
+";
+
+/// A case with one of these has a size or a condition that depends on `x`, which `vmap` refuses.
+const DIVERGENT: [&str; 4] = ["if x", "while x", "= x[x > 0]", "int("];
 
 /// A variant of `Op` or `Elementwise`, a word that shows in the IR of each of its cases, and the cases.
 const STRUCTURAL: &[(&str, &str, &[&str])] = &[
@@ -96,7 +116,7 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
             "let long = x.flatten().repeat(30); long[ids] = x[0] * x[1]; long[:4] + long[-4:]",
         ],
     ),
-    ("Scan", "scan", &["x.cumsum(0)", "x.cumsum(1)", "x.cumprod(1)", "with_zeros(x).cumprod(1)"]),
+    ("Scan", "scan", &["x.cummax(1).values", "x.cumsum(0)", "x.cumsum(1)", "x.cumprod(1)", "with_zeros(x).cumprod(1)"]),
     (
         "Attention",
         "attention",
@@ -109,11 +129,35 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
              x[0], is_causal=true, enable_gqa=true)",
         ],
     ),
+    (
+        "Factorize",
+        "lu",
+        &["linalg.solve(firm(x)[:, :3], x)", "linalg.inv(firm(x)[:, :3].flip(0))", "linalg.det(x[:, :3])", "linalg.slogdet(firm(x)[:, :3])[1]"],
+    ),
+    ("Factorize", "cholesky", &["linalg.cholesky(x @ x.T + eye(3))"]),
+    ("Factorize", "qr", &["cat(linalg.qr(x), 1)", "cat(linalg.qr(firm(x).T))"]),
+    (
+        "Factorize",
+        "svd",
+        &["let u, s, vh = linalg.svd(firm(x), false); u * s.sqrt() @ vh", "linalg.pinv(firm(x))", "linalg.lstsq(firm(x).T, x[0].sin())"],
+    ),
+    ("Factorize", "eigh", &["let w, v = linalg.eigh(x[:, :3] + x[:, :3].T); v * w.sin() @ v.T"]),
+    (
+        "Substitute",
+        "solve_upper",
+        &[
+            "linalg.solve_triangular(firm(x)[:, :3], x, upper=true)",
+            "linalg.solve_triangular(ones(3, 3, dtype=f64), x, upper=true)",
+        ],
+    ),
+    ("Substitute", "solve_unit_lower", &["linalg.solve_triangular(x[:, 1:], x.T, upper=true, left=false, unitriangular=true)"]),
+    ("Fourier", "ifft", &["view_as_real(fft.ifft(fft.fft(x, dim=0) * x))"]),
+    ("Fourier", "irfft", &["fft.irfft2(fft.rfft2(x) * x[:, :3])", "fft.irfft(fft.rfft(x, 5) * x[:, :3], 5)"]),
     ("Place", "copy", &["(x.cuda() * 2).cpu() * x"]),
     ("Pin", "pin", &["@pinned let staged = x * 2; (staged.cuda() * 3).cpu()"]),
     // The surrogate itself exists only inside `grad`.
     (
-        "Surrogate",
+        "Hint",
         "max",
         &[
             "relu(x) * sigmoid(x)",
@@ -121,9 +165,16 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
             "max_pool2d(x[none], [2, 3], 1, 1, [2, 1])",
             "tensor([[x[0, 0], 1], [x[1, 1], x.amax()]]) * x[2, :2]",
             "linspace(x[0, 0], x.amax(), 3, dtype=f64) * full([3], x[1, 1], dtype=f64)",
+            "checkpoint(fn(a) => checkpoint(sin)(a @ x.T).amax(0))(x * x)",
+            "custom_grad(fn(a, b) => a * b, fn(args, _, g) => [g * args[1], (g * args[0]).sum()])(x, x.amax())",
         ],
     ),
     ("If", "if", &["if x.sum() > 0 { x * x } else { x.sin() }", "if x.sum() < 0 { x * x } else { x.sin() }"]),
+    (
+        "While",
+        "while",
+        &["while x.abs().sum() > 4 { x = x.sin() * 0.7 }; x", "let n = 1; while n < 5 { x = tanh(x * n); n *= 2 }; x"],
+    ),
     (
         "For",
         "for",
@@ -143,7 +194,7 @@ const TABULATED: &str = "Primitive Routine Control Transfer Map Unary Binary Red
 
 /// These give no float that depends on a float, or are refused under `grad`, or are made after it.
 const WITHOUT_GRADIENT: &str =
-    "Host Evaluate Fill Iota RandomWord TruePositions Sort Checked While Timed Yield Copy Borrow CopyInto Schedule";
+    "Host Evaluate Fill Iota RandomWord TruePositions Sort Bitcast Checked Timed Yield Copy Borrow CopyInto Schedule";
 
 pub fn trials() -> Vec<Trial> {
     let unary = UnaryOp::ALL.iter().map(|&op| (op.name(), unary_cases(op)));
@@ -162,11 +213,11 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn unary_cases(op: UnaryOp) -> Vec<String> {
-    use UnaryOp::{Abs, Atan, Ceil, Cos, Erf, Exp, Expm1, Floor, Log, Log1p, Log2, Log10};
+    use UnaryOp::{Abs, Atan, Ceil, Cos, Erf, Erfc, Exp, Expm1, Floor, Lgamma, Log, Log1p, Log2, Log10};
     use UnaryOp::{Neg, Not, Round, Rsqrt, Sin, Sqrt, Tan, Tanh, Trunc};
     let operand = match op {
-        Neg | Abs | Exp | Expm1 | Sin | Cos | Tanh | Atan | Erf | Floor | Ceil | Round | Trunc => "x",
-        Sqrt | Rsqrt | Log | Log1p | Log2 | Log10 => "x + 2",
+        Neg | Abs | Exp | Expm1 | Sin | Cos | Tanh | Atan | Erf | Erfc | Floor | Ceil | Round | Trunc => "x",
+        Sqrt | Rsqrt | Log | Log1p | Log2 | Log10 | Lgamma => "x + 2",
         Tan => "x / 2",
         Not => return Vec::new(),
     };
@@ -208,8 +259,17 @@ fn check(word: &str, case: &str) {
     let alone = Scratch::with_program(&format!("{definitions}print(f(x))"));
     let ir = outcome(tl(Backend::Cpu).current_dir(alone.path()).args(["ir", "main.tl", "--after", "copies"])).printed();
     assert!(ir.split_whitespace().any(|found| found == word), "it has no `{word}`:\n{ir}");
-    let compared = Scratch::with_program(&(definitions + COMPARISON));
-    outcome(tl(Backend::Cpu).current_dir(compared.path()).args(["run", "main.tl"])).printed();
+    let run = |comparison: &str| {
+        let compared = Scratch::with_program(&format!("{definitions}{comparison}"));
+        outcome(tl(Backend::Cpu).current_dir(compared.path()).args(["run", "main.tl"]))
+    };
+    run(COMPARISON).printed();
+    let batched = run(BATCHED);
+    if DIVERGENT.iter().any(|words| case.contains(words)) {
+        assert!(batched.stderr.contains("differs from row to row"), "{}", batched.stderr);
+    } else {
+        batched.printed();
+    }
 }
 
 /// A test of the binary cannot match on its types, so this reads their variants from the source.
@@ -230,5 +290,6 @@ fn every_primitive_is_accounted_for() {
     let mut known: Vec<&str> = listed.chain(STRUCTURAL.iter().map(|(variant, ..)| *variant)).collect();
     variants.sort_unstable();
     known.sort_unstable();
+    known.dedup();
     assert_eq!(variants, known);
 }

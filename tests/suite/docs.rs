@@ -21,7 +21,7 @@ is one that starts with `str.`.
 
 A parameter of type `rest` takes all further positional arguments; one of type `sizes` takes those, or one list.
 The parameters after either, or after a `*`, are given by name.
-The constants are `pi`, `inf` and `nan`, the dtypes, `cpu`, `cuda`, `stdout`, `stderr` and `is_main`.
+The constants are `pi`, `inf` and `nan`, the dtypes, `c64`, `c128`, `cpu`, `cuda`, `stdout`, `stderr` and `is_main`.
 [The language](language.md) has the rest.
 ";
 

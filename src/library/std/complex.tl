@@ -25,7 +25,7 @@ fn view_as_real(input) {
 fn conj(input) => if _is_complex(input) { _pair(clone(input.real), -input.imag) } else { clone(input) }
 
 fn angle(input) {
-    if not _is_complex(input) { return _on_reals(input, fn(x) => where(x < 0, pi, where(x == x, 0, x))) }
+    if not _is_complex(input) { return _on_reals(input, fn(x) => where(x < 0, pi, where(x == x, 0, detach(x)))) }
     atan2(input.imag, input.real)
 }
 

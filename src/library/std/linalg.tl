@@ -40,6 +40,7 @@ fn qr(A: tensor[..., m, n], mode: str = "reduced") => @on([A]) {
     let is_complete = _choice(mode, "mode", ["reduced", "complete", "r"]) == "complete" and not _is(m <= n, true)
     if is_complete and _grad_depth() > 0 { _fail("has no gradient in the mode \"complete\" for a tall matrix", "use the mode \"reduced\"") }
     fn f(a) {
+        if is_complete and _is(n, 0) { return _identities(a, m), a }
         let stacked = _factors("qr", a, if is_complete { m } else { minimum(m, n) })
         stacked[..., :m, :], stacked[..., m:, :].mT
     }
@@ -66,10 +67,13 @@ fn svdvals(A: tensor[..., m, n]) => @on([A]) {
 
 fn _svd(a: tensor[..., m, n], is_full) {
     let rank = minimum(m, n)
+    if is_full and _is(rank, 0) { return {s: _svd(a, false).s, u: _identities(a, m), vh: _identities(a, n)} }
     let stacked = _found(_factors("svd", a, if is_full { maximum(m, n) } else { rank }), "convergence")
     let part = fn(start, size) => narrow(narrow(stacked, -2, start, size), -1, 0, if is_full { size } else { rank })
     {s: narrow(stacked[..., 0, :], -1, 0, rank), u: part(1, m), vh: part(1 + m, n).mT}
 }
+
+fn _identities(like, size) => _expand(eye(size, size, like.dtype), like.shape[:-2] + [size, size])
 
 # The values and the vectors have a backward pass each, since that of the vectors is infinite where two values are equal.
 fn _singular_values(a, found) => _with_backward(fn(_) => found.s, fn(_, s, g) {

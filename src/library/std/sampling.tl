@@ -24,7 +24,7 @@ fn grid_sample(
 ) => @on([input, grid]) {
     let mode = _choice(mode, "mode", ["bilinear", "nearest", "bicubic"])
     let padding, sizes = _choice(padding_mode, "padding_mode", ["zeros", "border", "reflection"]), input.shape[2:]
-    let fits = len(sizes) in (if mode == "bicubic" { [2] } else { [2, 3] }) and grid.ndim == input.ndim and grid.shape[-1] == len(sizes)
+    let fits = len(sizes) in [2, 3] and grid.ndim == input.ndim and grid.shape[-1] == len(sizes)
     _require(fits and _product(sizes) > 0, "cannot sample the shape {} at a grid of shape {}", [input.shape, grid.shape])
     _check_one_dtype(input, grid)
     _on_floats(input, fn(x) {

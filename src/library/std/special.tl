@@ -56,12 +56,12 @@ fn digamma(input) => _on_reals(input, fn(x) => if _is_tensor(x) { _cast(_digamma
 
 # Reflects a negative `x`, steps up by ten, and ends in the asymptotic series.
 fn _digamma(x) {
-    let z, turn = where(x < 0, 1 - x, x), where(x < 0, (x + 0.5) % 1 - 0.5, 0.25)
+    let z, turn = where(x < 0, 1 - x, x), where(x < 0, x - round(x), 0.25)
     let far, series = z + 10, 0.0
     for factor in [1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12] { series = (series + factor) / (far * far) }
     let positive = log(far) - 0.5 / far - series - 1 / z - sum([1 / (z + step) for step in range(1, 10)])
     # A pole gives NaN, as 0 / 0.
-    where(x < 0, positive - pi / tan(pi * where(x > -0.5, where(x < 0, x, turn), turn)) * (turn / turn), positive)
+    where(x < 0, positive - pi / tan(pi * turn) * (turn / turn), positive)
 }
 
 fn logit(input, eps: float = none) {

@@ -69,7 +69,7 @@ fn cov(input: tensor, *, correction: int = 1, fweights: tensor[_] = none, aweigh
     for weights in _given(fweights) + _given(aweights) { _check_shape(weights, "list of weights", rows.shape[1:]) }
     if fweights != none and _is_float(fweights.dtype) { _needs("integers for `fweights`", fweights) }
     if aweights != none { _check_float(aweights) }
-    _on_reals(rows, fn(x) {
+    _on_reals(_cast(rows, _common_dtype([rows] + _given(aweights))), fn(x) {
         let counts, shares = [if given == none { 1 } else { _cast(given, x.dtype) } for given in [fweights, aweights]]
         let weights = ones(x.shape[1], dtype=x.dtype) * counts * shares
         let centred = x - sum(x * weights, 1, true) / sum(weights)

@@ -256,11 +256,12 @@ impl Context {
     }
 
     /// Turns a 0-d index on the CPU into an int, since updating a view is cheaper than a scatter. An index on a GPU
-    /// stays a tensor, because reading it would make the host wait.
+    /// stays a tensor, because reading it would make the host wait, and so does one that may differ by row in a `vmap`.
     fn with_host_index(&mut self, key: &Key) -> Result<Key> {
         match key {
             Key::Value(index @ Value::Tensor(tensor))
                 if matches!(tensor.dtype, DType::I32 | DType::I64)
+                    && self.vmaps.is_empty()
                     && tensor.home.map_or(self.default_device, |home| home.device) == DeviceId::Cpu =>
             {
                 self.unwrap_scalar(index).map(Key::Value)

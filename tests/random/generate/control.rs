@@ -58,7 +58,7 @@ fn counted_loop(g: &mut Generator) -> Option<()> {
 }
 
 fn while_loop(g: &mut Generator) -> Option<()> {
-    require(g.may_nest() && !g.context.is_differentiated)?;
+    require(g.may_nest())?;
     let (counter, iterations) = (g.scope.fresh_name("j"), g.choices.among(1..=4));
     let (site, mut further) = (g.any_annotation(), String::new());
     if g.choices.percent(40) {

@@ -1,4 +1,4 @@
-//! Functions with statements of their own, and their first and second derivatives.
+//! Functions with statements of their own, their first and second derivatives, and the other transformations.
 
 use super::scope::Variable;
 use super::statements::{MIN_BOUND, Rule, sample};
@@ -6,6 +6,18 @@ use super::types::{DType, Expr, Type};
 use super::{Generator, Weighted, require};
 
 pub const RULES: &[Weighted<Rule>] = &[(9, gradient)];
+
+/// Other ways to the gradient of `F` at `X`. `vmap` batches a whole backward pass, in which no condition differs by row.
+const TRANSFORMATIONS: [&str; 5] = [
+    "grad(checkpoint(F))(X)",
+    "grad(fn(t) => checkpoint(F)(t) / 2)(X) * 2",
+    "vjp(F, X)[1](ones([], dtype=X.dtype))",
+    "vmap(vjp(F, X)[1])(tensor([2, 1], dtype=X.dtype))[1]",
+    "grad(fn(t) => jvp(F, X, t)[1])(X)",
+];
+/// Fails unless two functions give the same gradient, but for rounding.
+pub const AGREE: &str = "fn agree(f, g) { seed(0); let a = f().cpu(); seed(0); let b = g().cpu(); \
+    assert(not ((a - b).abs() > 1e-3 * (1 + b.abs().sum())).any()) }";
 
 impl Generator {
     /// A sum in which each element of `value` has a weight of its own, so that a misplaced gradient shows.
@@ -57,5 +69,10 @@ fn gradient(g: &mut Generator) -> Option<()> {
     };
     let gradient = sample(&format!("grad({function})({})", argument.value), &ty);
     g.line(format!("show(\"roughly\", {gradient})"));
+    if !g.is_brief() && g.choices.percent(60) {
+        let transformed = g.choices.pick(&TRANSFORMATIONS).replace('F', &function).replace('X', &argument.value.text);
+        // Both start from one seed, since the function may draw.
+        g.line(format!("agree(fn() => {transformed}, fn() => grad({function})({}))", argument.value));
+    }
     Some(())
 }

@@ -141,7 +141,7 @@ pub fn generate(seed: u64, kind: Kind, scale: Scale) -> (Program, Vec<Simplifica
     }
     let body = [generator.inputs, generator.lines].concat().join("\n");
     let helpers =
-        [(SHOW, "show("), (DIGEST, "digest("), (BITS, "bits(")].into_iter().filter(|(_, call)| body.contains(call));
+        [(SHOW, "show("), (DIGEST, "digest("), (BITS, "bits("), (gradients::AGREE, "agree(")].into_iter().filter(|(_, call)| body.contains(call));
     let source = helpers.map(|(helper, _)| format!("{helper}\n")).collect::<String>() + &body + "\n";
     (Program { source, default_device }, generator.simplifications)
 }

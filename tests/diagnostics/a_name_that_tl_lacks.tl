@@ -1,0 +1,1 @@
+print(polygamma(1, ones(2)))
