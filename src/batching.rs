@@ -119,7 +119,8 @@ impl Vectorizer<'_> {
     /// The batched tensor for `value`, which is a broadcast if the rows share it.
     fn with_rows(&mut self, value: Value, span: Span) -> Result<Value, Divergence> {
         self.diverged.get(&value).map_or(Ok(()), |divergence| Err(*divergence))?;
-        let repeated = || Emitter::new(self.builder, span, Placement::Unplaced).near(value).term(value).repeated(self.rows).value;
+        let repeated =
+            || Emitter::new(self.builder, span, Placement::Unplaced).near(value).term(value).repeated(self.rows).value;
         Ok(self.batched.get(&value).copied().unwrap_or_else(repeated))
     }
 

@@ -15,7 +15,8 @@ pub mod samples;
 
 pub use dtype::{DType, Scalar, ScalarType};
 pub use kernel::{
-    Affine, Attention, AttentionOutput, Backward, Check, Contraction, Dim, Dropout, Fault, Form, Kernel, Load, Member,
-    Node, NodeId, Operand, Bitcast, Factorize, Fourier, Substitute, Routine, Scan, Scatter, Sort, Store, TruePositions, Varies,
+    Affine, Attention, AttentionOutput, Backward, Bitcast, Check, Contraction, Dim, Dropout, Factorize, Fault, Form,
+    Fourier, Kernel, Load, Member, Node, NodeId, Operand, Routine, Scan, Scatter, Sort, Store, Substitute,
+    TruePositions, Varies,
 };
 pub use ops::{BinaryOp, ReduceOp, UnaryOp};

@@ -28,7 +28,8 @@ fn the_samples_are_well_typed_until_an_output_changes_its_type() {
         assert!(kernel.is_well_typed(), "{name}");
         let output = &mut kernel.outputs[0];
         *output = if output.is_float() { I64 } else { F32 };
-        assert!(!kernel.is_well_typed(), "{name}");
+        // A bitcast gives any dtype.
+        assert_eq!(kernel.is_well_typed(), name.starts_with("bitcast"), "{name}");
     }
 }
 
@@ -82,7 +83,7 @@ fn each_rule_of_a_form_is_checked() {
         });
     }
     refuses(&Heads::causal(1, 2, 3, 4).sample(), &|kernel| kernel.numbers[0] = ScalarType::F64);
-    refuses(&routines::scan(ReduceOp::Max, F32, [1, 2, 3]), &|_| ());
+    refuses(&routines::scan(ReduceOp::ArgMax, F32, [1, 2, 3]), &|_| ());
     refuses(&routines::scan(ReduceOp::Sum, Bool, [1, 2, 3]), &|_| ());
 }
 

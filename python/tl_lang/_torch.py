@@ -46,7 +46,7 @@ _last = threading.local()
 _IN_GRAPHS: set[Function] = set()
 
 
-class _State(np.ndarray[Any, Any]):
+class _State(np.ndarray[Any, Any]):  # type: ignore[misc, unused-ignore]
     """The memory of a state. The files' contents live as long as PyTorch keeps that for a backward pass."""
 
     reads: Reads

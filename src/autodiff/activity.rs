@@ -9,7 +9,7 @@ use tl_runtime::host::HostOp;
 use tl_runtime::value::{Constant, Kind};
 
 use super::vjp::differentiable_operands;
-use crate::ir::{reachable, Block, Builder, Hint, Instruction, Op, Placement, Size, Type, Value, Values, Views};
+use crate::ir::{Block, Builder, Hint, Instruction, Op, Placement, Size, Type, Value, Values, Views, reachable};
 use crate::source::Span;
 
 pub struct Activity {

@@ -28,7 +28,8 @@ impl Differentiator<'_> {
         let mut remat = Remat::new(restored);
         let primal = recording.replay(self.builder, &mut remat);
         let generation = self.builder.values.len() as u32;
-        primal.walk(&mut |it| it.results.iter().for_each(|&result| self.builder.values[result].generation = generation));
+        primal
+            .walk(&mut |it| it.results.iter().for_each(|&result| self.builder.values[result].generation = generation));
 
         let results = recording.instructions().flat_map(|instruction| &instruction.results);
         let seeds = Vec::from_iter(results.filter_map(|it| Some((remat.get(*it), *self.cotangents.get(it)?))));
@@ -70,7 +71,8 @@ impl Differentiator<'_> {
         for (&argument, &yielded) in operands[results.len()..].iter().zip(blocks[0].yielded()) {
             let mut cotangent = remat.get(yielded);
             if let Some(predicate) = predicate {
-                cotangent = self.emitter(*span, Placement::Unplaced).near(cotangent).term(cotangent).only_when(predicate).value;
+                cotangent =
+                    self.emitter(*span, Placement::Unplaced).near(cotangent).term(cotangent).only_when(predicate).value;
                 self.predicates.insert(cotangent, predicate);
             }
             self.accumulate(argument, cotangent, *span);

@@ -17,8 +17,8 @@ use super::versions::{Saved, Undo, Versions};
 use super::writes::{Change, Write};
 use super::{Differentiator, Obstacle, ObstacleKind, tape_name};
 use crate::ir::{
-    Block, Control, Coordinate, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value, Values, View,
-    Window, close_loop, open_loop,
+    Block, Control, Coordinate, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value,
+    Values, View, Window, close_loop, open_loop,
 };
 use crate::source::Span;
 
@@ -51,12 +51,17 @@ impl Differentiator<'_> {
     /// Replaces each `while` that is differentiated by one that only counts its iterations and has its effects, and a
     /// `for` of that many.
     pub(super) fn count_whiles(&mut self, block: &mut Block) {
-        let is_counted = |this: &Self, it: &Instruction| it.op == Op::Control(Control::While) && this.is_differentiated(it);
+        let is_counted =
+            |this: &Self, it: &Instruction| it.op == Op::Control(Control::While) && this.is_differentiated(it);
         block.rewrite(&mut |block| {
             if block.instructions.iter().any(|instruction| is_counted(self, instruction)) {
                 self.builder.open(Block::default());
                 for instruction in std::mem::take(&mut block.instructions) {
-                    if is_counted(self, &instruction) { self.push_as_for(instruction) } else { self.builder.push(instruction) }
+                    if is_counted(self, &instruction) {
+                        self.push_as_for(instruction)
+                    } else {
+                        self.builder.push(instruction)
+                    }
                 }
                 block.instructions = self.builder.close().instructions;
             }
@@ -279,7 +284,12 @@ impl Differentiator<'_> {
             // A taped part takes its value from the tape, while its cotangent still flows to the whole tensor.
             if let Some((&part, &row)) = original.results.first().and_then(|result| rows.get_key_value(result)) {
                 let both = values.add_like(row);
-                primal.instructions.push(Instruction::new(Op::Hint(Hint::Surrogate), vec![row, remat.get(part)], vec![both], span));
+                primal.instructions.push(Instruction::new(
+                    Op::Hint(Hint::Surrogate),
+                    vec![row, remat.get(part)],
+                    vec![both],
+                    span,
+                ));
                 remat.renamed.insert(part, both);
             }
         }

@@ -103,7 +103,8 @@ pub fn finish(block: &mut Block, span: Span) {
 pub fn drop_hints(block: &mut Block) {
     for mut instruction in std::mem::take(&mut block.instructions) {
         if let Instruction { op: Op::Hint(_), operands, results, span, .. } = instruction {
-            let copy = |(value, result)| Instruction::new(Op::Transfer(Transfer::Place), vec![value], vec![result], span);
+            let copy =
+                |(value, result)| Instruction::new(Op::Transfer(Transfer::Place), vec![value], vec![result], span);
             block.instructions.extend(operands.into_iter().zip(results).map(copy));
         } else {
             instruction.blocks.iter_mut().for_each(drop_hints);
@@ -177,7 +178,9 @@ impl Differentiator<'_> {
             if was_outside && depth > 0 {
                 start = trace.len();
                 trace.push((span, (Residuals::Checkpoint(Recording::default()), Vec::new())));
-            } else if depth > 0 && let (_, (Residuals::Checkpoint(recording), _)) = &mut trace[start] {
+            } else if depth > 0
+                && let (_, (Residuals::Checkpoint(recording), _)) = &mut trace[start]
+            {
                 recording.note(self.builder, &instruction);
                 is_differentiated = false;
             }
@@ -216,7 +219,8 @@ impl Differentiator<'_> {
         let span = instruction.span;
         Ok(match instruction.op {
             Op::Hint(Hint::Custom) if is_differentiated => {
-                if instruction.operands[..instruction.results.len()].iter().any(|&value| self.activity.is_active(value)) {
+                if instruction.operands[..instruction.results.len()].iter().any(|&value| self.activity.is_active(value))
+                {
                     return Err(Obstacle { span, kind: ObstacleKind::Closure });
                 }
                 self.builder.push(instruction.clone());

@@ -41,7 +41,8 @@ impl OutputFiles {
         checks_nan: bool,
     ) -> Result<(Scheduled, Machine), Failure> {
         self.refuse(program.path(), "the program itself")?;
-        let (mut function, settings, machine) = self.unless_used(program.elaborate(sources, file, self.disk.clone()))?;
+        let (mut function, settings, machine) =
+            self.unless_used(program.elaborate(sources, file, self.disk.clone()))?;
         if !self.outputs.is_empty() {
             let mut imports = sources.user_files().filter(|import| *import != file);
             imports

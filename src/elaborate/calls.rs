@@ -171,12 +171,17 @@ impl Evaluator<'_> {
 
     /// Calls `function` from the current site.
     fn apply(&mut self, function: &Value, arguments: Arguments) -> Result<Value> {
-        if self.frame.is_library { self.apply_as_given(function, arguments) } else { self.apply_for_user(function, arguments) }
+        if self.frame.is_library {
+            self.apply_as_given(function, arguments)
+        } else {
+            self.apply_for_user(function, arguments)
+        }
     }
 
     /// `autocast` applies to the calls that the user writes or passes on, and not to those inside the library.
     fn apply_for_user(&mut self, function: &Value, mut arguments: Arguments) -> Result<Value> {
-        if let Some(operation) = Closure::of(function).filter(|it| it.is_library_function()).and_then(|it| it.operation) {
+        if let Some(operation) = Closure::of(function).filter(|it| it.is_library_function()).and_then(|it| it.operation)
+        {
             self.cx.autocast(operation, arguments.values_mut())?;
         }
         self.apply_as_given(function, arguments)

@@ -32,8 +32,8 @@ pub use calls::{Callee, InlinedCall, InlinedCalls};
 pub use flow::reachable;
 pub use op::{Control, Hint, Op, Transfer};
 pub use primitive::{
-    Attention, AttentionOperands, Batch, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce, RoutineCall,
-    Update, View, Views, Vjp, routine_rules, stacked_height,
+    Attention, AttentionOperands, Batch, Cost, Cotangent, Elementwise, Gather, Iota, Pick, Primitive, Reduce,
+    RoutineCall, Update, View, Views, Vjp, routine_rules, stacked_height,
 };
 pub use remark::{NoChunks, NoPrefetch, Remark};
 pub use schedule::{Argument, Launch, Schedule};

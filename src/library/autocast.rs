@@ -32,7 +32,9 @@ impl Context {
             Value::Tensor(tensor) if tensor.dtype.computed_as().dtype() == DType::F32 => {
                 self.cast(tensor, dtype).map(Value::Tensor)
             }
-            Value::List(items) => items.iter().map(|it| self.converted(it, dtype)).collect::<Result<_>>().map(Value::list),
+            Value::List(items) => {
+                items.iter().map(|it| self.converted(it, dtype)).collect::<Result<_>>().map(Value::list)
+            }
             other => Ok(other.clone()),
         }
     }

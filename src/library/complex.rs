@@ -103,7 +103,8 @@ impl Context {
             };
             let (a, c) = (&promoted(a)?, &promoted(c)?);
             let (b, d) = (b.map(&mut promoted).transpose()?, d.map(&mut promoted).transpose()?);
-            let mut both = |op| Ok([cx.binary(op, a, c)?, cx.binary(op, b.as_ref().unwrap_or(zero), d.as_ref().unwrap_or(zero))?]);
+            let mut both =
+                |op| Ok([cx.binary(op, a, c)?, cx.binary(op, b.as_ref().unwrap_or(zero), d.as_ref().unwrap_or(zero))?]);
             let [real, imaginary] = match (op, &b, &d) {
                 (BinaryOp::Equal, ..) => return both(Eq).and_then(|[x, y]| cx.binary(BitAnd, &x, &y)),
                 (BinaryOp::NotEqual, ..) => return both(Ne).and_then(|[x, y]| cx.binary(BitOr, &x, &y)),

@@ -59,7 +59,11 @@ pub fn vjp(
 }
 
 /// Elaborates `forward` into a block of its own, of which `depth` more gradients may be taken.
-pub(super) fn trace<T>(caller: &mut dyn Caller, depth: usize, forward: impl FnOnce(&mut dyn Caller) -> Result<T>) -> Result<(T, Block)> {
+pub(super) fn trace<T>(
+    caller: &mut dyn Caller,
+    depth: usize,
+    forward: impl FnOnce(&mut dyn Caller) -> Result<T>,
+) -> Result<(T, Block)> {
     let cx = caller.context();
     let site = cx.site;
     cx.builder.open(Block::default());
@@ -148,7 +152,12 @@ impl Context {
     }
 
     /// Zeros where none was `found`. Those of unplaced inputs go to `home`.
-    pub(super) fn gradients(&mut self, inputs: &[Tensor], found: Vec<Option<ir::Value>>, home: Option<Home>) -> Vec<Tensor> {
+    pub(super) fn gradients(
+        &mut self,
+        inputs: &[Tensor],
+        found: Vec<Option<ir::Value>>,
+        home: Option<Home>,
+    ) -> Vec<Tensor> {
         let gradient = |(input, found): (&Tensor, Option<ir::Value>)| {
             let gradient = self.new_tensor(input.dtype, input.shape.clone(), input.home.or(home));
             let (op, operand) = found.map_or_else(

@@ -67,9 +67,8 @@ impl Context {
         let new = self.binary_operator(op, old, operand)?;
         match (old, &new) {
             (Value::Tensor(old), Value::Tensor(new)) => self.kept_alike(op, old, new).map(Value::Tensor),
-            (Value::Complex(old), Value::Complex(new)) => {
-                self.partwise(new, |cx, part| cx.kept_alike(op, old.real(), &cx.expect_tensor(part)?).map(Value::Tensor))
-            }
+            (Value::Complex(old), Value::Complex(new)) => self
+                .partwise(new, |cx, part| cx.kept_alike(op, old.real(), &cx.expect_tensor(part)?).map(Value::Tensor)),
             (Value::Tensor(_), Value::Complex(_)) => {
                 let error = self.error(format!("`{}=` cannot make a tensor complex", op.symbol()));
                 Err(error.help(format!("write `x = x {} ...` to make a new tensor", op.symbol())))
@@ -117,9 +116,7 @@ impl Context {
                 self.arithmetic(host::BinaryOp::Eq, &left, &right)
             }
             (Value::Tensor(_) | Value::Complex(_) | Value::Sequence(_), _)
-            | (_, Value::Tensor(_) | Value::Complex(_) | Value::Sequence(_)) => {
-                Err(self.inapplicable(&[left, right]))
-            }
+            | (_, Value::Tensor(_) | Value::Complex(_) | Value::Sequence(_)) => Err(self.inapplicable(&[left, right])),
             (Value::Device(_) | Value::DType(_), Value::Str(_))
             | (Value::Str(_), Value::Device(_) | Value::DType(_)) => {
                 Err(self.inapplicable(&[left, right]).help("write a device or a dtype without quotes: `cuda`, `f32`"))

@@ -22,7 +22,9 @@ impl Context {
     /// Adds what `print` writes for `value`.
     pub(super) fn append_text(&self, value: &Value, pieces: &mut Vec<Piece>) {
         match value {
-            Value::RunTime(_) | Value::Strings(_) | Value::Tensor(_) | Value::Complex(_) => pieces.push(Piece::Value(value.clone())),
+            Value::RunTime(_) | Value::Strings(_) | Value::Tensor(_) | Value::Complex(_) => {
+                pieces.push(Piece::Value(value.clone()))
+            }
             Value::List(items) => self.append_parts(["[", "]"], items.iter().map(|item| (None, item)), pieces),
             Value::Record(fields) => {
                 self.append_parts(["{", "}"], fields.iter().map(|(key, field)| (Some(&**key), field)), pieces);

@@ -63,7 +63,9 @@ impl Context {
                 "condition",
                 "compute both sides and choose with `where(condition, a, b)`; give a loop the same iterations in every row",
             ),
-            DivergenceKind::Size => ("size or position", "keep the full size and mask with `where`, or index with a tensor"),
+            DivergenceKind::Size => {
+                ("size or position", "keep the full size and mask with `where`, or index with a tensor")
+            }
             DivergenceKind::Number => ("number", "compute with the tensor itself, and check it outside `vmap`"),
             DivergenceKind::Effect => ("effect", "return the tensor, and print or save it outside `vmap`"),
         };

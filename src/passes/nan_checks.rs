@@ -56,7 +56,10 @@ impl Checker<'_> {
             // Host work may come between the instructions of an operation, but no later effect comes before its check.
             let is_bookkeeping = !is_arithmetic && matches!(instruction.op, Op::Evaluate(_) | Op::Host(_));
             let continues = |first: &Instruction| match is_bookkeeping {
-                true => !matches!(&instruction.op, Op::Host(op) if op.effect() == Effect::Writes) || first.span.place() == span.place(),
+                true => {
+                    !matches!(&instruction.op, Op::Host(op) if op.effect() == Effect::Writes)
+                        || first.span.place() == span.place()
+                }
                 false => is_arithmetic && first.span == span,
             };
             if !operation.first().is_none_or(continues) {
@@ -65,7 +68,9 @@ impl Checker<'_> {
             match &instruction.op {
                 _ if is_arithmetic => operation.push(instruction.clone()),
                 Op::Control(Control::Yield) => {
-                    instruction.operands.extend(count.map(|count| self.int(&(&Size::from(count) + &Size::from(1)), span)));
+                    instruction
+                        .operands
+                        .extend(count.map(|count| self.int(&(&Size::from(count) + &Size::from(1)), span)));
                 }
                 Op::Control(_) => self.control(&mut instruction),
                 _ => {}

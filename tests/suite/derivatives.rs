@@ -53,7 +53,7 @@ assert_close(grad(fn(rows) => vmap(loss)(rows).sum())(rows), gradients)
 ";
 
 /// A case with one of these has a size or a condition that depends on `x`, which `vmap` refuses.
-const DIVERGENT: [&str; 4] = ["if x", "while x", "= x[x > 0]", "int("];
+const DIVERGENT: [&str; 4] = ["if x", "while x", "= x[x > 0]", "[:int("];
 
 /// A variant of `Op` or `Elementwise`, a word that shows in the IR of each of its cases, and the cases.
 const STRUCTURAL: &[(&str, &str, &[&str])] = &[
@@ -132,14 +132,23 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
     (
         "Factorize",
         "lu",
-        &["linalg.solve(firm(x)[:, :3], x)", "linalg.inv(firm(x)[:, :3].flip(0))", "linalg.det(x[:, :3])", "linalg.slogdet(firm(x)[:, :3])[1]"],
+        &[
+            "linalg.solve(firm(x)[:, :3], x)",
+            "linalg.inv(firm(x)[:, :3].flip(0))",
+            "linalg.det(x[:, :3])",
+            "linalg.slogdet(firm(x)[:, :3])[1]",
+        ],
     ),
     ("Factorize", "cholesky", &["linalg.cholesky(x @ x.T + eye(3))"]),
     ("Factorize", "qr", &["cat(linalg.qr(x), 1)", "cat(linalg.qr(firm(x).T))"]),
     (
         "Factorize",
         "svd",
-        &["let u, s, vh = linalg.svd(firm(x), false); u * s.sqrt() @ vh", "linalg.pinv(firm(x))", "linalg.lstsq(firm(x).T, x[0].sin())"],
+        &[
+            "let u, s, vh = linalg.svd(firm(x), false); u * s.sqrt() @ vh",
+            "linalg.pinv(firm(x))",
+            "linalg.lstsq(firm(x).T, x[0].sin())",
+        ],
     ),
     ("Factorize", "eigh", &["let w, v = linalg.eigh(x[:, :3] + x[:, :3].T); v * w.sin() @ v.T"]),
     (
@@ -150,7 +159,11 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
             "linalg.solve_triangular(ones(3, 3, dtype=f64), x, upper=true)",
         ],
     ),
-    ("Substitute", "solve_unit_lower", &["linalg.solve_triangular(x[:, 1:], x.T, upper=true, left=false, unitriangular=true)"]),
+    (
+        "Substitute",
+        "solve_unit_lower",
+        &["linalg.solve_triangular(x[:, 1:], x.T, upper=true, left=false, unitriangular=true)"],
+    ),
     ("Fourier", "ifft", &["view_as_real(fft.ifft(fft.fft(x, dim=0) * x))"]),
     ("Fourier", "irfft", &["fft.irfft2(fft.rfft2(x) * x[:, :3])", "fft.irfft(fft.rfft(x, 5) * x[:, :3], 5)"]),
     ("Place", "copy", &["(x.cuda() * 2).cpu() * x"]),

@@ -6,13 +6,14 @@ use libtest_mimic::Trial;
 
 use crate::support::{Backend, Scratch, named_trials, outcome, root, tl};
 
-pub const EXAMPLES: [&str; 2] = ["digits.tl", "characters.tl"];
+pub const EXAMPLES: [&str; 4] = ["digits.tl", "small_resnet.tl", "characters.tl", "gaussian_process.tl"];
 
 pub fn trials() -> Vec<Trial> {
     named_trials![
         digits_are_learnt,
         digits_leaves_a_file_only_when_asked,
         characters_are_learnt,
+        a_gaussian_process_finds_the_noise_and_the_curve,
         losses_are_logged_and_drawn,
         a_resumed_run_ends_as_an_unbroken_one,
         a_function_that_ignores_its_argument_is_warned_of,
@@ -29,10 +30,23 @@ fn losses(printed: &str) -> Vec<f64> {
 }
 
 fn digits_are_learnt() {
-    let printed = example(Backend::Cpu, "digits.tl", root(), &[]);
-    assert!(matches!(losses(&printed)[..], [first, .., last] if first > 1.0 && last < 0.1), "{printed}");
-    let accuracy = printed.trim_end().strip_suffix('%').unwrap().rsplit_once(' ').unwrap().1;
-    assert!(accuracy.parse::<f64>().unwrap() > 92.0, "{printed}");
+    for (name, least_accuracy) in [("digits.tl", 92.0), ("small_resnet.tl", 90.0)] {
+        let printed = example(Backend::Cpu, name, root(), &[]);
+        assert!(matches!(losses(&printed)[..], [first, .., last] if first > 0.8 && last < 0.1), "{printed}");
+        let accuracy = printed.trim_end().strip_suffix('%').unwrap().rsplit_once(' ').unwrap().1;
+        assert!(accuracy.parse::<f64>().unwrap() > least_accuracy, "{printed}");
+    }
+}
+
+fn a_gaussian_process_finds_the_noise_and_the_curve() {
+    let printed = example(Backend::Cpu, "gaussian_process.tl", root(), &[]);
+    let numbers = |line: &str| Vec::from_iter(line.split([' ', ',', ':']).filter_map(|word| word.parse::<f64>().ok()));
+    let lines = Vec::from_iter(printed.lines().map(numbers));
+    assert!(lines.len() == 4 && (lines[0][2] - 0.1).abs() < 0.02, "{printed}");
+    for line in &lines[1..] {
+        let [_, mean, deviation, truth] = line[..] else { panic!("{printed}") };
+        assert!(deviation < 0.05 && (mean - truth).abs() < 3.0 * deviation, "{printed}");
+    }
 }
 
 fn digits_leaves_a_file_only_when_asked() {

@@ -29,7 +29,7 @@ mod verify;
 pub use attention::{Attention, AttentionOutput, Backward, Dropout};
 pub use parallel::Member;
 pub(crate) use routine::Lengths;
-pub use routine::{Bitcast, Factorize, Fourier, Substitute, Routine, Scan, Scatter, Sort, TruePositions};
+pub use routine::{Bitcast, Factorize, Fourier, Routine, Scan, Scatter, Sort, Substitute, TruePositions};
 
 use std::sync::Arc;
 

@@ -10,6 +10,8 @@ const COMPUTED: [DType; 4] = [Bool, I64, F32, F64];
 pub(super) fn all() -> Vec<Sample> {
     let mut samples = vec![one_point(), merged_arithmetic(F32), merged_arithmetic(F64), merged_arithmetic(I64)];
     samples.extend(COMPUTED.into_iter().flat_map(|dtype| [unary_operations(dtype), binary_operations(dtype)]));
+    // Near its zeros, only the absolute error of `lgamma` is small.
+    samples.extend([F32, F64].map(|dtype| of_awkward_values(dtype, &[UnaryOp::Lgamma], 1.0)));
     samples.extend(COMPUTED.map(conversions));
     samples.extend([quotients_and_roots(F32), quotients_and_roots(F64), half_arithmetic(F16), half_arithmetic(BF16)]);
     samples.extend(DType::ALL.map(strided_copies));
@@ -39,14 +41,19 @@ fn awkward_values(dtype: DType) -> Vec<Scalar> {
 }
 
 fn unary_operations(dtype: DType) -> Sample {
+    let ops = Vec::from_iter(UnaryOp::ALL.iter().copied().filter(|op| *op != UnaryOp::Lgamma));
+    of_awkward_values(dtype, &ops, 0.0)
+}
+
+fn of_awkward_values(dtype: DType, ops: &[UnaryOp], magnitude: f64) -> Sample {
     let values = awkward_values(dtype);
     let mut b = Builder::new(format!("unary operations on {dtype}"), Form::Map, &[values.len() as i64]);
     let x = b.load_values(dtype, &values, &[1]);
-    for &op in UnaryOp::ALL.iter().filter(|op| op.accepts(dtype.computed_as())) {
+    for &op in ops.iter().filter(|op| op.accepts(dtype.computed_as())) {
         let y = b.unary(op, x);
         b.store(dtype, &[1], y);
     }
-    b.finish(0.0)
+    b.finish(magnitude)
 }
 
 fn binary_operations(dtype: DType) -> Sample {

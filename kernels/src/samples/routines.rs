@@ -4,7 +4,9 @@ use super::rows::extreme_factor;
 use super::{Builder, Sample};
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
 use crate::ReduceOp::{Max, Prod, Sum};
-use crate::{Bitcast, DType, Factorize, Fourier, Substitute, Form, ReduceOp, Routine, Scalar, Scan, Scatter, Sort, TruePositions};
+use crate::{
+    Bitcast, DType, Factorize, Form, Fourier, ReduceOp, Routine, Scalar, Scan, Scatter, Sort, Substitute, TruePositions,
+};
 
 pub fn all() -> Vec<Sample> {
     let mut samples = vec![true_positions(I64, 1031, 3), scan(Sum, F32, [2, 0, 3]), sort(F32, false, [3, 0])];

@@ -34,7 +34,8 @@ pub(super) fn read(source: &Source, subject: &str, bytes: SharedBytes) -> Result
 /// The parts of a complex array. `None` for any other file.
 pub(super) fn read_complex(source: &Source) -> Result<Option<Items>, HostError> {
     let bytes = source.map()?;
-    let Some((header, start)) = dictionary(&mut &bytes[..]).and_then(|(text, at)| Some((Header::parse(&text)?, at))) else {
+    let Some((header, start)) = dictionary(&mut &bytes[..]).and_then(|(text, at)| Some((Header::parse(&text)?, at)))
+    else {
         return Ok(None);
     };
     let dtype = match header.code() {

@@ -63,8 +63,9 @@ impl HostError {
                 .with_help("`softmax` makes probabilities of logits"),
             CheckKind::FillValue(dtype) => Self::new(format!("a tensor of dtype {dtype} cannot hold this fill value"))
                 .with_help("fill with a smaller value, or use a wider dtype"),
-            CheckKind::Singular => Self::new("the matrix is singular")
-                .with_help("`linalg.lstsq` and `linalg.pinv` take any matrix"),
+            CheckKind::Singular => {
+                Self::new("the matrix is singular").with_help("`linalg.lstsq` and `linalg.pinv` take any matrix")
+            }
             CheckKind::PositiveDefinite => Self::new("the matrix is not positive definite")
                 .with_help("if only rounding has spoilt it, add a little to its diagonal, or use f64"),
             CheckKind::Convergence => Self::new("the factorization does not converge")

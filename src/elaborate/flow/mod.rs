@@ -123,7 +123,12 @@ struct Phi {
 
 impl Evaluator<'_> {
     pub(super) fn mark(&self) -> Mark {
-        Mark { checkpoint: self.cx.checkpoint(), trail: self.variables.now(), open_branches: self.open_branches.len(), autocast: self.cx.autocast }
+        Mark {
+            checkpoint: self.cx.checkpoint(),
+            trail: self.variables.now(),
+            open_branches: self.open_branches.len(),
+            autocast: self.cx.autocast,
+        }
     }
 
     pub(super) fn roll_back(&mut self, mark: &Mark) {

@@ -4,7 +4,7 @@ use tl_kernels::{AttentionOutput, DType, ReduceOp};
 use tl_runtime::value::Kind;
 
 use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Coordinate, Size, TensorType, Type, Window, Term};
+use crate::ir::{Coordinate, Size, TensorType, Term, Type, Window};
 
 /// `operands -> one of attention's outputs`. See [`AttentionOperands`] and [`tl_kernels::Attention`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -42,5 +42,9 @@ impl RoutineRules for Factorize {
 
 /// How many rows the factors of an `m` by `n` matrix have.
 pub fn stacked_height(factorize: Factorize, m: &Size, n: &Size) -> Size {
-    [m, n, &Size::from(1)].into_iter().zip(factorize.height()).map(|(size, times)| size * &Size::from(times as i64)).sum()
+    [m, n, &Size::from(1)]
+        .into_iter()
+        .zip(factorize.height())
+        .map(|(size, times)| size * &Size::from(times as i64))
+        .sum()
 }

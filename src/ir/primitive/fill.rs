@@ -3,7 +3,7 @@
 use tl_kernels::DType;
 
 use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Term};
+use crate::ir::{Size, TensorType, Term, Type};
 
 /// `number -> tensor`, with that number, converted to the dtype, in every element.
 pub struct Fill;

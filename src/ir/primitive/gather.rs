@@ -3,7 +3,7 @@
 use tl_kernels::DType;
 
 use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Value, Term};
+use crate::ir::{Size, TensorType, Term, Type, Value};
 
 /// `source, integer tensors of the result's shape... -> tensor`. An index out of range is a run-time error.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +85,8 @@ impl Rules for Gather {
 
     /// A source that the rows share stays as it is, so that it has one cotangent.
     fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
-        let shifted = self.picks.iter().map(|&pick| if let Pick::Axis(axis) = pick { Pick::Axis(axis + 1) } else { pick });
+        let shifted =
+            self.picks.iter().map(|&pick| if let Pick::Axis(axis) = pick { Pick::Axis(axis + 1) } else { pick });
         let picks = at.is_batched(0).then_some(Pick::Axis(0)).into_iter().chain(shifted).collect();
         let source = if at.is_batched(0) { at.operand(0) } else { at.unbatched(0) };
         let indices = (1..at.operands.len()).map(|position| at.operand(position).value);

@@ -37,10 +37,13 @@ impl Rules for Scatter {
 
     /// The targets are put one above the other.
     fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {
-        let ([target, positions, rows], [height, width]) = ([0, 1, 2].map(|it| at.operand(it)), [0, 1].map(|it| &at.result.shape[it]));
+        let ([target, positions, rows], [height, width]) =
+            ([0, 1, 2].map(|it| at.operand(it)), [0, 1].map(|it| &at.result.shape[it]));
         let starts = at.emitter.tensor(Iota(0), &[], DType::I64, &positions.shape()) * height;
-        let (positions, count) = ((positions + starts).only_if(positions.is_position_in(height), -1.0), positions.ty().element_count());
-        let (positions, rows) = (positions.reshape(std::slice::from_ref(&count)), rows.reshape(&[count, width.clone()]));
+        let (positions, count) =
+            ((positions + starts).only_if(positions.is_position_in(height), -1.0), positions.ty().element_count());
+        let (positions, rows) =
+            (positions.reshape(std::slice::from_ref(&count)), rows.reshape(&[count, width.clone()]));
         target.reshape(&[at.rows * height, width.clone()]).scatter(self.adds, positions, rows).reshape(&at.shape())
     }
 }

@@ -31,7 +31,9 @@ impl Rules for Substitute {
         let axes = if self.is_upper { [1, 2] } else { [2, 1] };
         let [lesser, greater] = axes.map(|axis| at.g.emitter.tensor(Iota(axis), &[], DType::I64, &at.x.shape()));
         let is_read = lesser.binary(if self.is_unit { BinaryOp::Lt } else { BinaryOp::Le }, greater);
-        Cotangent::Scaled((-at.x.alike(Primitive::Contract, &[of_b.value, at.y.transposed().value])).only_if(is_read, 0.0))
+        Cotangent::Scaled(
+            (-at.x.alike(Primitive::Contract, &[of_b.value, at.y.transposed().value])).only_if(is_read, 0.0),
+        )
     }
 
     fn batch<'e, 'a>(&self, at: &Batch<'_, 'e, 'a>) -> Term<'e, 'a> {

@@ -4,7 +4,7 @@
 use tl_kernels::{DType, TruePositions};
 
 use super::{Batch, Cost, Cotangent, Properties, RoutineCall, RoutineRules, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Value, Values, Term};
+use crate::ir::{Size, TensorType, Term, Type, Value, Values};
 
 impl Rules for TruePositions {
     fn text(&self, operands: &[String], _: &dyn Fn(&Size) -> String) -> String {

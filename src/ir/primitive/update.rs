@@ -1,7 +1,7 @@
 //! Writing to a part of a tensor.
 
 use super::{Batch, Cost, Cotangent, Properties, Rules, Vjp};
-use crate::ir::{Size, TensorType, Type, Window, Term};
+use crate::ir::{Size, TensorType, Term, Type, Window};
 
 /// `target, value -> target` with `value` in place of what the window shows. The window shows no element twice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

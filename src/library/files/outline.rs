@@ -16,7 +16,9 @@ pub(super) fn tree_of(cx: &mut Context, value: &Value) -> Result<Tree<Value>> {
             let fields = fields.iter().map(|(key, field)| Ok((Arc::from(&**key), tree_of(cx, field)?)));
             Tree::Record(fields.collect::<Result<_>>()?)
         }
-        Value::DType(_) | Value::ComplexDType(_) | Value::Device(_) | Value::Type(_) => Tree::Leaf(cx.joined(std::slice::from_ref(value))?),
+        Value::DType(_) | Value::ComplexDType(_) | Value::Device(_) | Value::Type(_) => {
+            Tree::Leaf(cx.joined(std::slice::from_ref(value))?)
+        }
         _ if value.kind().is_some() || value.as_tensor().is_some() => Tree::Leaf(value.clone()),
         _ => {
             let help = match value {

@@ -11,7 +11,8 @@ pub const INTRINSICS: &[Intrinsic] = intrinsics![factorize, factorizes_on_gpu, s
 impl Context {
     fn expect_factorization(&mut self, name: &Value) -> Result<Factorize> {
         let name = self.expect_constant_str(name, "an operation")?;
-        let with_vectors = [true, false].map(|has_vectors| [Factorize::Svd { has_vectors }, Factorize::Eigh { has_vectors }]);
+        let with_vectors =
+            [true, false].map(|has_vectors| [Factorize::Svd { has_vectors }, Factorize::Eigh { has_vectors }]);
         let mut all = [Factorize::Cholesky, Factorize::Lu, Factorize::Qr].into_iter().chain(with_vectors.concat());
         Ok(all.find(|it| *it.name() == *name).expect("the library names a factorization"))
     }

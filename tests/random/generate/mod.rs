@@ -140,8 +140,9 @@ pub fn generate(seed: u64, kind: Kind, scale: Scale) -> (Program, Vec<Simplifica
         Kind::Halves => generator.work_on_halves(),
     }
     let body = [generator.inputs, generator.lines].concat().join("\n");
-    let helpers =
-        [(SHOW, "show("), (DIGEST, "digest("), (BITS, "bits("), (gradients::AGREE, "agree(")].into_iter().filter(|(_, call)| body.contains(call));
+    let helpers = [(SHOW, "show("), (DIGEST, "digest("), (BITS, "bits("), (gradients::AGREE, "agree(")]
+        .into_iter()
+        .filter(|(_, call)| body.contains(call));
     let source = helpers.map(|(helper, _)| format!("{helper}\n")).collect::<String>() + &body + "\n";
     (Program { source, default_device }, generator.simplifications)
 }

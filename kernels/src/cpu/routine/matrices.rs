@@ -71,7 +71,9 @@ pub(super) fn substitute<T: Number + Eliminate>(launch: &LaunchContext, threads:
             starts.clone().for_each(|start| band.extend_from_slice(&sides.part(start, columns.len()).to_slice()));
             let triangle = triangles.part(matrix * size * size, size * size).to_slice();
             T::substitute(&triangle, size, substitute.is_upper, substitute.is_unit, &mut band);
-            starts.zip(band.chunks(columns.len())).for_each(|(start, row)| output.part(start, row.len()).copy_from(row));
+            starts
+                .zip(band.chunks(columns.len()))
+                .for_each(|(start, row)| output.part(start, row.len()).copy_from(row));
         }
     });
 }

@@ -19,7 +19,7 @@ pub(super) fn run(launch: &LaunchContext, threads: &Threads, routine: Routine) {
         Routine::TruePositions(_) if dtype == DType::I32 => true_positions::run(launch, threads, |at| at as i32),
         Routine::TruePositions(_) => true_positions::run(launch, threads, |at| at as i64),
         Routine::Scan(Scan(op)) => with_type!(dtype, E => scan::run::<E>(launch, threads, op);
-            DType::Bool | DType::U8 | DType::I8 => u8, DType::I16 => i16, DType::I32 => i32, DType::I64 => i64,
+            DType::Bool | DType::U8 => u8, DType::I8 => i8, DType::I16 => i16, DType::I32 => i32, DType::I64 => i64,
             DType::F16 => F16, DType::BF16 => BF16, DType::F32 => f32, DType::F64 => f64),
         Routine::Sort(Sort { descending }) => drop(sort::run(launch, threads, launch.extent(0), descending)),
         Routine::Scatter(_) if routine.sorts_on_cpu(dtype) => {
