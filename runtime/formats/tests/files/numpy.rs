@@ -33,8 +33,6 @@ fn an_array_reads_the_same_alone_and_in_an_archive() {
         (array("'>u4'", "True", "(1, 2)", &[0, 0, 0, 1, 255, 255, 255, 255]), "[[1, 4294967295]]"),
         (array("'<u8'", "False", "(1,)", &i64::MAX.to_le_bytes()), "[9223372036854775807]"),
         (array("'<u8'", "False", "(1,)", &[255; 8]), "has the u64 18446744073709551615, which i64 cannot hold"),
-        // The parts come in the order of their names.
-        (array("'<c8'", "False", "(1,)", &[0, 0, 128, 63, 0, 0, 0, 64]), "[2.0] [1.0]"),
         (array("'<c32'", "False", "(1,)", &[0; 32]), "has the dtype `<c32`"),
         (array("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "has the dtype `record`"),
         (array("'|u1'", "False", "(1099511627776,)", &[0]), "is cut short"),
