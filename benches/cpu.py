@@ -21,6 +21,7 @@ import torch
 
 import targets
 from cpu_peers import more_peers
+from jobs import JOB_ROWS
 from operations import print_operations
 from pretrained import PRETRAINED_ROWS
 from row import Setup
@@ -28,8 +29,8 @@ from targets import Measured, Target
 from timing import Tl, best_of, milliseconds, options_for, parse, peer, print_heading, print_row
 from workloads import KERNEL_ROWS
 
-ROWS = KERNEL_ROWS | PRETRAINED_ROWS
-PARTS = [*ROWS, "start", "operations"]
+ROWS = KERNEL_ROWS | JOB_ROWS | PRETRAINED_ROWS
+PARTS = [*ROWS, "checkpoint", "start", "operations"]
 PACKAGES = ["torch", "jax", "transformers", "onnxruntime"]
 
 
@@ -63,7 +64,7 @@ def print_rows(tl: Tl, rounds: int, names: list[str]) -> list[Target]:
             found.extend(targets.OF_ROWS[name](tl, rounds, row))
     slowest, hindered = min(ratios, key=ratios.__getitem__), max(slowdowns, key=slowdowns.__getitem__)
     return [
-        Target("geometric mean of the ratios", statistics.geometric_mean(ratios.values()), f"{len(names)} rows", 1.3),
+        Target("geometric mean of the ratios", statistics.geometric_mean(ratios.values()), f"{len(names)} rows", 1.5),
         Target("least ratio", ratios[slowest], f"`{slowest}`", least=0.9),
         Target("greatest time on a busy machine over one thread's", slowdowns[hindered], f"`{hindered}`", most=1.25),
         *found,
@@ -78,6 +79,8 @@ def main() -> None:
         tl = Tl(options.tl, ["--gpu", "off", "--device", "cpu"], Path(folder))
         names = [name for name in options.parts if name in ROWS]
         found = print_rows(tl, options.rounds, names) if names else []
+        if "checkpoint" in options.parts:
+            found.extend(targets.checkpoint(tl, options.rounds))
         if "start" in options.parts:
             found.extend(targets.start(tl, options.rounds))
         if found:

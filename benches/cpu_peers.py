@@ -13,15 +13,13 @@ import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 
+from jobs_in_jax import JOBS_IN_JAX, cross_entropy
 from row import Row
 from timing import Work
+from trees import leaves, tree_map
 from workloads import STEPS, SWEEPS, adam_update, distances, neighbours, swing, training_step, windows
 
 CLONE = "PyTorch on a clone"
-
-
-def cross_entropy(logits: Any, labels: Any) -> Any:
-    return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
 
 
 def convolved(series: Any, w: Any, b: Any) -> Any:
@@ -45,7 +43,11 @@ IN_JAX: dict[str, Callable[..., Any]] = {
     "square_product": lambda a, b: a @ b,
     "causal_attention": attention,
     "training_step": partial(training_step, jax.grad, jax.nn.relu, cross_entropy),
-}
+} | JOBS_IN_JAX
+
+
+def as_jax(x: torch.Tensor) -> Any:
+    return jnp.asarray(x.float().numpy(), jnp.bfloat16) if x.dtype == torch.bfloat16 else jnp.asarray(x.numpy())
 
 
 def in_onnx_runtime(path: str | Path, feed: dict[str, Any]) -> Work:
@@ -55,19 +57,19 @@ def in_onnx_runtime(path: str | Path, feed: dict[str, Any]) -> Work:
 
 
 def more_peers(name: str, row: Row, folder: Path) -> dict[str, Work]:
-    inputs = {key: x.numpy() for key, x in row.inputs.items()}
     peers: dict[str, Work] = {}
     if name in IN_JAX:
-        arrays, jitted = {key: jnp.asarray(x) for key, x in inputs.items()}, jax.jit(IN_JAX[name])
+        jax.config.update("jax_enable_x64", any(x.dtype == torch.float64 for x in leaves(row.inputs)))
+        arrays, jitted = tree_map(as_jax, row.inputs), jax.jit(IN_JAX[name])
         peers["JAX"] = lambda: jax.block_until_ready(jitted(**arrays))
     if name == "windows":
         peers[CLONE] = partial(F.linear, windows(row.inputs["series"]).clone(), row.inputs["w"], row.inputs["b"])
     if name == "minilm":
-        ids = inputs["ids"]
+        ids = row.inputs["ids"].numpy()
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         peers["ONNX Runtime"] = in_onnx_runtime(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), feed)
     if name == "resnet18":
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(row.model, (row.inputs["x"],), folder / "resnet.onnx", input_names=["x"], dynamo=False)
-        peers["ONNX Runtime"] = in_onnx_runtime(folder / "resnet.onnx", inputs)
+        peers["ONNX Runtime"] = in_onnx_runtime(folder / "resnet.onnx", {"x": row.inputs["x"].numpy()})
     return peers

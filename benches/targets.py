@@ -12,6 +12,7 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from cpu_peers import CLONE
+from jobs import SOURCE
 from row import edited
 from timing import ROOT, Contender, Tl, best_of, milliseconds, seconds_of, timed
 from trees import load, save
@@ -125,6 +126,20 @@ def gpt2(tl: Tl, rounds: int, row: Measured) -> Iterator[Target]:
         yield Target(
             f"`gpt2`: decoding with {name} weights, times as fast", step["f32"] / step[name], detail, least=1.6
         )
+
+
+def checkpoint(tl: Tl, rounds: int) -> Iterator[Target]:
+    """The gradient of a transformer of 12 layers, with `checkpoint` around each layer and without."""
+    layer = "{qkv: randn(256, 768), out: randn(256, 256), up: randn(256, 1024), down: randn(1024, 256)}"
+    inputs = f"let x, layers = randn(8, 256, 256), tree_map(fn(w) => w * 0.05, [{layer} for _ in range(12)])\n"
+    wraps = {"with": "checkpoint", "without": "fn(f) => f"}
+    sources = {how: f"{SOURCE}{inputs}fn work() => deep_transformer({wrap}, x, layers)" for how, wrap in wraps.items()}
+    seconds = best_of(rounds, {how: tl.contender(source) for how, source in sources.items()})
+    peaks = {how: peak_bytes(tl, source) / 1e6 for how, source in sources.items()}
+    detail = f"{peaks['with']:.0f} and {peaks['without']:.0f} MB"
+    yield Target("`checkpoint`: peak memory over that without", peaks["with"] / peaks["without"], detail, most=0.5)
+    detail = f"{milliseconds(seconds['with'])} and {milliseconds(seconds['without'])} ms"
+    yield Target("`checkpoint`: time over that without", seconds["with"] / seconds["without"], detail, most=1.4)
 
 
 def start(tl: Tl, rounds: int) -> Iterator[Target]:

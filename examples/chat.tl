@@ -1,14 +1,17 @@
-# A chat with SmolLM2-135M-Instruct in the terminal. Ctrl-D ends it. `temperature=0` always takes the likeliest token.
+# A chat with SmolLM2-135M-Instruct in the terminal. Ctrl-D ends it. `temperature=0` always takes the likeliest token,
+# and `bits=8` or `bits=4` quantizes the weights.
 let repo = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
 let config, tok = load(f"{repo}/config.json"), tokenizer(f"{repo}/tokenizer.json")
-@cuda let w = load(f"{repo}/model.safetensors").model
+let bits = arg("bits", 16)
+fn pack(weight) => if bits < 16 and weight.ndim == 2 { quantize(weight, bits) } else { weight }
+@cuda let w = tree_map(pack, load(f"{repo}/model.safetensors").model)
 
 let temperature, top_p = arg("temperature", 0.6), arg("top_p", 0.9)
 let context, max_answer = arg("context", 2048), arg("tokens", 256)
 let head = config.hidden_size // config.num_attention_heads
 
-# The weights stay in bf16, and are widened as they are read.
-fn dense(p, x) => linear(x, p.weight.float())
+# The weights stay as they are stored, and become f32 as they are read.
+fn dense(p, x) => linear(x, if bits < 16 { p.weight } else { p.weight.float() })
 fn norm(p, x) => rms_norm(x, [config.hidden_size], p.weight.float(), config.rms_norm_eps)
 fn heads(x: f32[n, _]) => x.reshape(n, -1, head).transpose(0, 1)
 

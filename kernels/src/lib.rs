@@ -16,7 +16,7 @@ pub mod samples;
 pub use dtype::{DType, Scalar, ScalarType};
 pub use kernel::{
     Affine, Attention, AttentionOutput, Backward, Bitcast, Check, Contraction, Dim, Dropout, Factorize, Fault, Form,
-    Fourier, Kernel, Load, Member, Node, NodeId, Operand, Routine, Scan, Scatter, Sort, Store, Substitute,
-    TruePositions, Varies,
+    Fourier, Kernel, Load, Member, Node, NodeId, Operand, Quantization, Routine, Scan, Scatter, Sort, Store,
+    Substitute, TruePositions, Varies,
 };
 pub use ops::{BinaryOp, ReduceOp, UnaryOp};

@@ -1,12 +1,13 @@
 //! The VJP of a `for`: a loop over the same iterations in reverse, each of which is rematerialized from the tapes.
 //!
 //! A tape is a tensor with a row for each iteration. There is one for each carried value, and for each small part that
-//! an iteration reads of one. A buffer that is written a part at a time has an undo log instead: the backward loop
+//! an iteration reads of one. Products are taped too if they are small, since they are the costliest to repeat. A buffer that is written a part at a time has an undo log instead: the backward loop
 //! carries the buffer, and undoes an iteration's writes before it rematerializes that iteration.
 
 use std::collections::{HashMap, HashSet};
 
-use tl_kernels::DType;
+use indexmap::IndexSet;
+use tl_kernels::{BinaryOp, DType};
 use tl_runtime::host::HostOp;
 use tl_runtime::value::{Constant, Kind};
 
@@ -17,9 +18,12 @@ use super::versions::{Saved, Undo, Versions};
 use super::writes::{Change, Write};
 use super::{Differentiator, Obstacle, ObstacleKind, tape_name};
 use crate::ir::{
-    Block, Control, Coordinate, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value,
-    Values, View, Window, close_loop, open_loop,
+    Block, Control, Coordinate, Elementwise, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType,
+    Type, Value, Values, View, Window, close_loop, open_loop,
 };
+
+/// The tapes of a loop's products may be this many times as large as those of its state.
+const MAX_PRODUCTS_PER_STATE: i64 = 4;
 use crate::source::Span;
 
 pub struct Tapes {
@@ -314,8 +318,8 @@ fn iteration_of(write: &Write) -> &[Write] {
     if let Change::Loop { body, .. } = &write.change { body } else { &[] }
 }
 
-/// The carried values, and then the parts of them that the body reads and that have one shape on every iteration. Each
-/// comes with the carried value that it is from.
+/// The carried values, the parts of them that the body reads and that have one shape on every iteration, and the results
+/// of products. Each comes with the value that it is named after.
 ///
 /// `logged` has the slots with an undo log, and how many elements an iteration overwrites there, if that is known. Of
 /// those slots only the parts that are no larger are taped, which may leave the log unused.
@@ -345,7 +349,25 @@ fn taped_values(values: &Values, looping: &Instruction, logged: &HashMap<usize, 
             slots.insert(results[0], slot);
         }
     }
+    let state = taped.iter().filter_map(|(value, _)| values[*value].ty.as_tensor()?.bytes().as_constant());
+    let products =
+        small_products(values, body, state.fold(0, i64::saturating_add).saturating_mul(MAX_PRODUCTS_PER_STATE));
+    taped.extend(products.into_iter().map(|product| (product, product)));
     taped
+}
+
+/// The results of the body's matrix products, each with what is added to it at once, as far as they fit in `room` bytes.
+fn small_products(values: &Values, body: &Block, mut room: i64) -> Vec<Value> {
+    let mut sums = IndexSet::new();
+    for Instruction { op, operands, results, .. } in &body.instructions {
+        let continues = *op == Elementwise::Binary(BinaryOp::Add).into() || *op == Op::Primitive(Primitive::Reshape);
+        let continued = operands.iter().filter(|&operand| continues && sums.swap_remove(operand)).count();
+        sums.extend((*op == Op::Primitive(Primitive::Contract) || continued > 0).then(|| results[0]));
+    }
+    let fits = |sum: &Value| {
+        values.tensor(*sum).bytes().as_constant().filter(|&bytes| bytes <= room).map(|bytes| room -= bytes).is_some()
+    };
+    sums.into_iter().filter(fits).collect()
 }
 
 /// Numbers are taped on the CPU.

@@ -85,8 +85,20 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn tensor(&self, op: impl Into<Op>, operands: &[Value], dtype: DType, shape: &[Size]) -> Term<'_, 'a> {
+        self.tensor_at(self.span, op, operands, dtype, shape)
+    }
+
+    /// As [`Self::tensor`], for an operation that has a source line of its own.
+    pub fn tensor_at(
+        &self,
+        span: Span,
+        op: impl Into<Op>,
+        operands: &[Value],
+        dtype: DType,
+        shape: &[Size],
+    ) -> Term<'_, 'a> {
         let ty = Type::Tensor(TensorType { dtype, shape: shape.to_vec(), placement: self.site });
-        self.term(self.builder.borrow_mut().emit(op.into(), operands.to_vec(), ty, self.span))
+        self.term(self.builder.borrow_mut().emit(op.into(), operands.to_vec(), ty, span))
     }
 
     pub fn full(&self, number: f64, dtype: DType, shape: &[Size]) -> Term<'_, 'a> {

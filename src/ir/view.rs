@@ -1,5 +1,7 @@
 //! Windows: the index maps behind slices, transposes, broadcasts, flips, diagonals and `unfold`.
 
+use std::ops::Range;
+
 use super::{Size, TensorType, Value};
 
 /// For each dimension of a source tensor, which position a view's element comes from.
@@ -98,6 +100,16 @@ impl Window {
             _ => None,
         };
         self.0.iter().map(composed).collect::<Option<_>>().map(Self)
+    }
+
+    /// The range of each dimension that a view of this shape shows, if it is a constant box with its source's axes.
+    pub fn region(&self, shape: &[Size]) -> Option<Vec<Range<i64>>> {
+        let range = |(axis, (Coordinate { offset, steps }, size)): (usize, (&Coordinate, &Size))| {
+            let start =
+                offset.as_constant().filter(|_| *steps == [(axis, Size::from(1))] || steps.is_empty() && size.is(1))?;
+            Some(start..start.checked_add(size.as_constant()?)?)
+        };
+        (self.0.len() == shape.len()).then(|| self.0.iter().zip(shape).enumerate().map(range).collect())?
     }
 
     /// Whether moving along this axis of the view moves in the source.

@@ -52,6 +52,7 @@ const FILES: &[LibraryFile] = files![
     "order",
     "random",
     "products",
+    "quantization",
     "einsum",
     "convolution",
     "pooling",

@@ -17,10 +17,12 @@ mod picks;
 mod place;
 mod prefetch;
 mod residency;
+mod scatters;
 mod selects;
 mod siblings;
 mod simplify;
 mod sink;
+mod split;
 mod stacks;
 mod stream;
 mod survey;
@@ -80,6 +82,9 @@ pub const PIPELINE: &[Pass] = &[
     selects::PASS,
     simplify::PASS,
     hoist::PASS,
+    // After CSE, which shows what else reads the work that these cut up.
+    split::PASS,
+    scatters::PASS,
     // After copies are in, so that no kernel spans two devices.
     fuse::PASS,
     // These come after fusion, which decides what exists in memory, and when.

@@ -21,7 +21,7 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use tl_kernels::{BinaryOp, ReduceOp};
+use tl_kernels::{BinaryOp, DType, ReduceOp};
 use tl_runtime::device::DeviceId;
 use tl_runtime::plan::PIECE_BYTES;
 
@@ -68,6 +68,8 @@ struct Layout {
     /// The bytes that have to travel, and how many elements those make, not counting broadcasts.
     bytes: i64,
     elements: i64,
+    /// The codes and the scales, if it is a matrix of quantized weights or its transpose.
+    quantized: Option<[Value; 2]>,
 }
 
 #[derive(Default)]
@@ -93,15 +95,23 @@ impl Layouts {
                 largest.zip(values.tensor(results[0]).element_count().as_constant()).map(|(layout, elements)| Layout {
                     strides: layout.strides.iter().map(|&stride| stride.max(1)).collect(),
                     elements,
+                    quantized: None,
                     ..layout
                 })
             }
+            Op::Primitive(Primitive::Dequantize) => self.of_weights([operands[0], operands[1]], results[0], values),
             _ if shares_data(instruction, values) => {
                 self.get(operands[0], values).and_then(|source| source.through(op, &values.tensor(results[0]).shape))
             }
             _ => None,
         };
         self.0.extend(layout.map(|layout| (results[0], layout)));
+    }
+
+    fn of_weights(&self, parts @ [codes, _]: [Value; 2], weights: Value, values: &Values) -> Option<Layout> {
+        let (codes, shape) = (self.get(codes, values)?, &values.tensor(weights).shape);
+        let layout = Layout::dense(codes.base, codes.bytes, shape)?;
+        matches!(&shape[..], [rows, _] if !rows.is(1)).then_some(Layout { quantized: Some(parts), ..layout })
     }
 }
 
@@ -110,7 +120,7 @@ impl Layout {
         let elements = shape.iter().product::<Size>().as_constant().filter(|&elements| elements > 0)?;
         let mut stride = elements;
         let strides = shape.iter().map(|size| stride.checked_div(size.as_constant()?).inspect(|&next| stride = next));
-        Some(Self { base, strides: strides.collect::<Option<_>>()?, bytes, elements })
+        Some(Self { base, strides: strides.collect::<Option<_>>()?, bytes, elements, quantized: None })
     }
 
     fn through(self, op: &Op, shape: &[Size]) -> Option<Self> {
@@ -127,7 +137,10 @@ impl Layout {
         let moving = shape.iter().zip(&strides).filter(|(_, stride)| **stride > 0).map(|(size, _)| size);
         let elements = moving.product::<Size>().as_constant()?;
         let share = (elements as f64 / self.elements.max(1) as f64).min(1.0);
-        Some(Self { base: self.base, strides, bytes: (self.bytes as f64 * share) as i64, elements })
+        let is_whole = |coordinate: &Coordinate| (0..2).any(|axis| *coordinate == Coordinate::along(axis));
+        let quantized =
+            self.quantized.filter(|_| shape.len() == 2 && elements == self.elements && window.0.iter().all(is_whole));
+        Some(Self { base: self.base, strides, bytes: (self.bytes as f64 * share) as i64, elements, quantized })
     }
 }
 
@@ -247,11 +260,18 @@ impl Tiling {
     /// A slice of an operand. One from the CPU is first viewed as it lies there, since that view is what travels.
     fn slice<'e, 'a>(&self, side: usize, operand: Term<'e, 'a>, start: &Size, count: i64) -> Term<'e, 'a> {
         let Some(cut) = self.axes[side] else { return operand };
-        let Some(Layout { base, strides, .. }) = &self.layouts[side] else {
+        let Some(Layout { base, strides, quantized, .. }) = &self.layouts[side] else {
             return operand.along(cut, Coordinate::slice(cut, start.clone(), 1.into()), count.into());
         };
         let mut shape = operand.shape();
         shape[cut] = count.into();
+        if let Some(parts) = quantized.filter(|_| strides[cut] > 1) {
+            let rows =
+                |part| operand.emitter.term(part).along(0, Coordinate::slice(0, start.clone(), 1.into()), count.into());
+            let (parts, stored) = (parts.map(|part| rows(part).value), [count.into(), shape.swap_remove(1 - cut)]);
+            self.slices.borrow_mut().extend(parts.map(|part| (part, *base)));
+            return operand.emitter.tensor(Primitive::Dequantize, &parts, DType::F32, &stored).moved(0, cut);
+        }
         let mut order: Vec<usize> = (0..shape.len()).filter(|&axis| strides[axis] > 0).collect();
         order.sort_by_key(|&axis| Reverse(strides[axis]));
         let coordinate = |axis: usize| match order.iter().position(|&other| other == axis) {

@@ -63,6 +63,7 @@ const STRUCTURAL: &[(&str, &str, &[&str])] = &[
         &["where(x[0] > 0, x[1], x[2])", "where(x > 0, 2, x) + where(x > 1, x, 3)", "x[x > 0] = x[0, 0]; x"],
     ),
     ("Cast", "cast", &["x.float().double()"]),
+    ("Dequantize", "dequantize", &[]),
     (
         "Contract",
         "contract",

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::interval::{self, Fact, Interval};
-use super::{Affine, Attention, Form, Kernel, Load, Node, Operand, Routine, Varies};
+use super::{Affine, Attention, Form, Kernel, Load, Node, Operand, Quantization, Routine, Varies};
 use crate::{DType, Scalar};
 
 thread_local! {
@@ -19,7 +19,8 @@ impl Kernel {
     /// It checks:
     /// - that there is a size for each buffer, a number of the declared type for each number, and no negative extent;
     /// - every load and store at every point, and what a row kernel loads and stores once for each empty row;
-    /// - the whole of each operand of a contraction or of attention, including keys that a mask hides;
+    /// - the whole of each operand of a contraction or of attention, including keys that a mask hides, and the
+    ///   whole groups of quantized weights;
     /// - a routine's inputs, result and work space. With `on_cpu`, a routine that does not
     ///   [sort there](Routine::sorts_on_cpu) needs no work space;
     /// - every shifted load, whatever the inputs hold, by interval analysis of its shift under its guard. The analysis
@@ -82,13 +83,17 @@ impl BoundsCheck<'_> {
         self.kernel.axes.iter().chain(summed).any(|extent| extent.resolve(self.numbers) < 0)
     }
 
-    fn operand_fits(&self, Operand { input, at }: &Operand, extents: impl Iterator<Item = i64> + Clone) -> bool {
-        extents.clone().any(|extent| extent == 0)
-            || lies_in(
-                Interval::of_affine(at, extents, self.numbers),
-                self.kernel.inputs[*input],
-                self.input_bytes[*input],
-            )
+    fn operand_fits(&self, operand: &Operand, extents: impl Iterator<Item = i64> + Clone) -> bool {
+        if extents.clone().any(|extent| extent == 0) {
+            return true;
+        }
+        let (positions, bytes) = (Interval::of_affine(&operand.at, extents, self.numbers), self.input_bytes);
+        let Some((quantization, scales)) = self.kernel.quantization(operand).zip(operand.scales) else {
+            return lies_in(positions, self.kernel.inputs[operand.input], bytes[operand.input]);
+        };
+        let groups =
+            (bytes[operand.input] / quantization.group_bytes()).min(bytes[scales] / self.kernel.inputs[scales].bytes());
+        lies_in(positions, DType::U8, groups.saturating_mul(Quantization::GROUP))
     }
 
     fn attention_fits(&self, attention: &Attention) -> bool {

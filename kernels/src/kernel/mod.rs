@@ -22,12 +22,14 @@ mod attention;
 mod bounds;
 mod interval;
 mod parallel;
+mod quantization;
 mod routine;
 mod text;
 mod verify;
 
 pub use attention::{Attention, AttentionOutput, Backward, Dropout};
 pub use parallel::Member;
+pub use quantization::Quantization;
 pub(crate) use routine::Lengths;
 pub use routine::{Bitcast, Factorize, Fourier, Routine, Scan, Scatter, Sort, Substitute, TruePositions};
 
@@ -104,6 +106,9 @@ pub struct Contraction {
 pub struct Operand {
     pub input: usize,
     pub at: Affine,
+    /// For [quantized](Quantization) weights, the input that holds their scales. `input` then holds their codes, and
+    /// `at` counts weights. Only a contraction's operands may have them.
+    pub scales: Option<usize>,
 }
 
 /// A position in [`Kernel::body`].
@@ -204,6 +209,12 @@ impl Affine {
             Some(axis) if axis < outer => Varies::PerRow,
             Some(_) => Varies::PerPoint,
         }
+    }
+}
+
+impl Operand {
+    pub fn reads(&self, input: usize) -> bool {
+        self.input == input || self.scales == Some(input)
     }
 }
 
@@ -332,7 +343,7 @@ impl Kernel {
         let mut stores = self.stores.iter().filter(|store| store.output == output);
         let (Some(store), None) = (stores.next(), stores.next()) else { return false };
         self.inputs[input] == self.outputs[output]
-            && self.form.operands().iter().all(|operand| operand.input != input)
+            && self.form.operands().iter().all(|operand| !operand.reads(input))
             && self.body.iter().all(|node| match node {
                 Node::Load(load) if load.input == input => load.at == store.at && load.shift.is_none(),
                 _ => true,

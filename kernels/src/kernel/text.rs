@@ -127,7 +127,10 @@ impl Display for Node {
 
 impl Display for Operand {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "in{}[{}]", self.input, self.at)
+        match self.scales {
+            Some(scales) => write!(f, "dequantize(in{}, in{scales})[{}]", self.input, self.at),
+            None => write!(f, "in{}[{}]", self.input, self.at),
+        }
     }
 }
 

@@ -41,7 +41,12 @@ impl Kernel {
     }
 
     fn is_operand(&self, operand: &Operand, axes: usize) -> bool {
-        operand.input < self.inputs.len() && self.is_affine(&operand.at, axes)
+        let are_scales = |scales: usize| {
+            matches!(self.form, Form::Contraction(_))
+                && self.quantization(operand).is_some()
+                && self.inputs.get(scales).is_some_and(|dtype| dtype.is_float())
+        };
+        operand.input < self.inputs.len() && self.is_affine(&operand.at, axes) && operand.scales.is_none_or(are_scales)
     }
 
     fn has_valid_form(&self) -> bool {

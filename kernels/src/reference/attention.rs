@@ -43,7 +43,7 @@ impl Head<'_> {
         float(self.evaluator.numbers[self.attention.scale])
     }
 
-    fn read(&self, Operand { input, at }: &Operand, row: i64, column: i64) -> f64 {
+    fn read(&self, Operand { input, at, .. }: &Operand, row: i64, column: i64) -> f64 {
         let [.., down, across] = at.strides[..] else { panic!("{ILL_TYPED}") };
         let position = self.evaluator.position(at, self.batch) + row * self.size(down) + column * self.size(across);
         float(self.evaluator.load(*input, position))

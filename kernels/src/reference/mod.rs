@@ -8,8 +8,8 @@ mod routine;
 
 use crate::extended::Extended;
 use crate::{
-    Affine, BinaryOp, Contraction, Dim, Fault, Form, Kernel, Member, Node, Operand, ReduceOp, Scalar, ScalarType,
-    Varies,
+    Affine, BinaryOp, Contraction, Dim, Fault, Form, Kernel, Member, Node, Operand, Quantization, ReduceOp, Scalar,
+    ScalarType, Varies,
 };
 
 const ILL_TYPED: &str = "the kernel is ill-typed";
@@ -88,7 +88,14 @@ impl Evaluator<'_> {
     }
 
     fn operand(&self, operand: &Operand, outer: &[i64], inner: &[i64]) -> Scalar {
-        self.load(operand.input, self.position(&operand.at, &[outer, inner].concat()))
+        let at = self.position(&operand.at, &[outer, inner].concat());
+        let Some(scales) = operand.scales else { return self.load(operand.input, at) };
+        let code = |position| self.load(operand.input, position).bits().cast_signed();
+        let integer = match self.kernel.quantization(operand).expect(ILL_TYPED) {
+            Quantization::Bytes => code(at),
+            Quantization::Nibbles => (code(at / 32 * 16 + at % 16) >> (at % 32 / 16 * 4) & 15) - 8,
+        };
+        Scalar::F32(integer as f32 * float(self.load(scales, at / 32)) as f32)
     }
 
     fn evaluate(&self, node: &Node, point: &[i64], get: impl Fn(crate::NodeId) -> Scalar) -> Scalar {

@@ -87,7 +87,7 @@ impl Heads {
     pub fn poisoned(self, keys: &[i64], values: &[i64], poison: f64) -> Sample {
         let mut sample = self.sample();
         let Form::Attention(attention) = &sample.kernel.form else { unreachable!("the sample attends") };
-        for (Operand { input, at }, rows) in [(&attention.key, keys), (&attention.value, values)] {
+        for (Operand { input, at, .. }, rows) in [(&attention.key, keys), (&attention.value, values)] {
             for row in rows {
                 let place = row * at.strides[1].resolve(&[]) + row % 2 * at.strides[2].resolve(&[]);
                 self.dtype

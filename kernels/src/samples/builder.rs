@@ -2,8 +2,8 @@
 
 use super::Sample;
 use crate::{
-    Affine, Attention, BinaryOp, Check, DType, Dim, Form, Kernel, Load, Node, NodeId, Operand, ReduceOp, Scalar, Store,
-    UnaryOp,
+    Affine, Attention, BinaryOp, Check, DType, Dim, Form, Kernel, Load, Node, NodeId, Operand, Quantization, ReduceOp,
+    Scalar, Store, UnaryOp,
 };
 
 /// What an output holds before the launch: an ordinary value in every dtype.
@@ -126,12 +126,21 @@ impl Builder {
     /// A random input just large enough for a view.
     pub fn operand(&mut self, dtype: DType, extents: &[i64], strides: &[i64]) -> Operand {
         let (offset, count) = span(extents, strides);
-        Operand { input: self.random_input(dtype, count), at: affine(offset, strides) }
+        Operand { input: self.random_input(dtype, count), at: affine(offset, strides), scales: None }
+    }
+
+    /// Random quantized weights for a view, in whole groups. Their scales have the second dtype.
+    pub fn quantized(&mut self, [codes, scales]: [DType; 2], extents: &[i64], strides: &[i64]) -> Operand {
+        let (offset, count) = span(extents, strides);
+        let groups = (count as usize).div_ceil(Quantization::GROUP);
+        let bytes = groups * Quantization::of(codes).expect("these are codes").group_bytes();
+        let input = self.input(codes, (0..bytes as i64).map(|at| Scalar::I64(at * at / 7 + 37 * at)));
+        Operand { input, at: affine(offset, strides), scales: Some(self.random_input(scales, groups as i64)) }
     }
 
     /// Loads from a new random input.
     pub fn load(&mut self, dtype: DType, strides: &[i64]) -> NodeId {
-        let Operand { input, at } = self.operand(dtype, &self.extents.clone(), strides);
+        let Operand { input, at, .. } = self.operand(dtype, &self.extents.clone(), strides);
         self.node(Node::Load(Load { input, at, shift: None, guard: None }))
     }
 

@@ -4,8 +4,8 @@ use super::convolutions::Convolution;
 use super::maps::{gelu, within};
 use super::{Builder, Sample};
 use crate::BinaryOp::Add;
-use crate::DType::{self, BF16, F16, F32, F64, I8, I64};
-use crate::{Contraction, Dim, Form, Node, NodeId};
+use crate::DType::{self, BF16, F16, F32, F64, I8, I64, U8};
+use crate::{Contraction, Dim, Form, Node, NodeId, Scalar};
 
 pub(super) fn all() -> Vec<Sample> {
     let mut samples = Vec::new();
@@ -20,6 +20,16 @@ pub(super) fn all() -> Vec<Sample> {
     samples.extend([windows(40, 5, 3, 16), convolution(2, 7, 3, 5), outer_product(), checked_product()]);
     let strided = Convolution { stride: 2, ..Convolution::new(2, 20, [9, 9]) };
     samples.extend([Convolution::new(2, 20, [5, 5]), strided].map(Convolution::sample));
+    for codes in [I8, U8] {
+        let sizes = [[1, 37, 96], [3, 6, 1056], [20, 70, 64], [70, 40, 160]];
+        samples.extend(sizes.map(|sizes| quantized([F32, codes, F16], sizes, [sizes[2], 1])));
+        // As in a backward pass, and with views that cut across the groups.
+        samples.extend([2, 60].map(|rows| quantized([F32, codes, F32], [rows, 96, 21], [1, 96])));
+        samples.push(quantized([F32, codes, BF16], [2, 40, 50], [55, 1]).sized_at_run_time());
+        samples.push(quantized([F64, codes, F64], [9, 11, 7], [-3, 35]));
+    }
+    samples.extend([Layout::Plain, Layout::Transposed].map(|layout| linear_of([BF16, BF16], layout, [21, 35, 46])));
+    samples.push(infinite_halves());
     // A GPU runs the first three in one launch, and the others one by one.
     samples.extend([2, 20].map(|rows| {
         let members = [
@@ -78,6 +88,30 @@ pub fn linear_of([dtype, weights]: [DType; 2], layout: Layout, [rows, columns, d
     let y = b.binary(Add, residual, activated);
     b.overwrite(residual, y);
     b.finish(depth as f64 * if weights.is_float() { 0.25 } else { 25.0 } + 2.0)
+}
+
+/// A matrix of the first dtype, times weights whose codes and scales have the others. `steps` lead to the next column
+/// of those, and along the depth.
+pub fn quantized([dtype, codes, scales]: [DType; 3], [rows, columns, depth]: [i64; 3], steps: [i64; 2]) -> Sample {
+    let mut b =
+        Builder::new(format!("{dtype} times {codes} codes at {steps:?} over {depth}"), Form::Map, &[rows, columns]);
+    let lhs = b.operand(dtype, &[rows, columns, depth], &[depth, 0, 1]);
+    let rhs = b.quantized([codes, scales], &[rows, columns, depth], &[0, steps[0], steps[1]]);
+    let ty = dtype.computed_as();
+    b.set_form(Form::Contraction(Contraction { batch: 0, rows: 1, depth: vec![Dim::Const(depth)], lhs, rhs, ty }));
+    let product = b.node(Node::Product);
+    b.store(dtype, &[columns, 1], product);
+    b.finish(depth as f64 * if codes == I8 { 16.0 } else { 1.0 })
+}
+
+/// Two bf16s that are read as one f32 make a NaN if the second is infinite, and that must not be quietened.
+fn infinite_halves() -> Sample {
+    let operands = [(BF16, &[64, 0, 1][..]), (BF16, &[0, 64, 1][..])];
+    let (mut b, product) = contraction("infinities", [&[], &[20], &[24], &[64]], operands);
+    b.store(F32, &[24, 1], product);
+    let mut sample = b.finish(16.0);
+    BF16.write(Scalar::F32(f32::INFINITY), &mut sample.inputs[1][2..]);
+    sample
 }
 
 /// `residual += x @ weights + bias` in two batches, whose epilogue only adds.

@@ -9,6 +9,7 @@ mod attention;
 mod batch;
 mod bitcast;
 mod contract;
+mod dequantize;
 mod elementwise;
 mod factorize;
 mod fill;
@@ -45,6 +46,7 @@ pub enum Primitive {
     Map(Elementwise),
     Reduce(Reduce),
     Contract,
+    Dequantize,
     Attention(Attention),
     View(View),
     Reshape,
@@ -117,6 +119,7 @@ impl Primitive {
             Self::Map(op) => op,
             Self::Reduce(reduce) => reduce,
             Self::Contract => &contract::Contract,
+            Self::Dequantize => &dequantize::Dequantize,
             Self::Attention(attention) => attention,
             Self::View(view) => view,
             Self::Reshape => &view::Reshape,
@@ -135,7 +138,7 @@ impl Primitive {
             Self::View(View(window)) | Self::Update(Update(window)) => window.symbols().collect(),
             Self::Attention(Attention { diagonal, .. }) => diagonal.iter().flat_map(Size::symbols).collect(),
             Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Reduce(_) | Self::Contract => Vec::new(),
-            Self::Reshape | Self::Gather(_) | Self::Routine(_) => Vec::new(),
+            Self::Dequantize | Self::Reshape | Self::Gather(_) | Self::Routine(_) => Vec::new(),
         }
     }
 
@@ -146,7 +149,7 @@ impl Primitive {
                 diagonal.iter_mut().for_each(|it| it.replace_symbols(replacement))
             }
             Self::Fill | Self::Iota(_) | Self::Map(_) | Self::Reduce(_) | Self::Contract => {}
-            Self::Reshape | Self::Gather(_) | Self::Routine(_) => {}
+            Self::Dequantize | Self::Reshape | Self::Gather(_) | Self::Routine(_) => {}
         }
     }
 }

@@ -160,7 +160,12 @@ fn one_hot(input: tensor, num_classes: int = -1) => @on([input]) {
     _cast(_bounds_checked(input, count)[..., none] == _iota([count], 0), i64)
 }
 
-fn embedding(input: tensor, weight: tensor[count, width], padding_idx: int = none) => @on([input, weight]) {
+# The weight may be [quantized](language.md#quantized-weights).
+fn embedding(input: tensor, weight, padding_idx: int = none) {
+    if _kind(weight) == "record" { _quantized_embedding(input, weight, padding_idx) } else { _embedding(input, weight, padding_idx) }
+}
+
+fn _embedding(input, weight: tensor[count, width], padding_idx) => @on([input, weight]) {
     _check_indices(input)
     let ids = input[..., none]
     let rows = _gather(weight, [ids, input.ndim], input.shape + [width])

@@ -17,11 +17,29 @@ fn topk(input: tensor, k: int, dim: int = -1, largest: bool = true, sorted: bool
     if input.ndim == 0 { return sort(input) }
     let rows = transpose(input, dim, -1)
     let best = fn(rows) => narrow(argsort(rows, -1, largest), -1, 0, k)
+    if _is((0 < k) & (k <= 4) & (8 * k <= size) & largest, true) and _is_constant(k) and _is_float(input.dtype) {
+        return _chosen(input, dim, transpose(_few_greatest(detach(rows), k), dim, -1))
+    }
     if not (_is((0 < k) & (maximum(64 * k, 256) <= size), true) and _is_constant(largest)) {
         return _chosen(input, dim, transpose(best(rows), dim, -1))
     }
     let candidates = _candidates(rows, k, largest)
     _chosen(input, dim, transpose(gather(candidates, -1, best(gather(rows, -1, candidates))), dim, -1))
+}
+
+# The positions of each row's top `k`, by a search for each.
+fn _few_greatest(rows, k) => @on([rows]) {
+    let found, positions = [], _iota(rows.shape, rows.ndim - 1)
+    for _ in list(range(k)) {
+        let best = argmax(rows, -1, true)
+        # If all that is left is `-inf`, the search starts over at 0, and must skip what is taken.
+        for _ in found {
+            for taken in found { best += _cast(best == taken, i64) }
+        }
+        found += [best]
+        rows = where(positions == best, -inf, rows)
+    }
+    _cat(found, -1)
 }
 
 # Returns ascending positions that include each row's top `k`, since sorting these is far cheaper than sorting the row.

@@ -44,7 +44,12 @@ fn cosine_similarity(x1: tensor, x2: tensor, dim: int = 1, eps: float = 1e-8) =>
     sum(unit(a) * unit(b), dim)
 })
 
-fn linear(input: tensor[..., width], weight: tensor, bias: tensor = none) => @on([input, weight, bias]) {
+# The weight may be [quantized](language.md#quantized-weights).
+fn linear(input: tensor[..., _], weight, bias: tensor = none) {
+    if _kind(weight) == "record" { _quantized_linear(input, weight, bias) } else { _linear(input, weight, bias) }
+}
+
+fn _linear(input: tensor[..., width], weight: tensor, bias) => @on([input, weight, bias]) {
     if weight.ndim not in [1, 2] { _needs("a matrix or a vector as its weight", weight) }
     let shapes = [weight.shape, input.shape]
     _require(weight.shape[-1] == width, "cannot apply a weight of shape {} to an input of shape {}", shapes)

@@ -1,12 +1,12 @@
 //! The matrix product and attention.
 
-use tl_kernels::{AttentionOutput, DType};
+use tl_kernels::{AttentionOutput, DType, Quantization};
 
 use crate::ir::{Attention, Primitive, Size};
 use crate::library::builtins::{Intrinsic, intrinsics};
 use crate::library::{Context, Result, Tensor, Value};
 
-pub const INTRINSICS: &[Intrinsic] = intrinsics![attention];
+pub const INTRINSICS: &[Intrinsic] = intrinsics![attention, dequantize];
 
 /// The batch dimensions of a tensor that has at least two more.
 fn batch_of(tensor: &Tensor) -> &[Size] {
@@ -73,6 +73,13 @@ impl Context {
     fn batched(&mut self, tensor: &Tensor, batch: &[Size], matrix: [&Size; 2]) -> Result<Value> {
         self.broadcast_unchecked(tensor, batch.iter().chain(matrix).cloned().collect()).map(Value::Tensor)
     }
+}
+
+/// The library has checked the dtypes, and has given the codes the shape that the scales imply.
+fn dequantize(cx: &mut Context, all @ [_, scales]: &[Value; 2]) -> Result<Value> {
+    let mut shape = cx.expect_tensor(scales)?.shape.clone();
+    shape.last_mut().into_iter().for_each(|groups| *groups = &*groups * &Size::from(Quantization::GROUP as i64));
+    cx.emit(Primitive::Dequantize, all, DType::F32, shape).map(Value::Tensor)
 }
 
 /// The tensors are float and have at least two dimensions, and their batches broadcast. `mask` may be `none`, and

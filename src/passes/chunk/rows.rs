@@ -2,7 +2,7 @@
 //!
 //! A row is what one position along the kernel's first axis reaches.
 
-use tl_kernels::{Affine, Dim, Form, Kernel, Node, ScalarType};
+use tl_kernels::{Affine, Dim, Form, Kernel, Node, Operand, ScalarType};
 
 use crate::ir::{Argument, Launch, Size};
 
@@ -47,8 +47,14 @@ pub fn is_row_wise(kernel: &Kernel, buffer: Buffer, elements: i64) -> bool {
         }
         Some(row.checked_mul(rows)? == elements && lowest >= 0 && highest < row)
     };
+    // The positions of quantized weights are not those of their codes and scales.
+    let decodes =
+        |operand: &&Operand| operand.scales.is_some() && matches!(buffer, Buffer::Input(input) if operand.reads(input));
     let mut kernel = kernel.clone();
-    accesses(&mut kernel).iter().all(|access| access.buffer != Some(buffer) || stays_in_row(access) == Some(true))
+    !kernel.form.operands().iter().any(decodes)
+        && accesses(&mut kernel)
+            .iter()
+            .all(|access| access.buffer != Some(buffer) || stays_in_row(access) == Some(true))
 }
 
 /// Makes `kernel` do `rows` rows from `first` on. A buffer that `is_cut` holds just those.

@@ -1,8 +1,10 @@
 //! The analysis of a block that fusion does before it cuts the block into kernels.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use tl_kernels::DType;
+use tl_runtime::device::DeviceId;
 
 use super::inline::may_be_inlined;
 use super::overwrites::Buffers;
@@ -12,6 +14,8 @@ pub struct BlockAnalysis<'a> {
     values: &'a Values,
     instructions: &'a [Instruction],
     defined_at: HashMap<Value, usize>,
+    /// For each value that the block reads, the step that does, or `None` if it is read more than once.
+    only_readers: HashMap<Value, Option<usize>>,
     buffers: &'a Buffers,
     deadlines: HashMap<Value, usize>,
     /// The results of reductions, and of elementwise work on them before they are broadcast.
@@ -28,20 +32,15 @@ impl<'a> BlockAnalysis<'a> {
         buffers: &'a Buffers,
         deadlines: HashMap<Value, usize>,
     ) -> Self {
-        let (defined_at, statistics, random) = Default::default();
-        let mut analysis = Self { values, instructions, defined_at, buffers, deadlines, statistics, random };
+        let (defined_at, only_readers, statistics, random) = Default::default();
+        let mut analysis =
+            Self { values, instructions, defined_at, only_readers, buffers, deadlines, statistics, random };
         instructions.iter().enumerate().for_each(|(step, instruction)| analysis.note(step, instruction));
         analysis.find_random_chains();
         analysis
     }
 
     fn find_random_chains(&mut self) {
-        let mut use_counts = HashMap::<Value, usize>::new();
-        for instruction in self.instructions {
-            for operand in instruction.operands.iter().copied().chain(instruction.inner_operands()) {
-                *use_counts.entry(operand).or_default() += 1;
-            }
-        }
         for Instruction { op, operands, results, .. } in self.instructions {
             let Op::Primitive(Primitive::Map(op)) = op else { continue };
             let dtype = |tensor: Value| self.values.tensor(tensor).dtype;
@@ -49,7 +48,7 @@ impl<'a> BlockAnalysis<'a> {
             let continues = |&operand: &Value| {
                 self.random.contains(&operand)
                     && dtype(results[0]).bytes() <= dtype(operand).bytes()
-                    && (dtype(operand) == DType::I64 || use_counts[&operand] == 1)
+                    && (dtype(operand) == DType::I64 || self.only_readers[&operand].is_some())
             };
             if *op == Elementwise::RandomWord || operands.iter().any(continues) {
                 self.random.insert(results[0]);
@@ -61,7 +60,10 @@ impl<'a> BlockAnalysis<'a> {
         self.random.contains(&tensor)
     }
 
-    fn note(&mut self, step: usize, Instruction { op, operands, results, .. }: &Instruction) {
+    fn note(&mut self, step: usize, instruction @ Instruction { op, operands, results, .. }: &Instruction) {
+        for operand in operands.iter().copied().chain(instruction.inner_operands()) {
+            self.only_readers.entry(operand).and_modify(|reader| *reader = None).or_insert(Some(step));
+        }
         self.defined_at.extend(results.iter().map(|&result| (result, step)));
         let follows_statistic = || operands.iter().any(|operand| self.statistics.contains(operand));
         let is_statistic = match op.as_primitive() {
@@ -112,6 +114,35 @@ impl<'a> BlockAnalysis<'a> {
             }
         }
         false
+    }
+
+    /// Whether this is a fill of the CPU's whose every element is overwritten before it is read, as a concatenation's is.
+    pub fn is_dead_fill(&self, Instruction { op, results, .. }: &Instruction) -> bool {
+        const MAX_PARTS: usize = 128;
+        let (mut target, mut parts) = (results[0], Vec::<Vec<Range<i64>>>::new());
+        let is_candidate = *op == Op::Primitive(Primitive::Fill) && self.values.device(target) == DeviceId::Cpu;
+        let Some(mut left) = self.values.tensor(target).element_count().as_constant().filter(|_| is_candidate) else {
+            return false;
+        };
+        while left > 0 && parts.len() < MAX_PARTS {
+            let Some(update) = self.only_readers.get(&target).copied().flatten().map(|step| &self.instructions[step])
+            else {
+                return false;
+            };
+            let (Op::Primitive(Primitive::Update(Update(window))), true) =
+                (&update.op, update.operands.first() == Some(&target))
+            else {
+                return false;
+            };
+            let Some(part) = window.region(&self.values.tensor(update.operands[1]).shape) else { return false };
+            if parts.iter().any(|other| other.iter().zip(&part).all(|(a, b)| a.start < b.end && b.start < a.end)) {
+                return false;
+            }
+            (target, left) =
+                (update.results[0], left - part.iter().map(|range| range.end - range.start).product::<i64>());
+            parts.push(part);
+        }
+        left == 0
     }
 
     /// Whether an update leaves nothing of its target but thin borders.

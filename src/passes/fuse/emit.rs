@@ -122,8 +122,12 @@ impl Emitter<'_> {
 
     pub fn operand(&mut self, read: ReadId, roles: &[Role]) -> Operand {
         let read = self.group.base_read(read);
-        let input = intern(&mut self.inputs, self.group.reads[read.0].tensor);
-        Operand { input, at: self.affine(&self.group.flat(read), roles) }
+        let (stored, scales) = match self.group.reads[read.0].source {
+            Source::Quantized([codes, scales]) => (codes, Some(scales)),
+            _ => (self.group.reads[read.0].tensor, None),
+        };
+        let (input, scales) = (intern(&mut self.inputs, stored), scales.map(|it| intern(&mut self.inputs, it)));
+        Operand { input, at: self.affine(&self.group.flat(read), roles), scales }
     }
 
     fn stores(&mut self) -> Vec<kernels::Store> {
@@ -159,10 +163,29 @@ impl Emitter<'_> {
                 let operand = self.read(operand);
                 self.computed_in(Node::Reduce(op, operand), dtype)
             }
+            Source::Dequantize { code, scale, ref half } => self.weight(code, scale, half.as_ref()),
+            Source::Quantized(_) => unreachable!("only a product reads that"),
             Source::Product => self.computed_in(Node::Product, dtype),
         };
         self.nodes.insert(read, node);
         node
+    }
+
+    fn weight(&mut self, code: ReadId, scale: ReadId, half: Option<&Index>) -> NodeId {
+        let mut integer = self.read(code);
+        if let Some(half) = half {
+            let ([four, mask, eight], half) =
+                ([4, 15, 8].map(|it| self.body.constant(Scalar::I64(it))), self.index(half).0);
+            let shift = self.body.binary(BinaryOp::Mul, half, four);
+            let steps = [(BinaryOp::Shr, shift), (BinaryOp::And, mask), (BinaryOp::Sub, eight)];
+            integer = steps.into_iter().fold(integer, |integer, (op, operand)| self.body.binary(op, integer, operand));
+        }
+        let mut factor = self.read(scale);
+        if self.dtype(scale) == DType::F64 {
+            factor = self.body.add(Node::Cast(ScalarType::F32, factor));
+        }
+        let integer = self.body.add(Node::Cast(ScalarType::F32, integer));
+        self.body.binary(BinaryOp::Mul, integer, factor)
     }
 
     fn narrow(&mut self, node: NodeId, dtype: DType) -> NodeId {

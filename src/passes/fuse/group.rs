@@ -44,8 +44,8 @@ pub struct Read {
 pub enum Usage {
     /// The kernel's body reads it, so any operation may be inlined to compute it.
     Element,
-    /// A matrix product in this type reads it. The product can apply strides and convert floats, but can inline nothing
-    /// else.
+    /// A matrix product in this type reads it. The product can apply strides, convert floats and dequantize, but can
+    /// inline nothing else.
     Operand(ScalarType),
     /// The kernel's body reads it, and it must come from memory.
     Stored,
@@ -62,6 +62,14 @@ pub enum Source {
     Iota(Index),
     Map(Elementwise, Vec<Input>, Span),
     Reduce(ReduceOp, ReadId),
+    /// A weight from its code and its scale. For half a byte, `half` is 0 in the low one and 1 in the high one.
+    Dequantize {
+        code: ReadId,
+        scale: ReadId,
+        half: Option<Index>,
+    },
+    /// The codes and the scales, which the group's product decodes.
+    Quantized([Value; 2]),
     Product,
 }
 

@@ -1,8 +1,8 @@
 //! How each primitive is computed inside a group, at the position where the group reads its result.
 
-use tl_kernels::ReduceOp;
+use tl_kernels::{Quantization, ReduceOp};
 
-use super::group::{Form, Input, Source, Usage};
+use super::group::{Form, Group, Input, Source, Usage};
 use super::partition::{Demand, Partition};
 use super::space::{AxisId, Computed, Index, Position, ReadId, Role};
 use crate::ir::{Elementwise, Gather, Instruction, Iota, Op, Pick, Primitive, Reduce, Size, Value, View, Window};
@@ -13,9 +13,9 @@ const MANY_ROWS: i64 = 64;
 
 /// Whether a kernel that reads the primitive's result could compute it instead. The others start kernels of their own.
 pub fn may_be_inlined(primitive: &Primitive) -> bool {
-    use Primitive::{Attention, Contract, Fill, Gather, Iota, Map, Reduce, Reshape, Routine, Update, View};
+    use Primitive::{Attention, Contract, Dequantize, Fill, Gather, Iota, Map, Reduce, Reshape, Routine, Update, View};
     match primitive {
-        Fill | Iota(_) | Map(_) | Reduce(_) | Contract | View(_) | Reshape | Gather(_) => true,
+        Fill | Iota(_) | Map(_) | Reduce(_) | Contract | Dequantize | View(_) | Reshape | Gather(_) => true,
         Update(_) | Attention(_) | Routine(_) => false,
     }
 }
@@ -46,7 +46,9 @@ impl Partition<'_> {
                 let converts_alike = dtype(operands[0]).is_float() && dtype(results[0]) == ty.dtype();
                 converts_alike.then(|| Source::Same(self.read_alike(demand, operands[0])))
             }
+            (Primitive::Dequantize, Usage::Operand(_)) => self.quantized(demand, [operands[0], operands[1]]),
             (_, Usage::Operand(_) | Usage::Stored) => None,
+            (Primitive::Dequantize, _) => self.dequantize(demand, [operands[0], operands[1]]),
             (Primitive::Fill, _) => Some(Source::Fill(operands[0])),
             (Primitive::Iota(Iota(axis)), _) => Some(Source::Iota(self.coordinates(demand).swap_remove(*axis))),
             (Primitive::Map(op), _) => {
@@ -107,6 +109,33 @@ impl Partition<'_> {
         });
         let coordinates = coordinates.collect();
         Source::Same(self.read(demand.group, source, Position { shape, coordinates }, Usage::Element, true))
+    }
+
+    /// Leaves the decoding to the group's product, unless that is attention.
+    fn quantized(&mut self, demand: Demand, tensors: [Value; 2]) -> Option<Source> {
+        let &Group { form: Form::Contraction { .. }, step, .. } = &self.groups[demand.group] else { return None };
+        tensors.iter().for_each(|&tensor| self.need_in_memory(tensor, step));
+        Some(Source::Quantized(tensors))
+    }
+
+    fn dequantize(&mut self, demand: Demand, [codes, scales]: [Value; 2]) -> Option<Source> {
+        let (groups, bytes) = (
+            self.values.tensor(scales).element_count(),
+            Quantization::of(self.values.tensor(codes).dtype)?.group_bytes(),
+        );
+        let [halves, bytes] = [Quantization::GROUP / bytes, bytes].map(|count| Size::from(count as i64));
+        let (position, overlaps) = (self.get(demand).position.clone(), self.get(demand).overlaps);
+        let shape = [groups.clone(), halves.clone(), bytes.clone()];
+        let [group, half, byte] = self.groups[demand.group].space.coordinates(&position, &shape).try_into().ok()?;
+        let mut read = |tensor, shape, coordinates| {
+            self.read(demand.group, tensor, Position { shape, coordinates }, Usage::Element, overlaps)
+        };
+        let code = read(codes, vec![groups.clone(), bytes], vec![group.clone(), byte]);
+        Some(Source::Dequantize {
+            code,
+            scale: read(scales, vec![groups], vec![group]),
+            half: (!halves.is(1)).then_some(half),
+        })
     }
 
     fn reduce(&mut self, demand: Demand, op: ReduceOp, dimensions: &[usize], operand: Value) -> Option<Source> {

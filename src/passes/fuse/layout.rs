@@ -49,8 +49,8 @@ pub fn visited_roles(form: &Form) -> &'static [Role] {
 /// Every function of the axes that the kernel will hold.
 fn indices(Group { space, reads, stores, .. }: &Group) -> Vec<Index> {
     let of_reads = reads.iter().filter_map(|read| match &read.source {
-        Source::Memory => Some(space.flat(&read.position)),
-        Source::Iota(index) => Some(space.current(index)),
+        Source::Memory | Source::Quantized(_) => Some(space.flat(&read.position)),
+        Source::Iota(index) | Source::Dequantize { half: Some(index), .. } => Some(space.current(index)),
         _ => None,
     });
     let of_divisions = space.computed.iter().filter_map(|computed| match computed {

@@ -86,8 +86,8 @@ pub struct Partition<'a> {
 }
 
 impl Partition<'_> {
-    fn need_in_memory(&mut self, tensor: Value, step: usize) {
-        self.needed_at.insert(tensor, step);
+    pub fn need_in_memory(&mut self, tensor: Value, step: usize) {
+        self.needed_at.entry(tensor).and_modify(|first| *first = step.min(*first)).or_insert(step);
     }
 
     pub fn get(&self, demand: Demand) -> &Read {
@@ -206,7 +206,10 @@ impl Partition<'_> {
         let ty = self.values.tensor(result);
         let space = &mut self.groups[group].space;
         let (position, source) = match &instruction.op {
-            _ if ty.element_count().is(0) => (space.visit(&[Size::ZERO], Role::Outer), Source::Nothing),
+            // The kernel has no point, so its launch only allocates.
+            _ if ty.element_count().is(0) || self.analysis.is_dead_fill(instruction) => {
+                (space.visit(&[Size::ZERO], Role::Outer), Source::Nothing)
+            }
             Op::Primitive(Primitive::Update(Update(window))) => return self.start_update(group, window, instruction),
             Op::Primitive(Primitive::Attention(attention)) => {
                 (self.start_attention(group, attention, instruction), Source::Product)

@@ -25,7 +25,7 @@ const SUMS_IN_TASK: usize = 4096;
 /// Estimates the cost of one matrix of the batch. `None` if this method does not apply.
 pub fn cycles<T: Number>(microkernels: &dyn Microkernels<T>, left: &Matrix, right: &Matrix) -> Option<f64> {
     let is_small = [left.lines, right.lines, right.depth].iter().all(|side| (1..=MAX_SIDE).contains(&side.len()));
-    let is_plain = left.dtype == T::DTYPE && right.lines.is_linear() && right.depth.is_linear();
+    let is_plain = left.dtype == T::DTYPE && right.is_plain() && right.lines.is_linear() && right.depth.is_linear();
     (is_small && is_plain).then(|| CYCLES_PER_MATRIX + packed_cycles(microkernels, left, right))
 }
 

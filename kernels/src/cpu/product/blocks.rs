@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::gemm::{STRIP_ROWS, Strip, Target, max_strip_rows};
 use super::gemv::{Gemv, MAX_GEMV_ROWS};
-use super::matrix::{Matrix, parts};
+use super::matrix::{Encoding, Matrix, parts};
 use super::microkernels::{Microkernels, gemv_reads};
 use super::offsets::Offsets;
 use super::packing::Panels;
@@ -17,6 +17,7 @@ use super::windows::Piece;
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
 use crate::cpu::copy::Strided;
 use crate::cpu::element::Number;
+use crate::{DType, Quantization};
 
 /// About this many bytes of the left block are taken at a time, and multiplied by every panel.
 const GROUP_BYTES: usize = 48 << 10;
@@ -140,18 +141,33 @@ impl Block<'_> {
     ) {
         let (right, columns, depth) =
             (self.matrix.block(self.lines.start, self.depth.start), self.lines.len(), self.depth.len());
-        // SAFETY: as the caller promises.
-        unsafe { microkernels.multiply_gemv(self.matrix.dtype, Gemv { left, right, sums, rows, columns, depth }) };
+        // SAFETY: as the caller promises. Only a product in f32 has quantized weights here.
+        unsafe {
+            match self.matrix.encoding {
+                Encoding::Quantized(weights) => {
+                    weights.dots(Gemv { left: left.cast(), right, sums: sums.cast(), rows, columns, depth })
+                }
+                _ => microkernels.multiply_gemv(self.matrix.dtype, Gemv { left, right, sums, rows, columns, depth }),
+            }
+        }
     }
 }
 
 /// Whether this many rows are best multiplied by a matrix with [`Block::gemv`].
 pub fn suits_gemv<T: Number>(rows: usize, matrix: Matrix) -> bool {
     let is_linear = matrix.lines.is_linear() && matrix.depth.is_linear();
-    rows <= MAX_GEMV_ROWS
-        && gemv_reads::<T>(matrix.dtype)
-        && is_linear
-        && (matrix.lines.step() == 1 || matrix.depth.step() == 1)
+    let Matrix { batch, lines, depth, .. } = matrix;
+    let is_readable = match matrix.encoding {
+        Encoding::Quantized(weights) => {
+            let sizes =
+                [weights.position(matrix.start), depth.len(), lines.step().unsigned_abs(), batch.step().unsigned_abs()];
+            let has_whole_groups =
+                batch.is_linear() && sizes.iter().all(|size| size.is_multiple_of(Quantization::GROUP));
+            T::DTYPE == DType::F32 && depth.step() == 1 && has_whole_groups
+        }
+        _ => gemv_reads::<T>(matrix.dtype) && (lines.step() == 1 || depth.step() == 1),
+    };
+    rows <= MAX_GEMV_ROWS && is_linear && is_readable
 }
 
 /// Multiplies a group of rows by all the panels, one strip at a time.

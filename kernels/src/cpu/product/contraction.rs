@@ -15,12 +15,12 @@ use super::microkernels::Microkernels;
 use super::packing::Panels;
 use super::prefetch::Region;
 use super::small_gemm;
-use crate::Contraction;
 use crate::cpu::buffer::Buffer;
 use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::element::Number;
 use crate::cpu::tile::Frame;
 use crate::cpu::{LaunchContext, Threads};
+use crate::{Contraction, Quantization};
 
 /// Swapping the operands must win by this factor, because the result is usually stored in the kernel's own order.
 const SWAP_PENALTY: f64 = 1.1;
@@ -54,19 +54,35 @@ pub unsafe fn run<T: Number>(
     microkernels: &dyn Microkernels<T>,
 ) {
     // SAFETY: as the caller promises.
-    let [mut left, mut right] = unsafe { Factor::both(launch, contraction) };
-    let [unswapped, swapped] =
-        [(&left, &right), (&right, &left)].map(|(a, b)| cycles(microkernels, &a.matrix, &b.matrix));
-    let in_batches =
-        batched_gemm::cycles(microkernels, &left.matrix, &right.matrix).filter(|&it| it < unswapped.min(swapped));
-    if small_gemm::cycles::<T>(&left, &right).is_some_and(|it| it < in_batches.unwrap_or(unswapped.min(swapped))) {
-        // SAFETY: the factors are the launch's, and this method has a cost for them.
-        return unsafe { small_gemm::run::<T>(launch, threads, contraction, &left, &right) };
-    } else if in_batches.is_some() {
-        // SAFETY: as above.
-        return unsafe { batched_gemm::run(launch, threads, &left, &right, microkernels) };
+    let [left, right] = unsafe { Factor::both(launch, contraction) };
+    let in_blocks =
+        || cycles(microkernels, &left.matrix, &right.matrix).min(cycles(microkernels, &right.matrix, &left.matrix));
+    let (in_blocks, in_batches) = (in_blocks(), batched_gemm::cycles(microkernels, &left.matrix, &right.matrix));
+    let in_batches = in_batches.filter(|&it| it < in_blocks);
+    // SAFETY: the factors are the launch's, and each method that has a cost for them applies.
+    unsafe {
+        if small_gemm::cycles::<T>(&left, &right).is_some_and(|it| it < in_batches.unwrap_or(in_blocks)) {
+            small_gemm::run::<T>(launch, threads, contraction, &left, &right);
+        } else if in_batches.is_some() {
+            batched_gemm::run(launch, threads, &left, &right, microkernels);
+        } else {
+            run_blocks(launch, threads, contraction, [left, right], microkernels);
+        }
     }
-    if SWAP_PENALTY * swapped < unswapped {
+}
+
+/// # Safety
+/// As for [`run`], and the factors are the contraction's, as the microkernels read them.
+pub unsafe fn run_blocks<'a, T: Number>(
+    launch: &LaunchContext,
+    threads: &Threads,
+    contraction: &Contraction,
+    [mut left, mut right]: [Factor<'a>; 2],
+    microkernels: &dyn Microkernels<T>,
+) {
+    if SWAP_PENALTY * cycles(microkernels, &right.matrix, &left.matrix)
+        < cycles(microkernels, &left.matrix, &right.matrix)
+    {
         (left, right) = (right, left);
     }
     let batch_axes = contraction.batch;
@@ -137,7 +153,11 @@ impl<T: Number> Product<'_, T> {
         threads.parallel_for(self.blocking.tasks(), self.cycles_to_sum(), |tasks| {
             SCRATCH.with_borrow_mut(|scratch| {
                 for task in tasks {
-                    let [start, end] = [0, 1].map(|next| self.depth * (task % splits + next) / splits);
+                    // A split starts with a whole group, in case the weights are quantized.
+                    let bound = |next: usize| {
+                        (self.depth * (task % splits + next) / splits).next_multiple_of(Quantization::GROUP)
+                    };
+                    let [start, end] = [0, 1].map(|next| bound(next).min(self.depth));
                     // SAFETY: each task has its own sums.
                     unsafe {
                         self.sum(

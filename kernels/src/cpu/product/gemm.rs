@@ -47,6 +47,7 @@ pub struct Strip<'a, T> {
 pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
     strip: &Strip<V::Lane>,
     prefetches: &mut [Region; 2],
+    mul_add: impl Fn(V, V, V) -> V,
 ) {
     let zero = V::splat(V::Lane::default());
     let (mut sums, mut columns, mut panel) = ([[zero; VECTORS]; ROWS], [zero; VECTORS], strip.panel.start);
@@ -66,7 +67,7 @@ pub unsafe fn multiply<V: Vector, const ROWS: usize, const VECTORS: usize>(
                 for row in 0..ROWS {
                     let factor = V::splat(rows[row].wrapping_offset(offset).read_unaligned());
                     for vector in 0..VECTORS {
-                        sums[row][vector] = factor.mul_add(columns[vector], sums[row][vector]);
+                        sums[row][vector] = mul_add(factor, columns[vector], sums[row][vector]);
                     }
                 }
             }

@@ -28,7 +28,7 @@ pub struct Gemv<T> {
 /// prefetcher.
 const STREAMS: usize = 4;
 /// How far ahead of each stream to prefetch in software, since the hardware prefetcher stops at the end of each page.
-const AHEAD_BYTES: usize = 1024;
+pub const AHEAD_BYTES: usize = 1024;
 
 #[inline(always)]
 unsafe fn load<V: Vector, E: Element>(from: *const E) -> V {

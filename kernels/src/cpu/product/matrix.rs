@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::blocks::Block;
 use super::epilogue::Side;
 use super::prefetch::Region;
+use super::quantized::Quantized;
 use crate::cpu::LaunchContext;
 use crate::cpu::copy::{Size, Strided};
 use crate::cpu::element::Number;
@@ -72,7 +73,7 @@ impl<'a> Axes<'a> {
     }
 
     /// `len` points that are `step` apart.
-    fn linear(len: usize, step: isize) -> Self {
+    pub fn linear(len: usize, step: isize) -> Self {
         Self { len, step, run_length: len, ..Self::SINGLE }
     }
 
@@ -164,13 +165,23 @@ impl<'a> Axes<'a> {
 /// right one. Each element of a product is a sum along the `depth` of one line from each.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
-    start: *const u8,
+    pub(super) start: *const u8,
     /// The element at the highest address, in any batch.
     pub last: *const u8,
     pub dtype: DType,
+    pub encoding: Encoding,
     pub batch: Axes<'a>,
     pub lines: Axes<'a>,
     pub depth: Axes<'a>,
+}
+
+/// What a matrix's elements are. Only plain ones can be read without packing them, except by a GEMV.
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    Plain,
+    Quantized(Quantized),
+    /// [Pairs](super::pairs) of bf16s, whose second is this many elements after their first.
+    Pairs(isize),
 }
 
 // SAFETY: nothing writes an operand during a launch.
@@ -195,7 +206,15 @@ impl<'a> Matrix<'a> {
             |offset: isize| launch.inputs[operand.input].wrapping_offset(offset.wrapping_mul(dtype.bytes() as isize));
         let first = operand.at.offset.resolve(numbers) as isize;
         let last = at(first + batch.reach() + lines.reach() + depth.reach());
-        Self { start: at(first), last, dtype, batch, lines, depth }
+        let encoding = launch.kernel().quantization(operand).zip(operand.scales).map_or(
+            Encoding::Plain,
+            |(quantization, input)| {
+                let (scales, scale_dtype, level) =
+                    (launch.inputs[input], launch.kernel().inputs[input], launch.compiled.level);
+                Encoding::Quantized(Quantized { quantization, codes: at(0), scales, scale_dtype, level })
+            },
+        );
+        Self { start: at(first), last, dtype, encoding, batch, lines, depth }
     }
 
     /// Views `elements` as one matrix of `[lines, depth]`. It is row-major, or column-major if it `is_transposed`.
@@ -206,6 +225,7 @@ impl<'a> Matrix<'a> {
             start: elements.as_ptr().cast(),
             last: elements.as_ptr_range().end.wrapping_sub(1).cast(),
             dtype: T::DTYPE,
+            encoding: Encoding::Plain,
             batch: Axes::SINGLE,
             lines: Axes::linear(lines, down),
             depth: Axes::linear(depth, across),
@@ -222,13 +242,18 @@ impl<'a> Matrix<'a> {
         Self { lines: self.depth, depth: self.lines, ..self }
     }
 
+    pub fn is_plain(&self) -> bool {
+        matches!(self.encoding, Encoding::Plain)
+    }
+
     pub fn start<T>(&self) -> *const T {
         self.start.cast()
     }
 
     /// The memory of a block, if that is worth prefetching.
     pub fn region(&self, lines: Range<usize>, depth: Range<usize>) -> Option<Region> {
-        Region::of(self.start, self.dtype.bytes(), [(&self.lines, lines), (&self.depth, depth)])
+        let sides = [(&self.lines, lines), (&self.depth, depth)];
+        self.is_plain().then(|| Region::of(self.start, self.dtype.bytes(), sides)).flatten()
     }
 
     /// The strided block that starts at this element. It is valid to the end of the element's runs, and its steps are

@@ -68,6 +68,7 @@ macro_rules! with_constant {
         }
     };
 }
+pub(super) use with_constant;
 
 /// Calls a function whose last type parameter is the element type of `$dtype`, which [`gemv_reads`] must accept.
 macro_rules! with_gemv_element {
@@ -119,24 +120,8 @@ impl<S: Simd, V: Vector> Microkernels<V::Lane> for MicrokernelsOf<S, V> {
     }
 
     unsafe fn multiply(&self, strip: &Strip<V::Lane>, vectors: usize, prefetches: &mut [Region; 2]) {
-        macro_rules! with_sizes {
-            ($vectors:tt, $($rows:literal)*) => {
-                with_constant!(ROWS = strip.rows.len(); $($rows)* => with_sizes!($vectors))
-            };
-            ([$($listed:literal)*]) => {
-                with_constant!(VECTORS = vectors; $($listed)* => {
-                    // SAFETY: as the caller promises.
-                    S::enable(#[inline(always)] || unsafe { gemm::multiply::<V, ROWS, VECTORS>(strip, prefetches) })
-                })
-            };
-        }
-        if vectors == 1 {
-            with_sizes!([1], 1 2 3 4 5 6 7 8);
-        } else if const { V::REGISTERS == 32 } {
-            with_sizes!([2 3 4], 1 2 3 4 5 6);
-        } else {
-            with_sizes!([2], 1 2 3 4 5 6);
-        }
+        // SAFETY: as the caller promises.
+        unsafe { multiply_strip::<S, V>(strip, vectors, prefetches, V::mul_add) }
     }
 
     unsafe fn multiply_gemv(&self, dtype: DType, gemv: Gemv<V::Lane>) {
@@ -149,6 +134,35 @@ impl<S: Simd, V: Vector> Microkernels<V::Lane> for MicrokernelsOf<S, V> {
             // SAFETY: as the caller promises.
             S::enable(#[inline(always)] || unsafe { sliding::multiply::<V, ROWS, STEP>(sliding) });
         }));
+    }
+}
+
+/// # Safety
+/// As for [`Microkernels::multiply`].
+#[inline(always)]
+pub unsafe fn multiply_strip<S: Simd, V: Vector>(
+    strip: &Strip<V::Lane>,
+    vectors: usize,
+    prefetches: &mut [Region; 2],
+    mul_add: impl Fn(V, V, V) -> V,
+) {
+    macro_rules! with_sizes {
+            ($vectors:tt, $($rows:literal)*) => {
+                with_constant!(ROWS = strip.rows.len(); $($rows)* => with_sizes!($vectors))
+            };
+            ([$($listed:literal)*]) => {
+                with_constant!(VECTORS = vectors; $($listed)* => {
+                    // SAFETY: as the caller promises.
+                    S::enable(#[inline(always)] || unsafe { gemm::multiply::<V, ROWS, VECTORS>(strip, prefetches, mul_add) })
+                })
+            };
+        }
+    if vectors == 1 {
+        with_sizes!([1], 1 2 3 4 5 6 7 8);
+    } else if const { V::REGISTERS == 32 } {
+        with_sizes!([2 3 4], 1 2 3 4 5 6);
+    } else {
+        with_sizes!([2], 1 2 3 4 5 6);
     }
 }
 

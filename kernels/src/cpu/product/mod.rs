@@ -13,7 +13,9 @@ mod matrix;
 mod microkernels;
 mod offsets;
 mod packing;
+mod pairs;
 mod prefetch;
+mod quantized;
 mod sliding;
 mod small_gemm;
 mod softmax;
@@ -22,8 +24,9 @@ mod windows;
 use super::simd::portable::Portable;
 use super::simd::{Level, Simd, with_simd};
 use super::{LaunchContext, Threads};
-use crate::{Attention, Contraction, ScalarType};
-use microkernels::MicrokernelsOf;
+use crate::{Attention, Contraction, DType, ScalarType};
+use matrix::Factor;
+use microkernels::{Microkernels, MicrokernelsOf};
 use softmax::SoftmaxKernel;
 
 /// # Safety
@@ -33,6 +36,9 @@ pub unsafe fn contract(launch: &LaunchContext, threads: &Threads, product: &Cont
     // SAFETY: as the caller promises, and each set of loops sums in the product's type.
     unsafe {
         match product.ty {
+            ScalarType::F32 if let Some((microkernels, factors)) = in_pairs(launch, product) => {
+                contraction::run_blocks(launch, threads, product, factors, microkernels)
+            }
             ScalarType::F32 => contraction::run(launch, threads, product, f32_microkernels(level)),
             ScalarType::F64 => contraction::run(launch, threads, product, f64_microkernels(level)),
             ScalarType::Bool | ScalarType::I64 => {
@@ -40,6 +46,22 @@ pub unsafe fn contract(launch: &LaunchContext, threads: &Threads, product: &Cont
             }
         }
     }
+}
+
+/// The microkernels and the factors for a product of bf16s in [`pairs`], if it can be done so.
+///
+/// # Safety
+/// `product` is the form of the launch's kernel.
+unsafe fn in_pairs<'a>(
+    launch: &'a LaunchContext,
+    product: &'a Contraction,
+) -> Option<(&'static dyn Microkernels<f32>, [Factor<'a>; 2])> {
+    let is_bf16 = launch.kernel().inputs[product.lhs.input] == DType::BF16;
+    let microkernels = is_bf16.then(|| pairs::microkernels(launch.compiled.level))??;
+    // SAFETY: as the caller promises.
+    let [left, right] =
+        unsafe { Factor::both(launch, product) }.map(|it| Some(Factor { matrix: it.matrix.in_pairs()?, ..it }));
+    Some((microkernels, [left?, right?]))
 }
 
 /// # Safety

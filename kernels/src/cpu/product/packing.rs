@@ -2,8 +2,9 @@
 
 use super::blocks::{Block, Right};
 use super::gemm::STRIP_ROWS;
-use super::matrix::{Matrix, parts};
+use super::matrix::{Encoding, Matrix, parts};
 use super::microkernels::Microkernels;
+use super::pairs::interleave;
 use super::windows::Windows;
 use crate::cpu::buffer::Buffer;
 use crate::cpu::copy::{CHUNK, Strided};
@@ -46,10 +47,13 @@ impl Block<'_> {
                 let size = [line_run.len(), depth_run.len()];
                 // SAFETY: the runs are inside the matrix and inside `to`.
                 unsafe {
-                    if to.steps[1] == 1 {
-                        microkernels.convert(matrix.dtype, from, to, size);
-                    } else {
-                        microkernels.convert(matrix.dtype, from.transposed(), to.transposed(), [size[1], size[0]]);
+                    match matrix.encoding {
+                        Encoding::Plain if to.steps[1] == 1 => microkernels.convert(matrix.dtype, from, to, size),
+                        Encoding::Plain => {
+                            microkernels.convert(matrix.dtype, from.transposed(), to.transposed(), [size[1], size[0]])
+                        }
+                        Encoding::Quantized(weights) => weights.copy(microkernels, from, to, size),
+                        Encoding::Pairs(apart) => interleave(from.cast(), apart, to.cast(), size),
                     }
                 }
             }

@@ -9,7 +9,7 @@ pub mod portable;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
-use super::copy::{Chunk, Strided};
+use super::copy::{CHUNK, Chunk, Strided};
 use super::element::{BF16, Element, F16, Lane, Number};
 use super::floats::Floats;
 
@@ -141,6 +141,12 @@ pub trait Simd: Sized + 'static {
     }
 }
 
+/// A level that multiplies bf16s in pairs, with a pair in the place of each f32.
+pub trait PairProducts: Simd {
+    /// Adds to each lane of `sums` the products of that lane's two pairs.
+    fn add_products(left: Self::F32, right: Self::F32, sums: Self::F32) -> Self::F32;
+}
+
 /// One machine register. No pointer need be aligned.
 pub trait Vector: Copy + 'static {
     type Lane: Number;
@@ -215,13 +221,37 @@ pub trait Vector: Copy + 'static {
         // SAFETY: as the caller promises.
         unsafe { Self::load_converted(from) }
     }
+
+    /// # Safety
+    /// `LANES` elements can be read.
+    #[inline(always)]
+    unsafe fn load_i8(from: *const i8) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe { Self::load_converted(from) }
+    }
+
+    /// The low halves of some bytes and their high halves, each minus 8.
+    ///
+    /// # Safety
+    /// `LANES` bytes can be read.
+    #[inline(always)]
+    unsafe fn load_nibbles(from: *const u8) -> [Self; 2] {
+        let mut halves = [[0; CHUNK]; 2];
+        for lane in 0..Self::LANES {
+            // SAFETY: as the caller promises.
+            let byte = unsafe { from.add(lane).read() };
+            (halves[0][lane], halves[1][lane]) = ((byte & 15) as i8 - 8, (byte >> 4) as i8 - 8);
+        }
+        // SAFETY: no vector has more lanes than a chunk.
+        unsafe { [Self::load_i8(halves[0].as_ptr()), Self::load_i8(halves[1].as_ptr())] }
+    }
 }
 
 /// Implements [`Vector`] from one expression of intrinsics for each method.
 macro_rules! vector {
     ($vector:ty: [$lane:ty; $lanes:literal] * $registers:literal,
      $(fn $method:ident $parameters:tt -> $result:ty = $body:expr;)*
-     $(load $load:ident($from:ident: $element:ty) = $loaded:expr;)*) => {
+     $(load $load:ident($from:ident: $element:ty) -> $vectors:ty = $loaded:expr;)*) => {
         impl Vector for $vector {
             type Lane = $lane;
             const LANES: usize = $lanes;
@@ -232,7 +262,7 @@ macro_rules! vector {
                 unsafe { $body }
             })*
             $(#[inline(always)]
-            unsafe fn $load($from: *const $element) -> Self {
+            unsafe fn $load($from: *const $element) -> $vectors {
                 // SAFETY: the machine has the level, and the caller vouches for the elements.
                 unsafe { $loaded }
             })*

@@ -21,7 +21,7 @@ vector! {
     fn mul(self, other: Self) -> Self = vmulq_f32(self, other);
     fn mul_add(self, factor: Self, term: Self) -> Self = vfmaq_f32(term, self, factor);
     fn sum(self) -> f32 = vaddvq_f32(self);
-    load load_bf16(from: BF16) = vreinterpretq_f32_u32(vshll_n_u16::<16>(from.cast::<uint16x4_t>().read_unaligned()));
+    load load_bf16(from: BF16) -> Self = vreinterpretq_f32_u32(vshll_n_u16::<16>(from.cast::<uint16x4_t>().read_unaligned()));
 }
 
 vector! {

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{SQUARE, Simd, Vector, vector};
+use super::{PairProducts, SQUARE, Simd, Vector, vector};
 use crate::cpu::copy::{Chunk, Strided};
 use crate::cpu::element::{BF16, F16};
 
@@ -73,6 +73,15 @@ macro_rules! level {
 
 level!(Avx2, __m256, __m256d, ["avx2", "fma", "f16c"]);
 level!(Avx512, __m512, __m512d, ["avx512f", "avx512bw", "avx512dq", "avx512vl"]);
+level!(Avx512Bf16, __m512, __m512d, ["avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512bf16"]);
+
+impl PairProducts for Avx512Bf16 {
+    #[inline(always)]
+    fn add_products(left: __m512, right: __m512, sums: __m512) -> __m512 {
+        // SAFETY: the level is named only once its features were detected, and the vectors have one size.
+        unsafe { _mm512_dpbf16_ps(sums, transmute::<__m512, __m512bh>(left), transmute::<__m512, __m512bh>(right)) }
+    }
+}
 
 /// Transposes an 8 by 8 square. Each 128-bit half of the registers transposes one 4 by 4 quadrant.
 #[inline(always)]
@@ -102,8 +111,8 @@ vector! {
     fn mul(self, other: Self) -> Self = _mm_mul_ps(self, other);
     fn mul_add(self, factor: Self, term: Self) -> Self = _mm_add_ps(_mm_mul_ps(self, factor), term);
     fn sum(self) -> f32 = transmute::<Self, [f32; 4]>(self).sum();
-    load load_alternate(from: f32) = _mm_shuffle_ps::<0xd8>(Self::load(from), Self::load(from.add(3)));
-    load load_bf16(from: BF16) = _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadu_si64(from.cast())));
+    load load_alternate(from: f32) -> Self = _mm_shuffle_ps::<0xd8>(Self::load(from), Self::load(from.add(3)));
+    load load_bf16(from: BF16) -> Self = _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadu_si64(from.cast())));
 }
 
 vector! {
@@ -128,13 +137,19 @@ vector! {
         let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
         _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
     };
-    load load_alternate(from: f32) = {
+    load load_alternate(from: f32) -> Self = {
         let halves_interleaved = _mm256_shuffle_ps::<0xd8>(Self::load(from), Self::load(from.add(7)));
         _mm256_castpd_ps(_mm256_permute4x64_pd::<0xd8>(_mm256_castps_pd(halves_interleaved)))
     };
-    load load_f16(from: F16) = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
-    load load_bf16(from: BF16) =
+    load load_f16(from: F16) -> Self = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+    load load_bf16(from: BF16) -> Self =
         _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))));
+    load load_i8(from: i8) -> Self = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
+    load load_nibbles(from: u8) -> [Self; 2] = {
+        let (bytes, eight) = (_mm256_cvtepu8_epi32(_mm_loadu_si64(from)), _mm256_set1_epi32(8));
+        let low = _mm256_sub_epi32(_mm256_and_si256(bytes, _mm256_set1_epi32(15)), eight);
+        [_mm256_cvtepi32_ps(low), _mm256_cvtepi32_ps(_mm256_sub_epi32(_mm256_srli_epi32::<4>(bytes), eight))]
+    };
 }
 
 vector! {
@@ -158,13 +173,20 @@ vector! {
     fn mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
     fn mul_add(self, factor: Self, term: Self) -> Self = _mm512_fmadd_ps(self, factor, term);
     fn sum(self) -> f32 = _mm512_reduce_add_ps(self);
-    load load_alternate(from: f32) = {
+    load load_alternate(from: f32) -> Self = {
         let picks = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
         _mm512_permutex2var_ps(Self::load(from), picks, Self::load(from.add(15)))
     };
-    load load_f16(from: F16) = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
-    load load_bf16(from: BF16) =
+    load load_f16(from: F16) -> Self = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
+    load load_bf16(from: BF16) -> Self =
         _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))));
+    load load_i8(from: i8) -> Self = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())));
+    load load_nibbles(from: u8) -> [Self; 2] = {
+        // A permutation reads only the low four bits of each index.
+        let table = _mm512_setr_ps(-8., -7., -6., -5., -4., -3., -2., -1., 0., 1., 2., 3., 4., 5., 6., 7.);
+        let bytes = _mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()));
+        [_mm512_permutexvar_ps(bytes, table), _mm512_permutexvar_ps(_mm512_srli_epi32::<4>(bytes), table)]
+    };
 }
 
 vector! {

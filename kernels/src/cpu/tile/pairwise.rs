@@ -51,7 +51,7 @@ impl Pairwise {
         };
         let [a, b] = loads.map(|id| match *node(id) {
             Node::Load(Load { input, ref at, shift: None, guard: None }) if kernel.inputs[input] == ty.dtype() => {
-                Some(Operand { input, at: at.clone() })
+                Some(Operand { input, at: at.clone(), scales: None })
             }
             _ => None,
         });
@@ -146,7 +146,7 @@ impl<V: Floats> Block<V> {
     unsafe fn prepare<S: Simd>(frame: &mut Frame, operands: &[Operand; 2], to: Register) -> Self {
         let ([rows, columns], reduced) = (frame.tile.size, frame.position.len() - 1);
         let depth = DEPTH.min(frame.launch().extent(reduced) - frame.position[reduced] as usize);
-        let [a, b] = operands.each_ref().map(|Operand { input, at }| {
+        let [a, b] = operands.each_ref().map(|Operand { input, at, .. }| {
             let block = frame.block::<V::Lane>(frame.launch().inputs[*input], at);
             (block, frame.stride(at, reduced))
         });

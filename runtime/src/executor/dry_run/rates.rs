@@ -1,6 +1,6 @@
 //! The model of cost: the speeds of a middling machine, in round numbers.
 
-use tl_kernels::{Affine, Dim, Form, Kernel, Node, Operand, Routine, Scalar};
+use tl_kernels::{Affine, Dim, Form, Kernel, Node, Operand, Quantization, Routine, Scalar};
 
 use crate::device::DeviceId;
 
@@ -48,8 +48,10 @@ fn work(kernel: &Kernel, numbers: &[Scalar]) -> (f64, f64) {
         let (count, range) = moves.fold((1.0, 1.0), visit);
         count.min(range)
     };
-    let read = |Operand { input, at }: &Operand, axes: &mut dyn Iterator<Item = &Dim>| {
-        elements(at, axes) * kernel.inputs[*input].bytes() as f64
+    let read = |operand: &Operand, axes: &mut dyn Iterator<Item = &Dim>| {
+        let of_code = |quantization: Quantization| quantization.group_bytes() as f64 / Quantization::GROUP as f64;
+        elements(&operand.at, axes)
+            * kernel.quantization(operand).map_or(kernel.inputs[operand.input].bytes() as f64, of_code)
     };
     let points: f64 = kernel.axes.iter().map(extent).product();
     let (mut bytes, depth) = match &kernel.form {

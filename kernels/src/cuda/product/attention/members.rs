@@ -61,7 +61,7 @@ impl AttentionForm<'_> {
         dropout.iter().for_each(|dropout| self.write_dropout(code, dropout));
     }
 
-    fn write_operand(&self, code: &mut Code, name: &str, Operand { input, at }: &Operand, transposes: bool) {
+    fn write_operand(&self, code: &mut Code, name: &str, Operand { input, at, .. }: &Operand, transposes: bool) {
         let (batches, element) = (&self.epilogue.batches, element_type(self.kernel.inputs[*input]));
         let [down, across] =
             [transposes, !transposes].map(|is_last| at.strides[batches.0.len() + usize::from(is_last)]);

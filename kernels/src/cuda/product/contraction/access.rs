@@ -48,7 +48,7 @@ impl ContractionForm<'_> {
     }
 
     pub(super) fn suits(&self, access: Access, bindings: &Bindings<'_>) -> bool {
-        let bytes = access.points * self.dtype(access.side).bytes() as u64;
+        let bytes = access.points * self.kernel.inputs[self.operand(access.side).input].bytes() as u64;
         access.points == 1
             || bindings.inputs[self.operand(access.side).input].is_multiple_of(bytes)
                 && self.has_packs(access, Some(bindings.numbers)) == Some(true)

@@ -69,6 +69,7 @@ impl ContractionForm<'_> {
 
     fn suits_blas(&self, sizes: [u64; 4]) -> bool {
         self.ty.is_float()
+            && !SIDES.into_iter().any(|side| self.is_quantized(side))
             && sizes[1..].iter().zip(MIN_SIZES).all(|(size, least)| *size >= least)
             && sizes.into_iter().fold(1, u64::saturating_mul) >= MIN_WORK
             && !Arguments::of(self.kernel).are_staged()

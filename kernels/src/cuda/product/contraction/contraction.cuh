@@ -18,14 +18,15 @@ template <class Element> INLINE Value value_of(Element element) { return cast<Va
 // them.
 template <class Access, class Kernel> struct Factor {
     using Side = typename Access::Side;
-    using Element = decltype(element_of(((const Kernel*)0)->start(Side{}, 0)));
+    using Pointer = decltype(((const Kernel*)0)->start(Side{}, 0));
+    using Element = decltype(element_of(Pointer{}));
     using Elements = Pack<Element, Access::POINTS>;
     const Kernel& kernel;
-    const Element* start;
+    const Pointer start;
 
     INLINE Factor(const Kernel& kernel, Index batch) : kernel(kernel), start(kernel.start(Side{}, batch)) {}
 
-    INLINE const Element* at(Index line, Index step) const {
+    INLINE Pointer at(Index line, Index step) const {
         const Index last = kernel.lines(Side{}) - (Access::ALONG ? 1 : Access::POINTS);
         return start + (kernel.line(Side{}, min_index(line, last)) + kernel.step(Side{}, step));
     }

@@ -100,7 +100,8 @@ impl ContractionForm<'_> {
     /// With `packs`, it uses them wherever constants allow.
     fn layout(&self, strategy: Strategy, packs: bool) -> Layout {
         let read = |side, points| if packs { self.access(side, points) } else { self.access(side, points).unpacked() };
-        let widest = |side| (16 / self.dtype(side).bytes() as u64).min(CHUNK);
+        let widest =
+            |side| if self.is_quantized(side) { CHUNK } else { (16 / self.dtype(side).bytes() as u64).min(CHUNK) };
         let (threads, sum_bytes) = (THREADS, self.ty.dtype().bytes() as u64);
         let reads = SIDES.map(|side| Access { side, along_depth: true, points: 1 });
         let scalar = |names, template| Layout {

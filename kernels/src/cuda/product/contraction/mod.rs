@@ -23,7 +23,7 @@ use crate::cuda::code::{Code, emit};
 use crate::cuda::indexing::{Group, body_fits_32_bits, fit_32_bits, is_dense};
 use crate::cuda::strategy::{Entry, Generator, LaunchConfig};
 use crate::cuda::{Bindings, Route, Target};
-use crate::{Affine, Contraction, DType, Kernel, Operand, Scalar, ScalarType};
+use crate::{Affine, Contraction, DType, Kernel, Operand, Quantization, Scalar, ScalarType};
 
 const FINISH_ENTRY: &str = "finish_product";
 
@@ -85,8 +85,18 @@ impl<'a> ContractionForm<'a> {
         self.operands[side as usize]
     }
 
+    fn is_quantized(&self, side: Side) -> bool {
+        self.operand(side).scales.is_some()
+    }
+
+    /// Quantized weights are read as f32.
     fn dtype(&self, side: Side) -> DType {
-        self.kernel.inputs[self.operand(side).input]
+        if self.is_quantized(side) { DType::F32 } else { self.kernel.inputs[self.operand(side).input] }
+    }
+
+    /// The C++ that must come before `contraction.cuh`.
+    fn decoder(&self) -> Option<&'static str> {
+        SIDES.into_iter().any(|side| self.is_quantized(side)).then_some(include_str!("quantized.cuh"))
     }
 
     /// The dtype of both operands, if they have one that the sums' type holds exactly. Otherwise it is that type.
@@ -96,10 +106,12 @@ impl<'a> ContractionForm<'a> {
     }
 
     fn write_operand(&self, code: &mut Code, side: Side) {
-        let (Operand { input, at }, batches) = (self.operand(side), &self.epilogue.batches);
+        let (operand @ Operand { input, at, scales }, batches) = (self.operand(side), &self.epilogue.batches);
+        let has_nibbles = self.kernel.quantization(operand) == Some(Quantization::Nibbles);
+        let base = scales.map_or(format!("in{input}"), |it| format!("quantized<{has_nibbles}>(in{input}, in{it})"));
         code.method(&format!("auto start({side:?}, Index batch)"), |code| {
             batches.write_positions(code, "batch");
-            emit!(code, "return in{input} + ({});", Affine { offset: at.offset, ..batches.part_of(at) });
+            emit!(code, "return {base} + ({});", Affine { offset: at.offset, ..batches.part_of(at) });
         });
         for (name, axes) in [("line", self.lines(side)), ("step", &self.depth)] {
             code.method(&format!("Index {name}({side:?}, Index {name})"), |code| {
@@ -133,7 +145,8 @@ impl Generator for ContractionForm<'_> {
     fn templates(&self) -> String {
         let own = self.layouts().into_iter().flat_map(|layout| layout.files());
         let for_blas = self.may_suit_blas().then_some(include_str!("blas.cuh"));
-        templates(self.ty, [include_str!("contraction.cuh")].into_iter().chain(own.copied()).chain(for_blas))
+        let shared = self.decoder().into_iter().chain([include_str!("contraction.cuh")]);
+        templates(self.ty, shared.chain(own.copied()).chain(for_blas))
     }
 
     fn write_members(&self, code: &mut Code) {

@@ -78,7 +78,9 @@ impl Generator for ParallelForm<'_> {
 
     fn templates(&self) -> String {
         let splits = format!("struct Splits {{ Split of[{}]; }};\n", self.members.len().max(1));
-        templates(ScalarType::F32, [include_str!("contraction.cuh"), include_str!("gemv.cuh"), &splits])
+        let decoder = self.members.iter().find_map(|(_, form, _)| form.decoder());
+        let own = [include_str!("contraction.cuh"), include_str!("gemv.cuh"), &splits];
+        templates(ScalarType::F32, decoder.into_iter().chain(own))
     }
 
     fn write_members(&self, code: &mut Code) {
