@@ -14,6 +14,9 @@ use super::{LaunchContext, Threads};
 
 /// This many cached values still fit in the L2 cache. Longer rows recompute their values instead.
 const MAX_CACHED_POINTS: usize = 3 << 16;
+/// Values that are costly to recompute are cached up to this many, in the L3 cache, if there are this many bands.
+const MAX_COSTLY_POINTS: usize = 1 << 19;
+const MIN_COSTLY_BANDS: usize = 16;
 /// Enough tasks for the threads of a large machine.
 const WANTED_TASKS: usize = 64;
 const MIN_TILES_IN_A_PIECE: usize = 32;
@@ -24,11 +27,14 @@ pub unsafe fn run(launch: &LaunchContext, threads: &Threads, outer: usize) {
     let rows = Rows::new(launch, outer);
     let pieces = (WANTED_TASKS / rows.bands.tiles.max(1)).min(rows.row.tiles / MIN_TILES_IN_A_PIECE);
     let (caching, recomputing) = (&launch.compiled.program, launch.compiled.recomputing.as_ref());
-    if pieces > 1 {
+    let cached = rows.row.tiles.saturating_mul(caching.cached * caching.tile);
+    let is_costly = recomputing.is_some_and(|program| 2 * program.cycles_per_tile > 3 * caching.cycles_per_tile);
+    if is_costly && cached <= MAX_COSTLY_POINTS && rows.bands.tiles >= MIN_COSTLY_BANDS {
+        rows.run_whole(threads, caching);
+    } else if pieces > 1 {
         rows.run_in_pieces(threads, recomputing.unwrap_or(caching), pieces);
     } else {
-        let is_too_long = rows.row.tiles.saturating_mul(caching.cached * caching.tile) > MAX_CACHED_POINTS;
-        rows.run_whole(threads, recomputing.filter(|_| is_too_long).unwrap_or(caching));
+        rows.run_whole(threads, recomputing.filter(|_| cached > MAX_CACHED_POINTS).unwrap_or(caching));
     }
 }
 

@@ -8,7 +8,7 @@ use tl_runtime::device::DeviceId;
 
 use super::inline::may_be_inlined;
 use super::overwrites::Buffers;
-use crate::ir::{Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, View};
+use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, View};
 
 pub struct BlockAnalysis<'a> {
     values: &'a Values,
@@ -23,6 +23,9 @@ pub struct BlockAnalysis<'a> {
     /// Random words, and the elementwise work that turns them into samples. Words are wide and costly, so only the end
     /// of such a chain is stored, and none of it is repeated.
     random: HashSet<Value>,
+    /// Broadcasts, and cheap work on nothing else, with the number of operations that each takes. They are far larger
+    /// than what they come from, so each reader recomputes them.
+    expansions: HashMap<Value, usize>,
 }
 
 impl<'a> BlockAnalysis<'a> {
@@ -32,9 +35,9 @@ impl<'a> BlockAnalysis<'a> {
         buffers: &'a Buffers,
         deadlines: HashMap<Value, usize>,
     ) -> Self {
-        let (defined_at, only_readers, statistics, random) = Default::default();
+        let (defined_at, only_readers, statistics, random, expansions) = Default::default();
         let mut analysis =
-            Self { values, instructions, defined_at, only_readers, buffers, deadlines, statistics, random };
+            Self { values, instructions, defined_at, only_readers, buffers, deadlines, statistics, random, expansions };
         instructions.iter().enumerate().for_each(|(step, instruction)| analysis.note(step, instruction));
         analysis.find_random_chains();
         analysis
@@ -77,6 +80,28 @@ impl<'a> BlockAnalysis<'a> {
         if is_statistic {
             self.statistics.insert(results[0]);
         }
+        if let Some(operations) = self.operations_to_expand(instruction) {
+            self.expansions.insert(results[0], operations);
+        }
+    }
+
+    fn operations_to_expand(&self, Instruction { op, operands, results, .. }: &Instruction) -> Option<usize> {
+        const MIN_GROWTH: i64 = 16;
+        const MAX_OPERATIONS: usize = 3;
+        let count = |tensor: Value| self.values.tensor(tensor).element_count().as_constant();
+        match op.as_primitive()? {
+            Primitive::View(_) => (count(results[0])? / MIN_GROWTH >= count(operands[0])?.max(1)).then_some(0),
+            primitive @ Primitive::Map(_) if primitive.properties().cost == Cost::Cheap => {
+                let tensors: HashSet<_> = operands.iter().filter(|&&operand| self.values.is_tensor(operand)).collect();
+                let before: usize = tensors.into_iter().map(|tensor| self.expansions.get(tensor)).sum::<Option<_>>()?;
+                (before < MAX_OPERATIONS).then_some(before + 1)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_expansion(&self, tensor: Value) -> bool {
+        self.expansions.contains_key(&tensor) && !self.is_random(tensor)
     }
 
     pub fn is_statistic(&self, tensor: Value) -> bool {

@@ -5,6 +5,9 @@ use std::collections::HashMap;
 
 use tl_kernels::{BinaryOp, DType, Kernel, Node, NodeId, ReduceOp, Scalar, ScalarType, UnaryOp};
 
+/// Each step of a power adds a rounding error.
+const MAX_EXPANDED_POWER: f64 = 4.0;
+
 #[derive(Default)]
 pub struct Body {
     nodes: Vec<Node>,
@@ -87,25 +90,31 @@ impl Body {
         }
     }
 
-    /// The powers that PyTorch, too, computes without `pow`.
+    /// Computes a small power that is a multiple of a half without `pow`. Each step moves the same way as the one
+    /// before, so none overflows unless the result does.
     fn power(&mut self, base: NodeId, exponent: Scalar) -> Option<NodeId> {
         let (ty, Scalar::F64(exponent)) = (exponent.ty(), exponent.cast(ScalarType::F64)) else { return None };
-        let one = Scalar::I64(1).cast(ty);
-        Some(match exponent {
-            0.0 => self.constant(one),
-            2.0 => self.binary(BinaryOp::Mul, base, base),
-            3.0 => {
-                let square = self.binary(BinaryOp::Mul, base, base);
-                self.binary(BinaryOp::Mul, square, base)
-            }
-            0.5 => self.add(Node::Unary(UnaryOp::Sqrt, base)),
-            -0.5 => self.add(Node::Unary(UnaryOp::Rsqrt, base)),
-            -1.0 if ty.is_float() => {
-                let one = self.constant(one);
-                self.binary(BinaryOp::Div, one, base)
-            }
-            _ => return None,
-        })
+        if exponent.abs() > MAX_EXPANDED_POWER || (2.0 * exponent).fract() != 0.0 || exponent < 0.0 && !ty.is_float() {
+            return None;
+        }
+        let (step, root) =
+            if exponent < 0.0 { (BinaryOp::Div, UnaryOp::Rsqrt) } else { (BinaryOp::Mul, UnaryOp::Sqrt) };
+        let steps = |body: &mut Self, first, base| {
+            (0..exponent.abs() as usize).fold(first, |so_far, _| body.binary(step, so_far, base))
+        };
+        if exponent.fract() == 0.0 {
+            let one = self.constant(Scalar::I64(1).cast(ty));
+            return Some(steps(self, one, base));
+        } else if exponent.abs() == 0.5 {
+            // As in PyTorch, which differs from `pow` at -0 and at minus infinity.
+            return Some(self.add(Node::Unary(root, base)));
+        }
+        let [lowest, highest] = [f64::NEG_INFINITY, f64::INFINITY].map(|it| self.constant(Scalar::F64(it).cast(ty)));
+        let is_lowest = self.binary(BinaryOp::Eq, base, lowest);
+        let base = self.add(Node::Select(is_lowest, highest, base));
+        let root = self.add(Node::Unary(root, base));
+        let signed = steps(self, root, base);
+        Some(self.add(Node::Unary(UnaryOp::Abs, signed)))
     }
 
     /// Gives the kernel the nodes that its stores and checks need.

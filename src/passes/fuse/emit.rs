@@ -163,6 +163,13 @@ impl Emitter<'_> {
                 let operand = self.read(operand);
                 self.computed_in(Node::Reduce(op, operand), dtype)
             }
+            Source::Unrolled(op, ref terms) => {
+                // Like any other sum, this one starts from +0.
+                let zero = (op == BinaryOp::Add).then(|| self.body.constant(Scalar::I64(0).cast(dtype.computed_as())));
+                let terms: Vec<NodeId> = zero.into_iter().chain(terms.iter().map(|&term| self.read(term))).collect();
+                let total = terms[1..].iter().fold(terms[0], |total, &term| self.body.binary(op, total, term));
+                self.narrow(total, dtype)
+            }
             Source::Dequantize { code, scale, ref half } => self.weight(code, scale, half.as_ref()),
             Source::Quantized(_) => unreachable!("only a product reads that"),
             Source::Product => self.computed_in(Node::Product, dtype),

@@ -1,6 +1,6 @@
 //! A group: the operations that become one kernel, as a graph of reads over one space.
 
-use tl_kernels::{ReduceOp, ScalarType};
+use tl_kernels::{BinaryOp, ReduceOp, ScalarType};
 
 use super::attention::AttentionForm;
 use super::overwrites::Buffers;
@@ -62,6 +62,8 @@ pub enum Source {
     Iota(Index),
     Map(Elementwise, Vec<Input>, Span),
     Reduce(ReduceOp, ReadId),
+    /// A short reduction, with a read for each of its terms.
+    Unrolled(BinaryOp, Vec<ReadId>),
     /// A weight from its code and its scale. For half a byte, `half` is 0 in the low one and 1 in the high one.
     Dequantize {
         code: ReadId,

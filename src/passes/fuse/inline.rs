@@ -1,6 +1,6 @@
 //! How each primitive is computed inside a group, at the position where the group reads its result.
 
-use tl_kernels::{Quantization, ReduceOp};
+use tl_kernels::{BinaryOp, Quantization, ReduceOp};
 
 use super::group::{Form, Group, Input, Source, Usage};
 use super::partition::{Demand, Partition};
@@ -10,6 +10,7 @@ use crate::ir::{Elementwise, Gather, Instruction, Iota, Op, Pick, Primitive, Red
 /// A row kernel gives each row to a few threads, so it suits long rows only if there are many.
 const LONG_ROW: i64 = 1 << 15;
 const MANY_ROWS: i64 = 64;
+const MAX_UNROLLED: i64 = 4;
 
 /// Whether a kernel that reads the primitive's result could compute it instead. The others start kernels of their own.
 pub fn may_be_inlined(primitive: &Primitive) -> bool {
@@ -142,12 +143,43 @@ impl Partition<'_> {
         let shape = self.shape(operand);
         let reduced: Vec<Size> = dimensions.iter().map(|&dimension| shape[dimension].clone()).collect();
         let mut coordinates = self.coordinates(demand);
-        let along_row = self.row_for(demand, &reduced)?;
+        let Some(along_row) = self.row_for(demand, &reduced) else {
+            return self.unroll(demand, op, dimensions, operand);
+        };
         let within_row = self.groups[demand.group].space.coordinates(&along_row, &reduced);
         for (&dimension, coordinate) in dimensions.iter().zip(within_row) {
             coordinates.insert(dimension, coordinate);
         }
         Some(Source::Reduce(op, self.read_at(demand.group, operand, coordinates, Usage::Element)))
+    }
+
+    /// Writes out a reduction over one short axis, such as the length of a point in space, in a group that cannot make
+    /// that axis its rows. It pays only if no operand is stored for it, and the group seldom comes back to one result.
+    fn unroll(&mut self, demand: Demand, op: ReduceOp, dimensions: &[usize], operand: Value) -> Option<Source> {
+        let (&[dimension], ty, space) = (dimensions, self.values.tensor(operand), &self.groups[demand.group].space)
+        else {
+            return None;
+        };
+        let op = match op {
+            ReduceOp::Sum => BinaryOp::Add,
+            ReduceOp::Min => BinaryOp::Min,
+            ReduceOp::Max => BinaryOp::Max,
+            _ => return None,
+        };
+        let terms = ty.shape[dimension].as_constant().filter(|terms| (1..=MAX_UNROLLED).contains(terms))?;
+        let used = self.groups[demand.group].flat(demand.read).axes()?;
+        let unused: Vec<AxisId> = space.axes().iter().copied().filter(|axis| !used.contains(axis)).collect();
+        let is_seldom_repeated = space.volume(&unused).as_constant().is_some_and(|visits| visits <= MAX_UNROLLED);
+        if !(is_seldom_repeated && ty.dtype.is_float() && self.analysis.is_expansion(operand)) {
+            return None;
+        }
+        let own = self.coordinates(demand);
+        let read = |term: i64| {
+            let mut coordinates = own.clone();
+            coordinates.insert(dimension, Index { offset: term.into(), ..Index::default() });
+            self.read_at(demand.group, operand, coordinates, Usage::Element)
+        };
+        Some(Source::Unrolled(op, (0..terms).map(read).collect()))
     }
 
     /// Makes the group a row kernel that reads one element of a reduction for each row, and gives the position along

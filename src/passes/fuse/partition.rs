@@ -77,7 +77,7 @@ pub struct Demand {
 
 pub struct Partition<'a> {
     pub values: &'a Values,
-    analysis: BlockAnalysis<'a>,
+    pub analysis: BlockAnalysis<'a>,
     pub groups: Vec<Group>,
     /// The reads of each tensor whose definition has not been reached yet.
     demands: HashMap<Value, Vec<Demand>>,
@@ -126,6 +126,7 @@ impl Partition<'_> {
         };
         let is_free = match instruction.op.as_primitive() {
             Some(Primitive::Map(Elementwise::Cast)) => needed_at.is_none() && !self.analysis.is_random(result),
+            _ if needed_at.is_none() && self.analysis.is_expansion(result) => true,
             primitive => primitive.is_some_and(|op| op.properties().cost == Cost::Free),
         };
         if is_free {

@@ -14,7 +14,7 @@ use super::matrix::{Factor, parts};
 use super::microkernels::Microkernels;
 use super::packing::Panels;
 use super::prefetch::Region;
-use super::small_gemm;
+use super::{small_gemm, small_gemv};
 use crate::cpu::buffer::Buffer;
 use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::element::Number;
@@ -53,6 +53,10 @@ pub unsafe fn run<T: Number>(
     contraction: &Contraction,
     microkernels: &dyn Microkernels<T>,
 ) {
+    // SAFETY: as the caller promises.
+    if unsafe { small_gemv::try_run(launch, contraction, microkernels) } {
+        return;
+    }
     // SAFETY: as the caller promises.
     let [left, right] = unsafe { Factor::both(launch, contraction) };
     let in_blocks =

@@ -18,6 +18,7 @@ mod prefetch;
 mod quantized;
 mod sliding;
 mod small_gemm;
+mod small_gemv;
 mod softmax;
 mod windows;
 

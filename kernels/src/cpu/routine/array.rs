@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use crate::Form;
 use crate::cpu::LaunchContext;
+use crate::cpu::simd::prefetch_row;
 use crate::kernel::Lengths;
 
 #[derive(Clone, Copy)]
@@ -104,6 +105,11 @@ impl<T: Copy, const IS_WRITABLE: bool> Array<'_, T, IS_WRITABLE> {
     pub fn part(self, first: usize, len: usize) -> Self {
         assert!(first <= self.len && len <= self.len - first);
         Self { start: self.start.wrapping_add(first), len, ..self }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self) {
+        prefetch_row(self.start, self.len);
     }
 
     #[inline(always)]

@@ -8,6 +8,8 @@ use crate::cpu::{Interrupt, LaunchContext, Threads};
 /// Every thread reads all the positions to find its own targets, so more threads pay off only for rows at least this
 /// wide.
 const MIN_PARALLEL_WIDTH: usize = 16;
+/// How many positions ahead a target is prefetched.
+const LOOKAHEAD: usize = 16;
 
 struct Scatter<'a, E> {
     /// They are read as unsigned, so that a negative position is too large for any target.
@@ -35,11 +37,16 @@ impl<'a, E: Element> Scatter<'a, E> {
 
     /// Makes the writes to the targets whose remainder by `classes`, a power of two, is `class`.
     fn write(&self, class: usize, classes: usize, combine: impl Fn(E, E) -> E) {
+        let target_of = |source| {
+            Some(self.positions.get(source)).filter(|&target| target < self.targets && target & (classes - 1) == class)
+        };
         for source in self.interrupt.until_raised(0..self.positions.len()) {
-            let target = self.positions.get(source);
-            if target >= self.targets || target & (classes - 1) != class {
-                continue;
+            if let Some(later) =
+                (source + LOOKAHEAD < self.positions.len()).then(|| target_of(source + LOOKAHEAD)).flatten()
+            {
+                self.row(self.output, later).prefetch();
             }
+            let Some(target) = target_of(source) else { continue };
             if self.width == 1 {
                 self.output.set(target, combine(self.output.get(target), self.values.get(source)));
             } else {

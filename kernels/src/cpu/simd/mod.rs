@@ -288,3 +288,11 @@ pub fn prefetch<T>(address: *const T) {
     #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
     let _ = address;
 }
+
+/// Prefetches the start of a row of `length` elements. The hardware prefetcher takes over in a long one.
+#[inline(always)]
+pub fn prefetch_row<E>(start: *const E, length: usize) {
+    const MAX_BYTES: usize = 512;
+    let lines = (0..MAX_BYTES.min(length * size_of::<E>())).step_by(super::buffer::CACHE_LINE);
+    lines.for_each(|offset| prefetch(start.cast::<u8>().wrapping_add(offset)));
+}

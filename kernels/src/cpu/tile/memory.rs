@@ -7,7 +7,7 @@ use super::frame::{SLOT_BYTES, Value};
 use super::{AxisSet, Frame, Instruction, Lookahead, Register};
 use crate::cpu::copy::{CHUNK, Strided, copy_block};
 use crate::cpu::element::{Element, Flag, with_element, with_number, with_type};
-use crate::cpu::simd::Simd;
+use crate::cpu::simd::{Simd, prefetch_row};
 use crate::{Affine, DType, Fault, ScalarType};
 
 /// A [`crate::Load`] with its operands in registers.
@@ -120,11 +120,14 @@ impl Frame {
     #[inline(never)]
     unsafe fn gather_rows<E: Element>(&mut self, to: Register, block: Strided<E>, shift: Value) {
         let ([rows, columns], register) = (self.tile.size, self.define::<E::Lane>(to, 1));
+        // SAFETY: the shift has a lane for each point of the tile.
+        let start = |row| block.at(row, 0).wrapping_offset(unsafe { shift.lane::<i64>(row * columns) } as isize);
+        // The rows may be anywhere, so their cache misses are made to overlap.
+        (0..rows).for_each(|row| prefetch_row(start(row), columns));
         for row in 0..rows {
             // SAFETY: as the caller promises, and a register holds a tile.
             unsafe {
-                let from = block.at(row, 0).wrapping_offset(shift.lane::<i64>(row * columns) as isize);
-                let to = register.add(row * columns);
+                let (from, to) = (start(row), register.add(row * columns));
                 (0..columns).for_each(|at| to.add(at).write_unaligned(from.add(at).read_unaligned().widen()));
             }
         }
