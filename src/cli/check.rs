@@ -11,7 +11,7 @@ use crate::explain::Model;
 use crate::passes::schedule;
 use crate::source::Sources;
 
-/// Compile a program without running it
+/// Compile a program without running it, and show all its errors
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -25,7 +25,7 @@ pub struct Check {
 impl Check {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
-        let (function, settings, machine) = self.program.elaborate(sources, file, Rc::default())?;
+        let (function, settings, machine) = self.program.elaborate(sources, file, Rc::default(), true)?;
         let function = schedule(function, &settings, &machine.environment().interrupt)?;
         Ok(Model::new(&function, &function.lower(sources)?, &machine, Extent::Whole).check_fit()?)
     }

@@ -44,11 +44,13 @@ impl Program {
         sources: &mut Sources,
         file: FileId,
         disk: Rc<Disk>,
+        recovers: bool,
     ) -> Result<(Function, Settings, Machine), Failure> {
         let environment = disk.environment();
         let mut machine = self.flags.machine(environment.clone());
         let settings = self.flags.settings(&mut machine);
-        let options = Options { default_device: settings.default_device, arguments: self.values.clone(), environment };
+        let options =
+            Options { default_device: settings.default_device, arguments: self.values.clone(), environment, recovers };
         let Elaborated { function, warnings } = elaborate(sources, file, &options)?;
         warnings.iter().for_each(|warning| warning.print(sources));
         Ok((function, settings, machine))

@@ -10,7 +10,7 @@ use tl_runtime::{Environment, GpuPolicy, Machine, Pinning, Transfers};
 
 use crate::passes::Settings;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Flags {
     /// Where tensors without an annotation are: cpu, cuda, cuda:N, or auto for cuda where a GPU works
     #[arg(long, env = "TL_DEVICE", default_value = "cpu", value_parser = default_device)]

@@ -28,7 +28,7 @@ pub struct Ir {
 impl Ir {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
-        let (mut function, settings, machine) = self.program.elaborate(sources, file, Rc::default())?;
+        let (mut function, settings, machine) = self.program.elaborate(sources, file, Rc::default(), false)?;
         let interrupt = &machine.environment().interrupt;
         let text = match &self.after {
             Some(last) => run_until(&mut function, &settings, interrupt, last).map(|()| function.text(sources)),

@@ -7,13 +7,19 @@ mod doctor;
 mod emit;
 mod explain;
 mod flags;
+mod fmt;
 mod ir;
+mod lsp;
 mod mistakes;
 mod output;
 mod output_files;
+mod paths;
 mod repl;
 mod run;
+mod show;
 mod signals;
+mod test;
+mod words;
 
 use std::ffi::OsString;
 use std::panic;
@@ -41,6 +47,9 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Explain(explain::Explain),
+    Test(test::Test),
+    Fmt(fmt::Fmt),
+    Lsp(lsp::Lsp),
     Ir(ir::Ir),
     Emit(emit::Emit),
     Repl(repl::Repl),
@@ -54,6 +63,9 @@ impl Command {
             Self::Run(command) => return command.execute(sources),
             Self::Check(command) => command.execute(sources),
             Self::Explain(command) => command.execute(sources),
+            Self::Test(command) => return Ok(command.execute()?),
+            Self::Fmt(command) => return Ok(command.execute()),
+            Self::Lsp(command) => return Ok(command.execute()),
             Self::Ir(command) => command.execute(sources),
             Self::Emit(command) => command.execute(sources),
             Self::Repl(command) => return Ok(command.execute()?),
@@ -90,11 +102,11 @@ fn with_default_command(mut arguments: Vec<OsString>) -> Vec<OsString> {
 
 fn exit_code(command: &Command) -> ExitCode {
     let mut sources = Sources::default();
-    let (problem, code) = match command.execute(&mut sources) {
+    let (problems, code) = match command.execute(&mut sources) {
         Ok(code) => return code,
-        Err(Failure::Program(diagnostic)) => (diagnostic, 1),
-        Err(Failure::CommandLine(message)) => (Diagnostic::error(message), 2),
+        Err(Failure::Program(diagnostics)) => (diagnostics, 1),
+        Err(Failure::CommandLine(message)) => (vec![Diagnostic::error(message)], 2),
     };
-    problem.print(&sources);
+    problems.iter().for_each(|problem| problem.print(&sources));
     ExitCode::from(code)
 }

@@ -42,7 +42,7 @@ impl OutputFiles {
     ) -> Result<(Scheduled, Machine), Failure> {
         self.refuse(program.path(), "the program itself")?;
         let (mut function, settings, machine) =
-            self.unless_used(program.elaborate(sources, file, self.disk.clone()))?;
+            self.unless_used(program.elaborate(sources, file, self.disk.clone(), false))?;
         if !self.outputs.is_empty() {
             let mut imports = sources.user_files().filter(|import| *import != file);
             imports

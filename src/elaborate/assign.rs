@@ -44,6 +44,7 @@ impl Evaluator<'_> {
         match pattern {
             Pattern::Bind(name) => {
                 self.name(&value, &name.text);
+                self.observe(name.span, &value);
                 bind(self, name, value)
             }
             Pattern::Drop => Ok(()),
@@ -122,6 +123,7 @@ impl Evaluator<'_> {
         let old = if op.is_none() && steps.is_empty() { Value::None } else { self.read(&name.text, name.span, scope)? };
         let new = self.changed(&old, &steps, Change { op, value, statement })?;
         note_resizing(&variable, &new, statement);
+        self.observe(name.span, &new);
         self.assign_named(&variable, new);
         Ok(())
     }

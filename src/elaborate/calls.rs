@@ -78,6 +78,7 @@ impl Evaluator<'_> {
     ) -> Evaluated {
         let home = self.annotation(function.annotation.as_ref(), scope)?;
         let operation = self.frame.is_library.then_some(self.cx.site.operation);
+        self.captured.iter_mut().for_each(|captured| captured.push(Rc::downgrade(scope)));
         let (function, scope, created_at) = (function.clone(), Some(scope.clone()), self.variables.tick());
         Ok(Closure { function, name, scope, home, operation, created_at }.into_value())
     }
@@ -325,13 +326,23 @@ impl Evaluator<'_> {
     fn run(&mut self, closure: &Closure, given: Vec<Option<Value>>) -> Result<Value> {
         let (function, call, start) = (&closure.function, self.cx.site, self.mark());
         let scope = Scope::of_function(closure.scope.clone());
+        let mut observed = Vec::new();
         let result = self.bind_parameters(closure, given, call, &scope).and_then(|()| {
+            if self.is_observed() {
+                let value =
+                    |Parameter { name, .. }: &Parameter| scope.find(&name.text).map(|variable| variable.value());
+                observed.extend(function.parameters.iter().filter_map(value));
+            }
             let value = self.under(closure.home, |this| this.evaluate_tail(&function.body, &scope))?;
             self.cx.site = call;
             Err(self.leave_function(value))
         });
         let returned = self.join_branches(start.open_branches, Time::MAX, result)?.returned.unwrap_or(Value::None);
         self.variables.commit(start.trail);
+        if self.is_observed() && !matches!(returned, Value::Conflict(_)) {
+            observed.push(returned.clone());
+            self.observe(function.span, &Value::list(observed));
+        }
         let Some(ty) = &function.result else { return Ok(returned) };
         if let Value::Conflict(conflict) = &returned {
             return Err(self.conflict_error(conflict, "the result", ty.span));
@@ -366,6 +377,7 @@ impl Evaluator<'_> {
             if value.id().is_some() {
                 self.name(&value, &name.text);
             }
+            self.observe(name.span, &value);
             self.variables.declare(scope, &name.text, value, Some(closure.function.span));
         }
         Ok(())

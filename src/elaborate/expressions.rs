@@ -47,7 +47,7 @@ impl Evaluator<'_> {
             ExprKind::Float(value) => Ok(Value::Float(*value)),
             ExprKind::Str(text) => Ok(Value::str(text)),
             ExprKind::Format(parts) => self.format(parts, span, scope),
-            ExprKind::Name(name) => Ok(self.read(name, span, scope)?),
+            ExprKind::Name(name) => Ok(self.read(name, span, scope).inspect(|value| self.observe(span, value))?),
             ExprKind::List(items) => self.list(items, span, scope),
             ExprKind::Comprehension(comprehension) => {
                 let (Items::Listed(items) | Items::Collected(items)) =
@@ -76,7 +76,7 @@ impl Evaluator<'_> {
             }
             ExprKind::Field { owner, name } => {
                 let owner = self.evaluate(owner, scope)?;
-                Ok(self.at(name.span, ".").field(&owner, &name.text)?)
+                Ok(self.at(name.span, ".").field(&owner, &name.text).inspect(|value| self.observe(name.span, value))?)
             }
             ExprKind::If { condition, then, otherwise } => {
                 self.conditional(condition, then, otherwise.as_deref(), is_used, scope)

@@ -79,7 +79,7 @@ impl Evaluator<'_> {
             let start = self.mark();
             self.cx.saves.add_carried(&saves);
             let first_event = self.cx.saves.count();
-            let speculation = self.speculate(looping, &carried, key, &start)?;
+            let speculation = self.speculate(looping, &carried, key, &start, true)?;
             self.here(looping.span);
             if self.cx.saves.find_carried(first_event, &mut saves) {
                 self.roll_back(&start);
@@ -105,9 +105,18 @@ impl Evaluator<'_> {
                 && (self.loop_memo.keeps_failing(key) || fallback.is_none() && !may_retry())
             {
                 self.memoize(key, looping, &carried, true);
-                return Err(error.into());
+                return Err(self.with_later_errors(error, looping, &carried, key).into());
             }
             carried = fallback.take().unwrap_or(carried);
+        }
+    }
+
+    /// A speculation keeps only its first error. Now that the types are final, one more evaluation finds them all.
+    fn with_later_errors(&mut self, first: Error, looping: &Loop, carried: &[Carried], key: u64) -> Error {
+        let start = self.mark();
+        match self.recovers.then(|| self.speculate(looping, carried, key, &start, false)) {
+            Some(Err(all)) if all.cause == first.cause => all,
+            _ => first,
         }
     }
 
@@ -133,7 +142,14 @@ impl Evaluator<'_> {
         true
     }
 
-    fn speculate(&mut self, looping: &Loop, carried: &[Carried], key: u64, start: &Mark) -> Result<Speculation> {
+    fn speculate(
+        &mut self,
+        looping: &Loop,
+        carried: &[Carried],
+        key: u64,
+        start: &Mark,
+        defers_errors: bool,
+    ) -> Result<Speculation> {
         let (Header::For { iterations: first, .. } | Header::While { holds: first, .. }) = &looping.header;
         let mut operands = vec![self.here(looping.span).operand(first)];
         for Carried { initial, widened, .. } in carried {
@@ -146,12 +162,14 @@ impl Evaluator<'_> {
         }
         let starts = self.receive_carried(carried, &mut parameters);
 
-        let outer_speculation = self.frame.speculation.replace(None);
+        let outer_speculation = std::mem::replace(&mut self.frame.speculation, defers_errors.then_some(None));
+        let recovers = std::mem::replace(&mut self.recovers, !defers_errors);
         let outer_path = std::mem::replace(&mut self.loop_memo.call_path, key);
         let outer_visits = std::mem::take(&mut self.loop_memo.visits);
         self.loop_memo.depth += 1;
         let ended = self.evaluate_iteration(looping, &parameters, start);
         self.loop_memo.depth -= 1;
+        self.recovers = recovers;
         (self.loop_memo.call_path, self.loop_memo.visits) = (outer_path, outer_visits);
         let error = std::mem::replace(&mut self.frame.speculation, outer_speculation).flatten();
 

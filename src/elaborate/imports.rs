@@ -19,7 +19,7 @@ const MAX_IMPORT_DEPTH: usize = 200;
 pub struct ParsedFiles {
     /// By their canonical paths.
     ids: HashMap<PathBuf, FileId>,
-    trees: HashMap<FileId, Rc<Block>>,
+    trees: HashMap<FileId, (Rc<Block>, Vec<Diagnostic>)>,
     pub reads: HashMap<FileId, Reads>,
     /// The records of the files that emit no IR and have no effect, so that a second import can reuse them.
     modules: HashMap<FileId, Value>,
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
 
     /// Does `work` on the file's tree, in a frame of its own.
     pub(super) fn in_file(&mut self, file: FileId, work: impl FnOnce(&mut Self, &Block) -> Evaluated) -> Result<Value> {
-        let tree = self.tree(file)?;
+        let (tree, syntax_errors) = self.tree(file)?;
         let frame = Frame { calls: self.frame.calls, ..Frame::default() };
         let importer = std::mem::replace(&mut self.frame, frame);
         self.files.running.push(file);
@@ -45,17 +45,30 @@ impl Evaluator<'_> {
         let ended = self.join_branches(start.open_branches, Time::MAX, result);
         self.files.running.pop();
         self.frame = importer;
-        ended.map(|outcome| outcome.value.unwrap_or(Value::None))
+        match (syntax_errors, ended) {
+            (None, ended) => ended.map(|outcome| outcome.value.unwrap_or(Value::None)),
+            (Some(errors), Err(later))
+                if matches!(later.cause, Cause::Program | Cause::Reported | Cause::NeedsConstant(_)) =>
+            {
+                Err(errors.followed_by(later))
+            }
+            (Some(errors), _) => Err(errors),
+        }
     }
 
-    fn tree(&mut self, file: FileId) -> Result<Rc<Block>> {
+    /// The file's tree, and the syntax errors that the parser has recovered from.
+    fn tree(&mut self, file: FileId) -> Result<(Rc<Block>, Option<Error>)> {
         if !self.files.trees.contains_key(&file) {
-            let tree = syntax::parse(self.sources, file)?;
+            let (tree, errors) = match self.recovers {
+                true => syntax::parse_recovering(self.sources, file),
+                false => (syntax::parse(self.sources, file)?, Vec::new()),
+            };
             self.files.reads.insert(file, Reads::of(&tree));
-            self.files.trees.insert(file, Rc::new(tree));
+            self.files.trees.insert(file, (Rc::new(tree), errors));
             self.files.ids.insert(self.cx.environment.files.canonical_path(self.sources.name(file).as_ref()), file);
         }
-        Ok(self.files.trees[&file].clone())
+        let (tree, errors) = &self.files.trees[&file];
+        Ok((tree.clone(), errors.iter().cloned().map(Error::from).reduce(Error::followed_by)))
     }
 
     /// Each file is read once, however its path is written.

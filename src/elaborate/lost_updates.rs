@@ -10,8 +10,8 @@ use super::Evaluator;
 use crate::library::{Error, Result, Variable};
 use crate::source::Span;
 use crate::syntax::tree::{
-    Annotation, AnnotationKind, Arguments, Block, Expr, ExprKind, FormatPart, Function, Place, Size, StatementKind,
-    StepKind, Subscript, Target, Type,
+    Annotation, Arguments, Block, Expr, ExprKind, FormatPart, Function, Place, Size, StatementKind, StepKind,
+    Subscript, Target, Type,
 };
 
 impl Evaluator<'_> {
@@ -39,6 +39,8 @@ pub struct Reads {
     function: u32,
     /// How many calls and blocks have been seen.
     effects: usize,
+    /// The statements with syntax errors, which may read any name.
+    broken: Vec<Span>,
 }
 
 impl Reads {
@@ -54,6 +56,11 @@ impl Reads {
         let places = self.places.get(name).map_or(&[][..], Vec::as_slice);
         let [start, end] = [extent.start, extent.end].map(|bound| places.partition_point(|(at, _)| *at < bound));
         places[start..end].iter().rev().any(|&(at, function)| at >= from || function > extent.start)
+            || self.broken.iter().any(|broken| (extent.start..extent.end).contains(&broken.start))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.places.contains_key(name)
     }
 
     fn read(&mut self, name: &Rc<str>, span: Span) {
@@ -85,6 +92,7 @@ impl Reads {
                 StatementKind::Return(Some(value)) | StatementKind::Expr(value) => self.expr(value),
                 StatementKind::ImportModule { .. } | StatementKind::ImportFile { .. } => {}
                 StatementKind::Return(None) | StatementKind::Break | StatementKind::Continue => {}
+                StatementKind::Broken => self.broken.push(statement.span),
             }
         }
     }
@@ -138,21 +146,11 @@ impl Reads {
     }
 
     fn annotation(&mut self, annotation: Option<&Annotation>) {
-        if let Some(AnnotationKind::Cuda(Some(expr)) | AnnotationKind::On(expr)) = annotation.map(|found| &found.kind) {
-            self.expr(expr);
-        }
+        self.exprs(annotation.and_then(Annotation::argument));
     }
 
     fn subscripts(&mut self, subscripts: &[Subscript]) {
-        for subscript in subscripts {
-            match subscript {
-                Subscript::Expr(expr) => self.expr(expr),
-                Subscript::Slice { start, stop, step } => {
-                    self.exprs([start, stop, step].into_iter().filter_map(Option::as_deref))
-                }
-                Subscript::Ellipsis(_) => {}
-            }
-        }
+        self.exprs(subscripts.iter().flat_map(Subscript::exprs));
     }
 
     fn call(&mut self, callee: &Expr, Arguments { positional, keywords }: &Arguments) {
@@ -168,10 +166,7 @@ impl Reads {
         match &expr.kind {
             ExprKind::None | ExprKind::Bool(_) | ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Str(_) => {}
             ExprKind::Name(name) => self.read(name, expr.span),
-            ExprKind::Format(parts) => self.exprs(parts.iter().filter_map(|part| match part {
-                FormatPart::Value { value, .. } => Some(value),
-                FormatPart::Text(_) => None,
-            })),
+            ExprKind::Format(parts) => self.exprs(parts.iter().filter_map(FormatPart::value)),
             ExprKind::List(items) => self.exprs(items),
             ExprKind::Comprehension(parts) => self.exprs(parts.condition.iter().chain([&parts.item, &parts.sequence])),
             ExprKind::Record(entries) => self.exprs(entries.iter().map(|entry| &entry.value)),

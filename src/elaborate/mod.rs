@@ -18,6 +18,8 @@ mod loop_memo;
 mod loops;
 mod lost_updates;
 mod names;
+mod observe;
+mod recovery;
 mod session;
 mod slow_ranges;
 mod stack;
@@ -26,16 +28,19 @@ mod types;
 mod variables;
 mod widen;
 
+use std::rc::Weak;
+
 use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
 
+pub use observe::{Observed, TEST_PREFIX, observe};
 pub use session::{
     CallForm, Ending, Extent, Layout, Parameter, SessionState, Signature, Structure, TensorParameter, Vjp,
 };
 pub use stack::with_stack;
 
 use crate::ir;
-use crate::library::{Cause, CommandLine, Context, Error, Home, Site, Time};
+use crate::library::{Cause, CommandLine, Context, Error, Home, Scope, Site, Time};
 use crate::source::Diagnostic;
 use crate::source::{FileId, Sources, Span};
 
@@ -45,6 +50,8 @@ pub struct Options {
     /// The command line's `name=value` pairs, which `arg` reads.
     pub arguments: Vec<(String, String)>,
     pub environment: Environment,
+    /// Whether to go on past an error, to find the others.
+    pub recovers: bool,
 }
 
 pub struct Elaborated {
@@ -53,28 +60,24 @@ pub struct Elaborated {
 }
 
 pub enum Failure {
-    Program(Diagnostic),
+    Program(Vec<Diagnostic>),
     /// A `name=value` that the program does not ask for, or that has the wrong type.
     CommandLine(String),
 }
 
 impl From<Diagnostic> for Failure {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self::Program(diagnostic)
+        Self::Program(vec![diagnostic])
     }
 }
 
 /// Parses and elaborates `file` and what it imports.
 pub fn elaborate(sources: &mut Sources, file: FileId, options: &Options) -> std::result::Result<Elaborated, Failure> {
-    let command_line = CommandLine::new(options.arguments.clone());
-    let start = Span::new(file, 0..0);
-    let mut cx = Context::new(start, options.default_device, command_line, options.environment.clone());
-    cx.main_file = Some(file);
-    let mut evaluator = Evaluator::new(sources, cx);
+    let (mut evaluator, start) = (Evaluator::of_program(sources, file, options), Span::new(file, 0..0));
     let result = with_stack(|| evaluator.run_file(file));
     match evaluator.report_slow_ranges(result) {
         Err(Error { cause: Cause::CommandLine(message), .. }) => Err(Failure::CommandLine(message)),
-        Err(error) if error.cause != Cause::Exit => Err(Failure::Program(error.diagnostic)),
+        Err(error) if error.cause != Cause::Exit => Err(Failure::Program(error.shown().cloned().collect())),
         // A program that has exited may not have got to its `arg`s.
         outcome => match evaluator.cx.command_line.unused(|_| outcome.is_err()) {
             Some(message) => Err(Failure::CommandLine(message)),
@@ -95,6 +98,10 @@ struct Evaluator<'a> {
     library: names::Library,
     meter: limits::Meter,
     slow_ranges: Vec<slow_ranges::UnrolledRange>,
+    /// Whether a block goes on past an error. None does while a loop's body is evaluated speculatively.
+    recovers: bool,
+    /// The scopes of the closures, if they are to be freed afterwards.
+    captured: Option<Vec<Weak<Scope>>>,
 }
 
 /// The function, or file, that is being evaluated.
@@ -126,7 +133,17 @@ impl<'a> Evaluator<'a> {
             library: names::Library::new(),
             meter: limits::Meter::default(),
             slow_ranges: Vec::new(),
+            recovers: false,
+            captured: None,
         }
+    }
+
+    fn of_program(sources: &'a mut Sources, file: FileId, options: &Options) -> Self {
+        let command_line = CommandLine::new(options.arguments.clone());
+        let mut cx =
+            Context::new(Span::new(file, 0..0), options.default_device, command_line, options.environment.clone());
+        cx.main_file = Some(file);
+        Self { recovers: options.recovers, ..Self::new(sources, cx) }
     }
 
     /// Returns the context, with its site set to `span`. Inside the library, the site remains the user's call.

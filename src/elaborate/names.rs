@@ -6,12 +6,13 @@ use std::rc::Rc;
 use tl_runtime::value::Kind;
 
 use super::Evaluator;
-use crate::library::{Builtin, Builtins, Closure, Error, IS_MAIN, LibraryFile, MODULES, Result, Scope, Value};
+use crate::library::{
+    Builtin, Builtins, Closure, Error, IS_MAIN, LibraryFile, METHOD_PREFIX, MODULES, Result, STR_METHOD_PREFIX, Scope,
+    Value,
+};
 use crate::source::Span;
 use crate::syntax::{self, tree::Name, tree::StatementKind, tree::WILDCARD};
 
-const METHOD_PREFIX: &str = "_method_";
-const STR_METHOD_PREFIX: &str = "_str_method_";
 const COLLECTED_PREFIX: &str = "_collected_";
 const COMPLEX_PREFIX: &str = "_complex_";
 
@@ -121,8 +122,12 @@ impl Library {
         Self { builtins: Builtins::new(), functions: HashMap::new() }
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.builtins.public(name).is_some()
+    }
+
     pub fn has_function(&self, name: &str) -> bool {
-        Builtins::is_public(name) && matches!(self.builtins.get(name), Some(Builtin::Library(..)))
+        matches!(self.builtins.public(name), Some(Builtin::Library(..)))
     }
 
     pub fn helper(&self, name: &str) -> Builtin {
@@ -170,11 +175,7 @@ impl Evaluator<'_> {
 
     /// The built-in that `receiver.name(...)` calls.
     pub(super) fn method(&mut self, receiver: &Value, name: &Name) -> Result<Value> {
-        let builtins = &self.library.builtins;
-        let plain = || builtins.get(&name.text).filter(|_| Builtins::is_public(&name.text));
-        let prefixed = |prefix| builtins.get(&format!("{prefix}{}", name.text));
-        let of_string = (receiver.kind() == Some(Kind::Str)).then(|| prefixed(STR_METHOD_PREFIX)).flatten();
-        match of_string.or_else(|| prefixed(METHOD_PREFIX)).or_else(plain) {
+        match self.library.builtins.method(&name.text, receiver.kind() == Some(Kind::Str)) {
             None | Some(Builtin::Value(_)) => Err(self.no_method(receiver, name)),
             Some(builtin) => self.builtin(builtin),
         }
@@ -184,9 +185,7 @@ impl Evaluator<'_> {
         let described = self.cx.describe(receiver);
         let error =
             self.here(*span).error(format!("{described} has no function `{name}`, and no built-in has that name"));
-        let pure = name
-            .strip_suffix('_')
-            .filter(|pure| Builtins::is_public(pure) && self.library.builtins.get(pure).is_some());
+        let pure = name.strip_suffix('_').filter(|pure| self.library.has(pure));
         // PyTorch has tensors and modules, and not the user's own records.
         let is_known = |leaf: &Value| Closure::of(leaf).is_some_and(Closure::is_library_function);
         let is_pytorchs = matches!(receiver, Value::Tensor(_) | Value::Complex(_)) || receiver.leaves().any(is_known);

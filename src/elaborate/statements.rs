@@ -8,7 +8,7 @@ use tl_runtime::host::Progress;
 use super::Evaluator;
 use super::flow::{Evaluated, Jump};
 use super::loops::{Body, For, head};
-use crate::library::{Home, Scope, Value};
+use crate::library::{Cause, Error, Home, Scope, Value};
 use crate::source::Span;
 use crate::syntax::tree::{Annotation, AnnotationKind, Block, Expr, ExprKind, Name, Statement, StatementKind};
 
@@ -19,19 +19,30 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn statements(&mut self, statements: &[Statement], is_used: bool, scope: &Rc<Scope>) -> Evaluated {
-        let (mut value, mut merger) = (Value::None, self.branch_merger());
+        let (mut value, mut merger, mut failure) = (Value::None, self.branch_merger(), None);
         for (position, statement) in statements.iter().enumerate() {
-            if position > 0 {
+            if position > 0 && failure.is_none() {
                 self.begin_step(&mut merger, Some(scope))?;
             }
-            value = self.defer_errors(|this| match &statement.kind {
+            let start = self.mark();
+            let result = self.defer_errors(|this| match &statement.kind {
                 StatementKind::Expr(expr) if is_used && position + 1 == statements.len() => {
                     this.evaluate_tail(expr, scope)
                 }
                 _ => this.statement(statement, scope).map(|()| Value::None),
-            })?;
+            });
+            let goes_on = match result {
+                Ok(result) => {
+                    value = result;
+                    true
+                }
+                Err(stop) => self.recover(stop, statement.span, &start, scope, &mut failure)?,
+            };
+            if !goes_on {
+                break;
+            }
         }
-        Ok(value)
+        failure.map_or(Ok(value), |error| Err(error.into()))
     }
 
     fn statement(&mut self, statement: &Statement, scope: &Rc<Scope>) -> Evaluated<()> {
@@ -65,10 +76,12 @@ impl Evaluator<'_> {
             }
             StatementKind::ImportModule { module, alias } => {
                 let (name, module) = (alias.as_ref().unwrap_or(module), self.import_module(module)?);
+                self.observe(name.span, &module);
                 self.variables.declare(scope, &name.text, module, None);
             }
             StatementKind::ImportFile { path, path_span, alias } => {
                 let module = self.import_file(path, *path_span)?;
+                self.observe(alias.span, &module);
                 self.variables.declare(scope, &alias.text, module, None);
             }
             StatementKind::Return(value) => {
@@ -88,6 +101,7 @@ impl Evaluator<'_> {
                 self.update(place, Some(*op), value, span, scope)?;
             }
             StatementKind::Expr(expr) => self.discard(expr, scope).map(drop)?,
+            StatementKind::Broken => return Err(Error::new(span, "a syntax error").because(Cause::Reported).into()),
         }
         Ok(())
     }

@@ -131,6 +131,7 @@ impl Evaluator<'_> {
                 tree::Size::Name(name) if scope.find_in_function(&name.text).is_none() => {
                     let int = self.cx.int(&actual[axis]);
                     self.name(&int, &name.text);
+                    self.observe(name.span, &int);
                     self.variables.declare(scope, &name.text, int, None);
                     continue;
                 }

@@ -23,7 +23,7 @@ use tl_runtime::{Machine, RunError};
 use self::copies::Names;
 use self::findings::Finding;
 pub use self::memory::Model;
-use self::notes::{Note, Notes};
+use self::notes::{Kind, Note, Notes};
 use self::sites::Sites;
 use crate::ir::Function;
 use crate::passes::Lowered;
@@ -83,6 +83,14 @@ impl<'a> Explanation<'a> {
         let mut report = prediction.report.to_json(&model.lowered.plan);
         report["exact"] = prediction.is_exact().into();
         format!("{report:#}\n")
+    }
+
+    /// Each copy, clone and wait, with its file and its line.
+    pub fn traffic(&self) -> impl Iterator<Item = (FileId, usize, String)> {
+        self.notes.iter().flat_map(|(&(file, line), notes)| {
+            let traffic = notes.iter().filter(|note| note.kind != Kind::Kernel);
+            traffic.map(move |Note { kind, text }| (file, line, format!("{} {text}", kind.name())))
+        })
     }
 
     fn lines(&self, file: FileId) -> impl Iterator<Item = Line<'_>> {

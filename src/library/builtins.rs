@@ -25,6 +25,8 @@ use tl_runtime::host::OutputStream;
 use super::{Context, Function, Result, Value, complex_name};
 
 pub const IS_MAIN: &str = "is_main";
+pub const METHOD_PREFIX: &str = "_method_";
+pub const STR_METHOD_PREFIX: &str = "_str_method_";
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
@@ -183,6 +185,17 @@ impl Builtins {
     /// Looks up any built-in, including those that only the library may name.
     pub fn get(&self, name: &str) -> Option<Builtin> {
         self.0.get(name).cloned()
+    }
+
+    pub fn public(&self, name: &str) -> Option<Builtin> {
+        self.get(name).filter(|_| Self::is_public(name))
+    }
+
+    /// What `x.name(...)` calls.
+    pub fn method(&self, name: &str, is_of_string: bool) -> Option<Builtin> {
+        let prefixed = |prefix| self.get(&format!("{prefix}{name}"));
+        let of_string = is_of_string.then(|| prefixed(STR_METHOD_PREFIX)).flatten();
+        of_string.or_else(|| prefixed(METHOD_PREFIX)).or_else(|| self.public(name))
     }
 
     pub fn is_public(name: &str) -> bool {

@@ -16,7 +16,7 @@ use super::files::{FileHistory, Observation};
 use super::sizes::WidenedOne;
 use super::usage::count_copy;
 use super::value::TensorValue;
-use super::{CommandLine, Error, Home, Result, Tensor, Value};
+use super::{Bindings, CommandLine, Error, Home, Result, Tensor, Value};
 use crate::ir::{self, Block, Builder, Control, Instruction, Op, Placement, Size, TensorType, Type, Values};
 use crate::source::{Diagnostic, FileId, Span};
 
@@ -36,6 +36,8 @@ pub struct Context {
     /// How many calls so far have done something that the user can see.
     pub effects: usize,
     pub warnings: Vec<Diagnostic>,
+    /// They are only recorded for an editor.
+    pub bindings: Option<Bindings>,
     /// How many calls of `grad` enclose the current code.
     pub(super) grad_depth: usize,
     /// The dtype of the innermost `autocast`.
@@ -78,6 +80,7 @@ pub struct Checkpoint {
     pub values: usize,
     saves: usize,
     warnings: usize,
+    bindings: usize,
     ir_bytes: usize,
 }
 
@@ -103,6 +106,7 @@ impl Context {
             environment,
             effects: 0,
             warnings: Vec::new(),
+            bindings: None,
             grad_depth: 0,
             autocast: None,
             vmaps: Vec::new(),
@@ -121,13 +125,15 @@ impl Context {
 
     pub fn checkpoint(&self) -> Checkpoint {
         let (saves, warnings, ir_bytes) = (self.saves.count(), self.warnings.len(), self.ir_bytes);
-        Checkpoint { builder: self.builder.checkpoint(), values: self.builder.values.len(), saves, warnings, ir_bytes }
+        let (builder, bindings) = (self.builder.checkpoint(), self.bindings.as_ref().map_or(0, Bindings::count));
+        Checkpoint { builder, values: self.builder.values.len(), saves, warnings, bindings, ir_bytes }
     }
 
     pub fn roll_back(&mut self, checkpoint: Checkpoint) {
         self.builder.roll_back(checkpoint.builder);
         self.saves.keep_first(checkpoint.saves);
         self.warnings.truncate(checkpoint.warnings);
+        self.bindings.iter_mut().for_each(|bindings| bindings.keep_first(checkpoint.bindings));
         self.ir_bytes = checkpoint.ir_bytes;
         while let Some(newest) =
             self.non_negative_ints.last_entry().filter(|newest| !checkpoint.had_value(*newest.key()))

@@ -1,6 +1,6 @@
 //! A compile error as it propagates out of the evaluator.
 
-use crate::source::{Diagnostic, Span, did_you_mean};
+use crate::source::{Diagnostic, MAX_ERRORS, Span, did_you_mean};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -15,6 +15,8 @@ pub struct Error {
     pub demand: Option<Box<Demand>>,
     /// The user's calls that the error has propagated through, innermost first.
     calls: Vec<Span>,
+    /// The errors that were found by going on past this one. None of them has later ones of its own.
+    later: Vec<Error>,
 }
 
 /// The code that forces a loop to be unrolled.
@@ -43,6 +45,8 @@ pub enum Cause {
     Program,
     /// Something depends on the run-time value with this index. Unrolling a loop that defines that value may help.
     NeedsConstant(usize),
+    /// It only follows from another error, so it is not shown.
+    Reported,
     /// Nothing helps: a value or the nesting is past one of the compiler's limits.
     Limit,
     /// Nothing helps: the whole program is too large once it is unrolled.
@@ -55,7 +59,7 @@ pub enum Cause {
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { diagnostic, cause: Cause::Program, demand: None, calls: Vec::new() }
+        Self { diagnostic, cause: Cause::Program, demand: None, calls: Vec::new(), later: Vec::new() }
     }
 }
 
@@ -102,8 +106,33 @@ impl Error {
         self.help_if(did_you_mean(name, candidates).map(|close| format!("did you mean `{}`?", close.as_ref())))
     }
 
+    /// Adds the errors in `next`, but for those at a place that has one already, as a function's has in its second call.
+    pub fn followed_by(mut self, mut next: Self) -> Self {
+        let rest = std::mem::take(&mut next.later);
+        for error in [next].into_iter().chain(rest).filter(|error| error.cause != Cause::Reported) {
+            if self.shown().all(|known| known.span() != error.diagnostic.span()) && !self.is_full() {
+                self.later.push(error);
+            }
+        }
+        self
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.shown().count() >= MAX_ERRORS
+    }
+
+    /// This error's message and the later ones', unless they only follow from others.
+    pub fn shown(&self) -> impl Iterator<Item = &Diagnostic> {
+        [self]
+            .into_iter()
+            .chain(&self.later)
+            .filter(|error| error.cause != Cause::Reported)
+            .map(|error| &error.diagnostic)
+    }
+
     /// Adds a link to the chain of calls and imports.
     pub fn came_through(mut self, call: Span, label: &str) -> Self {
+        self.later = self.later.into_iter().map(|error| error.came_through(call, label)).collect();
         let is_shown = self.calls.contains(&call) || self.diagnostic.span() == Some(call);
         if is_shown || self.calls.len() == MAX_CALLS_SHOWN {
             return self;

@@ -5,6 +5,7 @@
 
 mod assert_close;
 mod autocast;
+mod bindings;
 mod builtins;
 mod choices;
 mod closure;
@@ -41,7 +42,8 @@ mod usage;
 mod value;
 mod vmap;
 
-pub use builtins::{Builtin, Builtins, Caller, IS_MAIN, LibraryFile, MODULES};
+pub use bindings::Bindings;
+pub use builtins::{Builtin, Builtins, Caller, IS_MAIN, LibraryFile, METHOD_PREFIX, MODULES, STR_METHOD_PREFIX};
 pub use closure::Closure;
 pub use collections::{Key, TENSOR_FIELDS};
 pub use command_line::CommandLine;

@@ -70,6 +70,9 @@ impl Settings {
     }
 }
 
+/// The name of the pass after which every tensor has a device.
+pub const PLACE: &str = place::PASS.name;
+
 pub const PIPELINE: &[Pass] = &[
     place::PASS,
     // These decide which parts of the CPU's tensors the GPUs read, and so what the next pass copies.

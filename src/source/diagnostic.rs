@@ -7,6 +7,8 @@ use codespan_reporting::term::{self, DisplayStyle, termcolor::Buffer};
 
 use super::{FileId, Sources, Span};
 
+/// The most errors that one compilation reports.
+pub const MAX_ERRORS: usize = 20;
 /// Longer names get no suggestion, since the edit distance takes time in the product of the two lengths.
 const MAX_NAME_CHARS: usize = 200;
 /// A longer line of source would bury the message.
@@ -61,6 +63,29 @@ impl Diagnostic {
     pub fn span(&self) -> Option<Span> {
         let label = self.0.labels.iter().find(|label| label.style == LabelStyle::Primary)?;
         Some(Span::new(label.file_id, label.range.clone()))
+    }
+
+    pub fn title(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.0.severity == codespan::Severity::Warning
+    }
+
+    /// Each place with its label. The one given to [`Diagnostic::at`] comes first.
+    pub fn labels(&self) -> impl Iterator<Item = (Span, &str)> {
+        self.0.labels.iter().map(|label| (Span::new(label.file_id, label.range.clone()), &*label.message))
+    }
+
+    /// The lines that start with `note:` or `help:`.
+    pub fn notes(&self) -> &[String] {
+        &self.0.notes
+    }
+
+    pub fn without_labels_in(mut self, file: FileId) -> Diagnostic {
+        self.0.labels.retain(|label| label.file_id != file);
+        self
     }
 
     /// The message with its source lines, without colour.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use codespan_reporting::files::{self, Files, SimpleFile};
 
-pub use self::diagnostic::{Diagnostic, colours_are_wanted, did_you_mean};
+pub use self::diagnostic::{Diagnostic, MAX_ERRORS, colours_are_wanted, did_you_mean};
 
 /// One file in [`Sources`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

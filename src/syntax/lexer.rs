@@ -8,7 +8,7 @@ use std::ops::Range;
 use logos::Logos;
 
 use super::token::{Lexeme, Token};
-use crate::source::{FileId, Span};
+use crate::source::{FileId, Sources, Span};
 
 pub fn lex(file: FileId, text: &str) -> Vec<Lexeme> {
     let mut lexer = Lexer { file, text, lexemes: Vec::new() };
@@ -16,6 +16,11 @@ pub fn lex(file: FileId, text: &str) -> Vec<Lexeme> {
         lexer.accept(token, bytes);
     }
     lexer.lexemes
+}
+
+/// For a piece of text that is no file. Only the offsets in its spans mean anything.
+pub fn lex_text(text: &str) -> Vec<Lexeme> {
+    lex(Sources::default().add("", ""), text)
 }
 
 /// The raw tokens that the generated lexer finds in a part of `text`.

@@ -2,15 +2,18 @@
 //!
 //! `read` loads the text, `lexer` splits it into tokens, and `layout` drops the newlines that do not end a statement.
 //! The LALR(1) parser, generated from `grammar/tl.lalrpop`, makes its nodes through `build`. `explain` writes the
-//! syntax errors.
+//! syntax errors, and `recover` goes on past them. For the tools, `symbols` resolves names and `format` lays out text.
 
 mod build;
 mod explain;
+mod format;
 mod layout;
 mod lexer;
 mod literal;
 pub mod partial;
 mod read;
+mod recover;
+pub mod symbols;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -22,8 +25,9 @@ use lalrpop_util::ParseError;
 
 use crate::source::{Diagnostic, FileId, Sources};
 use build::{Builder, Built};
-pub use read::MAX_FILE_BYTES;
-pub use read::unreadable;
+pub use format::format;
+pub use read::{MAX_FILE_BYTES, unreadable};
+pub use recover::{Footprint, parse_recovering};
 use token::{Lexeme, Token};
 use tree::Block;
 
@@ -34,18 +38,24 @@ const MAX_DEPTH: usize = 10_000;
 
 /// Parses a file, or gives its first error.
 pub fn parse(sources: &Sources, file: FileId) -> Result<Block, Diagnostic> {
+    parse_lexemes(sources, file, &layout::end_statements(file, lexer::lex(file, sources.contents(file))))
+}
+
+fn parse_lexemes(sources: &Sources, file: FileId, lexemes: &[Lexeme]) -> Result<Block, Diagnostic> {
     let text = sources.contents(file);
-    let lexemes = layout::end_statements(file, lexer::lex(file, text));
+    let builder = || {
+        let mut builder = Builder::new(file, text);
+        builder.is_library = sources.is_library(file);
+        builder
+    };
     let mut unread = lexemes.iter().copied();
-    let mut builder = Builder::new(file, text);
-    builder.is_library = sources.is_library(file);
-    match read(builder, &mut unread) {
+    match read(builder(), &mut unread) {
         Ok(block) => Ok(block),
         Err(ParseError::User { error }) => Err(error),
         Err(_) => {
             let refused = lexemes.len() - unread.len() - 1;
-            let expected = expected_at(Builder::new(file, text), &lexemes, refused);
-            Err(explain::syntax_error(text, &lexemes, refused, &expected))
+            let expected = expected_at(builder(), lexemes, refused);
+            Err(explain::syntax_error(text, lexemes, refused, &expected))
         }
     }
 }

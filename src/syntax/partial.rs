@@ -1,8 +1,9 @@
-//! Incomplete input in the REPL: whether it needs more lines, and how to highlight it.
+//! Incomplete input in the REPL or an editor: whether it needs more lines, how to highlight it, and which call is open.
 
 use std::ops::Range;
 
 use super::layout::Line;
+use super::lexer::lex_text;
 use super::token::{Lexeme, Token};
 use super::{Builder, ParseError, layout, lexer, read};
 use crate::source::Sources;
@@ -26,7 +27,7 @@ pub struct Draft {
 impl Draft {
     pub fn add(&mut self, lines: &str) {
         let mut open_strings = 0;
-        for Lexeme { token, .. } in lex(lines) {
+        for Lexeme { token, .. } in lex_text(lines) {
             open_strings += i32::from(token == Token::FormatStart) - i32::from(token == Token::FormatEnd);
             if token == Token::Newline || open_strings > 0 {
                 continue;
@@ -72,7 +73,7 @@ impl Draft {
 
 /// Whether `line` continues the statement above it. Returns `None` if it has no code, so that a later line decides.
 pub fn continues_statement(line: &str) -> Option<bool> {
-    lex(line).first().map(|first| matches!(first.token, Token::Dot | Token::Else))
+    lex_text(line).first().map(|first| matches!(first.token, Token::Dot | Token::Else))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,7 +91,7 @@ pub enum Category {
 /// The spans of `text` to highlight, in order. Names and punctuation are left out.
 pub fn categories(text: &str) -> Vec<(Range<usize>, Category)> {
     let (mut found, mut end) = (Vec::new(), 0);
-    let tokens = lex(text).into_iter().map(|Lexeme { token, span }| (token, span.range()));
+    let tokens = lex_text(text).into_iter().map(|Lexeme { token, span }| (token, span.range()));
     for (token, bytes) in tokens.chain([(Token::EndOfFile, text.len()..text.len())]) {
         found.extend(text[end..bytes.start].find('#').map(|start| (end + start..bytes.start, Category::Comment)));
         end = bytes.end;
@@ -109,11 +110,52 @@ pub fn categories(text: &str) -> Vec<(Range<usize>, Category)> {
 
 /// The names in `text`, fields and keywords of calls included.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
-    lex(text).into_iter().filter(|lexeme| lexeme.token == Token::Name).map(|name| &text[name.span.range()])
+    lex_text(text).into_iter().filter(|lexeme| lexeme.token == Token::Name).map(|name| &text[name.span.range()])
 }
 
-fn lex(text: &str) -> Vec<Lexeme> {
-    lexer::lex(Sources::default().add("", ""), text)
+pub fn is_name(text: &str) -> bool {
+    matches!(lex_text(text)[..], [Lexeme { token: Token::Name, span }] if span.range() == (0..text.len()))
+}
+
+/// A call whose arguments are being written.
+pub struct OpenCall<'a> {
+    pub name: &'a str,
+    /// It is `Some` after a dot, and then holds the name before the dot, or nothing if that is an expression.
+    pub owner: Option<&'a str>,
+    /// How many arguments come before the last one.
+    pub position: usize,
+    pub keyword: Option<&'a str>,
+}
+
+/// The innermost call that is still open at the end of `text`.
+pub fn open_call(text: &str) -> Option<OpenCall<'_>> {
+    let lexemes = Vec::from_iter(lex_text(text).into_iter().filter(|lexeme| lexeme.token != Token::Newline));
+    let name = |lexeme: &Lexeme| (lexeme.token == Token::Name).then(|| &text[lexeme.span.range()]);
+    let (mut depth, mut position, mut keyword) = (0, 0, None);
+    for (at, lexeme) in lexemes.iter().enumerate().rev() {
+        let before = |back: usize| lexemes.get(at.checked_sub(back)?);
+        match lexeme.token {
+            token if token.is_closer() => depth += 1,
+            token if token.is_opener() && depth > 0 => depth -= 1,
+            Token::OpenParen if let Some(callee) = before(1).and_then(name) => {
+                let owner = before(3).and_then(name).unwrap_or_default();
+                return match before(2).map(|lexeme| lexeme.token) {
+                    Some(Token::Fn) => None,
+                    token => Some(OpenCall {
+                        name: callee,
+                        owner: (token == Some(Token::Dot)).then_some(owner),
+                        position,
+                        keyword,
+                    }),
+                };
+            }
+            token if token.is_opener() => (position, keyword) = (0, None),
+            Token::Comma if depth == 0 => position += 1,
+            Token::Equal if depth == 0 && position == 0 => keyword = before(1).and_then(name),
+            _ => {}
+        }
+    }
+    None
 }
 
 #[cfg(test)]

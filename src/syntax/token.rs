@@ -32,6 +32,8 @@ pub enum Token {
     #[regex(r"\r?\n")]
     Newline,
     EndOfFile,
+    /// Error recovery puts this in the place of a statement's tokens.
+    Broken,
 
     // No rule of the grammar takes these two, so they are reported in order with other errors.
     #[regex(r#"f?("([^"\\\n]|\\[^\n])*|'([^'\\\n]|\\[^\n])*)"#)]
@@ -190,6 +192,12 @@ impl Token {
 
     pub fn is_annotation(self) -> bool {
         matches!(self, Token::AtCpu | Token::AtCuda | Token::AtPinned | Token::AtOn)
+    }
+
+    /// Whether an operand can end with this token.
+    pub fn ends_value(self) -> bool {
+        use Token::*;
+        self.is_closer() || matches!(self, Name | Number | String | FormatEnd | True | False | None)
     }
 
     pub fn is_comparison(self) -> bool {

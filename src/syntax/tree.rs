@@ -59,6 +59,8 @@ pub enum StatementKind {
     Update { place: Place, op: BinaryOp, value: Expr },
     /// An expression, for its effect or as the value of its block.
     Expr(Expr),
+    /// Text with a syntax error. Only a parser that recovers leaves one.
+    Broken,
 }
 
 /// Says where operations run.
@@ -312,6 +314,50 @@ pub enum BinaryOp {
     GreaterEqual,
     In,
     NotIn,
+}
+
+impl Annotation {
+    pub fn argument(&self) -> Option<&Expr> {
+        match &self.kind {
+            AnnotationKind::Cuda(Some(argument)) | AnnotationKind::On(argument) => Some(argument),
+            AnnotationKind::Cuda(None) | AnnotationKind::Cpu | AnnotationKind::Pinned => None,
+        }
+    }
+}
+
+impl Pattern {
+    /// The names that it binds, from left to right.
+    pub fn names(&self) -> Vec<&Name> {
+        let (mut names, mut pending) = (Vec::new(), vec![self]);
+        while let Some(pattern) = pending.pop() {
+            match pattern {
+                Pattern::Bind(name) => names.push(name),
+                Pattern::Drop => {}
+                Pattern::Unpack(parts, _) => pending.extend(parts.iter().rev()),
+            }
+        }
+        names
+    }
+}
+
+impl FormatPart {
+    pub fn value(&self) -> Option<&Expr> {
+        match self {
+            FormatPart::Value { value, .. } => Some(value),
+            FormatPart::Text(_) => None,
+        }
+    }
+}
+
+impl Subscript {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let parts = match self {
+            Subscript::Expr(expr) => [Some(expr), None, None],
+            Subscript::Slice { start, stop, step } => [start, stop, step].map(Option::as_deref),
+            Subscript::Ellipsis(_) => [None; 3],
+        };
+        parts.into_iter().flatten()
+    }
 }
 
 impl BinaryOp {

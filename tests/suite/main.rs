@@ -16,6 +16,7 @@ mod installation;
 mod interrupts;
 mod launches;
 mod limits;
+mod lsp;
 mod manual;
 mod output_files;
 mod programs;
@@ -25,6 +26,7 @@ mod repl;
 mod shell;
 mod support;
 mod text;
+mod tools;
 mod training;
 mod transfers;
 
@@ -50,6 +52,8 @@ fn main() -> std::process::ExitCode {
         changing_files::trials(),
         faults::trials(),
         text::trials(),
+        tools::trials(),
+        lsp::trials(),
         training::trials(),
         transfers::trials(),
         derivatives::trials(),

@@ -17,6 +17,8 @@ use super::load::Loader;
 use super::snapshot::{Snapshot, View};
 use super::{Source, chart, chat, glob, items, mapped, paths, save, tokenizer};
 
+pub const NOT_DOWNLOADED: &str = "has not been downloaded yet";
+
 /// Relative paths start from the process's working folder, and `hf://` paths lead to the hub.
 #[derive(Default)]
 pub struct Disk {
@@ -24,6 +26,7 @@ pub struct Disk {
     interrupt: Interrupt,
     loader: RefCell<Loader>,
     reserved: Vec<PathBuf>,
+    is_offline: bool,
     conflict: Cell<Option<(usize, Access)>>,
     view: RefCell<View>,
     /// The files that have given constants, by their canonical paths, and whether each has been saved to since.
@@ -41,6 +44,11 @@ impl Disk {
     /// A disk on which programs can neither load nor save these files, because the command writes its output to them.
     pub fn reserving(reserved: Vec<PathBuf>) -> Self {
         Self { reserved, ..Self::default() }
+    }
+
+    /// A disk that downloads nothing. A file of the hub's that is not in the cache is an error, with [`NOT_DOWNLOADED`].
+    pub fn offline() -> Self {
+        Self { is_offline: true, ..Self::default() }
     }
 
     /// These files, with the interrupt flag that they poll.
@@ -79,7 +87,7 @@ impl Disk {
     /// The file to read for `path`. One on the hub is downloaded first, unless it is in the Hugging Face cache.
     pub(super) fn find(&self, path: &str) -> Result<Source, HostError> {
         self.view.borrow().file(path, || {
-            let local = if path.starts_with(hub::SCHEME) { self.hub()?.fetch(path)? } else { path.into() };
+            let local = if path.starts_with(hub::SCHEME) { self.fetch(path)? } else { path.into() };
             self.check_unreserved(&local, Access::Load)?;
             Ok(Source::new(path, local))
         })
@@ -92,6 +100,14 @@ impl Disk {
             constants.entry(paths::canonical(path.as_ref())).and_modify(|is_saved| *is_saved = true);
         }
         self.check_unreserved(Path::new(path), Access::Save)
+    }
+
+    fn fetch(&self, path: &str) -> Result<PathBuf, HostError> {
+        let hub = self.hub()?;
+        if self.is_offline && !hub.has_cached(path)? {
+            return Err(HostError::new(format!("`{path}` {NOT_DOWNLOADED}")));
+        }
+        hub.fetch(path)
     }
 
     fn hub(&self) -> Result<Hub, HostError> {

@@ -33,9 +33,10 @@ mod text;
 mod tokenizer;
 mod widen;
 
-pub use disk::{Access, Disk};
+pub use disk::{Access, Disk, NOT_DOWNLOADED};
 pub use mapped::Mappings;
 pub use paths::is_same_file;
+pub use replace::replace;
 pub use snapshot::Snapshot;
 
 use items::{Item, Items, check_columns, element_count, exact_bits, unknown_dtype};

@@ -11,7 +11,7 @@ use super::paths::follow_links;
 use super::{mapped, permissions};
 
 /// The old file stays whole until `fill` has succeeded, and after that for whoever still has it open.
-pub(super) fn replace(
+pub fn replace(
     path: &Path,
     interrupt: &Interrupt,
     fill: impl FnOnce(&mut BufWriter<&mut TemporaryFile>) -> io::Result<()>,

@@ -75,7 +75,7 @@ impl Tester<'_> {
         let fresh = || Machine::new(GpuPolicy::Require, core_count(), Box::new(io::sink()), Environment::default());
         let mut machine = self.machine.take().unwrap_or_else(fresh);
         let (default_device, environment) = (DeviceId::Cpu, machine.environment().clone());
-        let options = Options { default_device, arguments: Vec::new(), environment };
+        let options = Options { default_device, arguments: Vec::new(), environment, recovers: false };
         let file = self.sources.add("<self-test>", [include_str!("self_test.tl"), call].concat());
         let function = elaborate(self.sources, file, &options)?.function;
         let settings = Settings::new(default_device, transfers);

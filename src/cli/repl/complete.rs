@@ -1,14 +1,14 @@
 //! What Tab offers: commands, paths, names, and the fields of whatever stands before a dot.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use rustyline::completion::{FilenameCompleter, Pair};
 use unicode_ident::is_xid_continue;
 
 use super::commands::COMMANDS;
-use crate::library::{Builtin, Builtins, MODULES, TENSOR_FIELDS, Value};
-use crate::syntax::partial::{self, Category, KEYWORDS};
+use crate::cli::words::Vocabulary;
+use crate::library::{Builtins, Value};
+use crate::syntax::partial::{self, Category};
 
 const INDENT: &str = "    ";
 
@@ -37,60 +37,13 @@ impl Completer {
             _ => {}
         }
         let before = typed.trim_end_matches(is_xid_continue);
-        let words = self.words_after(before, before.len() < typed.len());
+        let vocabulary = Vocabulary { variables: &self.variables, builtins: &self.builtins };
+        let words = match before.trim_start() {
+            ":" => COMMANDS.iter().map(|command| command.name).collect(),
+            _ => vocabulary.words_after(before, before.len() < typed.len()),
+        };
         (before.len(), words.into_iter().filter(|word| word.starts_with(&typed[before.len()..])).map(plain).collect())
     }
-
-    fn words_after(&self, before: &str, has_started: bool) -> BTreeSet<&str> {
-        if before.trim_start() == ":" {
-            return COMMANDS.iter().map(|command| command.name).collect();
-        }
-        if before.trim_start() == "import " {
-            return MODULES.iter().map(|module| module.name).collect();
-        }
-        let Some(owner) = before.strip_suffix('.') else {
-            let variables = self.variables.iter().map(|(name, _)| &**name);
-            return self.builtins.public_names().chain(KEYWORDS).map(|name| name as &str).chain(variables).collect();
-        };
-        let is_function = |name: &&str| matches!(self.builtins.get(name), Some(Builtin::Library(..)));
-        let methods = || self.builtins.public_names().filter(is_function).chain(["cpu", "cuda"]);
-        match self.value_ending(owner) {
-            Some(Value::Record(fields)) => {
-                let keys = fields.keys().map(|key| &**key).filter(|key| is_name(key));
-                let methods = ["to", "cpu", "cuda", "device"].into_iter().filter(|_| has_started);
-                keys.chain(methods).collect()
-            }
-            Some(Value::List(pair)) if pair.has_indices => BTreeSet::from(["values", "indices"]),
-            _ => methods().chain(TENSOR_FIELDS).collect(),
-        }
-    }
-
-    /// The value of the variable, or the part of one, that `text` ends in: `w.h[0]`. Nothing is computed.
-    fn value_ending(&self, text: &str) -> Option<&Value> {
-        let (owner, key) = match text.strip_suffix(']') {
-            Some(open) => open.rsplit_once('[').map(|(owner, key)| (owner, key.trim().trim_matches(['"', '\''])))?,
-            None => {
-                let (before, name) = text.split_at(text.trim_end_matches(is_xid_continue).len());
-                let Some(owner) = before.strip_suffix('.') else {
-                    return self.variables.iter().find(|(known, _)| &**known == name).map(|(_, value)| value);
-                };
-                (owner, name)
-            }
-        };
-        match self.value_ending(owner)? {
-            Value::Record(fields) => fields.get(key),
-            // For an index that is not a plain number, the first item stands for them all.
-            Value::List(items) => match key.parse::<isize>().unwrap_or(0) {
-                position @ 0.. => items.get(position as usize),
-                from_end => items.get(items.len().checked_add_signed(from_end)?),
-            },
-            _ => None,
-        }
-    }
-}
-
-fn is_name(key: &str) -> bool {
-    key.starts_with(|first: char| !first.is_ascii_digit()) && key.chars().all(is_xid_continue)
 }
 
 fn load_path(typed: &str) -> Option<&str> {

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use tl_runtime::device::DeviceId;
 
 use super::commands::COMMANDS;
-use super::outline::signature;
-use super::show::Style;
+use crate::cli::show::Style;
+use crate::cli::show::function::{remark, signature};
 use crate::library::{Closure, Value};
 use crate::source::Sources;
 use crate::syntax::partial::continues_statement;
@@ -96,11 +96,6 @@ pub fn about(value: &Value, style: &Style, sources: &Sources) -> String {
 }
 
 fn about_function(closure: &Closure, sources: &Sources) -> String {
-    let span = closure.function.span;
-    let above = sources.contents(span.file)[..span.range().start].rsplit_once('\n').map_or("", |(above, _)| above);
-    let mut remark: Vec<&str> = above.rsplit('\n').map_while(|line| line.trim().strip_prefix("# ")).collect();
-    if remark.is_empty() && closure.is_library_function() {
-        remark.push("As in PyTorch, or else in Python.");
-    }
-    remark.iter().rev().fold(signature(closure, sources) + "\n", |text, line| format!("{text}    {line}\n"))
+    let head = signature(closure.name.as_deref(), &closure.function, sources) + "\n";
+    remark(&closure.function, sources).iter().fold(head, |text, line| format!("{text}    {line}\n"))
 }

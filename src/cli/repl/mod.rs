@@ -2,13 +2,9 @@
 
 mod commands;
 mod complete;
-mod edges;
-mod grid;
 mod help;
-mod outline;
 mod pipe;
 mod screen;
-mod show;
 mod terminal;
 mod workspace;
 

@@ -6,10 +6,10 @@ use std::panic::{self, AssertUnwindSafe};
 use tl_runtime::Environment;
 
 use super::screen::Screen;
-use super::show::Style;
-use super::{commands, help, show};
+use super::{commands, help};
 use crate::cli::flags::Flags;
 use crate::cli::output::{last_panic, note, notify};
+use crate::cli::show::{self, Style};
 use crate::driver::{Finished, Session};
 use crate::elaborate::Ending;
 use crate::ir::Function;

@@ -141,7 +141,7 @@ impl Evaluator<'_> {
     pub(super) fn defer_errors(&mut self, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         let start = self.mark();
         match (work(self), &mut self.frame.speculation) {
-            (Err(Stop::Error(error)), Some(first)) if error.cause == Cause::Program => {
+            (Err(Stop::Error(error)), Some(first)) if matches!(error.cause, Cause::Program | Cause::Reported) => {
                 first.get_or_insert(error);
                 self.roll_back(&start);
                 Ok(Value::None)

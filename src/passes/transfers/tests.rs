@@ -15,7 +15,8 @@ fn plan(path: &Path, default_device: DeviceId, gpu_memory: Option<usize>) -> Fun
     let mut sources = Sources::default();
     let file = sources.read(path).unwrap();
     let environment = Rc::new(Disk::default()).environment();
-    let elaborated = elaborate(&mut sources, file, &Options { default_device, arguments: Vec::new(), environment });
+    let elaborated =
+        elaborate(&mut sources, file, &Options { default_device, arguments: Vec::new(), environment, recovers: false });
     let mut function = elaborated.unwrap_or_else(|_| panic!("{} does not compile", path.display())).function;
     for pass in PIPELINE {
         (pass.run)(

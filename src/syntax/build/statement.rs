@@ -92,9 +92,7 @@ impl Builder<'_> {
     }
 
     pub fn distinct_pattern(&self, pattern: Pattern) -> Built<Pattern> {
-        let mut names = Vec::new();
-        collect_names(&pattern, &mut names);
-        distinct("name", names)?;
+        distinct("name", pattern.names())?;
         Ok(pattern)
     }
 
@@ -128,14 +126,6 @@ fn defaults_come_last(parameters: &[Parameter]) -> Built<()> {
         }
     }
     Ok(())
-}
-
-fn collect_names<'a>(pattern: &'a Pattern, names: &mut Vec<&'a Name>) {
-    match pattern {
-        Pattern::Bind(name) => names.push(name),
-        Pattern::Drop => {}
-        Pattern::Unpack(parts, _) => parts.iter().for_each(|part| collect_names(part, names)),
-    }
 }
 
 /// The left side of an assignment is read as an expression, since only the `=` tells the two apart.

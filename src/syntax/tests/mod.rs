@@ -1,7 +1,10 @@
 //! Tests of the parser as a whole: from text to an outline of its tree, or to its error.
 
 mod errors;
+mod format;
 mod outline;
+mod random;
+mod recovery;
 mod trees;
 
 use super::tree::Block;

@@ -46,6 +46,7 @@ fn statement(statement: &Statement) -> String {
             node(&format!("{}=", op.symbol()), [place(left), expr(value)])
         }
         StatementKind::Expr(value) => expr(value),
+        StatementKind::Broken => "broken".to_string(),
     }
 }
 

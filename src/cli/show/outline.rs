@@ -3,10 +3,10 @@
 use tl_runtime::device::DeviceId;
 use tl_runtime::value::HostValue;
 
+use super::function::signature;
 use super::grid::Filler;
 use crate::library::{Closure, Complex, Tensor, Value, complex_name};
 use crate::source::Sources;
-use crate::syntax::tree::Parameter;
 
 const MAX_ITEMS: usize = 100;
 const MAX_FIELDS: usize = 30;
@@ -87,7 +87,10 @@ impl Outliner<'_> {
                 Outline::Group([function, ")"], arguments).on_one_line(MAX_DEPTH)
             }
             _ => match (Closure::of(value), value.as_constant().filter(|_| text.is_some())) {
-                (Some(closure), _) => format!("fn {}", signature(closure, self.sources)).replace("fn (", "fn("),
+                (Some(closure), _) => {
+                    format!("fn {}", signature(closure.name.as_deref(), &closure.function, self.sources))
+                        .replace("fn (", "fn(")
+                }
                 (_, Some(number)) => HostValue::from(number).to_string(),
                 _ => value.type_name().to_owned(),
             },
@@ -152,23 +155,6 @@ pub fn tensor_type(tensor: &Tensor, default_device: Option<DeviceId>) -> String 
 pub fn complex_type(z: &Complex, default_device: Option<DeviceId>) -> String {
     let dtype = z.real().dtype;
     tensor_type(z.real(), default_device).replacen(dtype.name(), complex_name(dtype), 1)
-}
-
-/// The name, if there is one, and the parameters as they were written.
-pub fn signature(closure: &Closure, sources: &Sources) -> String {
-    let written = |Parameter { follows_star, name, ty, default }: &Parameter| {
-        let equals = if ty.is_some() { " = " } else { "=" };
-        let ty = ty.as_ref().map(|ty| format!(": {}", sources.text(ty.span))).unwrap_or_default();
-        let default = default.as_ref().map(|value| match sources.text(value.span) {
-            // The parentheses of a list lie outside its span.
-            items if items.contains(',') && !items.starts_with(['[', '(']) => format!("{equals}({items})"),
-            text => format!("{equals}{text}"),
-        });
-        format!("{}{}{ty}{}", if *follows_star { "*, " } else { "" }, name.text, default.unwrap_or_default())
-    };
-    let parameters = Vec::from_iter(closure.function.parameters.iter().map(written)).join(", ");
-    let result = closure.function.result.as_ref().map(|ty| format!(" -> {}", sources.text(ty.span)));
-    format!("{}({parameters}){}", closure.name.as_deref().unwrap_or_default(), result.unwrap_or_default())
 }
 
 fn key_text(key: &str) -> String {

@@ -1,5 +1,10 @@
 //! A value with its type, a type alone, and the table of variables.
 
+mod edges;
+pub mod function;
+mod grid;
+mod outline;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::slice;
@@ -7,8 +12,7 @@ use std::slice;
 use tl_runtime::device::DeviceId;
 use tl_runtime::readable_bytes;
 
-use super::outline::{MAX_ELEMENTS, Outliner, complex_type, tensor_type};
-use super::{edges, grid};
+use self::outline::{MAX_ELEMENTS, Outliner, complex_type, tensor_type};
 use crate::library::{Context, Result, Tensor, Value};
 use crate::source::Sources;
 
@@ -88,6 +92,16 @@ impl Style {
             _ if value.parts().is_some() && !tensors_in(value).is_empty() => outline + "\n" + &self.summary(value),
             _ => outline,
         }
+    }
+
+    /// A type in a few words. A short list or record of plain parts is written out.
+    pub fn short_type(&self, value: &Value, sources: &Sources) -> String {
+        const MAX_CHARS: usize = 60;
+        const MAX_PARTS: usize = 8;
+        let whole = || Outliner { sources, devices: Some(self.default_device) }.outline(value, None).text(usize::MAX);
+        let is_plain = value.parts().is_none() || value.as_complex().is_some();
+        let whole = (value.node_count() <= MAX_PARTS).then(whole).filter(|text| is_plain || text.len() <= MAX_CHARS);
+        whole.unwrap_or_else(|| self.summary(value))
     }
 
     pub fn table(&self, variables: &[(Rc<str>, Value)], sources: &Sources) -> String {
