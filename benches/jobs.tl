@@ -44,7 +44,9 @@ fn half_layer(p) => linear(silu(linear(p.x, p.gate)) * linear(p.x, p.up), p.down
 
 fn message_passing(p) {
     let x = p.x
-    for _ in range(2) { x = relu(zeros_like(x).index_add(0, p.target, x[p.source] * p.weight[:, none]) @ p.w) }
+    for _ in range(2) {
+        x = relu(zeros_like(x).index_add(0, p.target, x[p.source] * p.weight[:, none]) @ p.w)
+    }
     x
 }
 
@@ -128,7 +130,9 @@ fn deep_transformer(wrap, x, layers) {
     }
     fn loss(layers) {
         let h = x
-        for w in layers { h = wrap(layer)(h, w) }
+        for w in layers {
+            h = wrap(layer)(h, w)
+        }
         square(h).mean()
     }
     grad(loss)(layers)

@@ -12,7 +12,9 @@ for share, sensor, jump in [[0.2, 1, 1.5], [0.55, 3, -1.2], [0.9, 0, 0.9]] {
 fn fit(inputs: f32[n, features], targets: f32[n, outputs]) {
     let gram, moments = inputs.T @ inputs / n, targets.T @ inputs / n
     let weight, rate = zeros(outputs, features), 1 / gram.norm()
-    for _ in range(200) { weight -= rate * (weight @ gram - moments) }
+    for _ in range(200) {
+        weight -= rate * (weight @ gram - moments)
+    }
     weight
 }
 

@@ -27,7 +27,9 @@ fn predict(p, points) {
 let params = {height: zeros([], dtype=f64), length: zeros([], dtype=f64), noise: zeros([], dtype=f64)}
 let opt = optim.adam(lr=0.1)
 let state = opt.init(params)
-for _ in range(arg("steps", 100)) { params, state = opt.step(params, grad(negative_log_likelihood)(params), state) }
+for _ in range(arg("steps", 100)) {
+    params, state = opt.step(params, grad(negative_log_likelihood)(params), state)
+}
 print(f"height {exp(params.height):.2f}, length {exp(params.length):.2f}, noise {exp(params.noise):.3f}")
 
 let points = tensor([1.234, 5.678, 9.012], dtype=f64)

@@ -25,6 +25,8 @@ print(f"settled after {steps} steps, at {settled.mean():.2f} degrees on average"
 let shades = list(" .:-=+*#%@")
 @cpu let picture = (settled[::size // 12] / 10.01).long()
 for row in picture {
-    for shade in row { print(shades[shade], end="") }
+    for shade in row {
+        print(shades[shade], end="")
+    }
     print()
 }

@@ -11,7 +11,8 @@ let recipe = load(f"{model.repo}/config.json").pretrained_cfg
     let side = recipe.input_size[-1]
     let short = floor(side / recipe.crop_pct)
     let height, width = h * short // min(h, w), w * short // min(h, w)
-    let scaled = interpolate(image.permute(2, 0, 1)[none], [height, width], mode=recipe.interpolation, antialias=true)[0]
+    let scaled =
+        interpolate(image.permute(2, 0, 1)[none], [height, width], mode=recipe.interpolation, antialias=true)[0]
     let middle = scaled.narrow(1, round((height - side) / 2), side).narrow(2, round((width - side) / 2), side)
     (middle / 255 - tensor(recipe.mean)[:, none, none]) / tensor(recipe.std)[:, none, none]
 }

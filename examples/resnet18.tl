@@ -17,7 +17,9 @@ fn block(p, x) {
 
 @cuda fn classify(x: f32[n, 3, _, _]) {
     x = max_pool2d(relu(conv_norm(x, w.conv1, w.bn1, stride=2)), 3, 2, 1)
-    for p in w.layer1 + w.layer2 + w.layer3 + w.layer4 { x = block(p, x) }
+    for p in w.layer1 + w.layer2 + w.layer3 + w.layer4 {
+        x = block(p, x)
+    }
     linear(x.mean([2, 3]), w.fc.weight, w.fc.bias)
 }
 

@@ -5,7 +5,8 @@ let epochs, held_out, width = arg("epochs", 4), 297, 16
 @cpu let table = load(if exists("digits.csv") { "digits.csv" } else { "examples/digits.csv" })
 let images, labels = table[:, :64].reshape(-1, 1, 8, 8) / 16, table[:, 64].long()
 
-fn new_layer(inputs) => {filters: randn(width, inputs, 3, 3) * sqrt(2 / (9 * inputs)), gain: ones(width), bias: zeros(width)}
+fn new_layer(inputs) =>
+    {filters: randn(width, inputs, 3, 3) * sqrt(2 / (9 * inputs)), gain: ones(width), bias: zeros(width)}
 @cuda let params = {layers: [new_layer(inputs) for inputs in [1] + [width] * 4], head: randn(10, 4 * width) * 0.1}
 @cuda let statistics = [{mean: zeros(width), var: ones(width)} for _ in params.layers]
 

@@ -73,4 +73,6 @@ fn next_token(logits, at: int) -> int {
 
 let audio = load(arg("audio", if exists("speech.mp3") { "speech.mp3" } else { "examples/speech.mp3" }))
 let samples = resample(audio.samples.mean(0), audio.rate, features.sampling_rate)
-for piece in batches(samples, features.n_samples) { print(transcribe(piece).strip()) }
+for piece in batches(samples, features.n_samples) {
+    print(transcribe(piece).strip())
+}

@@ -17,9 +17,15 @@ fn history(seed) {
 }
 
 fn made_up_layer(seed) => {
-    q: matrix(seed, width, width), k: matrix(seed + 1, kv_width, width), v: matrix(seed + 2, kv_width, width),
-    out: matrix(seed + 3, width, width), gate: matrix(seed + 4, c.hidden, width), up: matrix(seed + 5, c.hidden, width),
-    down: matrix(seed + 6, width, c.hidden), attention_gain: gain(seed + 7), mlp_gain: gain(seed + 8),
+    q: matrix(seed, width, width),
+    k: matrix(seed + 1, kv_width, width),
+    v: matrix(seed + 2, kv_width, width),
+    out: matrix(seed + 3, width, width),
+    gate: matrix(seed + 4, c.hidden, width),
+    up: matrix(seed + 5, c.hidden, width),
+    down: matrix(seed + 6, width, c.hidden),
+    attention_gain: gain(seed + 7),
+    mlp_gain: gain(seed + 8),
 }
 let layers = [made_up_layer(seeds[i]) for i in range(c.layers)]
 let first_caches = [{k: history(seeds[i] + 9), v: history(seeds[i] + 10)} for i in range(c.layers)]

@@ -114,7 +114,9 @@ fn prefetched_batches(gpu) {
     let data = noise([70, 8])
     compare(gpu, fn() {
         let total = zeros(8)
-        for batch in batches(data, 16) { total += batch.sum(0) }
+        for batch in batches(data, 16) {
+            total += batch.sum(0)
+        }
         total
     })
 }
@@ -130,7 +132,9 @@ fn streamed_weights(gpu) {
     compare(gpu, fn() {
         let x = zeros(16_384)
         for _ in range(2) {
-            for layer in layers { x = tanh(x + layer * x.mean() + layer) }
+            for layer in layers {
+                x = tanh(x + layer * x.mean() + layer)
+            }
         }
         x
     })

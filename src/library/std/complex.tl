@@ -62,7 +62,9 @@ fn _complex_cat(tensors: list, dim: int = 0) => _joined_parts(cat, tensors, dim)
 fn _complex_stack(tensors: list, dim: int = 0) => _joined_parts(stack, tensors, dim)
 
 fn _joined_parts(join, tensors, dim) {
-    for item in tensors { if not (_is_tensor(item) or _is_complex(item)) { _needs("tensors", item) } }
+    for item in tensors {
+        if not (_is_tensor(item) or _is_complex(item)) { _needs("tensors", item) }
+    }
     let real, imag = [join([_parts(item)[part] for item in tensors], dim) for part in [0, 1]]
     _pair(real, imag)
 }
@@ -85,13 +87,19 @@ fn _complex_zeros_like(input, *, dtype=none, device: device = none) {
 # A real dtype would drop the imaginary part, which `.real` says plainly.
 fn _complex_to(input, targets: rest, dtype=none, device: device = none) {
     for target in targets {
-        if _kind(target) not in ["dtype", "complex dtype"] { device = _only(device, if _kind(target) == "device" { target } else { target.device }) }
-        if _kind(target) != "device" { dtype = _only(dtype, if _is_tensor(target) or _is_complex(target) { target.dtype } else { target }) }
+        if _kind(target) not in ["dtype", "complex dtype"] {
+            device = _only(device, if _kind(target) == "device" { target } else { target.device })
+        }
+        if _kind(target) != "device" {
+            dtype = _only(dtype, if _is_tensor(target) or _is_complex(target) { target.dtype } else { target })
+        }
     }
     _check_movable(input)
     let moved = @on(device) { input }
     if dtype == none { return moved }
-    if _kind(dtype) == "dtype" { _needs("`c64` or `c128` for a complex tensor", dtype, "take `.real` or `.abs()` first") }
+    if _kind(dtype) == "dtype" {
+        _needs("`c64` or `c128` for a complex tensor", dtype, "take `.real` or `.abs()` first")
+    }
     if not (_is_tensor(input) or _is_complex(input)) { _needs("a tensor for a complex dtype", input) }
     let real, imag = _parts(moved)
     _pair(_cast(real, _part_dtype(dtype)), imag)

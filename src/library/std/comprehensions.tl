@@ -11,14 +11,20 @@ fn pad_sequence(sequences: list, batch_first: bool = false, padding_value=0.0, p
     let longest, first = max([len(part) for part in sequences]), sequences[0]
     @on(sequences) {
         let padded = full([len(sequences), longest] + first.shape[1:], padding_value, first.dtype)
-        for row, part in enumerate(sequences) { padded = _with_sequence(padded, row, part, padding_side) }
+        for row, part in enumerate(sequences) {
+            padded = _with_sequence(padded, row, part, padding_side)
+        }
         if batch_first { padded } else { transpose(padded, 0, 1) }
     }
 }
 
 fn _with_sequence(padded, row, part, side) {
     let shapes = [padded.shape[2:], part.shape[1:]]
-    _require(shapes[0] == shapes[1], "needs shapes that differ only in their first size, but got [n] + {} and [n] + {}", shapes)
+    _require(
+        shapes[0] == shapes[1],
+        "needs shapes that differ only in their first size, but got [n] + {} and [n] + {}",
+        shapes,
+    )
     let first = if _choice(side, "padding_side", ["right", "left"]) == "left" { padded.shape[1] - len(part) } else { 0 }
     _with_part(padded, [row, first], part[none])
 }
@@ -27,7 +33,8 @@ fn _with_sequence(padded, row, part, side) {
 fn _no_items(like, length, is_filtered) {
     let items = {like, length: if is_filtered { none } else { length }, count: 0}
     if like.are_numbers {
-        items.rows = zeros([length] + like.shape, dtype=if _is_float(like.dtype) { f64 } else { like.dtype }, device=cpu)
+        items.rows =
+            zeros([length] + like.shape, dtype=if _is_float(like.dtype) { f64 } else { like.dtype }, device=cpu)
     } else if none not in like.shape {
         items.rows = zeros([length] + like.shape, dtype=like.dtype)
     } else {
@@ -43,7 +50,9 @@ fn _with_item(items, item) {
         items.rows = _with_part(items.rows, [items.count], item[none])
     } else {
         let used = items.used + numel(item)
-        if used > len(items.elements) { items.elements = _with_part(_room(items.elements, 2 * used), [0], items.elements) }
+        if used > len(items.elements) {
+            items.elements = _with_part(_room(items.elements, 2 * used), [0], items.elements)
+        }
         items.elements = _with_part(items.elements, [items.used], flatten(item))
         items.shapes = @cpu { _with_part(items.shapes, [items.count], _tensor([item.shape], i64)) }
         items.used = used
@@ -72,7 +81,8 @@ fn _largest_shape(items) {
 fn _each_item(items, whole, add) {
     let start = 0
     for position in range(_item_count(items)) {
-        let shape = [_or(size, @cpu { int(items.shapes[position, axis]) }) for axis, size in enumerate(items.like.shape)]
+        let shape =
+            [_or(size, @cpu { int(items.shapes[position, axis]) }) for axis, size in enumerate(items.like.shape)]
         whole = add(whole, position, _reshape(narrow(items.elements, 0, start, _product(shape)), shape))
         start += _product(shape)
     }
@@ -80,7 +90,9 @@ fn _each_item(items, whole, add) {
 }
 
 fn _collected_tensor(data, *, dtype: dtype = none, device: device = none) {
-    if not data.like.are_numbers and len(data.like.shape) > 0 { _fail("needs numbers, but got tensors", "`stack` joins tensors") }
+    if not data.like.are_numbers and len(data.like.shape) > 0 {
+        _fail("needs numbers, but got tensors", "`stack` joins tensors")
+    }
     let rows = @on([data.rows]) { _cast(_rows(data), _or(dtype, data.like.dtype)) }
     @on(device) { _unplaced(rows) }
 }
@@ -107,19 +119,29 @@ fn _collected_cat(tensors, dim: int = 0) {
     if "rows" in tensors { return flatten(_collected_stack(tensors, axis), axis, axis + 1) }
     let shape = _largest_shape(tensors)
     shape[axis] = @cpu { int(sum(tensors.shapes[:, axis])) }
-    let joined = _each_item(tensors, [_reshape(_room(tensors.elements, _product(shape)), shape), 0], fn(so_far, _, part) {
-        let whole, start, others = so_far[0], so_far[1], part.shape
-        others[axis] = shape[axis]
-        _require(others == shape, f"needs shapes that differ only in dimension {axis}, but got {{}} in {{}}", [part.shape, shape])
-        [_with_part(whole, [0] * axis + [start], part), start + part.shape[axis]]
-    })
+    let joined = _each_item(
+        tensors,
+        [_reshape(_room(tensors.elements, _product(shape)), shape), 0],
+        fn(so_far, _, part) {
+            let whole, start, others = so_far[0], so_far[1], part.shape
+            others[axis] = shape[axis]
+            _require(
+                others == shape,
+                f"needs shapes that differ only in dimension {axis}, but got {{}} in {{}}",
+                [part.shape, shape],
+            )
+            [_with_part(whole, [0] * axis + [start], part), start + part.shape[axis]]
+        },
+    )
     joined[0]
 }
 
 fn _collected_pad_sequence(sequences, batch_first: bool = false, padding_value=0.0, padding_side: str = "right") {
     _check_tensors(sequences)
     if len(sequences.like.shape) == 0 { _fail("needs tensors that have rows, but got 0-d ones", none) }
-    let padded = if "rows" in sequences { _rows(sequences) } else {
+    let padded = if "rows" in sequences {
+        _rows(sequences)
+    } else {
         let shape = [_item_count(sequences)] + _largest_shape(sequences)
         let filled = @on([sequences.elements]) { full(shape, padding_value, sequences.like.dtype) }
         _each_item(sequences, filled, fn(padded, row, part) => _with_sequence(padded, row, part, padding_side))

@@ -47,7 +47,16 @@ fn finfo(type: dtype = f32) {
     if not _is_float(type) { _needs("a float dtype", type, "`iinfo` is for integers") }
     let eps, exponents = 0.5 ** (_precision(type) - 1), {f16: 15, bf16: 127, f32: 127, f64: 1023}[str(type)]
     let max, tiny = (2 - eps) * 2.0 ** exponents, 2.0 ** (1 - exponents)
-    {bits: 8 * _bytes(type), eps, max, min: -max, tiny, smallest_normal: tiny, resolution: 10.0 ** ceil(log10(eps)), dtype: type}
+    {
+        bits: 8 * _bytes(type),
+        eps,
+        max,
+        min: -max,
+        tiny,
+        smallest_normal: tiny,
+        resolution: 10.0 ** ceil(log10(eps)),
+        dtype: type,
+    }
 }
 
 # A record of `bits`, `max`, `min` and `dtype`.
@@ -64,8 +73,12 @@ fn _bytes(dtype) => {bool: 1, u8: 1, i8: 1, i16: 2, i32: 4, i64: 8, f16: 2, bf16
 fn _viewed_as(input, dtype) {
     let shape, old, new = input.shape, _bytes(input.dtype), _bytes(dtype)
     if old != new {
-        if input.ndim == 0 { _fail(f"cannot give a 0-d tensor of {input.dtype} the dtype {dtype} of another size", none) }
-        _require(shape[-1] * old % new == 0, "cannot view a last size of {} in {} as {}", [shape[-1], input.dtype, dtype])
+        if input.ndim == 0 {
+            _fail(f"cannot give a 0-d tensor of {input.dtype} the dtype {dtype} of another size", none)
+        }
+        _require(
+            shape[-1] * old % new == 0, "cannot view a last size of {} in {} as {}", [shape[-1], input.dtype, dtype]
+        )
         shape[-1] = shape[-1] * old // new
     }
     _bitcast(detach(input), dtype, shape)

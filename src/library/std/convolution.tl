@@ -126,9 +126,8 @@ fn conv_transpose2d(
     let uncropped = [len(batched), weight.shape[1] * groups, height + 2 * padding[0], width + 2 * padding[1]]
     let frame = _fill(uncropped, 0, _upcast(input).dtype)
     let spread = fn(taps) => _spread_inputs(_upcast(batched), _upcast(taps), groups)
-    let targets = fn(first) => [[0, [3, 1]], [0, [0, 1]]] + [
-        [first[axis] * dilation[axis], [1 + axis, dilation[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]
-    ]
+    let targets = fn(first) => [[0, [3, 1]], [0, [0, 1]]] +
+        [[first[axis] * dilation[axis], [1 + axis, dilation[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]]
     # Each input is added to the outputs that it reaches, and is never multiplied by padding: infinity times zero is
     # NaN. The taps within one stride reach different outputs, so they are added in one update.
     let sums, block = frame, [_ceil_div(step, gap) for step, gap in zip(stride, dilation)]

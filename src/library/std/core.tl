@@ -19,19 +19,25 @@ fn _check_one_dtype(a, b) {
 
 fn _product(numbers) {
     let product = 1
-    for number in numbers { product *= number }
+    for number in numbers {
+        product *= number
+    }
     product
 }
 
 fn _every(conditions) {
     let holds = true
-    for condition in conditions { holds = holds & condition }
+    for condition in conditions {
+        holds = holds & condition
+    }
     holds
 }
 
 fn _chain(lists) {
     let items = []
-    for part in lists { items += part }
+    for part in lists {
+        items += part
+    }
     items
 }
 
@@ -79,7 +85,11 @@ fn int(value) {
 }
 
 # A number, also from a string or from a tensor with one element. `x.float()` is a cast.
-fn float(value) => if _kind(value) == "str" { _text("parse_float", [value]) } else { _unary("float", _one_number(value)) }
+fn float(value) => if _kind(value) == "str" {
+    _text("parse_float", [value])
+} else {
+    _unary("float", _one_number(value))
+}
 fn _one_number(value) => if _is_tensor(value) { _item(value) } else { _number(value) }
 
 fn len(sequence) => _len(sequence)
@@ -124,12 +134,15 @@ fn tree_paths(tree) => _paths(tree, [])
 fn _paths(tree, keys_above) {
     if _kind(tree) == "list" { return [_paths(item, keys_above + [str(place)]) for place, item in enumerate(tree)] }
     if _kind(tree) != "record" { return ".".join(keys_above) }
-    for key in keys(tree) { tree[key] = _paths(tree[key], keys_above + [key]) }
+    for key in keys(tree) {
+        tree[key] = _paths(tree[key], keys_above + [key])
+    }
     tree
 }
 
 # A tree like `tree`, in which each leaf of `settings` stands for all the leaves below its place.
-fn _spread_over(settings, tree) => tree_map(fn(setting, part) => _with_leaves(part, [setting] * len(leaves(part))), settings, tree)
+fn _spread_over(settings, tree) =>
+    tree_map(fn(setting, part) => _with_leaves(part, [setting] * len(leaves(part))), settings, tree)
 
 # The devices of the tensors in a list or record, each once.
 fn devices(tree) => _devices(tree)

@@ -44,7 +44,11 @@ fn _on_both(input, other, f) => @on([input, other]) {
     if not _is_tensor(input) and not _is_tensor(other) { return f(float(input), float(other)) }
     let common, shape = _common_dtype([input, other]), (input != other).shape
     let dtype = if _is_float(common) { common } else { f32 }
-    let widened = fn(x) => if _is_tensor(x) { _upcast(_cast(x, dtype)) } else { full([], x, if dtype == f64 { f64 } else { f32 }) }
+    let widened = fn(x) => if _is_tensor(x) {
+        _upcast(_cast(x, dtype))
+    } else {
+        full([], x, if dtype == f64 { f64 } else { f32 })
+    }
     _cast(f(_expand(widened(input), shape), _expand(widened(other), shape)), dtype)
 }
 
@@ -78,7 +82,8 @@ fn lerp(input, end, weight) => @on([input, end, weight]) {
     if _is_tensor(input) and _is_tensor(end) { _check_one_dtype(input, end) }
     if _is_tensor(input) and _is_tensor(weight) and weight.ndim > 0 { _check_one_dtype(input, weight) }
     _on_floats(input, fn(start) {
-        let end, weight = [if _is_tensor(x) and _is_tensor(start) { _cast(x, start.dtype) } else { x } for x in [end, weight]]
+        let end, weight =
+            [if _is_tensor(x) and _is_tensor(start) { _cast(x, start.dtype) } else { x } for x in [end, weight]]
         # Each half counts from its own end, so that both ends are exact.
         where(abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
     })
@@ -109,7 +114,11 @@ fn _clamp_surrogate(input, min, max, clamped) {
 
 # A bound beyond a dtype's range is harmless, unless it forces the elements out to `forced`.
 fn _check_bound(bound, forced, dtype) {
-    _require((iinfo(dtype).min <= forced) & (forced <= iinfo(dtype).max), "got the bound {}, which {} cannot hold", [bound, dtype])
+    _require(
+        (iinfo(dtype).min <= forced) & (forced <= iinfo(dtype).max),
+        "got the bound {}, which {} cannot hold",
+        [bound, dtype],
+    )
 }
 
 fn where(condition, input, other) => _select(condition, input, other)

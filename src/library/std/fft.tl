@@ -29,18 +29,27 @@ fn ifftshift(input: tensor, dim=none) => _half_turned(input, dim, -1)
 
 fn _half_turned(input, dim, direction) {
     let axes = _dimensions(input, dim)
-    if len(axes) == 0 { clone(input) } else { roll(input, [direction * (input.shape[axis] // 2) for axis in axes], axes) }
+    if len(axes) == 0 {
+        clone(input)
+    } else {
+        roll(input, [direction * (input.shape[axis] // 2) for axis in axes], axes)
+    }
 }
 
 # Between its steps, a complex signal is one tensor with its two parts along the first dimension.
 fn _transformed(kind, input, sizes, dims, norm) => @on([input]) {
-    if not (_is_tensor(input) or _is_complex(input) and kind != "rfft") { _needs(if kind == "rfft" { "a real tensor" } else { "a tensor" }, input) }
+    if not (_is_tensor(input) or _is_complex(input) and kind != "rfft") {
+        _needs(if kind == "rfft" { "a real tensor" } else { "a tensor" }, input)
+    }
     let parts = [if _is_float(part.dtype) { part } else { _cast(part, f32) } for part in _parts(input)]
     _check_wide_float(parts[0])
     let steps = _transform_steps(kind, input.shape, sizes, dims)
     let signal = if kind == "rfft" { parts[0] } else { stack(parts) }
-    for step in steps { signal = _transform_along(step.kind, signal, step.axis, step.length) }
-    let count, norm = _product([step.length for step in steps]), _choice(_or(norm, "backward"), "norm", ["backward", "ortho", "forward"])
+    for step in steps {
+        signal = _transform_along(step.kind, signal, step.axis, step.length)
+    }
+    let count, norm = _product([step.length for step in steps]),
+        _choice(_or(norm, "backward"), "norm", ["backward", "ortho", "forward"])
     let is_scaled = norm == (if kind in ["ifft", "irfft"] { "backward" } else { "forward" })
     let scaled = fn(x) => if norm == "ortho" { x * rsqrt(count) } else if is_scaled { x * (1 / count) } else { x }
     if kind == "irfft" { scaled(signal) } else { _pair(scaled(signal[0]), scaled(signal[1])) }
@@ -50,7 +59,9 @@ fn _transformed(kind, input, sizes, dims, norm) => @on([input]) {
 fn _transform_steps(kind, shape, sizes, dims) {
     let named = if dims != none { _listed(dims) } else { list(range(-len(_or(sizes, shape)), 0)) }
     let axes, steps = [_dimension(dim, len(shape)) - len(shape) for dim in named], []
-    if len(axes) == 0 or len(_or(sizes, axes)) != len(axes) { _fail("needs at least one dimension, and a size for each", none) }
+    if len(axes) == 0 or len(_or(sizes, axes)) != len(axes) {
+        _fail("needs at least one dimension, and a size for each", none)
+    }
     for place, axis in enumerate(axes) {
         if axis in axes[:place] { _fail(f"got the dimension {named[place]} twice", none) }
         let step_kind = if place == len(axes) - 1 { kind } else if kind in ["fft", "rfft"] { "fft" } else { "ifft" }
@@ -77,11 +88,17 @@ fn _transform_along(kind, signal, axis, length) {
 
 # A GPU's work for each element grows with the length's prime factors.
 fn _has_large_prime(length) {
-    for factor in list(range(2, minimum(length, 512) + 1)) { length = _without_factor(length, factor) }
+    for factor in list(range(2, minimum(length, 512) + 1)) {
+        length = _without_factor(length, factor)
+    }
     length > 1
 }
 
-fn _without_factor(number, factor) => if number % factor == 0 { _without_factor(number // factor, factor) } else { number }
+fn _without_factor(number, factor) => if number % factor == 0 {
+    _without_factor(number // factor, factor)
+} else {
+    number
+}
 
 # Bluestein's algorithm: a convolution with a chirp, by transforms whose length is a power of two.
 fn _by_convolution(kind, lines, length) {

@@ -20,7 +20,9 @@ fn to_json(value) => _to_json(value)
 
 # Writes a line chart of a record of 1-d tensors to an .svg file. `log` is for the vertical axis.
 fn plot(path: str, series, x=none, title: str = none, log: bool = false) {
-    if _kind(series) != "record" or len(series) == 0 { _needs("a record of series", series, "name each, as in `{train: losses}`") }
+    if _kind(series) != "record" or len(series) == 0 {
+        _needs("a record of series", series, "name each, as in `{train: losses}`")
+    }
     x = if x == none { none } else { _series(x) }
     for name in keys(series) {
         series[name] = _series(series[name])

@@ -9,7 +9,9 @@ fn value_and_grad(f, has_aux: bool = false, argnums=0) {
         let places = _places(arguments, positions)
         fn of_chosen(chosen) {
             let given = arguments
-            for place, argument in zip(places, chosen) { given[place] = argument }
+            for place, argument in zip(places, chosen) {
+                given[place] = argument
+            }
             _call(f, given, named)
         }
         let result, gradients = _differentiate(of_chosen, [arguments[place] for place in places], has_aux)
@@ -82,18 +84,25 @@ fn hessian(f) => jacobian(jacobian(f))
 
 # `f`, whose gradients are `backward(args, result, slope)`: a list with an item, or `none`, for each argument.
 fn custom_grad(f, backward) {
-    for function in [f, backward] { _check_function(function) }
+    for function in [f, backward] {
+        _check_function(function)
+    }
     fn(arguments: rest) => _with_backward(f, backward, arguments)
 }
 
 fn _with_backward(f, backward, arguments) {
     if _grad_depth() == 0 { return _call(f, arguments, {}) }
-    let detached = tree_map(fn(leaf) => if _is_tensor(leaf) or _is_complex(leaf) { _stopped(leaf) } else { leaf }, arguments)
+    let detached =
+        tree_map(fn(leaf) => if _is_tensor(leaf) or _is_complex(leaf) { _stopped(leaf) } else { leaf }, arguments)
     _attach_backward(_call(f, detached, {}), arguments, backward)
 }
 
 # Unlike `detach`, it moves nothing.
-fn _stopped(x) => if _is_complex(x) { _pair(_stopped(x.real), _stopped(x.imag)) } else { _differentiate_as(x, fn() => none) }
+fn _stopped(x) => if _is_complex(x) {
+    _pair(_stopped(x.real), _stopped(x.imag))
+} else {
+    _differentiate_as(x, fn() => none)
+}
 
 # `f`, whose inner values are computed again in the backward pass, with the same random draws.
 fn checkpoint(f) {

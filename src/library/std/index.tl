@@ -66,21 +66,26 @@ fn scatter_add(input: tensor, dim: int, index: tensor, src: tensor) => @on([inpu
     _scattered(input, dim, index, src, true)
 }
 
-fn scatter_reduce(
-    input: tensor, dim: int, index: tensor, src: tensor, reduce: str, *, include_self: bool = true
-) => @on([input, index, src]) {
+fn scatter_reduce(input: tensor, dim: int, index: tensor, src: tensor, reduce: str, *, include_self: bool = true) =>
+        @on([input, index, src]) {
     let how = _choice(reduce, "reduce", ["sum", "mean", "prod", "amax", "amin"])
     let counts = _scattered(zeros_like(input, i64), dim, index, ones_like(src, i64), true)
     let keeps_own = (counts == 0) | include_self
     if how in ["sum", "mean"] {
         let sums = _scattered(where(keeps_own, input, false), dim, index, src, true)
         if how == "sum" { return sums }
-        return _cast(if _is_float(input.dtype) { sums / (counts + keeps_own) } else { sums // (counts + keeps_own) }, input.dtype)
+        return _cast(
+            if _is_float(input.dtype) { sums / (counts + keeps_own) } else { sums // (counts + keeps_own) }, input.dtype
+        )
     }
     _check_source(input, src)
     let places = flatten(gather(_reshape(arange(numel(input)), input.shape), dim, index))
     let values = flatten(_leading_slice(_at_least_1d(src), _at_least_1d(index).shape))
-    let reduced = if how == "prod" { _scatter_product } else { fn(own, keeps_own, places, values) => _scatter_extreme(how, own, keeps_own, places, values) }
+    let reduced = if how == "prod" {
+        _scatter_product
+    } else {
+        fn(own, keeps_own, places, values) => _scatter_extreme(how, own, keeps_own, places, values)
+    }
     _reshape(reduced(flatten(input), flatten(keeps_own), places, values), input.shape)
 }
 
@@ -93,7 +98,11 @@ fn _scatter_product(own, keeps_own, places, values) {
 
 # The best value is written last. Those that equal the result share its gradient.
 fn _scatter_extreme(how, own, keeps_own, places, values) {
-    let order, better = argsort(if how == "amax" { values } else { _reversed_order(values) }), if how == "amax" { maximum } else { minimum }
+    let order, better = argsort(if how == "amax" { values } else { _reversed_order(values) }), if how == "amax" {
+        maximum
+    } else {
+        minimum
+    }
     let written = scatter(own, 0, places[order], values[order])
     let result = where(keeps_own, better(own, written), written)
     _differentiate_as(result, fn() {
@@ -162,7 +171,11 @@ fn one_hot(input: tensor, num_classes: int = -1) => @on([input]) {
 
 # The weight may be [quantized](language.md#quantized-weights).
 fn embedding(input: tensor, weight, padding_idx: int = none) {
-    if _kind(weight) == "record" { _quantized_embedding(input, weight, padding_idx) } else { _embedding(input, weight, padding_idx) }
+    if _kind(weight) == "record" {
+        _quantized_embedding(input, weight, padding_idx)
+    } else {
+        _embedding(input, weight, padding_idx)
+    }
 }
 
 fn _embedding(input, weight: tensor[count, width], padding_idx) => @on([input, weight]) {

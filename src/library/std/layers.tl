@@ -59,14 +59,19 @@ fn batch_norm(
     eps: float = 1e-5,
 ) => @on([input, running_mean, running_var, weight, bias]) {
     let parts = {running_mean, running_var, weight, bias}
-    for name in keys(parts) { _check_parameter(parts[name], name, [channels], input) }
+    for name in keys(parts) {
+        _check_parameter(parts[name], name, [channels], input)
+    }
     let centre, variance, gain, shift = [_per_channel(part, input) for part in values(parts)]
     if not _constant(training, "`training`") {
         if centre == none or variance == none { _fail("needs both running statistics, or else `training=true`", none) }
         return _on_floats(input, fn(x) => _affine(x - centre, _affine(rsqrt(variance + eps), gain, none), shift))
     }
     if centre != none or variance != none {
-        _fail("cannot update the running statistics when training", "pass `none` for both, or write `y, mean, var = batch_norm_step(...)`")
+        _fail(
+            "cannot update the running statistics when training",
+            "pass `none` for both, or write `y, mean, var = batch_norm_step(...)`",
+        )
     }
     let dims = [axis for axis in _axes(input) if axis != 1]
     _require(_count(input, dims) != 1, "needs several values for each channel, but got the shape {}", [input.shape])
@@ -88,7 +93,8 @@ fn batch_norm_step(
     let wide, dims = _upcast(x), [axis for axis in _axes(x) if axis != 1]
     # These are written as in `_standardized`, so that they are computed once.
     let centre = wide.mean(dims, true)
-    let spread = ((wide - centre) * (wide - centre)).mean(dims, true) * (_count(x, dims) / maximum(_count(x, dims) - 1, 1))
+    let spread =
+        ((wide - centre) * (wide - centre)).mean(dims, true) * (_count(x, dims) / maximum(_count(x, dims) - 1, 1))
     let next = fn(old, new) => detach(_cast((1 - momentum) * _upcast(old) + momentum * flatten(new), old.dtype))
     batch_norm(x, none, none, weight, bias, true, momentum, eps), next(mean, centre), next(var, spread)
 }
@@ -104,9 +110,15 @@ fn instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) {
-    if not _constant(use_input_stats, "`use_input_stats`") { return batch_norm(input, running_mean, running_var, weight, bias, false, momentum, eps) }
-    if running_mean != none or running_var != none { _fail("cannot update the running statistics", "pass `none` for both") }
-    _require(_product(input.shape[2:]) != 1, "needs several values for each channel, but got the shape {}", [input.shape])
+    if not _constant(use_input_stats, "`use_input_stats`") {
+        return batch_norm(input, running_mean, running_var, weight, bias, false, momentum, eps)
+    }
+    if running_mean != none or running_var != none {
+        _fail("cannot update the running statistics", "pass `none` for both")
+    }
+    _require(
+        _product(input.shape[2:]) != 1, "needs several values for each channel, but got the shape {}", [input.shape]
+    )
     group_norm(input, maximum(channels, 1), weight, bias, eps)
 }
 

@@ -13,7 +13,11 @@ fn solve_triangular(
 ) => @on([A, B]) {
     if upper == none { _fail("needs `upper`", "write `upper=true` or `upper=false`") }
     let upper, is_unit = _constant(upper, "`upper`"), _constant(unitriangular, "`unitriangular`")
-    if _constant(left, "`left`") { _substituted(A, B, upper, is_unit) } else { _substituted(A.mT, B.mT, not upper, is_unit).mT }
+    if _constant(left, "`left`") {
+        _substituted(A, B, upper, is_unit)
+    } else {
+        _substituted(A.mT, B.mT, not upper, is_unit).mT
+    }
 }
 
 fn inv(A: tensor[..., n, n]) => @on([A]) { _solution(A, eye(n, n, A.dtype)) }
@@ -32,13 +36,16 @@ fn cholesky(A: tensor[..., n, n], *, upper: bool = false) => @on([A]) {
         let half_solved = _substituted(lower.mT, 0.5 * (inner + tril(inner, -1).mT), true, false)
         [_substituted(lower.mT, half_solved.mT, true, false)]
     }
-    let lower_of = fn(a) => _with_backward(fn(a) => _found(_factors("cholesky", a, n), "positive definite"), backward, [a])
+    let lower_of =
+        fn(a) => _with_backward(fn(a) => _found(_factors("cholesky", a, n), "positive definite"), backward, [a])
     if _constant(upper, "`upper`") { lower_of(A.mT).mT } else { lower_of(A) }
 }
 
 fn qr(A: tensor[..., m, n], mode: str = "reduced") => @on([A]) {
     let is_complete = _choice(mode, "mode", ["reduced", "complete", "r"]) == "complete" and not _is(m <= n, true)
-    if is_complete and _grad_depth() > 0 { _fail("has no gradient in the mode \"complete\" for a tall matrix", "use the mode \"reduced\"") }
+    if is_complete and _grad_depth() > 0 {
+        _fail("has no gradient in the mode \"complete\" for a tall matrix", "use the mode \"reduced\"")
+    }
     fn f(a) {
         if is_complete and _is(n, 0) { return _identities(a, m), a }
         let stacked = _factors("qr", a, if is_complete { m } else { minimum(m, n) })
@@ -51,7 +58,13 @@ fn qr(A: tensor[..., m, n], mode: str = "reduced") => @on([A]) {
 fn _qr_backward(args, factors, slopes) {
     let (q, r), (of_q, of_r), (m, n) = factors, slopes, args[0].shape[-2:]
     let inner, over_r = of_r @ r.mT - q.mT @ of_q, fn(x) => _substituted(r[..., :r.shape[-2]], x.mT, true, false).mT
-    [if m >= n { over_r(q @ (triu(inner) + triu(inner, 1).mT) + of_q) } else { pad(over_r(q @ tril(inner.mT - inner)), [0, n - m]) + q @ of_r }]
+    [
+        if m >= n {
+            over_r(q @ (triu(inner) + triu(inner, 1).mT) + of_q)
+        } else {
+            pad(over_r(q @ tril(inner.mT - inner)), [0, n - m]) + q @ of_r
+        }
+    ]
 }
 
 fn svd(A: tensor[..., m, n], full_matrices: bool = true) => @on([A]) {
@@ -76,20 +89,28 @@ fn _svd(a: tensor[..., m, n], is_full) {
 fn _identities(like, size) => _expand(eye(size, size, like.dtype), like.shape[:-2] + [size, size])
 
 # The values and the vectors have a backward pass each, since that of the vectors is infinite where two values are equal.
-fn _singular_values(a, found) => _with_backward(fn(_) => found.s, fn(_, s, g) {
-    let u, vh = _thin(_singular_vectors(a, found), s.shape[-1])
-    [u * g[..., none, :] @ vh]
-}, [a])
+fn _singular_values(a, found) => _with_backward(
+    fn(_) => found.s,
+    fn(_, s, g) {
+        let u, vh = _thin(_singular_vectors(a, found), s.shape[-1])
+        [u * g[..., none, :] @ vh]
+    },
+    [a],
+)
 
-fn _singular_vectors(a: tensor[..., m, n], found) => _with_backward(fn(_) => [found.u, found.vh], fn(_, vectors, slopes) {
-    let s = _singular_values(a, found)[..., none, :]
-    let (u, vh), (of_u, of_vh) = _thin(vectors, s.shape[-1]), _thin(slopes, s.shape[-1])
-    let left, right = u.mT @ of_u, of_vh @ vh.mT
-    let gradient = u @ (((left - left.mT) * s + s.mT * (right.mT - right)) / _gaps(s * s)) @ vh
-    if m > n { gradient += (of_u - u @ left) / s @ vh }
-    if m < n { gradient += u / s @ (of_vh - right @ vh) }
-    [gradient]
-}, [a])
+fn _singular_vectors(a: tensor[..., m, n], found) => _with_backward(
+    fn(_) => [found.u, found.vh],
+    fn(_, vectors, slopes) {
+        let s = _singular_values(a, found)[..., none, :]
+        let (u, vh), (of_u, of_vh) = _thin(vectors, s.shape[-1]), _thin(slopes, s.shape[-1])
+        let left, right = u.mT @ of_u, of_vh @ vh.mT
+        let gradient = u @ (((left - left.mT) * s + s.mT * (right.mT - right)) / _gaps(s * s)) @ vh
+        if m > n { gradient += (of_u - u @ left) / s @ vh }
+        if m < n { gradient += u / s @ (of_vh - right @ vh) }
+        [gradient]
+    },
+    [a],
+)
 
 fn _thin(vectors, rank) => [narrow(vectors[0], -1, 0, rank), narrow(vectors[1], -2, 0, rank)]
 
@@ -102,20 +123,31 @@ fn eigh(A: tensor[..., n, n], UPLO: str = "L") => @on([A]) {
 }
 
 fn eigvalsh(A: tensor[..., n, n], UPLO: str = "L") => @on([A]) {
-    _eigenvalues(A, _found(_factors(if _grad_depth() > 0 { "eigh" } else { "eigvalsh" }, _lower_first(A, UPLO), n), "convergence"))
+    _eigenvalues(
+        A,
+        _found(_factors(if _grad_depth() > 0 { "eigh" } else { "eigvalsh" }, _lower_first(A, UPLO), n), "convergence"),
+    )
 }
 
 fn _lower_first(a, triangle) => tril(if _choice(triangle, "UPLO", ["L", "U"]) == "L" { a } else { a.mT })
 
-fn _eigenvalues(a, stacked) => _with_backward(fn(_) => stacked[..., 0, :], fn(_, _, g) {
-    let vectors = _eigenvectors(a, stacked)
-    [vectors * g[..., none, :] @ vectors.mT]
-}, [a])
+fn _eigenvalues(a, stacked) => _with_backward(
+    fn(_) => stacked[..., 0, :],
+    fn(_, _, g) {
+        let vectors = _eigenvectors(a, stacked)
+        [vectors * g[..., none, :] @ vectors.mT]
+    },
+    [a],
+)
 
-fn _eigenvectors(a, stacked) => _with_backward(fn(_) => stacked[..., 1:, :], fn(_, vectors, g) {
-    let inner = vectors.mT @ g
-    [vectors @ (0.5 * (inner - inner.mT) / _gaps(_eigenvalues(a, stacked)[..., none, :])) @ vectors.mT]
-}, [a])
+fn _eigenvectors(a, stacked) => _with_backward(
+    fn(_) => stacked[..., 1:, :],
+    fn(_, vectors, g) {
+        let inner = vectors.mT @ g
+        [vectors @ (0.5 * (inner - inner.mT) / _gaps(_eigenvalues(a, stacked)[..., none, :])) @ vectors.mT]
+    },
+    [a],
+)
 
 # The solution alone. It is the shortest one if there are many.
 fn lstsq(A: tensor[..., m, n], B: tensor, rcond: float = none) => @on([A, B]) {
@@ -130,7 +162,10 @@ fn pinv(A: tensor[..., m, n], rcond=none, hermitian: bool = false, *, atol=none,
     _check_wide_float(A)
     if not _is(hermitian, false) { _fail("does not offer `hermitian`", "leave it out, and pass the whole matrix") }
     let usual = finfo(A.dtype).eps * maximum(m, n)
-    let relative = _or(if rcond == none { rtol } else { _only(rtol, rcond) }, if atol == none { usual } else { where(atol > 0, 0.0, usual) })
+    let relative = _or(
+        if rcond == none { rtol } else { _only(rtol, rcond) },
+        if atol == none { usual } else { where(atol > 0, 0.0, usual) },
+    )
     _pseudoinverse(A, _or(atol, 0), relative)
 }
 
@@ -155,11 +190,15 @@ fn matrix_exp(A: tensor[..., n, n]) => @on([A]) {
     let size = _reduce("max", sum(abs(detach(A)), -2, true), -1, true) / (if A.dtype == f64 { 1 } else { 2 })
     let halvings = where((size > 1) & (size < inf), ceil(log2(size)), 0)
     let x, factors = A * 0.5 ** halvings, [1.0]
-    for order in list(range(1, 20)) { factors += [factors[-1] / order] }
+    for order in list(range(1, 20)) {
+        factors += [factors[-1] / order]
+    }
     let powers = [eye(n, n, A.dtype), x, x @ x, x @ x @ x]
     let block = fn(first) => sum([factor * power for factor, power in zip(factors[first:], powers)])
     let result, fourth = block(16), powers[2] @ powers[2]
-    for first in [12, 8, 4, 0] { result = result @ fourth + block(first) }
+    for first in [12, 8, 4, 0] {
+        result = result @ fourth + block(first)
+    }
     # Inside `vmap`, no count may depend on the row.
     let count = if _mapped_row() == none { int(maximum(_reduce("max", halvings, none, false), 0)) } else { 64 }
     for done in range(count) {
@@ -173,7 +212,13 @@ fn matrix_exp(A: tensor[..., n, n]) => @on([A]) {
 fn _are_vectors(a, b) {
     if b.ndim == 0 { _needs("vectors or matrices", b) }
     let are_alike = b.shape == a.shape[:-1]
-    if not _is_constant(are_alike) { _require(b.ndim == 1 or not are_alike, "cannot tell vectors from matrices of shape {}: write `B[..., none]`", [b.shape]) }
+    if not _is_constant(are_alike) {
+        _require(
+            b.ndim == 1 or not are_alike,
+            "cannot tell vectors from matrices of shape {}: write `B[..., none]`",
+            [b.shape],
+        )
+    }
     b.ndim == 1 or _is(are_alike, true)
 }
 
@@ -183,7 +228,11 @@ fn _factors(name, a: tensor[..., m, n], width) {
     _require((minimum(m, n) > 0) | (width == 0), "cannot give a complete basis for the empty shape {}", [a.shape])
     let flat = _reshape(detach(a), [_product(a.shape[:-2]), m, n])
     let is_here = flat.device == cpu or _factorizes_on_gpu(name, width)
-    let stacked = if is_here { _factorize(name, flat, width) } else { _placed_like(@cpu { _factorize(name, flat, width) }, flat) }
+    let stacked = if is_here {
+        _factorize(name, flat, width)
+    } else {
+        _placed_like(@cpu { _factorize(name, flat, width) }, flat)
+    }
     _reshape(stacked, a.shape[:-2] + stacked.shape[1:])
 }
 
@@ -225,7 +274,9 @@ fn _lu_solution(a, lu, b, is_transposed) {
     let b = _expand(b, _common_batch(a, b) + b.shape[-2:])
     let rows_at = fn(x, order) => gather(x, -2, _expand(order[..., none], x.shape))
     fn f(_, b) {
-        if not is_transposed { return _substituted(lu.packed, _substituted(lu.packed, rows_at(b, lu.order), false, true), true, false) }
+        if not is_transposed {
+            return _substituted(lu.packed, _substituted(lu.packed, rows_at(b, lu.order), false, true), true, false)
+        }
         rows_at(_substituted(lu.packed.mT, _substituted(lu.packed.mT, b, false, false), true, true), argsort(lu.order))
     }
     fn backward(_, x, g) {

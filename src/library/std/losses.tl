@@ -44,14 +44,16 @@ fn smooth_l1_loss(
     beta: float = 1.0,
 ) {
     _require(beta >= 0, "needs a `beta` that is not negative, but got {}", [beta])
-    let distance = fn(gap) => where(abs(gap) < beta, 0.5 * gap * gap / where(beta > 0, beta, 1.0), abs(gap) - 0.5 * beta)
+    let distance =
+        fn(gap) => where(abs(gap) < beta, 0.5 * gap * gap / where(beta > 0, beta, 1.0), abs(gap) - 0.5 * beta)
     _distance_loss(distance, input, target, none, _reduction(reduction, size_average, reduce))
 }
 
 fn huber_loss(input: tensor, target: tensor, reduction: str = "mean", delta: float = 1.0, weight: tensor = none) {
     _require(delta > 0, "needs a positive `delta`, but got {}", [delta])
     if weight != none { _check_shape(weight, "weight", input.shape) }
-    let distance = fn(gap) => where(abs(gap) < delta, 0.5 * gap * gap, delta * (abs(gap) - 0.5 * delta)) * _or(weight, 1)
+    let distance =
+        fn(gap) => where(abs(gap) < delta, 0.5 * gap * gap, delta * (abs(gap) - 0.5 * delta)) * _or(weight, 1)
     _distance_loss(distance, input, target, none, _reduction(reduction, none, none))
 }
 
@@ -73,7 +75,9 @@ fn kl_div(
     reduction: str = "mean",
     log_target: bool = false,
 ) => @on([input, target]) {
-    for part in [input, target] { _check_float(part) }
+    for part in [input, target] {
+        _check_float(part)
+    }
     let x, y = _upcast(input), _upcast(target)
     let losses, dtype = if log_target { exp(y) * (y - x) } else { xlogy(y, y) - y * x }, _common_dtype([input, target])
     if _constant(reduction, "`reduction`") == "batchmean" and size_average == none and reduce == none {
@@ -94,8 +98,11 @@ fn binary_cross_entropy(
     _check_one_dtype(input, target)
     _check_shape(target, "target", input.shape)
     let f = fn(p, y) => (y - 1) * maximum(log1p(-p), -100) - y * maximum(log(p), -100)
-    let backward = fn(args, _, g) => [g * (args[0] - args[1]) / maximum((1 - args[0]) * args[0], 1e-12), -g * logit(args[0])]
-    let losses = _with_backward(f, backward, [_checked("unit interval", (p >= 0) & (p <= 1), _upcast(p)) for p in [input, target]])
+    let backward =
+        fn(args, _, g) => [g * (args[0] - args[1]) / maximum((1 - args[0]) * args[0], 1e-12), -g * logit(args[0])]
+    let losses = _with_backward(
+        f, backward, [_checked("unit interval", (p >= 0) & (p <= 1), _upcast(p)) for p in [input, target]]
+    )
     let weighted = if weight == none { losses } else { losses * _upcast(_expand(weight, input.shape)) }
     _reduced_losses(weighted, _reduction(reduction, size_average, reduce), input.dtype)
 }

@@ -15,12 +15,19 @@ fn sgd(lr=1e-3, momentum: float = 0.0, *, weight_decay=0.0) {
 
 fn adam(lr=1e-3, betas: list = (0.9, 0.999), eps: float = 1e-8, weight_decay=0.0) {
     let update = _adam_update(betas, eps)
-    _optimizer(lr, weight_decay, ["m", "v"], fn(lr, decay, step, p, g, m, v) => update(lr, step, p, _decayed(g, p, decay), m, v))
+    _optimizer(
+        lr,
+        weight_decay,
+        ["m", "v"],
+        fn(lr, decay, step, p, g, m, v) => update(lr, step, p, _decayed(g, p, decay), m, v),
+    )
 }
 
 fn adamw(lr=1e-3, betas: list = (0.9, 0.999), eps: float = 1e-8, weight_decay=0.01) {
     let update = _adam_update(betas, eps)
-    _optimizer(lr, weight_decay, ["m", "v"], fn(lr, decay, step, p, g, m, v) => update(lr, step, p * (1 - lr * decay), g, m, v))
+    _optimizer(
+        lr, weight_decay, ["m", "v"], fn(lr, decay, step, p, g, m, v) => update(lr, step, p * (1 - lr * decay), g, m, v)
+    )
 }
 
 # Gives the gradients, scaled so that their joint 2-norm is at most `max_norm`. The host does not wait for the norm.
@@ -62,7 +69,9 @@ fn _optimizer(default_lr, weight_decay, slots, update) {
         # Halves are too narrow for the squares of gradients and for `eps`, so their state and their step are in f32.
         let zero = fn(p) => if _is_trained(p) and _is_tensor(p) { zeros_like(_upcast(p)) } else { 0.0 }
         let zeros = tree_map(zero, params)
-        for slot in slots { state[slot] = zeros }
+        for slot in slots {
+            state[slot] = zeros
+        }
         state
     }
     fn step(params, grads, state, lr=none) {
@@ -81,8 +90,14 @@ fn _optimizer(default_lr, weight_decay, slots, update) {
             }
             fn(place) => results[place]
         }
-        let advanced = _tree_map(advance, params, [_spread_over(lr, params), _spread_over(decays, params), grads] + [state[slot] for slot in slots])
-        for place, slot in enumerate(slots, 1) { next[slot] = tree_map(fn(result) => result(place), advanced) }
+        let advanced = _tree_map(
+            advance,
+            params,
+            [_spread_over(lr, params), _spread_over(decays, params), grads] + [state[slot] for slot in slots],
+        )
+        for place, slot in enumerate(slots, 1) {
+            next[slot] = tree_map(fn(result) => result(place), advanced)
+        }
         tree_map(fn(result) => result(0), advanced), next
     }
     {init, step}
@@ -90,7 +105,11 @@ fn _optimizer(default_lr, weight_decay, slots, update) {
 
 # Moves a 0-d tensor to the device of `leaf`. A number is returned unchanged.
 fn _colocated(scalar, leaf) {
-    if _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device { scalar.to(leaf.device) } else { scalar }
+    if _is_tensor(scalar) and _is_tensor(leaf) and scalar.device != leaf.device {
+        scalar.to(leaf.device)
+    } else {
+        scalar
+    }
 }
 
 fn _check_not_negative(settings) {
@@ -121,5 +140,7 @@ fn _check_step(params, grads, state, slots) {
         _needs("the state that its `init` or `step` gave", state, help)
     }
     _check_counterpart(params, grads, "grads")
-    for slot in slots { _check_counterpart(params, state[slot], f"state.{slot}") }
+    for slot in slots {
+        _check_counterpart(params, state[slot], f"state.{slot}")
+    }
 }

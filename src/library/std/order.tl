@@ -34,7 +34,9 @@ fn _few_greatest(rows, k) => @on([rows]) {
         let best = argmax(rows, -1, true)
         # If all that is left is `-inf`, the search starts over at 0, and must skip what is taken.
         for _ in found {
-            for taken in found { best += _cast(best == taken, i64) }
+            for taken in found {
+                best += _cast(best == taken, i64)
+            }
         }
         found += [best]
         rows = where(positions == best, -inf, rows)
@@ -101,7 +103,11 @@ fn _doubling_scan(totals: tensor[..., length], starts, combine, identity) {
 fn diff(input: tensor, n: int = 1, dim: int = -1, prepend: tensor = none, append: tensor = none) {
     let axis = _dimension(dim, input.ndim)
     _require(n >= 0, "needs an order that is not negative, but got {}", [n])
-    let x = if _is(n, 0) or prepend == none and append == none { input } else { cat(_given(prepend) + [input] + _given(append), axis) }
+    let x = if _is(n, 0) or prepend == none and append == none {
+        input
+    } else {
+        cat(_given(prepend) + [input] + _given(append), axis)
+    }
     for _ in list(range(n)) {
         let size = x.shape[axis]
         let before, after = [narrow(x, axis, minimum(start, size), maximum(size - 1, 0)) for start in [0, 1]]
@@ -139,7 +145,9 @@ fn _unique_elements(input) => @on([input]) {
 # Sorts by each column in turn, from the last.
 fn _unique_slices(slices: tensor[count, ...]) => @on([slices]) {
     let rows, order = _reshape(slices, [count, _product(slices.shape[1:])]), arange(count)
-    for column in flip(rows.T, 0) { order = order[argsort(column[order])] }
+    for column in flip(rows.T, 0) {
+        order = order[argsort(column[order])]
+    }
     let is_first = _cast(any(rows[order] != rows[roll(order, 1)], 1), bool) | (_iota([count], 0) == 0)
     slices[order[is_first]], scatter(order, 0, order, cumsum(is_first, 0) - 1)
 }
@@ -153,15 +161,23 @@ fn searchsorted(
     side: str = none,
     sorter: tensor = none,
 ) => @on([sorted_sequence, input, sorter]) {
-    if side != none and _choice(side, "side", ["left", "right"]) == "left" and right { _fail("got `side=\"left\"` and `right=true`", none) }
+    if side != none and _choice(side, "side", ["left", "right"]) == "left" and right {
+        _fail("got `side=\"left\"` and `right=true`", none)
+    }
     let dtype, batch = _common_dtype([sorted_sequence, input]), sorted_sequence.shape[:-1]
     let values = _without_bools(tensor(input, dtype), u8)
-    _require(len(batch) == 0 or values.shape[:-1] == batch, "cannot look up the shape {} in {}", [values.shape, sorted_sequence.shape])
+    _require(
+        len(batch) == 0 or values.shape[:-1] == batch,
+        "cannot look up the shape {} in {}",
+        [values.shape, sorted_sequence.shape],
+    )
     if sorter != none { _check_shape(sorter, "sorter", sorted_sequence.shape) }
-    let ascending = _cast(if sorter == none { sorted_sequence } else { gather(sorted_sequence, -1, sorter) }, values.dtype)
+    let ascending =
+        _cast(if sorter == none { sorted_sequence } else { gather(sorted_sequence, -1, sorter) }, values.dtype)
     let rows = pad(_reshape(ascending, [_product(batch), size]), [0, 1])
     let flat = _reshape(values, [len(rows), if len(batch) == 0 { numel(values) } else { values.shape[-1] }])
-    let found = _bisect(rows, flat, fn(item, value) => ~(if right or side == "right" { item > value } else { item >= value }))
+    let found =
+        _bisect(rows, flat, fn(item, value) => ~(if right or side == "right" { item > value } else { item >= value }))
     _cast(_reshape(found, values.shape), if _constant(out_int32, "`out_int32`") { i32 } else { i64 })
 }
 
@@ -169,8 +185,11 @@ fn bucketize(input, boundaries: tensor[_], *, out_int32: bool = false, right: bo
     searchsorted(boundaries, input, out_int32, right)
 }
 
-fn isin(elements, test_elements, *, assume_unique: bool = false, invert: bool = false) => @on([elements, test_elements]) {
-    if not _is_tensor(elements) and not _is_tensor(test_elements) { _needs("a tensor", elements, "for a list, write `x in items`") }
+fn isin(elements, test_elements, *, assume_unique: bool = false, invert: bool = false) =>
+        @on([elements, test_elements]) {
+    if not _is_tensor(elements) and not _is_tensor(test_elements) {
+        _needs("a tensor", elements, "for a list, write `x in items`")
+    }
     let dtype = _common_dtype([elements, test_elements])
     let values, tests = tensor(elements, dtype), flatten(tensor(test_elements, dtype))
     # Sorting pays only for many.

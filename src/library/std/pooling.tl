@@ -1,14 +1,24 @@
 # Pooling.
 
 fn max_pool1d(
-    input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false, return_indices: bool = false
+    input: tensor,
+    kernel_size,
+    stride=none,
+    padding=0,
+    dilation=1,
+    ceil_mode: bool = false,
+    return_indices: bool = false,
 ) {
     let kernel, steps, margins = _one_row_pools(kernel_size, stride, padding)
-    let pooled = max_pool2d(_as_one_row(input), kernel, steps, margins, _in_one_row(dilation, "dilation", 1), ceil_mode, return_indices)
+    let pooled = max_pool2d(
+        _as_one_row(input), kernel, steps, margins, _in_one_row(dilation, "dilation", 1), ceil_mode, return_indices
+    )
     tree_map(fn(x) => x[..., 0, :], pooled)
 }
 
-fn avg_pool1d(input: tensor, kernel_size, stride=none, padding=0, ceil_mode: bool = false, count_include_pad: bool = true) {
+fn avg_pool1d(
+    input: tensor, kernel_size, stride=none, padding=0, ceil_mode: bool = false, count_include_pad: bool = true
+) {
     let kernel, steps, margins = _one_row_pools(kernel_size, stride, padding)
     avg_pool2d(_as_one_row(input), kernel, steps, margins, ceil_mode, count_include_pad)[..., 0, :]
 }
@@ -19,7 +29,13 @@ fn _one_row_pools(kernel_size, stride, padding) {
 }
 
 fn max_pool2d(
-    input: tensor, kernel_size, stride=none, padding=0, dilation=1, ceil_mode: bool = false, return_indices: bool = false
+    input: tensor,
+    kernel_size,
+    stride=none,
+    padding=0,
+    dilation=1,
+    ceil_mode: bool = false,
+    return_indices: bool = false,
 ) => @on([input]) {
     let pools = _pool_geometry(input, kernel_size, stride, padding, dilation, ceil_mode)
     let padded = _padded(input, pools.margins, -inf)
@@ -28,7 +44,8 @@ fn max_pool2d(
     if not _constant(return_indices, "`return_indices`") { return largest }
     let windows = _windows(padded, pools.counts, pools.kernel, pools.stride, pools.dilation)
     let place = _cast(_winners_in_windows(windows, largest, pools)[1][..., 0, 0], i64)
-    let along = fn(axis, place) => _iota(pools.counts, axis) * pools.stride[axis] + place * pools.dilation[axis] - pools.padding[axis]
+    let along = fn(axis, place) =>
+        _iota(pools.counts, axis) * pools.stride[axis] + place * pools.dilation[axis] - pools.padding[axis]
     _with_indices(largest, along(0, place // pools.kernel[1]) * input.shape[-1] + along(1, place % pools.kernel[1]))
 }
 
@@ -150,7 +167,9 @@ fn adaptive_avg_pool2d(input: tensor, output_size) => @on([input]) {
 
 # Applies `f(lines, axis)`, which works on the last dimension, to each of the last `rank` dimensions, innermost first.
 fn _each_axis(x, rank, f) {
-    for axis in list(range(rank))[::-1] { x = transpose(f(transpose(x, axis - rank, -1), axis), axis - rank, -1) }
+    for axis in list(range(rank))[::-1] {
+        x = transpose(f(transpose(x, axis - rank, -1), axis), axis - rank, -1)
+    }
     x
 }
 

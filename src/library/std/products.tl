@@ -11,8 +11,13 @@ fn trace(input: tensor[_, _]) => sum(diagonal(input))
 fn cross(input: tensor, other: tensor, dim: int = none) => @on([input, other]) {
     _check_one_dtype(input, other)
     if input.ndim != other.ndim { _needs(f"tensors that both have {input.ndim} dimensions", other) }
-    let axis = _dimension(_or(dim, ([axis for axis in _axes(input) if _is(input.shape[axis], 3)] + [-1])[0]), input.ndim)
-    _require([input.shape[axis], other.shape[axis]] == [3, 3], "needs vectors of 3, but got the shapes {} and {}", [input.shape, other.shape])
+    let axis =
+        _dimension(_or(dim, ([axis for axis in _axes(input) if _is(input.shape[axis], 3)] + [-1])[0]), input.ndim)
+    _require(
+        [input.shape[axis], other.shape[axis]] == [3, 3],
+        "needs vectors of 3, but got the shapes {} and {}",
+        [input.shape, other.shape],
+    )
     let a, b = [[narrow(_upcast(x), axis, at, 1) for at in [0, 1, 2, 0, 1]] for x in [input, other]]
     _cast(cat([a[at + 1] * b[at + 2] - a[at + 2] * b[at + 1] for at in range(3)], axis), input.dtype)
 }
@@ -24,10 +29,17 @@ fn kron(input: tensor, other: tensor) => @on([input, other]) {
 }
 
 fn tensordot(a: tensor, b: tensor, dims=2) => @on([a, b]) {
-    if _kind(dims) == "int" { _require((0 <= dims) & (dims <= minimum(a.ndim, b.ndim)), "cannot contract {} dimensions", [dims]) }
-    let of_a, of_b = if _kind(dims) == "int" { [list(range(-dims, 0)), list(range(dims))] } else { [_listed(side) for side in dims] }
+    if _kind(dims) == "int" {
+        _require((0 <= dims) & (dims <= minimum(a.ndim, b.ndim)), "cannot contract {} dimensions", [dims])
+    }
+    let of_a, of_b = if _kind(dims) == "int" {
+        [list(range(-dims, 0)), list(range(dims))]
+    } else {
+        [_listed(side) for side in dims]
+    }
     if len(of_a) != len(of_b) { _fail(f"needs as many dimensions of each, but got {len(of_a)} and {len(of_b)}", none) }
-    let count, left, right = len(of_a), movedim(a, of_a, list(range(-len(of_a), 0))), movedim(b, of_b, list(range(len(of_b))))
+    let count, left, right =
+        len(of_a), movedim(a, of_a, list(range(-len(of_a), 0))), movedim(b, of_b, list(range(len(of_b))))
     let rows, columns = left.shape[:a.ndim - count], right.shape[count:]
     # A contracted size of 1 broadcasts.
     let depth = (zeros(left.shape[a.ndim - count:]) + zeros(right.shape[:count])).shape
@@ -121,7 +133,8 @@ fn _causal_diagonal(causal, diagonal, keys) {
 # Fused attention. As in flash attention, the backward pass recomputes the scores: in the primitive's own gradients if they
 # apply, and otherwise for a block of queries at a time.
 fn _fused_attention(q, k, v, mask, diagonal, scale) {
-    let in_blocks = fn(q, k, v, shape) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, fn(weights, _) => weights)
+    let in_blocks =
+        fn(q, k, v, shape) => _attention_in_blocks(q, k, v, mask, diagonal, scale, shape, fn(weights, _) => weights)
     if _has_fused_gradients(q, k, v) { return _attention_both_ways(q, k, v, mask, diagonal, scale, none, in_blocks) }
     let result = _attention(q, k, v, mask, diagonal, scale, none)
     _differentiate_as(result, fn() => _cast(in_blocks(q, k, v, result.shape), result.dtype))
@@ -134,19 +147,24 @@ fn _has_fused_gradients(q, k, v) {
     if q.dtype not in [f16, bf16] or _grad_depth() > 1 or (-q).device == cpu { return false }
     let batch = if q.ndim > 3 { -3 } else { -2 }
     let is_narrow = _is(q.shape[-1] <= 128, true) and _is(v.shape[-1] <= 128, true)
-    is_narrow and q.ndim == k.ndim and _is(q.shape[:batch] == k.shape[:batch], true) and _is(k.shape[:-2] == v.shape[:-2], true)
+    is_narrow and q.ndim == k.ndim and _is(q.shape[:batch] == k.shape[:batch], true) and
+        _is(k.shape[:-2] == v.shape[:-2], true)
 }
 
 # Only a float mask's gradient goes through `in_blocks`, and only if it is asked for.
 fn _attention_both_ways(q, k, v, mask, diagonal, scale, dropout, in_blocks) {
     if mask == none or mask.dtype == bool { return _attention(q, k, v, mask, diagonal, scale, dropout) }
     let result = _attention(q, k, v, detach(mask), diagonal, scale, dropout)
-    _differentiate_as(result, fn() => result + _cast(in_blocks(detach(q), detach(k), detach(v), result.shape), result.dtype))
+    _differentiate_as(
+        result, fn() => result + _cast(in_blocks(detach(q), detach(k), detach(v), result.shape), result.dtype)
+    )
 }
 
 # Each weight takes the random word that it would if `dropout` were called on all the weights at once.
 fn _attention_with_dropout(q, k, v, mask, diagonal, scale, p) {
-    for other in [k, v] { _check_one_dtype(q, other) }
+    for other in [k, v] {
+        _check_one_dtype(q, other)
+    }
     _check_probability(p)
     # Only the shapes of these two are used, so they are never computed.
     let all_weights = _attention_weights(q, k, mask, diagonal, scale)
@@ -166,7 +184,9 @@ fn _attention_with_dropout(q, k, v, mask, diagonal, scale, p) {
 
 # Attention in full precision, with a result of this shape, for a block of queries at a time. `adjusted` takes a block's
 # weights, and a function that cuts the same block from any tensor of the shape of all the weights.
-fn _attention_in_blocks(q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale, shape, adjusted) {
+fn _attention_in_blocks(
+    q: tensor[..., queries, _], k: tensor[..., keys, _], v, mask, diagonal, scale, shape, adjusted
+) {
     let q, k, v, block = _upcast(q), _upcast(k), _upcast(v), 64
     if _is(queries <= block, true) { return adjusted(_attention_weights(q, k, mask, diagonal, scale), fn(x) => x) @ v }
     let blocks = zeros(shape, dtype=q.dtype)
@@ -198,9 +218,7 @@ fn _finite_part(x) => where(isfinite(x), x, 0)
 fn _attention_weights(q, k, mask, diagonal, scale) {
     let q, k = _upcast(q), _upcast(k)
     let products = q @ k.mT
-    if _hides_keys(mask, diagonal) {
-        products = _differentiate_as(products, fn() => q @ _finite_part(k).mT)
-    }
+    if _hides_keys(mask, diagonal) { products = _differentiate_as(products, fn() => q @ _finite_part(k).mT) }
     let scores = products * scale
     if mask != none and mask.dtype != bool { scores = scores + mask }
     fn hidden_as(filler, x) {

@@ -27,18 +27,28 @@ fn dequantize(weight) {
     _check_quantized(weight)
     let codes, scale = weight.codes, weight.scale
     let shape = scale.shape[:-1] + [scale.shape[-1] * (if codes.dtype == i8 { 32 } else { 16 })]
-    _require(codes.shape == shape, "needs codes of shape {} for scales of shape {}, but got {}", [shape, scale.shape, codes.shape])
+    _require(
+        codes.shape == shape,
+        "needs codes of shape {} for scales of shape {}, but got {}",
+        [shape, scale.shape, codes.shape],
+    )
     @on([codes, scale]) { _dequantize(_window(codes, shape, _identity_window(codes)), scale) }
 }
 
 fn _check_quantized(weight) {
     let is_record = _kind(weight) == "record" and "codes" in weight and "scale" in weight
     if not (is_record and _is_tensor(weight.codes) and _is_tensor(weight.scale)) {
-        _needs("quantized weights, which are a record of the tensors `codes` and `scale`", weight, "`quantize(w, 8)` makes one")
+        _needs(
+            "quantized weights, which are a record of the tensors `codes` and `scale`",
+            weight,
+            "`quantize(w, 8)` makes one",
+        )
     }
     if weight.codes.dtype not in [i8, u8] { _needs("codes of i8 for 8 bits, or of u8 for 4", weight.codes) }
     if not _is_float(weight.scale.dtype) { _needs("float scales", weight.scale) }
-    if weight.scale.ndim != weight.codes.ndim or weight.scale.ndim == 0 { _needs("a row of scales for each row of codes", weight.scale) }
+    if weight.scale.ndim != weight.codes.ndim or weight.scale.ndim == 0 {
+        _needs("a row of scales for each row of codes", weight.scale)
+    }
 }
 
 # Halves are multiplied in f32, and rounded once.
@@ -48,7 +58,10 @@ fn _quantized_linear(input, weight, bias) {
     if bias != none and bias.dtype != input.dtype { _needs(f"a bias of dtype {input.dtype}", bias) }
     @on([input, weight.codes, weight.scale, bias]) {
         let wide = _upcast(input)
-        _cast(linear(wide, _cast(dequantize(weight), wide.dtype), if bias == none { none } else { _upcast(bias) }), input.dtype)
+        _cast(
+            linear(wide, _cast(dequantize(weight), wide.dtype), if bias == none { none } else { _upcast(bias) }),
+            input.dtype,
+        )
     }
 }
 

@@ -12,7 +12,9 @@ fn roll(input: tensor, shifts, dims=[]) => @on([input]) {
     if len(shifts) != len(dims) or len(dims) == 0 {
         _fail(f"needs a shift for each dimension, but got {len(shifts)} for {len(dims)}", none)
     }
-    for shift, dim in zip(shifts, dims) { input = _rolled(input, shift, _dimension(dim, input.ndim)) }
+    for shift, dim in zip(shifts, dims) {
+        input = _rolled(input, shift, _dimension(dim, input.ndim))
+    }
     input
 }
 
@@ -32,9 +34,8 @@ fn repeat(input: tensor, repeats: sizes) {
 
 fn tile(input: tensor, dims: sizes) => repeat(input, [1] * (input.ndim - len(dims)) + dims)
 
-fn repeat_interleave(
-    input: tensor, repeats=none, dim: int = none, *, output_size: int = none
-) => @on([input, repeats]) {
+fn repeat_interleave(input: tensor, repeats=none, dim: int = none, *, output_size: int = none) =>
+        @on([input, repeats]) {
     if repeats == none { return repeat_interleave(arange(numel(input), dtype=input.dtype), input, dim, output_size) }
     if dim == none { return repeat_interleave(flatten(input), repeats, 0, output_size) }
     let axis = _dimension(dim, input.ndim)
@@ -78,7 +79,11 @@ fn diag_embed(input: tensor[..., length], offset: int = 0, dim1: int = -2, dim2:
 
 fn pixel_shuffle(input: tensor[..., channels, height, width], upscale_factor: int) {
     let factor, batch = upscale_factor, input.shape[:-3]
-    _require((factor > 0) & (channels % maximum(factor * factor, 1) == 0), "cannot spread {} channels by {}", [channels, factor])
+    _require(
+        (factor > 0) & (channels % maximum(factor * factor, 1) == 0),
+        "cannot spread {} channels by {}",
+        [channels, factor],
+    )
     let blocks = _reshape(input, batch + [channels // (factor * factor), factor, factor, height, width])
     _reshape(movedim(blocks, [-4, -3], [-3, -1]), batch + [blocks.shape[-5], height * factor, width * factor])
 }
@@ -86,9 +91,13 @@ fn pixel_shuffle(input: tensor[..., channels, height, width], upscale_factor: in
 fn pixel_unshuffle(input: tensor[..., channels, height, width], downscale_factor: int) {
     let factor, batch = downscale_factor, input.shape[:-3]
     let divides = fn(size) => size % maximum(factor, 1) == 0
-    _require((factor > 0) & divides(height) & divides(width), "cannot shrink the size {} by {}", [[height, width], factor])
+    _require(
+        (factor > 0) & divides(height) & divides(width), "cannot shrink the size {} by {}", [[height, width], factor]
+    )
     let blocks = _reshape(input, batch + [channels, height // factor, factor, width // factor, factor])
-    _reshape(movedim(blocks, [-3, -1], [-4, -3]), batch + [channels * factor * factor, height // factor, width // factor])
+    _reshape(
+        movedim(blocks, [-3, -1], [-4, -3]), batch + [channels * factor * factor, height // factor, width // factor]
+    )
 }
 
 fn tril(input: tensor[..., rows, columns], diagonal: int = 0) => @on([input]) {

@@ -16,7 +16,9 @@ fn sum(input, dim=none, keepdim: bool = false, *, dtype: dtype = none) {
     if _is_tensor(input) { return _accumulated("sum", input, dim, keepdim, dtype) }
     if dim != none or dtype != none or not _is(keepdim, false) { _needs("a tensor for its options to apply to", input) }
     let total = 0
-    for item in input { total = total + item }
+    for item in input {
+        total = total + item
+    }
     total
 }
 
@@ -135,7 +137,9 @@ fn _extremum(best, values, dim, keepdim, is_method) {
     let items = if len(values) == 1 { list(first) } else { values }
     if len(items) == 0 { _fail("got an empty list", none) }
     let result = items[0]
-    for item in items[1:] { result = best.of_two(_promoted_for(result, item), _promoted_for(item, result)) }
+    for item in items[1:] {
+        result = best.of_two(_promoted_for(result, item), _promoted_for(item, result))
+    }
     result
 }
 

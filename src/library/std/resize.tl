@@ -14,7 +14,13 @@ fn interpolate(
     let blends, is_for_images = mode not in ["nearest", "area"], mode in ["bilinear", "bicubic"]
     if input.dtype != u8 or mode in ["linear", "area"] { _check_float(input) }
     if rank not in (if is_for_images { [2] } else if blends { [1] } else { [1, 2, 3] }) {
-        let sizes = if is_for_images { "height, width]" } else if blends { "length]" } else { "...] with 3 to 5 dimensions" }
+        let sizes = if is_for_images {
+            "height, width]"
+        } else if blends {
+            "length]"
+        } else {
+            "...] with 3 to 5 dimensions"
+        }
         _needs(f"an input of shape [batch, channels, {sizes}", input, "`x[none]` adds a dimension")
     }
     if not blends and align_corners != none { _fail(f"takes no `align_corners` with `mode=\"{mode}\"`", none) }
@@ -22,7 +28,9 @@ fn interpolate(
         _fail("takes `antialias` only with the modes \"bilinear\" and \"bicubic\"", none)
     }
     let wanted, steps = _resized(input.shape[2:], size, scale_factor, _or(recompute_scale_factor, false))
-    if mode == "nearest" { return _each_axis(input, rank, fn(lines, axis) => _nearest(lines, wanted[axis], steps[axis])) }
+    if mode == "nearest" {
+        return _each_axis(input, rank, fn(lines, axis) => _nearest(lines, wanted[axis], steps[axis]))
+    }
     let filter = {is_cubic: mode == "bicubic", aligns: _or(align_corners, false), antialias}
     fn resized(lines, axis) {
         if blends { _blended(lines, wanted[axis], steps[axis], filter) } else { _bin_means(lines, wanted[axis]) }
@@ -58,7 +66,9 @@ fn _nearest(lines: tensor[..., size], count, step) {
 fn _blended(lines: tensor[..., size], count, step, filter) {
     let step = where(filter.aligns, where(count > 1, (size - 1) / maximum(count - 1, 1), 0.0), step)
     let outputs = _cast(_iota([count, 1], 0), if lines.dtype == u8 { f64 } else { lines.dtype })
-    let positions, weights = if filter.antialias { _wide_taps(outputs, size, step, filter.is_cubic) } else {
+    let positions, weights = if filter.antialias {
+        _wide_taps(outputs, size, step, filter.is_cubic)
+    } else {
         (if filter.is_cubic { _four_taps } else { _two_taps })(outputs, size, step, filter.aligns)
     }
     let taken = lines[..., minimum(positions, size - 1)]
@@ -96,7 +106,8 @@ fn _wide_taps(outputs, size, step, is_cubic) {
     let radius = if is_cubic { 2 * scale } else { scale }
     let positions = _cast(maximum(centres - radius + 0.5, 0), i64) + _iota([2 * ceil(radius) + 1], 0)
     let distances = (positions - centres + 0.5) / scale
-    let heights = where(positions < size, if is_cubic { _cubic(distances, -0.5) } else { maximum(1 - abs(distances), 0) }, 0)
+    let heights =
+        where(positions < size, if is_cubic { _cubic(distances, -0.5) } else { maximum(1 - abs(distances), 0) }, 0)
     positions, heights / sum(heights, -1, true)
 }
 

@@ -25,7 +25,9 @@ fn grid_sample(
     let mode = _choice(mode, "mode", ["bilinear", "nearest", "bicubic"])
     let padding, sizes = _choice(padding_mode, "padding_mode", ["zeros", "border", "reflection"]), input.shape[2:]
     let fits = len(sizes) in [2, 3] and grid.ndim == input.ndim and grid.shape[-1] == len(sizes)
-    _require(fits and _product(sizes) > 0, "cannot sample the shape {} at a grid of shape {}", [input.shape, grid.shape])
+    _require(
+        fits and _product(sizes) > 0, "cannot sample the shape {} at a grid of shape {}", [input.shape, grid.shape]
+    )
     _check_one_dtype(input, grid)
     _on_floats(input, fn(x) {
         # Each tap has an index along every dimension so far, its weight, and whether it is inside.
@@ -37,7 +39,10 @@ fn grid_sample(
             taps = _chain([[_with_tap(tap, at, weight, size) for at, weight in along] for tap in taps])
         }
         let shape = [count, channels] + grid.shape[1:-1]
-        sum([where(tap.is_inside, _gather(x, [0, 1] + tap.indices, shape) * where(tap.is_inside, tap.weight, 0), 0) for tap in taps])
+        sum([
+            where(tap.is_inside, _gather(x, [0, 1] + tap.indices, shape) * where(tap.is_inside, tap.weight, 0), 0)
+            for tap in taps
+        ])
     })
 }
 
@@ -56,7 +61,10 @@ fn _taps_at(position, mode, padded) {
     if mode == "bilinear" { return [[first, 1 - past], [first + 1, past]] }
     # Keys' cubic with a = -0.75.
     let near, far = fn(x) => (1.25 * x - 2.25) * x * x + 1, fn(x) => ((3.75 - 0.75 * x) * x - 6) * x + 3
-    [[padded(first + step), weight] for step, weight in enumerate([far(past + 1), near(past), near(1 - past), far(2 - past)], -1)]
+    [
+        [padded(first + step), weight]
+        for step, weight in enumerate([far(past + 1), near(past), near(1 - past), far(2 - past)], -1)
+    ]
 }
 
 fn _padded_position(position, size, padding, align_corners) {

@@ -38,7 +38,9 @@ fn unflatten(input: tensor, dim: int, sizes: list) {
 fn squeeze(input: tensor, dim: sizes = none) {
     let dims, shape = _dimensions(input, dim), input.shape
     if dim == none {
-        for size in shape { _ = _constant(size, "without a `dim`, each size that `squeeze` sees") }
+        for size in shape {
+            _ = _constant(size, "without a `dim`, each size that `squeeze` sees")
+        }
     }
     for axis in dims {
         # The result's rank must be known at compile time, so a run-time size that `dim` names must be 1.
@@ -112,7 +114,9 @@ fn diagonal(input: tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) {
     if row == column { _fail(f"needs two different dimensions, but got {dim1} and {dim2}", none) }
     let kept = [axis for axis in _axes(input) if axis not in [row, column]]
     let coordinates = _identity_window(input)
-    for position, axis in enumerate(kept) { coordinates[axis] = [0, [position, 1]] }
+    for position, axis in enumerate(kept) {
+        coordinates[axis] = [0, [position, 1]]
+    }
     coordinates[row], coordinates[column] = _diagonal_coordinates(offset, len(kept))
     let length = minimum(input.shape[row] - coordinates[row][0], input.shape[column] - coordinates[column][0])
     if not _is(offset, 0) { length = maximum(length, 0) }
@@ -125,7 +129,9 @@ fn _diagonal_coordinates(offset, axis) => [[maximum(-offset, 0), [axis, 1]], [ma
 fn split(tensor: tensor, split_size_or_sections, dim: int = 0) {
     let size, lengths = tensor.shape[_dimension(dim, tensor.ndim)], split_size_or_sections
     if _kind(lengths) != "list" { lengths = _equal_lengths(size, lengths) }
-    for length in lengths { _require(length >= 0, "needs sizes that are not negative, but got {}", [lengths]) }
+    for length in lengths {
+        _require(length >= 0, "needs sizes that are not negative, but got {}", [lengths])
+    }
     _require(sum(lengths) == size, "needs sizes that add up to {}, but got {}", [size, lengths])
     _pieces(tensor, dim, lengths)
 }
@@ -156,7 +162,9 @@ fn unbind(input: tensor, dim: int = 0) => list(movedim(input, _dimension(dim, in
 
 fn _pieces(input, dim, lengths) {
     let starts = [0] * len(lengths)
-    for at, length in enumerate(lengths[:-1]) { starts[at + 1] = starts[at] + length }
+    for at, length in enumerate(lengths[:-1]) {
+        starts[at + 1] = starts[at] + length
+    }
     [narrow(input, dim, start, length) for start, length in zip(starts, lengths)]
 }
 

@@ -1,6 +1,7 @@
 # Signals.
 
-fn hann_window(window_length: int, periodic: bool = true, *, dtype: dtype = none, device: device = none) => @on(device) {
+fn hann_window(window_length: int, periodic: bool = true, *, dtype: dtype = none, device: device = none) =>
+        @on(device) {
     let period = maximum(window_length - int(not periodic), 1)
     let window = 0.5 - 0.5 * cos(_cast(_iota([window_length], 0), f64) * (2 * pi / period))
     _cast(where(window_length == 1, 1, window), _sample_dtype(dtype))

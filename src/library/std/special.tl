@@ -52,13 +52,16 @@ fn _inverse_erf(x) {
 }
 
 fn lgamma(input) => _with_slope(input, fn(x) => _unary("lgamma", x), fn(x, _) => digamma(x))
-fn digamma(input) => _on_reals(input, fn(x) => if _is_tensor(x) { _cast(_digamma(_cast(x, f64)), x.dtype) } else { _digamma(x) })
+fn digamma(input) =>
+    _on_reals(input, fn(x) => if _is_tensor(x) { _cast(_digamma(_cast(x, f64)), x.dtype) } else { _digamma(x) })
 
 # Reflects a negative `x`, steps up by ten, and ends in the asymptotic series.
 fn _digamma(x) {
     let z, turn = where(x < 0, 1 - x, x), where(x < 0, x - round(x), 0.25)
     let far, series = z + 10, 0.0
-    for factor in [1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12] { series = (series + factor) / (far * far) }
+    for factor in [1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12] {
+        series = (series + factor) / (far * far)
+    }
     let positive = log(far) - 0.5 / far - series - 1 / z - sum([1 / (z + step) for step in range(1, 10)])
     # A pole gives NaN, as 0 / 0.
     where(x < 0, positive - pi / tan(pi * turn) * (turn / turn), positive)
@@ -71,19 +74,26 @@ fn logit(input, eps: float = none) {
         log(p / (1 - p))
     }
     # Outside of 0 to 1 the slope is NaN, as the result is.
-    _with_slope(input, f, fn(x, _) => where((x < low) | (x > 1 - low), 0, 1 / (x * (1 - x)) + 0 * sqrt(detach(x * (1 - x)))))
+    _with_slope(
+        input, f, fn(x, _) => where((x < low) | (x > 1 - low), 0, 1 / (x * (1 - x)) + 0 * sqrt(detach(x * (1 - x))))
+    )
 }
 
 fn logaddexp(input, other) {
     if not _is_float(_common_dtype([input, other])) and _is_tensor(input) { _check_float(input) }
     let gap = fn(a, b) => where(isinf(a) & (a == b), 0, a - b)
     let backward = fn(args, _, g) => [g * sigmoid(gap(args[0], args[1])), g * sigmoid(gap(args[1], args[0]))]
-    _on_both(input, other, fn(a, b) => _with_backward(fn(a, b) => maximum(a, b) + log1p(exp(-abs(gap(a, b)))), backward, [a, b]))
+    _on_both(
+        input,
+        other,
+        fn(a, b) => _with_backward(fn(a, b) => maximum(a, b) + log1p(exp(-abs(gap(a, b)))), backward, [a, b]),
+    )
 }
 
 fn xlogy(input, other) {
     let f = fn(x, y) => where((x == 0) & (y == y), 0, x * log(y))
-    let backward = fn(args, _, g) => [g * log(where((args[0] == 0) & (args[1] <= 0), 1, args[1])), g * args[0] / args[1]]
+    let backward =
+        fn(args, _, g) => [g * log(where((args[0] == 0) & (args[1] <= 0), 1, args[1])), g * args[0] / args[1]]
     _on_both(input, other, fn(x, y) => _with_backward(f, backward, [x, y]))
 }
 

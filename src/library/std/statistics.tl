@@ -32,7 +32,8 @@ fn _median_of_all(x) {
     })
 }
 
-fn quantile(input: tensor, q, dim: int = none, keepdim: bool = false, *, interpolation: str = "linear") => @on([input, q]) {
+fn quantile(input: tensor, q, dim: int = none, keepdim: bool = false, *, interpolation: str = "linear") =>
+        @on([input, q]) {
     _check_wide_float(input)
     let mode = _choice(interpolation, "interpolation", ["linear", "lower", "higher", "nearest", "midpoint"])
     let dims, shares = _dimensions(input, dim), flatten(_quantiles(q, input))
@@ -47,7 +48,8 @@ fn quantile(input: tensor, q, dim: int = none, keepdim: bool = false, *, interpo
     } else {
         at({lower: floor, higher: ceil, nearest: round}[mode](ranks))
     }
-    let shape = [if axis in dims { 1 } else { size } for axis, size in enumerate(input.shape) if keepdim or axis not in dims]
+    let shape =
+        [if axis in dims { 1 } else { size } for axis, size in enumerate(input.shape) if keepdim or axis not in dims]
     _reshape(movedim(found, -1, 0), (if _is_tensor(q) { q.shape } else { [] }) + shape)
 }
 
@@ -63,17 +65,21 @@ fn _quantiles(q, input) {
     _checked("unit interval", is_valid, where(is_valid, q, 0))
 }
 
-fn cov(input: tensor, *, correction: int = 1, fweights: tensor[_] = none, aweights: tensor[_] = none) => @on([input, fweights, aweights]) {
+fn cov(input: tensor, *, correction: int = 1, fweights: tensor[_] = none, aweights: tensor[_] = none) =>
+        @on([input, fweights, aweights]) {
     if input.ndim > 2 or input.dtype == bool { _needs("a vector or a matrix of numbers", input) }
     let rows = if input.ndim == 2 { input } else { flatten(input)[none] }
-    for weights in _given(fweights) + _given(aweights) { _check_shape(weights, "list of weights", rows.shape[1:]) }
+    for weights in _given(fweights) + _given(aweights) {
+        _check_shape(weights, "list of weights", rows.shape[1:])
+    }
     if fweights != none and _is_float(fweights.dtype) { _needs("integers for `fweights`", fweights) }
     if aweights != none { _check_float(aweights) }
     _on_reals(_cast(rows, _common_dtype([rows] + _given(aweights))), fn(x) {
         let counts, shares = [if given == none { 1 } else { _cast(given, x.dtype) } for given in [fweights, aweights]]
         let weights = ones(x.shape[1], dtype=x.dtype) * counts * shares
         let centred = x - sum(x * weights, 1, true) / sum(weights)
-        let freedom = sum(weights) - correction * (if aweights == none { 1 } else { sum(weights * shares) / sum(weights) })
+        let freedom =
+            sum(weights) - correction * (if aweights == none { 1 } else { sum(weights * shares) / sum(weights) })
         let matrix = centred @ (centred * weights).T / maximum(freedom, 0)
         if _is(len(x), 1) { matrix[0, 0] } else { matrix }
     })

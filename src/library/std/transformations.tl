@@ -8,13 +8,21 @@ fn vmap(f, in_dims=0, out_dims=0) {
         fn rows_first(leaf, dim) {
             if dim == none or leaf == none { return none }
             if not (_is_tensor(leaf) or _is_complex(leaf)) or leaf.ndim == 0 {
-                _needs("tensors with a dimension to map over", leaf, "mark an argument that the rows share with `none` in `in_dims`")
+                _needs(
+                    "tensors with a dimension to map over",
+                    leaf,
+                    "mark an argument that the rows share with `none` in `in_dims`",
+                )
             }
             movedim(leaf, dim, 0)
         }
         let of_row = fn(row) => _call(f, tree_map(fn(leaf, part) => _or(part, leaf), arguments, row), named)
         let results = _map_rows(of_row, tree_map(rows_first, arguments, dims))
-        tree_map(fn(leaf, dim) => if leaf == none { none } else { movedim(leaf, 0, dim) }, results, _spread_over(out_dims, results))
+        tree_map(
+            fn(leaf, dim) => if leaf == none { none } else { movedim(leaf, 0, dim) },
+            results,
+            _spread_over(out_dims, results),
+        )
     }
 }
 
