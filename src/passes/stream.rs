@@ -26,7 +26,7 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::plan::PIECE_BYTES;
 
 use super::survey::{Replacements, Survey, shares_data};
-use super::{Pass, Settings};
+use super::{Pass, Settings, dce};
 use crate::ir::{
     Coordinate, Emitter, Function, Instruction, Op, Primitive, Reduce, Size, Stage, Term, Value, Values, Window,
 };
@@ -34,7 +34,7 @@ use crate::ir::{
 pub const PASS: Pass = Pass { name: "stream", run, produces: Stage::Placed };
 
 fn run(function: &mut Function, settings: &Settings) {
-    let (Function { values, body, .. }, budget) = (function, settings.budget());
+    let (Function { values, body, .. }, budget) = (&mut *function, settings.budget());
     if budget == i64::MAX {
         return;
     }
@@ -56,6 +56,8 @@ fn run(function: &mut Function, settings: &Settings) {
         }
     }
     replacements.apply(body);
+    // Work on the whole operand is dead now, but would still bring it to the GPU.
+    dce::remove(function);
 }
 
 /// How a tensor's elements lie in the host memory that they are read or computed from.

@@ -1,4 +1,4 @@
-//! Random programs, each run in ways that must agree. `docs/testing.md` says how to run more of them.
+//! Random programs, each run in ways that must agree. `docs/contributors/testing.md` says how to run more of them.
 
 mod campaign;
 mod choices;

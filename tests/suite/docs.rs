@@ -31,7 +31,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 pub fn pages() -> Vec<PathBuf> {
-    let files = files_in(root()).into_iter().chain(files_in(&root().join("docs")));
+    let files = ["", "docs", "docs/contributors"].into_iter().flat_map(|folder| files_in(&root().join(folder)));
     files.filter(|path| path.extension().is_some_and(|extension| extension == "md")).collect()
 }
 

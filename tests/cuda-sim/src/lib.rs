@@ -1,4 +1,4 @@
-//! A strict simulator of the CUDA driver and cuBLAS. `docs/simulator.md` is the manual.
+//! A strict simulator of the CUDA driver and cuBLAS. `docs/contributors/simulator.md` is the manual.
 //!
 //! ```text
 //! api       the exported C functions, which check their arguments and queue work
