@@ -91,6 +91,10 @@ fn is_gather(instruction: &Instruction) -> bool {
 #[derive(Default)]
 struct Table {
     bytes: f64,
+    /// If not, `bytes` is a guess.
+    has_constant_size: bool,
+    /// The bytes of the largest result of a gather.
+    largest_pick: f64,
     /// Whether other work than gathers uploads all of it anyway.
     is_read_whole: bool,
     /// How often its gathers run, and what all of them would cost on the CPU.
@@ -102,7 +106,10 @@ impl Table {
     /// `total` is the bytes of all the CPU's tensors that the GPUs read.
     fn is_better_picked(&self, budget: f64, total: f64) -> bool {
         let stays_resident = self.bytes <= budget / 2.0 && total <= budget * 0.75;
+        let may_fit = self.bytes <= budget || !self.has_constant_size;
         match stays_resident {
+            // The picked rows would take more room than they save.
+            _ if may_fit && (self.largest_pick >= self.bytes || self.is_read_whole && !self.has_constant_size) => false,
             _ if self.bytes > budget * 0.75 => true,
             true => !self.is_read_whole && self.cost_of_picking < self.bytes,
             false => self.cost_of_picking < self.bytes * self.gathers,
@@ -116,6 +123,7 @@ fn tables(survey: &Survey, values: &Values) -> HashMap<Value, Table> {
         for (operand, base) in survey.uploads(values, reader) {
             let table = tables.entry(base).or_default();
             table.bytes = survey.bytes(values, base, base);
+            table.has_constant_size = values.tensor(base).bytes().as_constant().is_some();
             if !is_gather(reader) || operand != reader.operands[0] {
                 table.is_read_whole |= survey.bytes(values, operand, base) >= table.bytes;
                 continue;
@@ -124,6 +132,7 @@ fn tables(survey: &Survey, values: &Values) -> HashMap<Value, Table> {
             let overhead = if waits { WAIT } else { COPY };
             let (rows, runs) = (reader.results[0], survey.repeats(reader.results[0], base));
             table.gathers += runs;
+            table.largest_pick = table.largest_pick.max(survey.bytes(values, rows, base));
             table.cost_of_picking += runs * (PICKED_BYTE * survey.bytes(values, rows, base) + overhead);
         }
     }
