@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SHIPPED = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "examples"]
+SHIPPED = ["README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "editors", "examples"]
 COMPLETIONS = {"bash": "tl.bash", "zsh": "_tl", "fish": "tl.fish", "powershell": "tl.ps1", "elvish": "tl.elv"}
 LICENCE_FILES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE")
 
@@ -45,7 +45,10 @@ def pack(binary: Path, out: Path) -> str:
         (folder / "completions").mkdir(parents=True)
         shutil.copy(binary, folder)
         for path in SHIPPED:
-            (shutil.copytree if (ROOT / path).is_dir() else shutil.copy)(ROOT / path, folder / path)
+            if (ROOT / path).is_dir():
+                shutil.copytree(ROOT / path, folder / path, ignore=shutil.ignore_patterns("node_modules"))
+            else:
+                shutil.copy(ROOT / path, folder / path)
         for shell, file in COMPLETIONS.items():
             (folder / "completions" / file).write_text(output_of(binary, "completions", shell), "utf-8")
         (folder / "THIRD-PARTY-LICENSES").write_text(third_party_licences(host), "utf-8")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times calls of tl from Python, and prints the tables of docs/python.md.
+"""Times calls of tl from Python, beside PyTorch and torch.compile.
 
 Needs what cpu.py does, and the package: `pip install .`.
 """

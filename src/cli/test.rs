@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use clap::Args;
+use indexmap::IndexMap;
 use tl_formats::Disk;
 use tl_kernels::DType;
 use tl_runtime::value::Kind;
@@ -18,7 +19,7 @@ use crate::elaborate::{Ending, TEST_PREFIX};
 use crate::library::{self, Context, Value};
 use crate::source::{Diagnostic, Sources};
 use crate::syntax::parse_recovering;
-use crate::syntax::symbols::{Meaning, Symbol, SymbolKind, Symbols};
+use crate::syntax::tree::{Block, Expr, ExprKind, Function, Name, Pattern, Statement, StatementKind};
 
 /// Run each function whose name starts with `test_`
 #[derive(Args)]
@@ -45,7 +46,7 @@ struct Tally {
 }
 
 /// A test's name, and the error that keeps it from running, if it has one.
-type Found = (Symbol, Option<Diagnostic>);
+type Found = (Name, Option<Diagnostic>);
 
 impl Test {
     pub fn execute(&self) -> Result<ExitCode, Diagnostic> {
@@ -82,7 +83,7 @@ impl Test {
             let matters = is_named || sources.contents(file).contains(TEST_PREFIX);
             return if matters { tally.add(&title, Err(problem), &sources) } else { Ok(()) };
         }
-        let tests = self.select(Symbols::of(&tree), &sources);
+        let tests = self.select(&tree);
         if tests.is_empty() {
             return Ok(());
         }
@@ -99,51 +100,55 @@ impl Test {
         for (test, problem) in tests {
             session.machine.restore_rng(rng);
             let outcome = problem.map_or_else(|| run_test(&mut session, &test), Err);
-            tally.add(&format!("{title}: {}", test.name.text), outcome, &session.sources)?;
+            tally.add(&format!("{title}: {}", test.text), outcome, &session.sources)?;
         }
         Ok(())
     }
 
-    fn select(&self, Symbols { symbols, occurrences }: Symbols, sources: &Sources) -> Vec<Found> {
-        let select = |(id, symbol): (usize, Symbol)| {
-            let (name, SymbolKind::Function(function)) = (&symbol.name, &symbol.kind) else { return None };
-            let is_wanted = self.filter.as_ref().is_none_or(|text| name.text.contains(text));
-            if !(symbol.is_top_level && name.text.starts_with(TEST_PREFIX) && is_wanted) {
-                return None;
+    fn select(&self, tree: &Block) -> Vec<Found> {
+        let mut tests = IndexMap::<Rc<str>, Found>::new();
+        for (name, function) in tree.statements.iter().filter_map(named_function) {
+            if !name.text.starts_with(TEST_PREFIX) || self.filter.as_ref().is_some_and(|text| !name.text.contains(text))
+            {
+                continue;
             }
-            let later = occurrences
-                .iter()
-                .filter(|it| matches!(it.meaning, Meaning::Symbol(its) if its == id) && it.span != name.span);
-            let again = later
-                .map(|it| it.span)
-                .find(|span| sources.contents(span.file)[..span.range().start].trim_end().ends_with("fn"));
-            let problem = match (again, function.parameters.iter().find(|parameter| parameter.default.is_none())) {
-                (Some(again), _) => Some(
-                    Diagnostic::error(format!("two tests are named `{}`, so the first would never run", name.text))
-                        .at(again, "again here")
-                        .also(name.span, "first here"),
-                ),
+            let problem = match (tests.get(&name.text), function.required_parameter()) {
+                (Some((first, _)), _) => {
+                    let title = format!("two tests are named `{}`, so the first would never run", name.text);
+                    Some(Diagnostic::error(title).at(name.span, "again here").also(first.span, "first here"))
+                }
                 (_, Some(parameter)) => {
-                    Some(Diagnostic::error("a test takes no arguments").at(parameter.name.span, "").help(format!(
-                        "give it a default, or start the function's name with something other than `{TEST_PREFIX}`"
-                    )))
+                    let help = format!("give it a default, or do not start the function's name with `{TEST_PREFIX}`");
+                    Some(Diagnostic::error("a test takes no arguments").at(parameter.name.span, "").help(help))
                 }
                 (None, None) => None,
             };
-            Some((symbol, problem))
-        };
-        symbols.into_iter().enumerate().filter_map(select).collect()
+            tests.insert(name.text.clone(), (name.clone(), problem));
+        }
+        tests.into_values().collect()
     }
 }
 
-fn run_test(session: &mut Session, test: &Symbol) -> Result<(), Diagnostic> {
-    let call = session.sources.add("<test>", format!("{}()", test.name.text));
+fn named_function(statement: &Statement) -> Option<(&Name, &Function)> {
+    match &statement.kind {
+        StatementKind::Function { name, function }
+        | StatementKind::Let {
+            pattern: Pattern::Bind(name),
+            value: Expr { kind: ExprKind::Function(function), .. },
+            ..
+        } => Some((name, function)),
+        _ => None,
+    }
+}
+
+fn run_test(session: &mut Session, test: &Name) -> Result<(), Diagnostic> {
+    let call = session.sources.add("<test>", format!("{}()", test.text));
     let outcome = guarded(session, |session| match session.enter(call, Ending::Answer(verdict))?.answer {
         Value::Bool(false) => Err(Diagnostic::error("the test gave `false`")),
         _ => Ok(()),
     });
     outcome.map_err(|problem| match problem.without_labels_in(call) {
-        problem if problem.span().is_none() => problem.at(test.name.span, ""),
+        problem if problem.span().is_none() => problem.at(test.span, ""),
         problem => problem,
     })
 }

@@ -21,19 +21,19 @@ const BOUNDED: [[&str; 3]; 2] = [["arange", "start", "end"], ["randint", "low", 
 impl Closure {
     /// Whether `parameter` takes all further positional arguments.
     fn is_variadic(&self, parameter: &Parameter) -> bool {
-        self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| matches!(&*ty.name.text, "rest" | "sizes"))
+        self.operation.is_some() && parameter.is_variadic()
     }
 
     /// Whether `parameter` can be given by its name.
     fn accepts_by_name(&self, parameter: &Parameter) -> bool {
-        let is_rest = self.is_variadic(parameter) && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "rest");
+        let is_rest = self.is_variadic(parameter) && parameter.has_type("rest");
         let is_positional = self.is_library_function() && self.operation.is_some_and(|it| POSITIONAL.contains(&it));
         !is_rest && !is_positional && &*parameter.name.text != WILDCARD
     }
 
     /// Whether `parameter` takes all keyword arguments.
     fn is_keyword_variadic(&self, parameter: &Parameter) -> bool {
-        self.operation.is_some() && parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "keywords")
+        self.operation.is_some() && parameter.has_type("keywords")
     }
 }
 
@@ -296,7 +296,7 @@ impl Evaluator<'_> {
             .zip(&mut given)
             .filter(|(parameter, given)| given.is_none() && parameter.default.is_none())
         {
-            if parameter.ty.as_ref().is_none_or(|ty| !closure.is_variadic(parameter) || &*ty.name.text == "sizes") {
+            if !closure.is_variadic(parameter) || parameter.has_type("sizes") {
                 return Err(self.wrong_call(
                     closure,
                     self.cx.site.span,
@@ -386,9 +386,8 @@ impl Evaluator<'_> {
 
 /// The list that a `rest` or `sizes` parameter takes.
 fn variadic_list(parameter: &Parameter, arguments: Vec<Value>) -> Value {
-    let is_sizes = parameter.ty.as_ref().is_some_and(|ty| &*ty.name.text == "sizes");
     match &arguments[..] {
-        [only @ (Value::List(_) | Value::None)] if is_sizes => only.clone(),
+        [only @ (Value::List(_) | Value::None)] if parameter.has_type("sizes") => only.clone(),
         _ => Value::list(arguments),
     }
 }

@@ -41,7 +41,7 @@ impl Evaluator<'_> {
             let (test, start) = (variable.value(), self.mark());
             let Some(function) = Closure::of(&test).map(|closure| &closure.function) else { continue };
             self.here(Span { end: function.span.start, ..function.span });
-            if function.parameters.is_empty()
+            if function.required_parameter().is_none()
                 && let Err(error) = self.call(&test, Vec::new())
             {
                 self.roll_back_keeping_bindings(&start);

@@ -216,11 +216,10 @@ impl<'e, 'a> Term<'e, 'a> {
 
     /// A view with one dimension in another place.
     pub fn moved(self, from: usize, to: usize) -> Self {
-        let (shape, mut window) = (self.shape(), Window::identity(self.ty().rank()));
+        let shape = self.shape();
         let mut order = Vec::from_iter((0..shape.len()).filter(|&dimension| dimension != from));
         order.insert(to, from);
-        order.iter().enumerate().for_each(|(axis, &dimension)| window.0[dimension] = Coordinate::along(axis));
-        self.view(window, &Vec::from_iter(order.iter().map(|&dimension| shape[dimension].clone())))
+        self.view(Window::permutation(&order), &Vec::from_iter(order.iter().map(|&dimension| shape[dimension].clone())))
     }
 
     /// A view with the last two dimensions exchanged.

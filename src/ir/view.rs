@@ -44,6 +44,13 @@ impl Window {
         Self((0..rank).map(Coordinate::along).collect())
     }
 
+    /// The view's axis `i` is the source's dimension `order[i]`.
+    pub fn permutation(order: &[usize]) -> Self {
+        let mut window = Self::identity(order.len());
+        order.iter().enumerate().for_each(|(axis, &dimension)| window.0[dimension] = Coordinate::along(axis));
+        window
+    }
+
     /// The run-time ints that it depends on.
     pub fn symbols(&self) -> impl Iterator<Item = Value> {
         self.0.iter().flat_map(Coordinate::sizes).flat_map(Size::symbols)

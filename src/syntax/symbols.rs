@@ -68,11 +68,14 @@ pub enum Role {
     Let,
     /// It is both the key and the value of a record's entry.
     Shorthand,
+    /// It is both the name of a module and the variable that holds it.
+    Import,
 }
 
 impl Symbols {
-    pub fn of(file: &Block) -> Self {
-        let mut resolver = Resolver::default();
+    pub fn of(file: &Block, is_builtin: &dyn Fn(&str) -> bool) -> Self {
+        let (found, scopes, pending) = Default::default();
+        let mut resolver = Resolver { found, scopes, current: 0, pending, is_builtin };
         resolver.scopes.push(Scope { parent: None, is_function: true, span: file.span, names: HashMap::new() });
         resolver.statements(file);
         // A function sees the variables as they are when it is called, so also those that are declared after it.
@@ -117,16 +120,16 @@ struct Scope {
     names: HashMap<Rc<str>, SymbolId>,
 }
 
-#[derive(Default)]
-struct Resolver {
+struct Resolver<'a> {
     found: Symbols,
     scopes: Vec<Scope>,
     current: usize,
     /// The functions whose bodies are still to be resolved, each with the scope around it.
     pending: VecDeque<(Rc<Function>, usize)>,
+    is_builtin: &'a dyn Fn(&str) -> bool,
 }
 
-impl Resolver {
+impl Resolver<'_> {
     fn in_scope(&mut self, span: Span, is_function: bool, work: impl FnOnce(&mut Self)) {
         self.scopes.push(Scope { parent: Some(self.current), is_function, span, names: HashMap::new() });
         let outer = std::mem::replace(&mut self.current, self.scopes.len() - 1);
@@ -176,7 +179,8 @@ impl Resolver {
             let Symbol { name, kind, .. } = &self.found.symbols[*id];
             is_called && name.span.start > span.start && matches!(kind, SymbolKind::Variable)
         };
-        let id = self.outwards().filter_map(|scope| scope.names.get(name).copied()).find(|id| !is_too_late(id));
+        let candidates = || self.outwards().filter_map(|scope| scope.names.get(name).copied());
+        let id = candidates().find(|id| !is_too_late(id)).or_else(|| candidates().find(|_| !(self.is_builtin)(name)));
         if name != WILDCARD {
             self.note(span, id.map_or(Meaning::Global, Meaning::Symbol), role);
         }
@@ -215,12 +219,8 @@ impl Resolver {
                     self.block(body);
                 }
                 StatementKind::ImportModule { module, alias } => {
-                    self.declare(
-                        alias.as_ref().unwrap_or(module),
-                        SymbolKind::Module(module.text.clone()),
-                        *span,
-                        Role::Plain,
-                    );
+                    let (name, role) = alias.as_ref().map_or((module, Role::Import), |alias| (alias, Role::Plain));
+                    self.declare(name, SymbolKind::Module(module.text.clone()), *span, role);
                 }
                 StatementKind::ImportFile { path, alias, .. } => {
                     self.declare(alias, SymbolKind::File(path.clone()), *span, Role::Plain);

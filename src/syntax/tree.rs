@@ -325,6 +325,24 @@ impl Annotation {
     }
 }
 
+impl Function {
+    /// The first parameter without a default.
+    pub fn required_parameter(&self) -> Option<&Parameter> {
+        self.parameters.first().filter(|parameter| parameter.default.is_none())
+    }
+}
+
+impl Parameter {
+    pub fn has_type(&self, name: &str) -> bool {
+        self.ty.as_ref().is_some_and(|ty| &*ty.name.text == name)
+    }
+
+    /// Whether it takes all further positional arguments, as only one of the library's can.
+    pub fn is_variadic(&self) -> bool {
+        self.has_type("rest") || self.has_type("sizes")
+    }
+}
+
 impl Pattern {
     /// The names that it binds, from left to right.
     pub fn names(&self) -> Vec<&Name> {

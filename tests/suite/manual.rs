@@ -45,8 +45,18 @@ fn every_link_has_a_target() {
 
 /// A word in capitals stands for any name, as in `tests/golden/PASS/`.
 fn every_path_exists() {
-    let folders =
-        ["src/", "runtime/", "kernels/src/", "kernels/tests/", "tests/", "grammar/", "benches/", "python/", "editors/", ".ci/"];
+    let folders = [
+        "src/",
+        "runtime/",
+        "kernels/src/",
+        "kernels/tests/",
+        "tests/",
+        "grammar/",
+        "benches/",
+        "python/",
+        "editors/",
+        ".ci/",
+    ];
     let is_path = |text: &&str| {
         folders.iter().any(|folder| text.starts_with(folder))
             && text.chars().all(|character| character.is_ascii_lowercase() || "0123456789/._-".contains(character))

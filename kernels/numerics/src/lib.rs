@@ -9,4 +9,4 @@ mod orthogonal;
 
 pub use elimination::Eliminate;
 pub use fourier::{Complex, ComplexToReal, Fft, Plan, RealToComplex};
-pub use orthogonal::{eigh, qr, svd};
+pub use orthogonal::{eigh, qr, svd, svd_by_gram};

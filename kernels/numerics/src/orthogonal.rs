@@ -6,8 +6,10 @@
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
+use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 /// `stacked` is `[rows + columns, rank]`, and gets Q above the transpose of R.
 pub fn qr(matrix: &[f64], [rows, columns]: [usize; 2], stacked: &mut [f64]) {
@@ -41,6 +43,45 @@ pub fn svd(matrix: &[f64], [rows, columns]: [usize; 2], stacked: &mut [f64], wid
     );
     stack(&values, u.iter().chain(&v), MatMut::from_row_major_slice_mut(stacked, height, width));
     outcome.is_ok()
+}
+
+/// The thin [`svd`] of a tall or wide matrix whose results will be rounded to f32, from the eigenvectors of its Gram
+/// matrix. That squares the condition number, for which f64 has digits to spare. Says whether it applied.
+pub fn svd_by_gram(matrix: &[f64], [rows, columns]: [usize; 2], stacked: &mut [f64], width: usize) -> bool {
+    const MIN_RANK: usize = 16;
+    /// The long vectors are orthogonal to about 1e-16 over the ratio of the extreme eigenvalues.
+    const MIN_RATIO: f64 = 1e-7;
+    let (rank, height) = (rows.min(columns), stacked.len() / width);
+    if rank < MIN_RANK || rows.max(columns) < 2 * rank || width > rank {
+        return false;
+    }
+    let matrix = MatRef::from_row_major_slice(matrix, rows, columns);
+    let (tall, mut gram) = (if rows > columns { matrix } else { matrix.transpose() }, vec![0.0; rank * rank]);
+    let (lower, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    let target = MatMut::from_row_major_slice_mut(&mut gram, rank, rank);
+    triangular::matmul(target, lower, Accum::Replace, tall.transpose(), whole, tall, whole, 1.0, Par::Seq);
+    let mut eigen = vec![0.0; if height > 1 { (1 + rank) * rank } else { rank }];
+    if !(eigh(&gram, rank, &mut eigen) && eigen[0] > MIN_RATIO * eigen[rank - 1]) {
+        return false;
+    }
+    eigen.chunks_mut(rank).for_each(<[f64]>::reverse);
+    let ((values, vectors), (squares, short)) = (stacked.split_at_mut(rank), eigen.split_at(rank));
+    values.iter_mut().zip(squares).for_each(|(value, square)| *value = square.sqrt());
+    if height > 1 {
+        let (u, v) = vectors.split_at_mut(rows * rank);
+        let (long, to) = if rows > columns { (u, v) } else { (v, u) };
+        to.copy_from_slice(short);
+        let scaled = Mat::from_fn(rank, rank, |row, column| short[row * rank + column] / values[column]);
+        matmul(
+            MatMut::from_row_major_slice_mut(long, tall.nrows(), rank),
+            Accum::Replace,
+            tall,
+            scaled.as_ref(),
+            1.0,
+            Par::Seq,
+        );
+    }
+    true
 }
 
 /// Reads the lower triangle. The first row of `stacked` gets the eigenvalues, from the least up. If there are more

@@ -3,7 +3,7 @@
 //! The position along axis `a` is the variable `ia`, and the launch's number `k` is `nk`, as in the IR's text.
 
 use super::code::{Code, emit};
-use crate::{Affine, Dim, Form, Kernel, Load, Node, Scalar};
+use crate::{Affine, Dim, Kernel, Load, Node, Scalar};
 
 /// The limit on a 32-bit index. It leaves room for the threads of the last block that overshoot the end.
 const LIMIT_32_BITS: u64 = (1 << 31) - (1 << 24);
@@ -139,12 +139,7 @@ pub fn index_numbers(kernel: &Kernel) -> impl Iterator<Item = usize> {
 
 /// Whether the kernel's extents and strides are constants, and with `and_offsets` its offsets too.
 pub fn has_constant_layout(kernel: &Kernel, and_offsets: bool) -> bool {
-    let summed = match &kernel.form {
-        Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => &[][..],
-        Form::Contraction(product) => &product.depth,
-        Form::Attention(attention) => &attention.sizes(),
-    };
     let affines = affines(kernel).chain(kernel.form.operands().into_iter().map(|operand| &operand.at));
     let terms = affines.flat_map(|at| at.strides.iter().chain(and_offsets.then_some(&at.offset)));
-    kernel.axes.iter().chain(summed).chain(terms).all(|dim| matches!(dim, Dim::Const(_)))
+    kernel.axes.iter().chain(terms).copied().chain(kernel.form.summed_extents()).all(|dim| matches!(dim, Dim::Const(_)))
 }

@@ -75,12 +75,12 @@ struct BoundsCheck<'a> {
 
 impl BoundsCheck<'_> {
     fn has_negative_extent(&self) -> bool {
-        let summed = match &self.kernel.form {
-            Form::Map | Form::Rows { .. } | Form::Routine(_) | Form::Parallel(_) => &[][..],
-            Form::Contraction(product) => &product.depth,
-            Form::Attention(attention) => &attention.sizes(),
-        };
-        self.kernel.axes.iter().chain(summed).any(|extent| extent.resolve(self.numbers) < 0)
+        self.kernel
+            .axes
+            .iter()
+            .copied()
+            .chain(self.kernel.form.summed_extents())
+            .any(|extent| extent.resolve(self.numbers) < 0)
     }
 
     fn operand_fits(&self, operand: &Operand, extents: impl Iterator<Item = i64> + Clone) -> bool {

@@ -262,6 +262,13 @@ impl Node {
 }
 
 impl Form {
+    /// The extents that a product sums over, which are not among the kernel's axes.
+    pub fn summed_extents(&self) -> impl Iterator<Item = Dim> {
+        let depth = if let Self::Contraction(product) = self { &product.depth[..] } else { &[] };
+        let of_attention = if let Self::Attention(attention) = self { Some(attention.sizes()) } else { None };
+        depth.iter().copied().chain(of_attention.into_iter().flatten())
+    }
+
     /// The inputs that a product reads.
     pub fn operands(&self) -> Vec<&Operand> {
         match self {

@@ -94,8 +94,7 @@ fn callee<'a>(cursor: &'a Cursor, visible: &HashMap<Rc<str>, SymbolId>) -> Optio
 pub fn signature_help(cursor: &Cursor) -> Answer {
     let help = callee(cursor, &cursor.file.symbols.visible_at(cursor.offset)).and_then(|(callee, call, is_method)| {
         let (function, sources) = (callee.function()?, &callee.file.sources);
-        let is_variadic = |it: &Parameter| it.ty.as_ref().is_some_and(|ty| matches!(&*ty.name.text, "rest" | "sizes"));
-        let last = function.parameters.iter().position(is_variadic).unwrap_or(usize::MAX);
+        let last = function.parameters.iter().position(Parameter::is_variadic).unwrap_or(usize::MAX);
         let active = match call.keyword {
             Some(keyword) => function.parameters.iter().position(|parameter| &*parameter.name.text == keyword),
             None => Some(last.min(call.position + usize::from(is_method))),

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::project::{Cursor, Definition, File};
+use super::project::{Cursor, Definition, File, Project};
 use super::protocol::{Answer, Refusal};
 use crate::cli::paths::programs_in;
 use crate::source::Span;
@@ -38,35 +38,31 @@ pub fn references(cursor: &Cursor) -> Answer {
     Ok(locations.into())
 }
 
-/// The occurrences in each file that has any. Those of a file's variables and of parameters may be anywhere in the
-/// workspace.
-fn uses(cursor: &Cursor, target: &Definition) -> Vec<(Rc<File>, Vec<Occurrence>)> {
-    let (project, symbol) = (cursor.project, target.symbol());
-    let mut files = vec![cursor.file.clone()];
+/// The files that may use a definition, each with its occurrences there. A file's own variables and its functions'
+/// parameters may be used by any file of the workspace that imports it.
+fn uses(Cursor { project, document, file, .. }: &Cursor, target: &Definition) -> Vec<(Rc<File>, Vec<Occurrence>)> {
+    let symbol = target.symbol();
+    let mut files = vec![if target.file.document.is_some() { target.file.clone() } else { file.clone() }];
     if target.file.document.is_some() && (symbol.is_top_level || matches!(symbol.kind, SymbolKind::Parameter)) {
-        let folder = project
-            .snapshot
-            .root
-            .as_deref()
-            .or(cursor.document.path.parent())
-            .filter(|folder| folder.parent().is_some());
-        let open = project.snapshot.documents.iter().map(|document| document.path.clone());
-        let paths = open.chain(folder.into_iter().flat_map(programs_in).flatten());
-        for file in paths.filter_map(|path| project.file(&path)).chain([target.file.clone()]) {
-            if files.iter().all(|known| !Rc::ptr_eq(known, &file)) {
-                files.push(file);
+        let folder = project.snapshot.root.as_deref().or(document.path.parent());
+        let on_disk = folder.filter(|folder| folder.parent().is_some()).into_iter().flat_map(programs_in).flatten();
+        let paths = project.snapshot.documents.iter().map(|document| document.path.clone()).chain(on_disk);
+        for file in paths.filter_map(|path| project.file(&path)) {
+            let mut imports = (0..file.symbols.symbols.len()).filter_map(|id| project.imported(&file, id));
+            if imports.any(|it| Rc::ptr_eq(&it, &target.file)) && files.iter().all(|known| !Rc::ptr_eq(known, &file)) {
+                files.push(file.clone());
             }
         }
     }
     let in_file = |file: Rc<File>| {
-        let is_named_alike =
-            |it: &&Occurrence| matches!(it.meaning, Meaning::Symbol(_)) || file.text(it.span) == &*symbol.name.text;
-        let candidates = file.symbols.occurrences.iter().filter(is_named_alike);
-        let found =
-            Vec::from_iter(candidates.filter(|it| project.definition(&file, it).as_ref() == Some(target)).copied());
-        (!found.is_empty()).then_some((file, found))
+        let is_use = |it: &&Occurrence| {
+            let is_alike = matches!(it.meaning, Meaning::Member { .. }) || file.text(it.span) == &*symbol.name.text;
+            is_alike && project.definition(&file, it).as_ref() == Some(target)
+        };
+        let found = file.symbols.occurrences.iter().filter(is_use).copied().collect();
+        (file, found)
     };
-    files.into_iter().filter_map(in_file).collect()
+    files.into_iter().map(in_file).collect()
 }
 
 fn renamable(cursor: &Cursor) -> Result<Definition, Refusal> {
@@ -83,43 +79,53 @@ pub fn rename(cursor: &Cursor) -> Answer {
     if !is_name(new) || new == WILDCARD {
         return Err(Refusal::because(format!("`{new}` cannot be a name")));
     }
-    let (symbol, mut changes) = (target.symbol(), Map::new());
+    let (old, mut changes) = (&*target.symbol().name.text, Map::new());
     for (file, occurrences) in uses(cursor, &target) {
-        let Some(document) = &file.document else { continue };
-        let replacement = |Occurrence { span, role, .. }: &Occurrence| match &symbol.kind {
-            _ if *role == Role::Shorthand => format!("{}: {new}", symbol.name.text),
-            SymbolKind::Module(module) if document.text[..span.range().start].trim_end().ends_with("import") => {
-                format!("{module} as {new}")
-            }
-            _ => new.to_owned(),
+        let Some(document) = file.document.as_ref().filter(|document| document.text.contains(old)) else { continue };
+        let replacement = |role| match role {
+            Role::Shorthand => format!("{old}: {new}"),
+            Role::Import => format!("{old} as {new}"),
+            Role::Plain | Role::Let => new.to_owned(),
         };
-        let edits = Vec::from_iter(occurrences.iter().map(|occurrence| (occurrence.span, replacement(occurrence))));
-        check_meaning_is_kept(&file, &edits, new)?;
-        let edits = edits.iter().map(|(span, text)| json!({"range": document.range(*span), "newText": text}));
-        changes.insert(document.uri.clone(), edits.collect());
+        let edits =
+            Vec::from_iter(occurrences.iter().map(|occurrence| (occurrence.span, replacement(occurrence.role))));
+        let name = document.path.file_name().unwrap_or_default().display();
+        if file.has_errors {
+            return Err(Refusal::because(format!(
+                "a syntax error in {name} may hide a use of `{old}`: mend that first"
+            )));
+        } else if matches!(target.symbol().kind, SymbolKind::Parameter)
+            && has_unknown_keyword(cursor.project, &file, old)
+        {
+            return Err(Refusal::because(format!("{name} passes `{old}=` to a function that may be this one")));
+        } else if !keeps_meanings(cursor.project, &file, &edits) {
+            return Err(Refusal::because(format!("`{new}` already means something else where {name} uses `{old}`")));
+        }
+        let edits =
+            Vec::from_iter(edits.iter().map(|(span, text)| json!({"range": document.range(*span), "newText": text})));
+        changes.extend((!edits.is_empty()).then(|| (document.uri.clone(), edits.into())));
     }
     Ok(json!({"changes": changes}))
 }
 
-/// Makes the edits on a copy, and checks that each name still refers to what it did.
-fn check_meaning_is_kept(file: &File, edits: &[(Span, String)], new: &str) -> Result<(), Refusal> {
+/// Whether some call has this keyword, and the syntax does not tell which parameter it names.
+fn has_unknown_keyword(project: &Project, file: &Rc<File>, name: &str) -> bool {
+    let is_keyword = |it: &&Occurrence| matches!(it.meaning, Meaning::Keyword { .. }) && file.text(it.span) == name;
+    file.symbols.occurrences.iter().filter(is_keyword).any(|keyword| project.definition(file, keyword).is_none())
+}
+
+/// Makes the edits on a copy, and says whether each name still refers to what it did.
+fn keeps_meanings(project: &Project, file: &File, edits: &[(Span, String)]) -> bool {
     let (old, mut text, mut done) = (file.sources.contents(file.id), String::new(), 0);
     for (span, replacement) in edits {
         text.extend([&old[done..span.range().start], replacement]);
         done = span.range().end;
     }
-    let edited = File::parse(file.document.clone(), &(text + &old[done..]));
+    let edited = File::parse(file.document.clone(), &(text + &old[done..]), &project.builtins);
     let meanings = |file: &File| {
         let symbol =
             |occurrence: &Occurrence| if let Meaning::Symbol(id) = occurrence.meaning { Some(id) } else { None };
         Vec::from_iter(file.symbols.occurrences.iter().map(symbol))
     };
-    let name = file.document.as_ref().and_then(|document| document.path.file_name()).unwrap_or_default().display();
-    if file.has_errors {
-        Err(Refusal::because(format!("a syntax error in {name} may hide a use of this name: mend that first")))
-    } else if edited.has_errors || meanings(&edited) != meanings(file) {
-        Err(Refusal::because(format!("`{new}` already means something else where this name is used in {name}")))
-    } else {
-        Ok(())
-    }
+    !edited.has_errors && meanings(&edited) == meanings(file)
 }

@@ -48,11 +48,12 @@ pub struct Cursor<'a> {
 }
 
 impl File {
-    pub fn parse(document: Option<Arc<Document>>, text: &str) -> Self {
+    pub fn parse(document: Option<Arc<Document>>, text: &str, builtins: &Builtins) -> Self {
         let mut sources = Sources::default();
         let id = if document.is_some() { sources.add("", text) } else { sources.add_library("", text) };
         let (tree, errors) = parse_recovering(&sources, id);
-        Self { document, symbols: Symbols::of(&tree), sources, id, has_errors: !errors.is_empty() }
+        let symbols = Symbols::of(&tree, &|name| builtins.public(name).is_some());
+        Self { document, symbols, sources, id, has_errors: !errors.is_empty() }
     }
 
     pub fn text(&self, span: Span) -> &str {
@@ -99,11 +100,13 @@ impl<'a> Project<'a> {
 
     pub fn file(&self, path: &Path) -> Option<Rc<File>> {
         let document = || self.snapshot.read(path).filter(|document| document.text.len() <= MAX_FILE_BYTES);
-        self.cached(identity(path), || document().map(|document| File::parse(Some(document.clone()), &document.text)))
+        self.cached(identity(path), || {
+            document().map(|document| File::parse(Some(document.clone()), &document.text, &self.builtins))
+        })
     }
 
     fn library(&self, file: &LibraryFile) -> Option<Rc<File>> {
-        self.cached(file.name.into(), || Some(File::parse(None, file.text)))
+        self.cached(file.name.into(), || Some(File::parse(None, file.text, &self.builtins)))
     }
 
     /// The file that a symbol stands for, if it is an import.

@@ -42,10 +42,8 @@ impl Context {
 
     /// The result's axis `i` is the tensor's dimension `order[i]`.
     pub fn permuted(&mut self, tensor: &Tensor, order: &[usize]) -> Result<Tensor> {
-        let mut window = Window::identity(order.len());
-        order.iter().enumerate().for_each(|(axis, &dimension)| window.0[dimension] = Coordinate::along(axis));
-        let view =
-            self.view(tensor, window, order.iter().map(|&dimension| tensor.shape[dimension].clone()).collect())?;
+        let shape = order.iter().map(|&dimension| tensor.shape[dimension].clone()).collect();
+        let view = self.view(tensor, Window::permutation(order), shape)?;
         Ok(self.unchanged(&view))
     }
 

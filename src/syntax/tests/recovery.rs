@@ -14,7 +14,10 @@ fn recovered(text: &str) -> (String, Vec<usize>) {
     let file = sources.add("test.tl", text);
     let (tree, errors) = parse_recovering(&sources, file);
     assert_eq!(errors.first(), parse(&sources, file).err().as_ref(), "{text}");
-    assert!(Symbols::of(&tree).occurrences.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start), "{text}");
+    assert!(
+        Symbols::of(&tree, &|_| false).occurrences.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start),
+        "{text}"
+    );
     (statements(&tree), errors.iter().map(|error| sources.line(error.span().unwrap())).collect())
 }
 
@@ -52,11 +55,10 @@ fn damaged_programs_give_a_tree() {
 
 #[test]
 fn names_follow_the_rules_of_scope() {
-    let text =
-        "fn f(x: f32[n]) => sum(x) + w + n\nlet w = 1\nif w { let w, v = 2 }\nfor w in w { w }\nlet sum = {w, v}";
+    let text = "fn f(x: f32[n]) => sum(x) + w(n)\nlet w = 1\nif w { let w, v = 2 }\nfor w in w { w }\nlet sum = {w, v}";
     let mut sources = Sources::default();
     let file = sources.add("test.tl", text);
-    let Symbols { symbols, occurrences } = Symbols::of(&parse(&sources, file).unwrap());
+    let Symbols { symbols, occurrences } = Symbols::of(&parse(&sources, file).unwrap(), &|name| name == "sum");
     let declared_on = |meaning| if let Meaning::Symbol(id) = meaning { sources.line(symbols[id].name.span) } else { 0 };
     let found =
         Vec::from_iter(occurrences.iter().map(|it| format!("{}{}", sources.text(it.span), declared_on(it.meaning))));

@@ -1,4 +1,5 @@
 # The table fits and its picked rows do not, so the table travels.
 # flags: --gpu-memory 20K
-@cpu let table = arange(4096.0).reshape(64, 64)
-print(@cuda { table[arange(500) % 64].amax(1).sum() })
+let width = int(tensor(64, device=cpu))
+@cpu let table = arange(64 * width).float().reshape(64, width)
+print(@cuda { table[arange(500) % 64].amax() })

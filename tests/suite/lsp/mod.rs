@@ -114,6 +114,13 @@ fn rename_keeps_the_meaning() {
     for (before, new) in [("x, by", "x"), ("fn sc", "abs"), ("fn sc", "let"), ("ab", "a")] {
         assert!(rename(before, new).is_err(), "{new}");
     }
+    for (text, before) in [
+        ("import 'lib.tl' as l\nl.scale(1) +", "fn sc"),
+        ("import 'lib.tl' as l\nlet f = l.scale\nf(1, by=2)", "x, by"),
+    ] {
+        client.edit("other.tl", text);
+        assert!(client.ask("rename", "lib.tl", before, json!({"newName": "g"})).is_err(), "{text}");
+    }
     client.edit("other.tl", other);
     let definition = client.at("definition", "other.tl", "l.sc");
     assert_eq!(

@@ -1,12 +1,12 @@
 //! Factorizations and triangular solves. A task takes one matrix, or one band of its right-hand sides.
 
-use tl_numerics::{Eliminate, eigh, qr, svd};
+use tl_numerics::{Eliminate, eigh, qr, svd, svd_by_gram};
 
 use super::array::{Array, Input};
 use crate::cpu::element::{Lane, Number};
 use crate::cpu::threads::piece;
 use crate::cpu::{LaunchContext, Threads};
-use crate::{Factorize, Substitute};
+use crate::{DType, Factorize, Substitute};
 
 /// Enough columns to repay a pass over the triangle. It does not depend on the threads, so neither does the result.
 const BAND: usize = 256;
@@ -47,6 +47,11 @@ fn orthogonal<T: Number>(factorize: Factorize, matrix: &[T], sizes: [usize; 3], 
     let [rows, columns, width] = sizes;
     let is_done = match factorize {
         _ if !matrix.iter().all(|x| x.is_finite()) => false,
+        Factorize::Svd { .. }
+            if T::DTYPE == DType::F32 && svd_by_gram(&matrix, [rows, columns], &mut stacked, width) =>
+        {
+            true
+        }
         Factorize::Svd { .. } => svd(&matrix, [rows, columns], &mut stacked, width),
         Factorize::Eigh { .. } => eigh(&matrix, width, &mut stacked),
         _ => {
