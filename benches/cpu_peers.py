@@ -43,7 +43,8 @@ IN_JAX: dict[str, Callable[..., Any]] = {
     "square_product": lambda a, b: a @ b,
     "causal_attention": attention,
     "training_step": partial(training_step, jax.grad, jax.nn.relu, cross_entropy),
-} | JOBS_IN_JAX
+    **JOBS_IN_JAX,
+}
 
 
 def as_jax(x: torch.Tensor) -> Any:

@@ -176,7 +176,9 @@ JOBS = {
     "message_passing": Job(
         lambda: {
             **{name: randint(50_000, [500_000]) for name in ("source", "target")},
-            **{"x": randn(50_000, 64), "weight": randn(500_000), "w": randn(64, 64) / 8},
+            "x": randn(50_000, 64),
+            "weight": randn(500_000),
+            "w": randn(64, 64) / 8,
         },
         partial(message_passing, lambda x, at, rows: torch.zeros_like(x).index_add_(0, at, rows), torch.relu),
     ),
