@@ -17,7 +17,7 @@ use crate::syntax::format;
 #[command(after_help = "\
 Examples:
   tl fmt train.tl               format one file
-  tl fmt --check .              list the files in this folder that are not formatted
+  tl fmt --check .              list the files here that are not formatted
   echo 'print( 1 )' | tl fmt -  format standard input")]
 pub struct Fmt {
     /// Files, and folders to search for `.tl` files; `-` formats standard input to standard output

@@ -26,7 +26,7 @@ use crate::syntax::tree::{Block, Expr, ExprKind, Function, Name, Pattern, Statem
 #[command(after_help = "\
 Examples:
   tl test train.tl                 run the tests in one file
-  tl test . --filter loss          run those in this folder that have `loss` in their names
+  tl test . --filter loss          run this folder's with `loss` in their names
   tl test train.tl --device cuda   run them on the GPU")]
 pub struct Test {
     /// Files, and folders to search for `.tl` files

@@ -92,13 +92,13 @@ print(w[0].sum() + w[1].sum() + w[2].sum())
 "#;
 
 /// By NVRTC's own report, of every kernel of the example.
-fn assert_no_spills(example: &Path) {
+fn assert_no_spills(example: &Path, architectures: &[&str]) {
     let scratch = Scratch::new();
     let mut emit = tl(Backend::Cpu);
     emit.env("TL_DEVICE", "cuda").arg("emit").arg(example).args(["--as", "cuda", "--out"]);
     outcome(emit.arg(scratch.path())).printed();
     let files: Vec<_> = scratch.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    for architecture in ARCHITECTURES {
+    for architecture in architectures {
         let mut command = Command::new(root().join("tests/cuda-sim/run"));
         command.args(["python3", "-B"]).arg(root().join("tests/suite/spills.py")).arg(architecture).args(&files);
         let report = outcome(&mut command);
@@ -112,7 +112,7 @@ fn assert_no_spills(example: &Path) {
 }
 
 fn no_product_of_halves_spills() {
-    assert_no_spills(&Scratch::with_program(WIDEST_HALVES).path().join("main.tl"));
+    assert_no_spills(&Scratch::with_program(WIDEST_HALVES).path().join("main.tl"), &ARCHITECTURES);
 }
 
 /// The shapes that take the most registers.
@@ -135,9 +135,11 @@ fn a_missing_cublas_is_noted_once_if_it_would_help() {
     assert_eq!([notes("side=128", "/nowhere"), notes("side=8", "/nowhere"), notes("side=128", "")], [1, 0, 0]);
 }
 
+/// Each architecture takes two minutes, so the others are checked only on request.
 fn no_example_spills() {
+    let architectures = if std::env::var_os("ALL_ARCHITECTURES").is_some() { &ARCHITECTURES[..] } else { &["sm_90"] };
     let files = root().join("examples").read_dir().unwrap().map(|entry| entry.unwrap().path());
     for example in files.filter(|path| path.extension().is_some_and(|extension| extension == "tl")) {
-        assert_no_spills(&example);
+        assert_no_spills(&example, architectures);
     }
 }

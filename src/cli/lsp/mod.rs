@@ -37,7 +37,7 @@ use super::flags::Flags;
 #[command(after_help = "\
 Examples:
   tl lsp                 what an editor starts
-  tl lsp --device cuda   show the plan for work without an annotation on the GPU")]
+  tl lsp --device cuda   put work without an annotation on the GPU")]
 pub struct Lsp {
     #[command(flatten)]
     flags: Flags,
