@@ -2,14 +2,14 @@
 
 use std::{alloc, env, slice};
 
-use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Min, Mod, Mul, Pow, Sub};
+use tl_kernels::BinaryOp::{Add, Atan2, FloorDiv, Lt, Max, Min, Mod, Mul, Pow, Sub};
 use tl_kernels::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8};
-use tl_kernels::cpu::{Compiled, Interrupt, Level, Threads};
+use tl_kernels::cpu::{Compiled, Interrupt, LaunchLoop, Level, Threads};
 use tl_kernels::samples::attention::{Heads, OUTPUTS};
 use tl_kernels::samples::convolutions::Convolution;
 use tl_kernels::samples::products::{self, Layout};
 use tl_kernels::samples::{self, Builder, Sample, maps, routines, rows};
-use tl_kernels::{DType, Dim, Fault, Form, Node, ReduceOp, Routine, Scalar, Scatter, UnaryOp};
+use tl_kernels::{Affine, DType, Dim, Fault, Form, Load, Node, ReduceOp, Routine, Scalar, Scatter, UnaryOp};
 
 fn threads(count: usize) -> Threads {
     Threads::new(count, Interrupt::default())
@@ -177,15 +177,32 @@ fn short_rows_that_share_a_tile() {
 
 #[test]
 fn reductions_over_pairs_of_rows() {
-    let pairwise = |dtype, term, op, [rows, columns, depth]: [i64; 3]| {
+    let pairwise = |dtype: DType, term: usize, op, [rows, columns, depth]: [i64; 3]| {
         let mut b = Builder::new(format!("{op:?} of term {term}"), Form::Rows { outer: 3 }, &[2, rows, columns, depth]);
         let x = b.load(dtype, &[rows * depth, depth, 0, 1]);
-        let y = b.load(dtype, &[columns * depth, 0, 1, columns]);
+        let y =
+            b.load(dtype, &if term < 6 { [columns * depth, 0, depth, 1] } else { [columns * depth, 0, 1, columns] });
         let difference = b.binary(Sub, y, x);
         let term = match term {
             0 => b.binary(Mul, difference, difference),
-            1 => b.unary(UnaryOp::Abs, difference),
-            _ => b.binary([Mul, Add, Min][term - 2], x, y),
+            1 => {
+                let (excess, weight) = (b.with_constant(Max, difference, 0.0), b.load(dtype, &[0, depth, 0, 1]));
+                b.binary(Mul, weight, excess)
+            }
+            4 => b.unary(UnaryOp::Abs, difference),
+            5 => difference,
+            6.. => b.binary([Mul, Add, Min, Max][term - 6], x, y),
+            2 => {
+                let (of_pair, of_step) = (b.load(dtype, &[0, columns, 1, 0]), b.load(dtype, &[0, 0, 0, 1]));
+                let is_less = b.binary(Lt, difference, of_pair);
+                b.node(Node::Select(is_less, of_step, y))
+            }
+            3 => {
+                let (step, last) = (b.index(0, &[0, 0, 1, 2]), b.reduce(ReduceOp::Max, difference));
+                b.store_per_row(dtype, &[rows * columns, columns, 1], last);
+                let step = b.node(Node::Cast(dtype.computed_as(), step));
+                b.binary(Min, step, x)
+            }
         };
         let biases = Vec::from_iter((0..columns).map(Scalar::I64));
         let (reduced, bias) = (b.reduce(op, term), b.load_values(dtype, &biases, &[0, 0, 1, 0]));
@@ -194,10 +211,17 @@ fn reductions_over_pairs_of_rows() {
         b.finish(depth as f64)
     };
     for op in [ReduceOp::Sum, ReduceOp::Min, ReduceOp::Max] {
-        check((0..5).flat_map(|term| [F32, F64].map(|dtype| pairwise(dtype, term, op, [19, 70, 5]))));
+        check((0..4).flat_map(|term| [F32, F64, BF16, I32].map(|dtype| pairwise(dtype, term, op, [5, 70, 4]))));
+        check((4..10).map(|term| pairwise(F32, term, op, [5, 20, 3])));
     }
-    let sizes = [[150, 5, 3], [6, 30, 300], [5, 20, 0], [4, 20, 8200]];
-    check(sizes.map(|sizes| pairwise(F32, 0, ReduceOp::Sum, sizes).sized_at_run_time()));
+    // Among these are a last band of less than a chunk, columns along the first axis, and several slices of the depth.
+    let sizes = [[5, 961, 3], [150, 4, 3], [19, 100, 1], [6, 33, 131]];
+    check([pairwise(F32, 0, ReduceOp::Sum, [5, 40, 0])]);
+    check(
+        sizes
+            .into_iter()
+            .flat_map(|sizes| [1, 2].map(|term| pairwise(F32, term, ReduceOp::Sum, sizes).sized_at_run_time())),
+    );
 }
 
 #[test]
@@ -478,23 +502,47 @@ fn stores_in_place_come_after_every_load() {
 }
 
 #[test]
-fn a_repeated_map_equals_as_many_launches() {
-    let mut single = Builder::new("single point", Form::Map, &[]);
-    let x = single.load(F32, &[]);
-    let y = single.unary(UnaryOp::Cos, x);
-    single.overwrite(x, y);
-    for sample in [single.finish(0.0), maps::swing(5), maps::swing(64), maps::swing(5003)] {
-        let (compiled, threads) = (Compiled::new(&sample.kernel), threads(3));
-        let [together, apart] = [[1, 20], [20, 1]].map(|[launches, times]| {
-            let mut results = sample.outputs.clone();
-            let outputs: Vec<*mut u8> = results.iter_mut().map(Vec::as_mut_ptr).collect();
-            let mut inputs: Vec<*const u8> = sample.inputs.iter().map(Vec::as_ptr).collect();
-            sample.in_place.iter().for_each(|&(input, output)| inputs[input] = outputs[output]);
-            // SAFETY: a sample's buffers are those of its kernel.
-            (0..launches).for_each(|_| unsafe { compiled.repeat(&threads, &inputs, &outputs, &sample.numbers, times) });
-            results
+fn a_loop_equals_its_launches() {
+    // `new = sin(old[position + offset]) + number * current`
+    let step = |count: i64, offset: i64| {
+        let mut b = Builder::new("step", Form::Map, &[count]);
+        let values = || (0..=count).map(|index| Scalar::F32(index as f32));
+        let [old, current] = [offset, 0].map(|offset| {
+            let at = Affine { offset: Dim::Const(offset), strides: vec![Dim::Const(1)] };
+            let input = b.input(F32, values());
+            b.node(Node::Load(Load { input, at, shift: None, guard: None }))
         });
-        assert!(together == apart && together != sample.outputs, "{}", sample.name);
+        let number = b.number(Scalar::F32(0.0));
+        let (sine, number) = (b.unary(UnaryOp::Sin, old), b.node(Node::Number(number)));
+        let scaled = b.binary(Mul, number, current);
+        let new = b.binary(Add, sine, scaled);
+        b.store(F32, &[1], new);
+        Compiled::new(&b.finish(0.0).kernel)
+    };
+    // With an offset, each point needs its neighbour's last iteration, so the tiles must not run ahead.
+    for (count, offset) in [(1, 0), (5, 0), (64, 0), (5003, 0), (5003, 1)] {
+        let (kernels, threads) = ([step(count, offset), step(count, 0)], threads(3));
+        let (slots, sources) = ([[vec![0, 1], vec![2]], [vec![2, 3], vec![2]]], [1, 2, 0, 3]);
+        let numbers = Vec::from_iter((0..21).map(|launch| Scalar::F32(0.03 * launch as f32)));
+        let [together, apart] = [true, false].map(|is_loop| {
+            let mut all = [1, 2, 3, 4].map(|seed| Vec::from_iter((0..=count).map(|index| (1 + seed * index % 7) as f32)));
+            let mut buffers = all.each_mut().map(|buffer| buffer.as_mut_ptr().cast::<u8>());
+            if is_loop {
+                let launches = LaunchLoop::new(kernels.iter().zip(slots.clone()), &sources);
+                // SAFETY: each buffer has an element more than the kernels have points.
+                assert!(unsafe { launches.run(&threads, &buffers, &numbers, numbers.len()) }.is_none());
+                return all;
+            }
+            for (launch, number) in numbers.iter().enumerate() {
+                let [inputs, outputs] = &slots[launch % 2];
+                let inputs = Vec::from_iter(inputs.iter().map(|&slot| buffers[slot].cast_const()));
+                // SAFETY: as above.
+                unsafe { kernels[launch % 2].run(&threads, &inputs, &[buffers[outputs[0]]], &[*number]) };
+                buffers = if launch % 2 == 1 { sources.map(|source| buffers[source]) } else { buffers };
+            }
+            all
+        });
+        assert!(together == apart && together[0][0] != 1.0, "{count} points, with the offset {offset}");
     }
 }
 

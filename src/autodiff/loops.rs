@@ -1,8 +1,9 @@
 //! The VJP of a `for`: a loop over the same iterations in reverse, each of which is rematerialized from the tapes.
 //!
 //! A tape is a tensor with a row for each iteration. There is one for each carried value, and for each small part that
-//! an iteration reads of one. Products are taped too if they are small, since they are the costliest to repeat. A buffer that is written a part at a time has an undo log instead: the backward loop
-//! carries the buffer, and undoes an iteration's writes before it rematerializes that iteration.
+//! an iteration reads of one. Products are taped too if they are small, since they are the costliest to repeat. A buffer
+//! that is written a part at a time has an undo log instead: the backward loop carries the buffer, and undoes an
+//! iteration's writes before it rematerializes that iteration.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,13 +19,13 @@ use super::versions::{Saved, Undo, Versions};
 use super::writes::{Change, Write};
 use super::{Differentiator, Obstacle, ObstacleKind, tape_name};
 use crate::ir::{
-    Block, Control, Coordinate, Elementwise, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType,
-    Type, Value, Values, View, Window, close_loop, open_loop,
+    Block, Control, Elementwise, Hint, Instruction, Op, Operand, Placement, Primitive, Size, TensorType, Type, Value,
+    Values, View, Window, close_loop, open_loop,
 };
+use crate::source::Span;
 
 /// The tapes of a loop's products may be this many times as large as those of its state.
 const MAX_PRODUCTS_PER_STATE: i64 = 4;
-use crate::source::Span;
 
 pub struct Tapes {
     /// How many iterations ran.
@@ -157,7 +158,8 @@ impl Differentiator<'_> {
     fn write_row(&mut self, tape: Value, iteration: &Size, value: Value, span: Span) -> Value {
         let row = row_type(&self.builder.values[value].ty);
         let emitter = self.emitter(span, row.placement);
-        let next = emitter.term(tape).update(row_window(iteration, row.rank()), emitter.as_tensor(value, &row)).value;
+        let next =
+            emitter.term(tape).update(Window::row(iteration.clone(), row.rank()), emitter.as_tensor(value, &row)).value;
         self.builder.values.share_name(tape, next);
         next
     }
@@ -165,7 +167,7 @@ impl Differentiator<'_> {
     fn read_row(&mut self, tape: Value, iteration: &Size, ty: Type, span: Span) -> Value {
         let row_type = row_type(&ty);
         let emitter = self.emitter(span, row_type.placement);
-        let row = emitter.term(tape).view(row_window(iteration, row_type.rank()), &row_type.shape).value;
+        let row = emitter.term(tape).view(Window::row(iteration.clone(), row_type.rank()), &row_type.shape).value;
         if ty.as_tensor().is_some() { row } else { emitter.number(Op::Host(HostOp::Item), vec![row], ty) }
     }
 
@@ -379,8 +381,4 @@ fn row_type(ty: &Type) -> TensorType {
         _ => DType::I64,
     };
     TensorType { dtype, shape: Vec::new(), placement: Placement::CPU }
-}
-
-fn row_window(iteration: &Size, rank: usize) -> Window {
-    Window([Coordinate::fixed(iteration.clone())].into_iter().chain(Window::identity(rank).0).collect())
 }

@@ -6,9 +6,9 @@ use clap::Args;
 use tl_runtime::dry_run::Extent;
 
 use super::compile::Program;
+use crate::driver::schedule_to_fit;
 use crate::elaborate::Failure;
 use crate::explain::Model;
-use crate::passes::schedule;
 use crate::source::Sources;
 
 /// Compile a program without running it, and show all its errors
@@ -26,7 +26,7 @@ impl Check {
     pub fn execute(&self, sources: &mut Sources) -> Result<(), Failure> {
         let file = self.program.read(sources)?;
         let (function, settings, machine) = self.program.elaborate(sources, file, Rc::default(), true)?;
-        let function = schedule(function, &settings, &machine.environment().interrupt)?;
+        let function = schedule_to_fit(function, &settings, sources, &machine)?;
         Ok(Model::new(&function, &function.lower(sources)?, &machine, Extent::Whole).check_fit()?)
     }
 }

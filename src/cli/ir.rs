@@ -7,8 +7,9 @@ use clap::builder::PossibleValuesParser;
 
 use super::compile::Program;
 use super::output::print;
+use crate::driver::schedule_to_fit;
 use crate::elaborate::Failure;
-use crate::passes::{ELABORATE, PIPELINE, run_until, schedule};
+use crate::passes::{ELABORATE, PIPELINE, run_until};
 use crate::source::Sources;
 
 /// Print a program's intermediate representation
@@ -32,7 +33,7 @@ impl Ir {
         let interrupt = &machine.environment().interrupt;
         let text = match &self.after {
             Some(last) => run_until(&mut function, &settings, interrupt, last).map(|()| function.text(sources)),
-            None => schedule(function, &settings, interrupt).map(|function| function.text(sources)),
+            None => schedule_to_fit(function, &settings, sources, &machine).map(|function| function.text(sources)),
         };
         Ok(print(&text?)?)
     }

@@ -14,9 +14,10 @@ use tl_runtime::value::Constant;
 
 use super::compile::Program;
 use super::output::cannot_write;
+use crate::driver::schedule_to_fit;
 use crate::elaborate::Failure;
 use crate::ir::{self, Op};
-use crate::passes::{Scheduled, add_nan_checks, schedule};
+use crate::passes::{Scheduled, add_nan_checks};
 use crate::source::{FileId, Sources};
 
 /// A program that is compiled through this can neither load nor save these files.
@@ -53,7 +54,7 @@ impl OutputFiles {
         if checks_nan {
             add_nan_checks(&mut function, sources);
         }
-        Ok((self.unless_used(schedule(function, &settings, &machine.environment().interrupt))?, machine))
+        Ok((self.unless_used(schedule_to_fit(function, &settings, sources, &machine))?, machine))
     }
 
     /// Passes on the outcome of compiling or running, unless that tried to use one of the outputs.

@@ -1,5 +1,6 @@
 //! Takes functions through the compiler and onto a machine. The commands and the REPL are clients of this.
 
+mod fit;
 mod function;
 mod generic;
 mod result_types;
@@ -11,6 +12,7 @@ use tl_runtime::device::DeviceId;
 use tl_runtime::dry_run::Extent;
 use tl_runtime::{Machine, RunError};
 
+pub use self::fit::schedule_to_fit;
 pub use self::function::CompiledFunction;
 pub use self::generic::GenericFunction;
 pub use self::result_types::{Polynomial, ResultType};

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use tl_runtime::{Interrupt, Machine};
 
-use super::{CompiledFunction, Executable, Notice};
+use super::{CompiledFunction, Executable, Notice, schedule_to_fit};
 use crate::elaborate::{CallForm, Elaborated, Ending, Parameter, SessionState, Signature, Structure, with_stack};
 use crate::explain::Explanation;
 use crate::ir::{self, Op, Transfer};
 use crate::library::{Closure, Observation, Value};
-use crate::passes::{Settings, schedule};
+use crate::passes::Settings;
 use crate::source::{Diagnostic, FileId, Sources, Span};
 
 pub struct Session {
@@ -123,7 +123,7 @@ impl Session {
         let defined_in = whole.and_then(|(_, whole)| Some(Closure::of(whole.part_along(path)?)?.function.span.file));
         let main = defined_in.filter(|&file| !self.sources.is_library(file)).unwrap_or(self.expressions[variable]);
         with_stack(|| {
-            let function = schedule(traced.elaborated.function, &self.settings, self.interrupt())?;
+            let function = schedule_to_fit(traced.elaborated.function, &self.settings, &self.sources, &self.machine)?;
             let lowered = function.lower(&self.sources)?;
             Ok(Explanation::new(&function, &lowered, &self.machine, main, &self.sources)?.text(false, None))
         })
@@ -175,5 +175,5 @@ fn load(
     if pins {
         machine.best_device();
     }
-    Executable::load(&schedule(function, settings, &machine.environment().interrupt)?, sources, machine, notify)
+    Executable::load(&schedule_to_fit(function, settings, sources, machine)?, sources, machine, notify)
 }

@@ -217,7 +217,7 @@ impl Evaluator<'_> {
         let (Header::While { condition, .. }, false) = (&looping.header, looping.header.is_endless()) else {
             return Ok((outcome, stays));
         };
-        let continues = self.defer_errors(|this| {
+        let continues = self.defer_errors(&self.mark(), |this| {
             this.branch(&stays, |this, stays| {
                 Ok(if stays { this.loop_condition(condition, looping.scope)? } else { Value::Bool(false) })
             })

@@ -25,7 +25,7 @@ impl Evaluator<'_> {
                 self.begin_step(&mut merger, Some(scope))?;
             }
             let start = self.mark();
-            let result = self.defer_errors(|this| match &statement.kind {
+            let result = self.defer_errors(&start, |this| match &statement.kind {
                 StatementKind::Expr(expr) if is_used && position + 1 == statements.len() => {
                     this.evaluate_tail(expr, scope)
                 }

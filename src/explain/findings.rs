@@ -105,9 +105,12 @@ impl Search<'_> {
         self.reported.extend(upload.sites.iter().chain(&download.sites).chain(&wait));
         let (gone, back, line) = (download.names(), upload.names(), self.account.sources.line(upload.span));
         let what = format!("a round trip, {}: {gone} to the CPU, and back as {back} on line {line}", upload.how_often);
-        let fix = match self.has_room_for(download.stats.sums.bytes.min(self.host_bytes())) {
-            true => "do the work between on the GPU: drop its `@cpu` or `.cpu()`, or write `@cuda`",
-            false => "allow more with `--gpu-memory`, so that it can stay on the GPU",
+        let [out, home] = [download, upload].map(|copies| self.account.sites[copies.sites[0]].instruction.span);
+        let builtin = self.account.model.function.calls.builtin(out).filter(|_| out.provenance == home.provenance);
+        let fix = match (builtin, self.has_room_for(download.stats.sums.bytes.min(self.host_bytes()))) {
+            (Some(name), _) => &format!("`{name}` has no GPU kernel for this: call it less often, or on a whole batch"),
+            (None, true) => "do the work between on the GPU: drop its `@cpu` or `.cpu()`, or write `@cuda`",
+            (None, false) => "allow more with `--gpu-memory`, so that it can stay on the GPU",
         };
         self.add(download.sites[0], idle.max(upload.stats.sums.seconds + download.stats.sums.seconds), what, fix);
     }

@@ -214,6 +214,11 @@ impl<'e, 'a> Term<'e, 'a> {
         self.view(window, &shape)
     }
 
+    /// One item along the first dimension.
+    pub fn row(self, position: &Size) -> Self {
+        self.view(Window::row(position.clone(), self.ty().rank() - 1), &self.shape()[1..])
+    }
+
     /// A view with one dimension in another place.
     pub fn moved(self, from: usize, to: usize) -> Self {
         let shape = self.shape();

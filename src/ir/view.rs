@@ -44,6 +44,11 @@ impl Window {
         Self((0..rank).map(Coordinate::along).collect())
     }
 
+    /// Shows one item, with `rank` dimensions, along the source's first.
+    pub fn row(position: Size, rank: usize) -> Self {
+        Self([Coordinate::fixed(position)].into_iter().chain(Self::identity(rank).0).collect())
+    }
+
     /// The view's axis `i` is the source's dimension `order[i]`.
     pub fn permutation(order: &[usize]) -> Self {
         let mut window = Self::identity(order.len());

@@ -3,13 +3,23 @@
 
 use std::collections::BTreeSet;
 
-use tl_runtime::host::Effect;
+use tl_runtime::host::{Effect, HostOp};
 
 use crate::ir::{Block, Control, Function, Instruction, Op, Schedule, Value, Values};
 
 pub fn remove(function: &mut Function) {
-    let mut liveness =
-        Liveness { values: &function.values, live: vec![false; function.values.len()], has_changed: true };
+    remove_all_but(function, |op| op.effect() == Effect::Writes);
+}
+
+/// A kernel that reads a fill or a broadcast does not need the index that the program gave, but that must still be in
+/// range.
+pub fn remove_after_fusion(function: &mut Function) {
+    remove_all_but(function, |op| op.effect() == Effect::Writes || *op == Op::Host(HostOp::Index));
+}
+
+fn remove_all_but(function: &mut Function, has_effect: fn(&Op) -> bool) {
+    let (values, live) = (&function.values, vec![false; function.values.len()]);
+    let mut liveness = Liveness { values, has_effect, live, has_changed: true };
     function.body.yielded().iter().for_each(|&result| liveness.mark(result));
     // One backward walk is not enough for a value that matters only on a later iteration.
     while std::mem::take(&mut liveness.has_changed) {
@@ -39,6 +49,7 @@ pub fn remove_kernels(function: &mut Function) {
 
 struct Liveness<'a> {
     values: &'a Values,
+    has_effect: fn(&Op) -> bool,
     live: Vec<bool>,
     has_changed: bool,
 }
@@ -61,7 +72,7 @@ impl Liveness<'_> {
         for instruction in block.instructions.iter().rev().filter(|instruction| !instruction.op.is_yield()) {
             let is_used = instruction.results.iter().any(|result| self.is_live(result));
             self.mark_passed_on(instruction);
-            let mut has_effect = instruction.op.effect() == Effect::Writes;
+            let mut has_effect = (self.has_effect)(&instruction.op);
             for inner in &instruction.blocks {
                 has_effect |= self.mark_block(inner);
             }
@@ -123,7 +134,7 @@ impl Liveness<'_> {
     fn sweep(&self, block: &mut Block) -> bool {
         let mut block_has_effect = false;
         block.instructions.retain_mut(|instruction| {
-            let mut has_effect = instruction.op.effect() == Effect::Writes;
+            let mut has_effect = (self.has_effect)(&instruction.op);
             for inner in &mut instruction.blocks {
                 has_effect |= self.sweep(inner);
             }

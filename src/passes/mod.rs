@@ -6,6 +6,7 @@ mod chunk;
 mod copies;
 mod dce;
 mod driver;
+mod fission;
 mod fuse;
 mod hoist;
 mod lower;
@@ -85,6 +86,8 @@ pub const PIPELINE: &[Pass] = &[
     selects::PASS,
     simplify::PASS,
     hoist::PASS,
+    // After LICM, which leaves only the products that change.
+    fission::PASS,
     // After CSE, which shows what else reads the work that these cut up.
     split::PASS,
     scatters::PASS,

@@ -55,9 +55,10 @@ fn run(function: &mut Function, settings: &Settings) {
             });
         }
     }
-    replacements.apply(body);
     // Work on the whole operand is dead now, but would still bring it to the GPU.
-    dce::remove(function);
+    if replacements.apply(body) {
+        dce::remove(function);
+    }
 }
 
 /// How a tensor's elements lie in the host memory that they are read or computed from.

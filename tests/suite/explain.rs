@@ -17,6 +17,7 @@ pub fn trials() -> Vec<Trial> {
         a_long_uniform_loop_is_counted_exactly,
         check_and_run_agree_on_what_fits,
         clones_are_shown_with_their_reason,
+        a_round_trip_in_a_builtin_is_not_blamed_on_the_program,
         helpers_are_charged_to_their_callers,
         equal_copies_are_summed_up,
         tapes_are_listed_at_the_peak,
@@ -187,6 +188,13 @@ fn clones_are_shown_with_their_reason() {
     let profile = outcome(&mut shell(&scratch, "tl run main.tl --profile --report r 2>&1")).printed();
     assert!(profile.contains("Line 4 copies the whole tensor that it updates, since its old value is used later."));
     assert_eq!(scratch.json("r")["clones"], serde_json::json!([{"line": 4, "count": 50, "bytes": 50 << 20}]));
+}
+
+fn a_round_trip_in_a_builtin_is_not_blamed_on_the_program() {
+    let source =
+        "import linalg\n@cuda let x = rand(64, 64)\nfor _ in range(50) { x = linalg.svd(x)[0] + 1 }\nprint(x.sum())";
+    let (_, text) = in_shell(source, "tl explain main.tl");
+    assert!(text.contains("`svd` has no GPU kernel for this") && !text.contains("drop its `@cpu`"), "{text}");
 }
 
 fn helpers_are_charged_to_their_callers() {

@@ -15,6 +15,7 @@ mod floats;
 mod footprint;
 mod grid;
 mod interrupt;
+mod launch_loop;
 mod map;
 mod math;
 mod philox;
@@ -29,6 +30,7 @@ mod tiling;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 pub use interrupt::Interrupt;
+pub use launch_loop::LaunchLoop;
 pub use simd::Level;
 pub use threads::Threads;
 
@@ -98,8 +100,13 @@ impl Compiled {
         let launch = unsafe {
             let launch = LaunchContext::new(self, threads, inputs, outputs, numbers);
             match &self.kernel.form {
-                Form::Map => map::run(&launch, threads, 1),
-                Form::Rows { outer } => rows::run(&launch, threads, *outer),
+                Form::Map => map::run(&launch, threads),
+                Form::Rows { outer } => {
+                    match self.program.pairwise.as_ref().and_then(|it| Some((it, it.tiling(&launch)?))) {
+                        Some((pairwise, tiling)) => pairwise.run(&launch, threads, tiling),
+                        None => rows::run(&launch, threads, *outer),
+                    }
+                }
                 Form::Contraction(contraction) => product::contract(&launch, threads, contraction),
                 Form::Attention(attention) => product::attend(&launch, threads, attention),
                 Form::Routine(routine) => routine::run(&launch, threads, *routine),
@@ -113,26 +120,6 @@ impl Compiled {
             launch
         };
         launch.fault.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Runs a [repeatable](Kernel::is_repeatable) kernel many times. Each tile gets all its repetitions while it is in
-    /// the L1 cache.
-    ///
-    /// # Safety
-    /// As for [`Self::run`].
-    pub unsafe fn repeat(
-        &self,
-        threads: &Threads,
-        inputs: &[*const u8],
-        outputs: &[*mut u8],
-        numbers: &[Scalar],
-        times: usize,
-    ) {
-        assert!(self.kernel.is_repeatable(), "the kernel cannot be repeated");
-        if !self.kernel.does_nothing(numbers) {
-            // SAFETY: the caller vouches for the arguments, and a repeatable kernel is a map.
-            unsafe { map::run(&LaunchContext::new(self, threads, inputs, outputs, numbers), threads, times) };
-        }
     }
 }
 

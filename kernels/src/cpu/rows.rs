@@ -44,16 +44,14 @@ struct Rows<'a> {
     row: Grid<'a>,
     inner: Range<usize>,
     orientation: Orientation,
-    is_pairwise: bool,
 }
 
 impl<'a> Rows<'a> {
     fn new(launch: &'a LaunchContext<'a>, outer: usize) -> Self {
-        let Tiling { band, row, orientation, is_pairwise } =
-            launch.compiled.tiling.get(|| Tiling::cheapest(launch, outer));
+        let Tiling { band, row, orientation } = launch.compiled.tiling.get(|| Tiling::cheapest(launch, outer));
         let inner = outer..launch.kernel().axes.len();
         let (bands, row) = (Grid::new(launch, 0..outer, band), Grid::new(launch, inner.clone(), row));
-        Self { launch, bands, row, inner, orientation, is_pairwise }
+        Self { launch, bands, row, inner, orientation }
     }
 
     fn cycles_per_band(&self, program: &Program) -> usize {
@@ -72,7 +70,7 @@ impl<'a> Rows<'a> {
                     unsafe {
                         for pass in &program.passes {
                             pass.before.run(frame);
-                            self.walk(frame, program, pass, 0..self.row.tiles, lookahead);
+                            self.walk(frame, pass, 0..self.row.tiles, lookahead);
                         }
                         program.after_row.run(frame);
                     }
@@ -84,17 +82,10 @@ impl<'a> Rows<'a> {
     /// Makes a pass over some tiles of the row. The frame's tile is the band, before and after.
     ///
     /// # Safety
-    /// The frame is lent for `program`, and has run all that comes before the pass for its band. No other thread makes
+    /// The frame is lent for the pass's program, and has run all that comes before the pass for its band. No other thread makes
     /// the pass over these tiles.
     #[inline]
-    unsafe fn walk(
-        &self,
-        frame: &mut Frame,
-        program: &Program,
-        pass: &Pass,
-        tiles: Range<usize>,
-        lookahead: Option<Lookahead>,
-    ) {
+    unsafe fn walk(&self, frame: &mut Frame, pass: &Pass, tiles: Range<usize>, lookahead: Option<Lookahead>) {
         // SAFETY: the reductions are those of the frame's program.
         pass.reductions.iter().for_each(|reduction| unsafe { reduction.begin.run(frame) });
         if pass.each_tile.len() == 0 {
@@ -102,8 +93,6 @@ impl<'a> Rows<'a> {
         }
         let (band, mut last) = (frame.tile, None);
         (frame.orientation, frame.lookahead) = (self.orientation, lookahead);
-        let pairwise_code = program.pairwise_code.as_ref().filter(|_| self.is_pairwise);
-        let code = pairwise_code.map_or(&pass.each_tile, |pairwise_code| &pairwise_code.each_tile);
         for index in self.launch.interrupt.until_raised(tiles) {
             let tile = self.row.move_to(frame, index, last);
             if last.replace(index).is_none() {
@@ -115,9 +104,11 @@ impl<'a> Rows<'a> {
             // SAFETY: the frame is at a tile of the band's rows, and the caller vouches for the rest.
             unsafe {
                 if self.orientation == Orientation::Stacked {
-                    [&pass.broadcast[0], code, &pass.broadcast[1]].into_iter().for_each(|code| code.run(frame));
+                    [&pass.broadcast[0], &pass.each_tile, &pass.broadcast[1]]
+                        .into_iter()
+                        .for_each(|code| code.run(frame));
                 } else {
-                    code.run(frame);
+                    pass.each_tile.run(frame);
                 }
             }
             frame.points_before += tile.points();
@@ -136,7 +127,7 @@ impl<'a> Rows<'a> {
                         // SAFETY: the earlier passes are over, and the tiles and the states are this task's alone.
                         unsafe {
                             self.catch_up(frame, &states, band, index);
-                            self.walk(frame, program, pass, own, lookahead);
+                            self.walk(frame, pass, own, lookahead);
                             states.of(band, index, piece).for_each(|(reduction, state)| reduction.save(frame, state));
                         }
                     }
@@ -166,7 +157,7 @@ impl<'a> Rows<'a> {
         unsafe {
             for (index, earlier) in passes[..pass].iter().enumerate() {
                 earlier.before.run(frame);
-                self.walk(frame, states.program, earlier, 0..0, None);
+                self.walk(frame, earlier, 0..0, None);
                 for (reduction, state) in (0..states.pieces).flat_map(|piece| states.of(band, index, piece)) {
                     reduction.merge(frame, state);
                 }

@@ -8,12 +8,7 @@ use std::ops::Range;
 use super::LaunchContext;
 use super::copy::CHUNK;
 use super::grid::{self, INSTRUCTION_CYCLES, cycles_per_point};
-use super::tile::{DEPTH, NO_AXIS, Orientation, PairwiseCode, TILE, Tile};
-
-/// Packing for a pairwise reduction pays off only if each packed element is used by this many rows, and this fraction
-/// of the lanes is occupied.
-const MIN_PAIRWISE_ROWS: usize = 4;
-const MIN_PAIRWISE_OCCUPANCY: f32 = 0.3;
+use super::tile::{NO_AXIS, Orientation, Tile};
 
 #[derive(Clone, Copy)]
 pub struct Tiling {
@@ -22,28 +17,19 @@ pub struct Tiling {
     /// The points along those rows that are processed together.
     pub row: Tile,
     pub orientation: Orientation,
-    /// Whether the program's [`PairwiseCode`] runs.
-    pub is_pairwise: bool,
 }
 
 impl Tiling {
     pub fn cheapest(launch: &LaunchContext, outer: usize) -> Self {
         let (program, inner) = (&launch.compiled.program, outer..launch.kernel().axes.len());
-        if let Some(pairwise_code) = program
-            .pairwise_code
-            .as_ref()
-            .and_then(|pairwise_code| Self::pairwise(launch, pairwise_code, inner.clone()))
-        {
-            return pairwise_code;
-        }
         let choose = if program.finds_positions { grid::in_order } else { grid::cheapest };
         let row = choose(launch, program, inner.clone());
-        let along = Self { band: Tile::POINT, row, orientation: Orientation::Along, is_pairwise: false };
+        let along = Self { band: Tile::POINT, row, orientation: Orientation::Along };
         if launch.points(0..outer) <= 1 {
             return along;
         }
         let band = grid::cheapest(launch, program, 0..outer);
-        let across = Self { band, row: Tile::POINT, orientation: Orientation::Across, ..along };
+        let across = Self { band, row: Tile::POINT, orientation: Orientation::Across };
         let length = launch.points(inner.clone());
         let costed = [along, across].into_iter().chain(Self::stacked(launch, inner));
         let costed = costed.map(|tiling| (tiling.cycles_per_point(launch, length), tiling));
@@ -57,35 +43,8 @@ impl Tiling {
         (inner.len() == 1 && (CHUNK..=max_points / 2).contains(&length)).then(|| {
             let rows = launch.extent(axes[0]).min(max_points / length);
             let band = Tile { axes: [NO_AXIS, axes[0]], size: [1, rows] };
-            Self {
-                band,
-                row: Tile { axes, size: [rows, length] },
-                orientation: Orientation::Stacked,
-                is_pairwise: false,
-            }
+            Self { band, row: Tile { axes, size: [rows, length] }, orientation: Orientation::Stacked }
         })
-    }
-
-    /// The tiling for a pairwise reduction. It applies if each of the last two outer axes picks a row of just one
-    /// operand.
-    fn pairwise(launch: &LaunchContext, pairwise_code: &PairwiseCode, inner: Range<usize>) -> Option<Self> {
-        let [first, last] = [inner.start.checked_sub(2).filter(|_| inner.len() == 1)?, inner.start - 1];
-        let is_constant =
-            |operand: usize, axis: usize| pairwise_code.operands[operand].at.strides[axis].resolve(launch.numbers) == 0;
-        let occupancy = |[rows, columns]: [usize; 2]| {
-            let lanes = launch.extent(columns).next_multiple_of(pairwise_code.width).max(1);
-            if launch.extent(rows) < MIN_PAIRWISE_ROWS { 0.0 } else { launch.extent(columns) as f32 / lanes as f32 }
-        };
-        // Columns along the last axis are cheaper to store.
-        let axes =
-            if 1.5 * occupancy([first, last]) >= occupancy([last, first]) { [first, last] } else { [last, first] };
-        let size =
-            [launch.extent(axes[0]).min(TILE / pairwise_code.width), launch.extent(axes[1]).min(pairwise_code.width)];
-        let row = Tile { axes: [NO_AXIS, inner.start], size: [1, DEPTH] };
-        let are_independent =
-            is_constant(0, first) && is_constant(1, last) || is_constant(0, last) && is_constant(1, first);
-        let tiling = Self { band: Tile { axes, size }, row, orientation: Orientation::Across, is_pairwise: true };
-        (are_independent && occupancy(axes) >= MIN_PAIRWISE_OCCUPANCY).then_some(tiling)
     }
 
     /// Estimates the cost for rows of this length, leaving out the arithmetic.

@@ -336,12 +336,6 @@ impl Kernel {
         self.outer_axes().iter().any(|extent| extent.resolve(numbers) == 0)
     }
 
-    /// Whether each point can be run many times in a row, independently of the other points and without the host
-    /// looking at checks in between.
-    pub fn is_repeatable(&self) -> bool {
-        self.form == Form::Map && self.checks.is_empty()
-    }
-
     /// Whether `output` may be written over `input`, by the promise at the top of this module.
     pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
         if let Some(Member { kernel, inputs, outputs, .. }) = self.members().find(|it| it.outputs.contains(&output)) {

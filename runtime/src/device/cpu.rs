@@ -26,23 +26,14 @@ impl Cpu {
     pub fn new(threads: Rc<Threads>) -> Self {
         Self { threads, fault: None, memory: MemoryCheck::new() }
     }
-
-    /// Calls `run` with the launch's kernel and buffers.
-    #[inline]
-    fn call<R>(
-        &self,
-        dispatch: &Dispatch<'_>,
-        run: impl FnOnce(&Compiled, &Threads, &[*const u8], &[*mut u8]) -> R,
-    ) -> R {
-        let (mut inputs, mut outputs) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 4]>::new());
-        dispatch.inputs.iter().for_each(|&input| inputs.push(pointer(input).cast_const()));
-        dispatch.outputs.iter().for_each(|&output| outputs.push(pointer(output)));
-        let kernel = dispatch.kernel.0.downcast_ref().expect("a device launches only the kernels that it prepared");
-        run(kernel, &self.threads, &inputs, &outputs)
-    }
 }
 
-fn pointer(address: Address) -> *mut u8 {
+/// A kernel that the CPU has prepared.
+pub fn compiled(kernel: &KernelHandle) -> &Compiled {
+    kernel.0.downcast_ref().expect("a device launches only the kernels that it prepared")
+}
+
+pub fn pointer(address: Address) -> *mut u8 {
     ptr::with_exposed_provenance_mut(address as usize)
 }
 
@@ -93,19 +84,12 @@ impl Device for Cpu {
 
     unsafe fn launch(&mut self, dispatch: &Dispatch<'_>) -> Result<(), DeviceError> {
         self.memory.mark_written();
+        let (mut inputs, mut outputs) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 4]>::new());
+        dispatch.inputs.iter().for_each(|&input| inputs.push(pointer(input).cast_const()));
+        dispatch.outputs.iter().for_each(|&output| outputs.push(pointer(output)));
         // SAFETY: the caller promises that the buffers cover every access of the kernel.
-        let fault = self.call(dispatch, |kernel, threads, inputs, outputs| unsafe {
-            kernel.run(threads, inputs, outputs, dispatch.numbers)
-        });
+        let fault = unsafe { compiled(dispatch.kernel).run(&self.threads, &inputs, &outputs, dispatch.numbers) };
         self.fault = self.fault.or(fault.map(|fault| Fault { check: dispatch.first_check + fault.check, ..fault }));
-        Ok(())
-    }
-
-    unsafe fn repeat(&mut self, dispatch: &Dispatch<'_>, times: usize) -> Result<(), DeviceError> {
-        // SAFETY: as for a launch.
-        self.call(dispatch, |kernel, threads, inputs, outputs| unsafe {
-            kernel.repeat(threads, inputs, outputs, dispatch.numbers, times)
-        });
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What the executor needs from anything that runs kernels: the CPU, a GPU, or the CPU emulating one.
 
-mod cpu;
+pub(crate) mod cpu;
 mod order;
 mod set;
 
@@ -127,15 +127,6 @@ pub trait Device {
     /// The kernel and the buffers are this device's, and the buffers hold every element that it reaches with these
     /// numbers. They stay allocated, and are ordered against other streams' accesses, until the kernel has run.
     unsafe fn launch(&mut self, dispatch: &Dispatch<'_>) -> Result<(), DeviceError>;
-
-    /// Queues a kernel that [`Kernel::is_repeatable`] this many times.
-    ///
-    /// # Safety
-    /// As for [`Self::launch`].
-    unsafe fn repeat(&mut self, dispatch: &Dispatch<'_>, times: usize) -> Result<(), DeviceError> {
-        // SAFETY: as the caller promises.
-        (0..times).try_for_each(|_| unsafe { self.launch(dispatch) })
-    }
 
     /// Queues a copy: from the host on `Upload`, to the host on `Download`, within the device on `Compute`. It may
     /// block the host if the host's memory is not pinned.

@@ -12,7 +12,7 @@ use crate::plan::{Register, Step};
 use crate::report::{CloneReason, Job};
 
 /// If a kernel stores runs of fewer elements than this, copying the whole target is cheaper than copying between them.
-const MIN_RUN: usize = 128;
+const MIN_RUN: usize = 48;
 
 /// The ranges of elements, among `count`, between the runs that are stored to `output`. `None` if those are short.
 fn unwritten_ranges(

@@ -7,6 +7,15 @@ use super::{Executor, RunError};
 use crate::plan::{Block, Step};
 use crate::value::{HostError, HostValue};
 
+/// Resolving a loop takes about as long as it saves in this many iterations.
+const MIN_BATCHED: i64 = 4;
+
+/// The first iterations replace the carried tensors that have other holders. If a loop still cannot be resolved after
+/// those, later attempts come ever more seldom.
+fn is_time_to_resolve(iterations_done: i64) -> bool {
+    iterations_done.count_ones() == 1
+}
+
 impl Executor<'_> {
     pub(super) fn branch(&mut self, then: &Block, otherwise: &Block, step: &Step) -> Result<(), RunError> {
         let chosen = if self.registers.is_true(step.operands[0]) { then } else { otherwise };
@@ -26,11 +35,11 @@ impl Executor<'_> {
             if !self.iteration(body, &mut carried)? {
                 break;
             }
-            // The first iteration has copied any shared buffers, so the rest may run in place as one repeated launch.
-            if iteration == 0
-                && let Some(position) = self.repeated_launch(body, &carried)
+            let rest = iteration + 1..iterations;
+            if is_time_to_resolve(rest.start)
+                && rest.end - rest.start >= MIN_BATCHED
+                && self.run_in_batches(body, &mut carried, rest)?
             {
-                self.repeat(body, position, &mut carried, iterations - 1)?;
                 break;
             }
         }
@@ -41,9 +50,13 @@ impl Executor<'_> {
     pub(super) fn while_loop(&mut self, body: &Block, step: &Step) -> Result<(), RunError> {
         let mut carried = Contents::new();
         self.registers.pass_on(&step.operands[1..], &step.moved, &mut carried);
-        let mut goes_on = self.registers.is_true(step.operands[0]);
-        while goes_on {
-            goes_on = self.iteration(body, &mut carried)?;
+        let (mut goes_on, mut done) = (self.registers.is_true(step.operands[0]), 0);
+        while goes_on
+            && !(done >= MIN_BATCHED
+                && is_time_to_resolve(done)
+                && self.run_in_batches(body, &mut carried, done..i64::MAX)?)
+        {
+            (goes_on, done) = (self.iteration(body, &mut carried)?, done + 1);
         }
         self.registers.set_all(&step.results, &mut carried);
         Ok(())

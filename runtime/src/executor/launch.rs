@@ -14,8 +14,7 @@ use crate::report::Job;
 use crate::value::HostValue;
 
 impl Executor<'_> {
-    /// Launches the kernel at `position`. `times` may exceed 1 only for a repeatable kernel that works in place.
-    pub(super) fn launch(&mut self, position: usize, step: &Step, times: usize) -> Result<(), RunError> {
+    pub(super) fn launch(&mut self, position: usize, step: &Step) -> Result<(), RunError> {
         let site = &self.plan.launches[position];
         let kernel = &self.plan.kernels[site.kernel];
         // The lists are filled in place, because moving one that `collect` has just written stalls on its stores.
@@ -37,7 +36,9 @@ impl Executor<'_> {
         }
         operands[..kernel.inputs.len()].iter().for_each(|input| inputs.push(input.address()));
         // A dry run's placeholders may point anywhere, and its devices touch no memory.
-        let is_in_bounds = self.stays_in_bounds(position, &numbers, &operands[..inputs.len()], step);
+        let input_bytes = operands[..inputs.len()].iter().map(|input| input.bytes);
+        let output_bytes = step.results.iter().map(|&result| self.registers.buffer(result).bytes);
+        let is_in_bounds = self.stays_in_bounds(position, &numbers, input_bytes, output_bytes);
         if !is_in_bounds && !self.machine.devices.are_models {
             return Err(RunError::out_of_bounds());
         }
@@ -62,9 +63,9 @@ impl Executor<'_> {
             let device = &mut this.machine.devices[site.device];
             // SAFETY: the kernel stays within its buffers, as just checked, and the plan waits for their uploads. The
             // pools hand them out again only to work that comes after this kernel.
-            Ok(unsafe { if times == 1 { device.launch(&dispatch) } else { device.repeat(&dispatch, times) } }?)
+            Ok(unsafe { device.launch(&dispatch) }?)
         })?;
-        self.report.launches[position] += times as u64;
+        self.report.launches[position] += 1;
         // A GPU's faults are read when the host next waits for it, even if the GPU is emulated.
         if site.device == DeviceId::Cpu {
             return if kernel.checks.is_empty() { Ok(()) } else { self.check_for_fault(site.device) };
@@ -75,14 +76,21 @@ impl Executor<'_> {
         Ok(())
     }
 
-    fn stays_in_bounds(&self, position: usize, numbers: &[Scalar], inputs: &[Rc<Buffer>], step: &Step) -> bool {
-        if let Bounds::Checked(bytes) = &self.plan.bounds[position] {
-            return inputs.iter().zip(bytes).all(|(input, &bytes)| input.bytes >= bytes);
+    /// Whether a launch stays within buffers of these sizes in bytes.
+    pub(super) fn stays_in_bounds(
+        &self,
+        position: usize,
+        numbers: &[Scalar],
+        inputs: impl Iterator<Item = usize>,
+        outputs: impl Iterator<Item = usize>,
+    ) -> bool {
+        if let Bounds::Checked(needed) = &self.plan.bounds[position] {
+            return inputs.zip(needed).all(|(bytes, &needed)| bytes >= needed);
         }
         let site = &self.plan.launches[position];
         let (mut input_bytes, mut output_bytes) = (SmallVec::<[usize; 8]>::new(), SmallVec::<[usize; 4]>::new());
-        inputs.iter().for_each(|input| input_bytes.push(input.bytes));
-        step.results.iter().for_each(|&result| output_bytes.push(self.registers.buffer(result).bytes));
+        inputs.for_each(|bytes| input_bytes.push(bytes));
+        outputs.for_each(|bytes| output_bytes.push(bytes));
         self.plan.kernels[site.kernel].stays_in_bounds(
             numbers,
             &input_bytes,
@@ -114,7 +122,7 @@ impl Executor<'_> {
         self.allocate(Purpose::Compute(device), bytes)
     }
 
-    fn number(&self, argument: &Argument) -> Result<Scalar, RunError> {
+    pub(super) fn number(&self, argument: &Argument) -> Result<Scalar, RunError> {
         Ok(match *argument {
             Argument::Size(ref size) => Scalar::I64(self.registers.evaluate(size)?),
             Argument::Number(register, ty) => match self.registers.host(register) {

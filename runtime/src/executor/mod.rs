@@ -3,6 +3,7 @@
 //! No access leaves its buffer. A kernel's bounds are checked when the plan is verified or else at launch, and a copy's
 //! before it is queued. For the order of accesses, the executor relies on the plan's waits.
 
+mod batches;
 mod boundary;
 mod clone;
 mod control;
@@ -11,7 +12,6 @@ mod error;
 mod launch;
 mod profiler;
 mod registers;
-mod repeat;
 mod residency;
 mod staging;
 mod transfer;
@@ -112,7 +112,7 @@ impl<'a> Executor<'a> {
             }
             Action::Alias => self.registers.set(step.results[0], self.registers.get(step.operands[0]).clone()),
             // These actions empty their moved operands first, so that the buffers can be written in place.
-            Action::Launch(position) => return self.launch(*position, step, 1),
+            Action::Launch(position) => return self.launch(*position, step),
             Action::For(body) => return self.for_loop(body, step),
             Action::While(body) => return self.while_loop(body, step),
             Action::If(then, otherwise) => self.branch(then, otherwise, step)?,
@@ -152,6 +152,16 @@ impl<'a> Executor<'a> {
     }
 
     fn host(&mut self, op: &HostOp, tensors: &[TensorType], step: &Step) -> Result<(), RunError> {
+        // Arithmetic is most of a loop's work on the host, and needs no list of operands or results.
+        let number = match (op, &step.operands[..]) {
+            (HostOp::Unary(op), &[a]) => op.apply(self.registers.host(a))?,
+            (HostOp::Binary(op), &[a, b]) => op.apply(self.registers.host(a), self.registers.host(b))?,
+            _ => None,
+        };
+        if let Some(number) = number {
+            self.registers.set(step.results[0], Content::Host(number));
+            return Ok(());
+        }
         let mut tensors = tensors.iter();
         let mut operands = SmallVec::<[HostValue; 3]>::new();
         for &register in &step.operands {
@@ -210,12 +220,11 @@ impl<'a> Executor<'a> {
     }
 
     fn check_for_fault(&mut self, device: DeviceId) -> Result<(), RunError> {
-        match self.machine.devices[device].take_fault()? {
-            None => Ok(()),
-            Some(fault) => {
-                let (kind, origin) = self.plan.checks[fault.check];
-                Err(RunError::from(HostError::failed_check(kind, fault.details)).or_at(origin))
-            }
-        }
+        self.machine.devices[device].take_fault()?.map_or(Ok(()), |it| Err(self.failed_check(it.check, it.details)))
+    }
+
+    fn failed_check(&self, check: usize, details: [i64; 2]) -> RunError {
+        let (kind, origin) = self.plan.checks[check];
+        RunError::from(HostError::failed_check(kind, details)).or_at(origin)
     }
 }

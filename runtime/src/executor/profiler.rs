@@ -31,6 +31,10 @@ impl Profiler {
 }
 
 impl Executor<'_> {
+    pub(super) fn is_profiling(&self) -> bool {
+        self.profiler.timing != Timing::Off
+    }
+
     /// Does `work`, which runs `job` on `stream` or queues it there.
     #[inline]
     pub(super) fn time_job<T>(
@@ -39,8 +43,7 @@ impl Executor<'_> {
         stream: StreamId,
         work: impl FnOnce(&mut Self) -> Result<T, RunError>,
     ) -> Result<T, RunError> {
-        let is_timed = self.profiler.timing != Timing::Off;
-        let start = if is_timed { Some(self.machine.devices[stream.0].stamp(stream.1)?) } else { None };
+        let start = if self.is_profiling() { Some(self.machine.devices[stream.0].stamp(stream.1)?) } else { None };
         let result = work(self)?;
         if let Some(start) = start {
             // The caller has not yet recorded that the job uses its buffers, so on an error the job must not be left
@@ -51,7 +54,7 @@ impl Executor<'_> {
     }
 
     pub(super) fn finish_profile(&mut self) -> Result<(), RunError> {
-        if self.profiler.timing != Timing::Off {
+        if self.is_profiling() {
             self.report.timings.seconds = self.profiler.start.elapsed().as_secs_f64();
         }
         self.read_all_but(0)

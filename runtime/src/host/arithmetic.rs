@@ -83,7 +83,7 @@ impl UnaryOp {
         }
     }
 
-    pub(super) fn apply(self, operand: &HostValue) -> Outcome {
+    pub(crate) fn apply(self, operand: &HostValue) -> Outcome {
         let negated = |x: i64| x.checked_neg().ok_or_else(|| overflow(format!("-({x})")));
         Ok(Some(match (self, operand.as_int()) {
             (Self::Not, Some(x)) if matches!(operand, Bool(_)) => Bool(x == 0),
@@ -132,7 +132,7 @@ impl BinaryOp {
         }
     }
 
-    pub(super) fn apply(self, left: &HostValue, right: &HostValue) -> Outcome {
+    pub(crate) fn apply(self, left: &HostValue, right: &HostValue) -> Outcome {
         match (self, left, right) {
             (_, Int(a), Int(b)) => self.on_ints(*a, *b),
             (Self::And | Self::BitAnd | Self::Min, Bool(a), Bool(b)) => Ok(Some(Bool(a & b))),

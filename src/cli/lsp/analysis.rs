@@ -20,7 +20,6 @@ use crate::passes::{PLACE, Settings, run_until, schedule};
 use crate::source::{Diagnostic, FileId, Sources, Span};
 
 pub struct Analysis {
-    pub document: Arc<Document>,
     pub main: FileId,
     pub sources: Sources,
     /// The main file, and those that it imports.
@@ -58,20 +57,12 @@ impl Analysis {
             (file, open.cloned().unwrap_or_else(|| Arc::new(Document::on_disk(path, sources.contents(file)))))
         };
         let (documents, (placed, traffic)) = (sources.user_files().map(of).collect(), Default::default());
-        let (document, snapshot) = (document.clone(), snapshot.clone());
-        Self {
-            document,
-            main,
-            sources,
-            documents,
-            diagnostics,
-            settings,
-            snapshot,
-            bindings,
-            function,
-            placed,
-            traffic,
-        }
+        let snapshot = snapshot.clone();
+        Self { main, sources, documents, diagnostics, settings, snapshot, bindings, function, placed, traffic }
+    }
+
+    pub fn document(&self) -> &Document {
+        &self.documents[&self.main]
     }
 
     /// Whether it still holds for a later snapshot. One with errors may have missed a file that is open now.

@@ -101,7 +101,7 @@ impl Analyst {
 
     /// The analyses that have compiled a document, with its file in each. Its own comes first.
     pub fn analyses_of(&self, document: &Document) -> impl Iterator<Item = (&Analysis, FileId)> {
-        let others = self.analyses.values().filter(|analysis| analysis.document.uri != document.uri);
+        let others = self.analyses.values().filter(|analysis| analysis.document().uri != document.uri);
         let all = self.analyses.get(&document.uri).into_iter().chain(others);
         Vec::from_iter(all.filter_map(|analysis| Some((analysis, analysis.file_of(document)?)))).into_iter()
     }

@@ -17,7 +17,7 @@ const HINT: u8 = 4;
 
 /// The diagnostics for each URI. The analysed document always has an entry.
 pub fn by_document(analysis: &Analysis, snapshot: &Snapshot) -> BTreeMap<String, Vec<Json>> {
-    let mut all = BTreeMap::from([(analysis.document.uri.clone(), Vec::new())]);
+    let mut all = BTreeMap::from([(analysis.document().uri.clone(), Vec::new())]);
     for diagnostic in analysis.diagnostics.iter().chain(&unknown_names(analysis, snapshot)) {
         let labels =
             Vec::from_iter(diagnostic.labels().filter(|(span, _)| analysis.documents.contains_key(&span.file)));
@@ -47,7 +47,7 @@ pub fn by_document(analysis: &Analysis, snapshot: &Snapshot) -> BTreeMap<String,
 fn describe(diagnostic: &Diagnostic, label: &str, analysis: &Analysis) -> (u8, String) {
     let title = diagnostic.title();
     if title.contains(NOT_DOWNLOADED) {
-        let name = analysis.document.path.file_name().unwrap_or_default().display();
+        let name = analysis.document().path.file_name().unwrap_or_default().display();
         return (
             HINT,
             format!("{title}, so what uses it is not checked\nhelp: `tl check {name}` or `tl run {name}` fetches it"),
@@ -63,7 +63,7 @@ fn describe(diagnostic: &Diagnostic, label: &str, analysis: &Analysis) -> (u8, S
 /// The compiler sees only the code that is called. In the rest, a name that means nothing is a warning.
 fn unknown_names(analysis: &Analysis, snapshot: &Snapshot) -> Vec<Diagnostic> {
     let project = Project::new(snapshot);
-    let Some(file) = project.file(&analysis.document.path).filter(|file| !file.has_errors) else { return Vec::new() };
+    let Some(file) = project.file(&analysis.document().path).filter(|file| !file.has_errors) else { return Vec::new() };
     let globals = file.symbols.occurrences.iter().filter(|occurrence| matches!(occurrence.meaning, Meaning::Global));
     let unknown =
         globals.filter(|global| project.builtins.public(file.text(global.span)).is_none()).filter_map(|global| {

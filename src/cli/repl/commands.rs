@@ -9,7 +9,7 @@ use super::help;
 use super::workspace::Workspace;
 use crate::cli::emit::gpu_kernels;
 use crate::cli::output::note;
-use crate::driver::Session;
+use crate::driver::{Session, schedule_to_fit};
 use crate::elaborate::Ending;
 use crate::explain::Explanation;
 use crate::explain::readable::duration;
@@ -101,8 +101,9 @@ fn type_of(workspace: &mut Workspace, code: &str) -> Done {
 
 fn ir(workspace: &mut Workspace, code: &str) -> Done {
     let (_, function) = workspace.preview(code)?;
-    let function = schedule(function, &workspace.session.settings, workspace.session.interrupt())?;
-    workspace.screen.say(&function.text(&workspace.session.sources));
+    let Session { machine, sources, settings, .. } = &workspace.session;
+    let text = schedule_to_fit(function, settings, sources, machine)?.text(sources);
+    workspace.screen.say(&text);
     Ok(())
 }
 
@@ -131,8 +132,8 @@ fn cuda(workspace: &mut Workspace, code: &str) -> Done {
 fn explain(workspace: &mut Workspace, code: &str) -> Done {
     let file = workspace.source(code)?;
     let (_, function) = workspace.session.preview(file)?;
-    let function = schedule(function, &workspace.session.settings, workspace.session.interrupt())?;
-    let Session { machine, sources, .. } = &workspace.session;
+    let Session { machine, sources, settings, .. } = &workspace.session;
+    let function = schedule_to_fit(function, settings, sources, machine)?;
     let lowered = function.lower(sources)?;
     let explanation = Explanation::new(&function, &lowered, machine, file, sources)?;
     workspace.screen.say(explanation.text(workspace.style.is_coloured, Some(workspace.style.width)).trim_end());

@@ -138,12 +138,11 @@ impl Evaluator<'_> {
     }
 
     /// Runs `work`. During speculation, a failure is recorded and rolled back, because widening may still fix it.
-    pub(super) fn defer_errors(&mut self, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
-        let start = self.mark();
+    pub(super) fn defer_errors(&mut self, start: &Mark, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         match (work(self), &mut self.frame.speculation) {
             (Err(Stop::Error(error)), Some(first)) if matches!(error.cause, Cause::Program | Cause::Reported) => {
                 first.get_or_insert(error);
-                self.roll_back(&start);
+                self.roll_back(start);
                 Ok(Value::None)
             }
             (result, _) => result,

@@ -123,22 +123,29 @@ fn conv_transpose2d(
     _require((height > 0) & (width > 0), "would turn an input of size {} into {}", [sizes, [height, width]])
 
     let batched = if input.ndim == 4 { input } else { input[none] }
-    let uncropped = [len(batched), weight.shape[1] * groups, height + 2 * padding[0], width + 2 * padding[1]]
-    let frame = _fill(uncropped, 0, _upcast(input).dtype)
+    let images, uncropped = [len(batched), weight.shape[1] * groups], [height + 2 * padding[0], width + 2 * padding[1]]
+    let counts, dtype = [_ceil_div(size, step) for size, step in zip(uncropped, stride)], _upcast(input).dtype
     let spread = fn(taps) => _spread_inputs(_upcast(batched), _upcast(taps), groups)
-    let targets = fn(first) => [[0, [3, 1]], [0, [0, 1]]] +
-        [[first[axis] * dilation[axis], [1 + axis, dilation[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]]
     # Each input is added to the outputs that it reaches, and is never multiplied by padding: infinity times zero is
-    # NaN. The taps within one stride reach different outputs, so they are added in one update.
-    let sums, block = frame, [_ceil_div(step, gap) for step, gap in zip(stride, dilation)]
+    # NaN. The outputs are kept apart by their phase within a stride, so that each tap adds to contiguous ones.
+    # Neighbouring taps of different phases are added in one update.
+    let phases = _fill(images + stride + counts, 0, dtype)
+    let block = [1 + (step - 1) * int(gap == 1) for step, gap in zip(stride, dilation)]
     for row in range(0, weight.shape[2], block[0]) {
         for column in range(0, weight.shape[3], block[1]) {
             let terms = spread(_taps(_taps(weight, 2, row, block[0]), 3, column, block[1]))
-            sums = _update(sums, targets([row, column]), _window(sums, terms.shape, targets([row, column])) + terms)
+            let first = [row * dilation[0], column * dilation[1]]
+            let targets = [[0, [3, 1]], [0, [0, 1]]] + [[first[axis] % stride[axis], [1 + axis, 1]] for axis in [0, 1]] +
+                [[first[axis] // stride[axis], [4 + axis, 1]] for axis in [0, 1]]
+            phases = _update(phases, targets, _window(phases, terms.shape, targets) + terms)
         }
     }
+    let frame = _fill(images + [count * step for count, step in zip(counts, stride)], 0, dtype)
+    let places = fn(gaps) => [[0, [1 + axis, gaps[axis]], [4 + axis, stride[axis]]] for axis in [0, 1]]
+    let interleaved = fn(terms, gaps) => _update(frame, [[0, [3, 1]], [0, [0, 1]]] + places(gaps), terms)
+    let sums = interleaved(_permute(phases, [1, 2, 3, 0, 4, 5]), [1, 1])
     # This update overlaps, so it could not run. Its derivative is an ordinary convolution.
-    let sums = _differentiate_as(sums, fn() => _update(frame, targets([0, 0]), spread(weight)))
+    let sums = _differentiate_as(sums, fn() => interleaved(spread(weight), dilation))
     let inside = narrow(narrow(sums, -2, padding[0], height), -1, padding[1], width)
     _biased(if input.ndim == 4 { inside } else { inside[0] }, bias, 2, input.dtype)
 }

@@ -8,7 +8,7 @@ use tl_runtime::device::DeviceId;
 
 use super::inline::may_be_inlined;
 use super::overwrites::Buffers;
-use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, View};
+use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Update, Value, Values, View};
 
 pub struct BlockAnalysis<'a> {
     values: &'a Values,
@@ -170,14 +170,14 @@ impl<'a> BlockAnalysis<'a> {
         left == 0
     }
 
-    /// Whether an update leaves nothing of its target but thin borders.
+    /// Whether an update keeps less of its target than it replaces. Run-time sizes are taken to be large.
     pub fn replaces_most(&self, update: &Instruction) -> bool {
-        const THIN: i64 = 8;
-        let [target, value] = [0, 1].map(|operand| &self.values.tensor(update.operands[operand]).shape);
-        let is_thin = |(whole, part): (&Size, &Size)| {
-            let thickest = whole.as_constant().map_or(THIN, |whole| whole / THIN);
-            (whole - part).as_constant().is_some_and(|border| border <= thickest)
-        };
-        target.len() == value.len() && target.iter().zip(value).all(is_thin)
+        const LARGE: i64 = 1 << 10;
+        let [target, value] = [0, 1]
+            .map(|operand| self.values.tensor(update.operands[operand]).element_count().evaluate(|_| Some(LARGE)));
+        let is_comparable =
+            |symbol| self.values.tensor(update.operands[0]).element_count().symbols().any(|it| it == symbol);
+        self.values[update.operands[1]].ty.symbols().all(is_comparable)
+            && target.zip(value).is_some_and(|(target, value)| value > target / 2)
     }
 }

@@ -17,7 +17,8 @@
 //! %2 = launch k0(%0, %1) : f32[8, 10] @cpu
 //! ```
 //! A kernel is a map, a row kernel with any number of reductions along the same rows, or one product with its
-//! epilogue. It may have several outputs. Kernels that share no result are not merged, and equal ones are kept once.
+//! epilogue. It may have several outputs. Kernels that share no result are merged only in a loop of elementwise work.
+//! Equal ones are kept once.
 //! Scans, sorts, scatters and searches for true elements are not fused: each is a kernel by itself.
 
 mod analysis;
@@ -62,8 +63,8 @@ fn run(function: &mut Function, settings: &Settings, fuses: bool) {
     let chain_ends = streamed::chain_ends(function, settings);
     let Function { values, kernels, body, .. } = function;
     let (buffers, constants) = (Buffers::new(values, body), constants(body));
-    Fuser { values, constants, kernels, positions: HashMap::new(), buffers, chain_ends, fuses }.block(body);
-    dce::remove(function);
+    Fuser { values, constants, kernels, positions: HashMap::new(), buffers, chain_ends, fuses }.block(body, false);
+    dce::remove_after_fusion(function);
 }
 
 fn constants(body: &Block) -> HashMap<Value, Scalar> {
@@ -91,19 +92,18 @@ struct Fuser<'a> {
 }
 
 impl Fuser<'_> {
-    fn block(&mut self, block: &mut Block) {
+    fn block(&mut self, block: &mut Block, is_loop_body: bool) {
         let mut deadlines = self.buffers.deadlines(self.values, &block.instructions);
         for (result, step) in waits::deadlines(self.values, &block.instructions) {
             deadlines.entry(result).and_modify(|deadline| *deadline = step.min(*deadline)).or_insert(step);
         }
         // Inner blocks are fused first, since what their kernels read is what this block has to keep in memory.
-        block
-            .instructions
-            .iter_mut()
-            .flat_map(|instruction| &mut instruction.blocks)
-            .for_each(|inner| self.block(inner));
+        for Instruction { op, blocks, .. } in &mut block.instructions {
+            blocks.iter_mut().for_each(|inner| self.block(inner, op.is_loop()));
+        }
         let analysis = BlockAnalysis::new(self.values, &block.instructions, &self.buffers, deadlines);
-        let decisions = partition(self.values, &block.instructions, analysis, &self.chain_ends, self.fuses);
+        let decisions =
+            partition(self.values, &block.instructions, analysis, &self.chain_ends, (self.fuses, is_loop_body));
         let mut register = |kernel| {
             *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
                 self.kernels.push(kernel.clone());

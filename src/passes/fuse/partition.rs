@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tl_kernels::Routine;
+use tl_runtime::device::DeviceId;
 
 use super::analysis::BlockAnalysis;
 use super::group::{Form, Group, Read, Source, Store, Usage};
@@ -37,10 +38,12 @@ pub fn partition(
     instructions: &[Instruction],
     analysis: BlockAnalysis<'_>,
     chain_ends: &HashSet<Value>,
-    fuses: bool,
+    (fuses, is_loop_body): (bool, bool),
 ) -> Vec<Decision> {
     let (groups, demands, needed_at) = Default::default();
-    let mut partition = Partition { values, analysis, groups, demands, needed_at };
+    let is_elementwise = |op: &Primitive| matches!(op, Primitive::Map(_)) || op.properties().cost == Cost::Free;
+    let joins_siblings = is_loop_body && instructions.iter().all(|it| it.op.as_primitive().is_none_or(is_elementwise));
+    let mut partition = Partition { values, analysis, groups, demands, needed_at, joins_siblings };
     let mut decisions: Vec<Decision> = instructions.iter().map(|_| Decision::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
         let unfused = match instruction.op {
@@ -83,6 +86,9 @@ pub struct Partition<'a> {
     demands: HashMap<Value, Vec<Demand>>,
     /// The first step at which something other than a group's read needs a tensor's buffer.
     needed_at: HashMap<Value, usize>,
+    /// Whether the block is a loop's body of elementwise work alone. The values that it carries on mostly have operands
+    /// in common, and no reduction or product wants their groups as its epilogue.
+    joins_siblings: bool,
 }
 
 impl Partition<'_> {
@@ -138,7 +144,9 @@ impl Partition<'_> {
         }
         // Only the first consumer can compute the result. That consumer then stores it for the others.
         demands.sort_by_key(|demand| self.groups[demand.group].step);
-        let Some((&first, others)) = demands.split_first() else { return needed_at.is_none() };
+        let Some((&first, others)) = demands.split_first() else {
+            return needed_at.is_none_or(|step| self.join_sibling(instruction, step.min(deadline.saturating_add(1))));
+        };
         let step = self.groups[first.group].step;
         let is_first = needed_at.is_none_or(|at| at > step) && others.iter().all(|other| other.group != first.group);
         let has_room = self.groups[first.group].reads.len() < MAX_READS;
@@ -155,6 +163,36 @@ impl Partition<'_> {
             self.store(first);
         }
         true
+    }
+
+    /// Horizontal fusion on the CPU: makes a result that no group reads another output of one with the same shape, which
+    /// runs before `step`. Says whether there was one.
+    fn join_sibling(&mut self, instruction: &Instruction, step: usize) -> bool {
+        let (result, values) = (instruction.results[0], self.values);
+        let is_alike = |group: &Group| {
+            let [own, other] = [result, group.stores[0].result].map(|tensor| values.tensor(tensor));
+            own.shape == other.shape
+                && [own, other].iter().all(|it| it.device() == DeviceId::Cpu && !it.element_count().is(0))
+        };
+        let last = self.groups.last().filter(|it| {
+            self.joins_siblings && !it.stores.is_empty() && !matches!(it.reads[0].source, Source::Nothing)
+        });
+        let Some(sibling) = last.filter(|it| it.step < step && it.reads.len() < MAX_READS && is_alike(it)) else {
+            return false;
+        };
+        let (group, position) = (self.groups.len() - 1, sibling.stores[0].position.clone());
+        let root = self.add_output(group, result, position, Source::Memory);
+        assert!(self.inline(root, instruction), "elementwise work fits any group");
+        true
+    }
+
+    /// Makes a group store `result`, which it does not compute yet.
+    fn add_output(&mut self, group: usize, result: Value, position: Position, source: Source) -> Demand {
+        let reads = &mut self.groups[group].reads;
+        reads.push(Read { tensor: result, position, usage: Usage::Element, overlaps: false, source });
+        let root = Demand { group, read: ReadId(reads.len() - 1) };
+        self.store(root);
+        root
     }
 
     /// Gives `None` unless the group visits each element of the read exactly once. Then it says whether that is once
@@ -218,10 +256,7 @@ impl Partition<'_> {
             _ => (space.visit(&ty.shape, Role::Outer), Source::Memory),
         };
         let is_settled = !matches!(source, Source::Memory);
-        let reads = &mut self.groups[group].reads;
-        reads.push(Read { tensor: result, position, usage: Usage::Element, overlaps: false, source });
-        let root = Demand { group, read: ReadId(reads.len() - 1) };
-        self.store(root);
+        let root = self.add_output(group, result, position, source);
         assert!(is_settled || self.inline(root, instruction), "an operation always fits a group of its own");
     }
 

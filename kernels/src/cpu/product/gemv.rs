@@ -29,6 +29,8 @@ pub struct Gemv<T> {
 const STREAMS: usize = 4;
 /// How far ahead of each stream to prefetch in software, since the hardware prefetcher stops at the end of each page.
 pub const AHEAD_BYTES: usize = 1024;
+/// In a smaller matrix, most of the prefetches would fall beyond its end.
+const MIN_PREFETCHED_BYTES: usize = 2 * STREAMS * AHEAD_BYTES;
 
 #[inline(always)]
 unsafe fn load<V: Vector, E: Element>(from: *const E) -> V {
@@ -56,6 +58,7 @@ pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(gemv: Gemv<V::Lane>
     let (right, apart) = (gemv.right.cast::<E>(), gemv.columns.div_ceil(STREAMS));
     let (whole, prefetcher) =
         (gemv.depth / V::LANES * V::LANES, StreamPrefetcher::new::<E>(right.steps[0], gemv.depth));
+    let is_large = gemv.columns * gemv.depth * size_of::<E>() >= MIN_PREFETCHED_BYTES;
     for first in 0..apart {
         // A stream that has run out of columns repeats the last one, and its sums are dropped.
         let lines: [_; STREAMS] = array_of(|stream| right.at((first + stream * apart).min(gemv.columns - 1), 0));
@@ -65,7 +68,9 @@ pub unsafe fn dots<V: Vector, E: Element, const ROWS: usize>(gemv: Gemv<V::Lane>
         unsafe {
             for k in (0..whole).step_by(V::LANES) {
                 for stream in 0..STREAMS {
-                    prefetcher.prefetch(lines[stream], k);
+                    if is_large {
+                        prefetcher.prefetch(lines[stream], k);
+                    }
                     let elements = load::<V, E>(lines[stream].add(k));
                     for row in 0..ROWS {
                         sums[stream][row] = elements.mul_add(V::load(gemv.left.at(row, 0).add(k)), sums[stream][row]);

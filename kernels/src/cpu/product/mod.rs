@@ -43,7 +43,7 @@ pub unsafe fn contract(launch: &LaunchContext, threads: &Threads, product: &Cont
             ScalarType::F32 => contraction::run(launch, threads, product, f32_microkernels(level)),
             ScalarType::F64 => contraction::run(launch, threads, product, f64_microkernels(level)),
             ScalarType::Bool | ScalarType::I64 => {
-                contraction::run(launch, threads, product, &MicrokernelsOf::<Portable, [i64; 2]>::NEW)
+                contraction::run(launch, threads, product, integer_microkernels(launch, product))
             }
         }
     }
@@ -84,4 +84,20 @@ fn f32_microkernels(level: Level) -> &'static dyn SoftmaxKernel<f32> {
 
 fn f64_microkernels(level: Level) -> &'static dyn SoftmaxKernel<f64> {
     with_simd!(level, S => &MicrokernelsOf::<S, <S as Simd>::F64>::NEW)
+}
+
+/// No level multiplies whole i64s quickly, but AVX2 does multiply narrower integers into them.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn integer_microkernels(launch: &LaunchContext, product: &Contraction) -> &'static dyn Microkernels<i64> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use super::simd::{Kind, x86::Avx2};
+        let is_narrow =
+            |input: usize| launch.kernel().inputs[input].is_integer() && launch.kernel().inputs[input].is_narrow();
+        let has_avx2 = launch.compiled.level.0 != Kind::Portable && Avx2::is_available();
+        if has_avx2 && is_narrow(product.lhs.input) && is_narrow(product.rhs.input) {
+            return &MicrokernelsOf::<Avx2, std::arch::x86_64::__m256i>::NEW;
+        }
+    }
+    &MicrokernelsOf::<Portable, [i64; 2]>::NEW
 }

@@ -198,3 +198,14 @@ vector! {
     fn mul_add(self, factor: Self, term: Self) -> Self = _mm512_fmadd_pd(self, factor, term);
     fn sum(self) -> f64 = _mm512_reduce_add_pd(self);
 }
+
+// For products of integers that fit in 32 bits, since a multiplication reads only those of each lane.
+vector! {
+    __m256i: [i64; 4] * 16,
+    fn splat(x: i64) -> Self = _mm256_set1_epi64x(x);
+    fn add(self, other: Self) -> Self = _mm256_add_epi64(self, other);
+    fn sub(self, other: Self) -> Self = _mm256_sub_epi64(self, other);
+    fn mul(self, other: Self) -> Self = _mm256_mul_epi32(self, other);
+    fn mul_add(self, factor: Self, term: Self) -> Self = _mm256_add_epi64(_mm256_mul_epi32(self, factor), term);
+    fn sum(self) -> i64 = transmute::<Self, [i64; 4]>(self).into_iter().fold(0, i64::wrapping_add);
+}

@@ -1,7 +1,10 @@
 //! Analyzes a kernel's body: what each pass computes, which multiplications share a step with an addition, and what may
 //! be done in place.
 
-use crate::{BinaryOp, DType, Dim, Form, Kernel, Load, Node, NodeId, ScalarType, Store, UnaryOp, Varies};
+use crate::{
+    Affine, BinaryOp, DType, Dim, Form, Kernel, Load, Node, NodeId, ReduceOp, Scalar, ScalarType, Store, UnaryOp,
+    Varies,
+};
 
 /// The cost of a simple instruction over a full tile.
 pub const CHEAP_CYCLES: usize = 120;
@@ -66,6 +69,14 @@ pub struct Work {
     pub reloaded: Vec<NodeId>,
     pub computed: Vec<NodeId>,
     pub effects: Vec<Effect>,
+}
+
+/// A reduction as one step: the node `after` combines a term with the node `before`.
+pub struct Fold {
+    pub reduction: NodeId,
+    pub before: NodeId,
+    pub after: NodeId,
+    pub identity: Scalar,
 }
 
 #[derive(Clone, Copy)]
@@ -195,6 +206,34 @@ impl<'a> Body<'a> {
             pass.computed.iter().for_each(|node| known[node.0] = caches);
         }
         passes
+    }
+
+    /// A kernel with the same nodes and a [`Fold`] for each of these reductions, which stores only what those give.
+    /// `None` unless all are sums, minima or maxima.
+    pub fn folding(&self, reductions: &[Effect]) -> Option<(Kernel, Vec<Fold>)> {
+        let mut kernel = Kernel { stores: Vec::new(), checks: Vec::new(), ..self.kernel.clone() };
+        let at = Affine { offset: Dim::ZERO, strides: vec![Dim::Const(1); kernel.axes.len()] };
+        let mut folds = Vec::new();
+        for effect in reductions {
+            let Effect::Reduce(reduction) = *effect else { return None };
+            let Node::Reduce(op, term) = kernel.body[reduction.0] else { return None };
+            let combine = match op {
+                ReduceOp::Sum => BinaryOp::Add,
+                ReduceOp::Min => BinaryOp::Min,
+                ReduceOp::Max => BinaryOp::Max,
+                ReduceOp::Prod | ReduceOp::ArgMin | ReduceOp::ArgMax => return None,
+            };
+            let (ty, [before, after]) = (self.types[term.0], [0, 1].map(|next| NodeId(kernel.body.len() + next)));
+            let total = Load { input: kernel.inputs.len(), at: at.clone(), shift: None, guard: None };
+            // The reduction no longer counts as a use of the term.
+            kernel.body[reduction.0] = Node::Const(op.identity(ty));
+            kernel.body.extend([Node::Load(total), Node::Binary(combine, term, before)]);
+            kernel.stores.push(Store { output: kernel.outputs.len(), at: at.clone(), value: after, per_row: false });
+            kernel.inputs.push(ty.dtype());
+            kernel.outputs.push(ty.dtype());
+            folds.push(Fold { reduction, before, after, identity: op.identity(ty) });
+        }
+        Some((kernel, folds))
     }
 
     /// The input that `node` loads, if the store may overwrite that input in place.

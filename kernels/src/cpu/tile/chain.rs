@@ -3,15 +3,13 @@
 //! The steps are interpreted for a group of points at a time, which fills most of those registers. A step then costs
 //! only its arithmetic and the loads of its other operands, and only values that are read later are stored.
 
-use std::hint::black_box;
-
 use super::frame::Entry;
 use super::store::DirectStore;
 use super::{Frame, Instruction, Register};
 use crate::ScalarType;
 use crate::cpu::copy::{CHUNK, chunk_indices};
 use crate::cpu::floats::{self, Floats, constant, unrolled};
-use crate::cpu::simd::Simd;
+use crate::cpu::simd::{Simd, Vector};
 
 /// How a step updates the accumulator `x` from its operands `a` and `b`.
 #[derive(Clone, Copy)]
@@ -61,6 +59,11 @@ pub struct Chain {
     pub direct: Vec<DirectStore>,
 }
 
+/// How many f32s the largest group has.
+pub fn group<S: Simd>() -> usize {
+    S::F32::LANES * if S::F32::REGISTERS >= 32 { 16 } else { 12 }
+}
+
 impl Chain {
     pub fn instruction<S: Simd>(self, ty: ScalarType) -> Instruction {
         if ty == ScalarType::F32 { self.boxed::<S, S::F32>() } else { self.boxed::<S, S::F64>() }
@@ -69,12 +72,12 @@ impl Chain {
     fn boxed<S: Simd, V: Floats>(self) -> Instruction {
         Instruction::simd::<S, _>(
             #[inline(always)]
-            move |frame: &mut Frame| self.run::<V>(frame),
+            move |frame: &mut Frame| self.run::<S, V>(frame),
         )
     }
 
     #[inline(always)]
-    fn run<V: Floats>(&self, frame: &mut Frame) {
+    fn run<S: Simd, V: Floats>(&self, frame: &mut Frame) {
         let step = self.inputs.iter().fold(0, |step, input| step | frame.value(*input).step);
         for register in &self.saved {
             frame.define::<V::Lane>(*register, step);
@@ -84,19 +87,19 @@ impl Chain {
         }
         let points = if step == 0 { CHUNK } else { frame.tile.points().max(CHUNK) };
         let done = if const { V::REGISTERS >= 32 } {
-            self.cover::<V, 16>(frame, 0, points)
+            self.cover::<S, V, 16>(frame, 0, points)
         } else {
-            self.cover::<V, 12>(frame, 0, points)
+            self.cover::<S, V, 12>(frame, 0, points)
         };
-        let done = self.cover::<V, 4>(frame, done, points);
-        self.cover::<V, 1>(frame, done, points);
+        let done = self.cover::<S, V, 4>(frame, done, points);
+        self.cover::<S, V, 1>(frame, done, points);
     }
 
     /// Computes the points from `done` on in groups of `N` vectors, until too few are left. Returns how many points are
     /// then done.
     #[inline(always)]
-    fn cover<V: Floats, const N: usize>(&self, frame: &mut Frame, mut done: usize, points: usize) -> usize {
-        let (width, entries) = (N * V::LANES, &frame.entries[..]);
+    fn cover<S: Simd, V: Floats, const N: usize>(&self, frame: &mut Frame, mut done: usize, points: usize) -> usize {
+        let (width, mut accumulator) = (N * V::LANES, [constant::<V>(0.0); N]);
         let lines = frame.lookahead.map_or(0, |lookahead| lookahead.lines_for(width * self.steps.len()));
         // If the tile is not a whole number of chunks, its last group overlaps the one before it.
         let may_overlap = !points.is_multiple_of(CHUNK) && points >= width;
@@ -107,7 +110,7 @@ impl Chain {
                 frame.prefetch_queue.issue(lines);
             }
             // SAFETY: the group is inside the tile, or inside a first chunk, which every value has.
-            unsafe { self.group::<V, N>(entries, first) };
+            unsafe { self.group::<S, V, N>(&frame.entries, first, &mut accumulator) };
             done = first + width;
         }
         done
@@ -116,15 +119,21 @@ impl Chain {
     /// Runs every step for the `N` vectors of points from `first` on.
     ///
     /// # Safety
-    /// Every register of the chain has the group's points.
+    /// Every register of the chain is among the entries, and has the group's points.
     #[inline(always)]
-    unsafe fn group<V: Floats, const N: usize>(&self, entries: &[Entry], first: usize) {
-        let mut accumulator = [constant::<V>(0.0); N];
+    unsafe fn group<S: Simd, V: Floats, const N: usize>(
+        &self,
+        entries: &[Entry],
+        first: usize,
+        accumulator: &mut [V; N],
+    ) {
+        // SAFETY: as the caller promises.
+        let entry = |register: Register| unsafe { entries.get_unchecked(register.0) };
         for Step { op, operands } in &self.steps {
             macro_rules! each {
                 (|$x:ident $(, $operand:ident)*| $value:expr) => {{
                     let [$($operand,)* ..] = *operands;
-                    each!([$($operand)*] unrolled(&mut accumulator, #[inline(always)] |_index, $x| {
+                    each!([$($operand)*] unrolled(accumulator, #[inline(always)] |_index, $x| {
                         // SAFETY: as the caller promises.
                         $(let $operand = unsafe { $operand.vector(_index) };)*
                         $value
@@ -133,7 +142,7 @@ impl Chain {
                 // The work is compiled once for each kind of each operand, unless the group fits in a chunk. A uniform
                 // value has a whole chunk, and can then be loaded as any other is.
                 ([$operand:ident $($others:ident)*] $work:expr) => {{
-                    let value = entries[$operand.0].value;
+                    let value = entry($operand).value;
                     if const { N * V::LANES > CHUNK } && value.step == 0 {
                         // SAFETY: every value has a chunk.
                         let $operand = Operand::Same(unsafe { V::load(value.start.cast()) });
@@ -149,7 +158,7 @@ impl Chain {
             match op {
                 Op::Load => each!(|_x, a| a),
                 // SAFETY: as the caller promises.
-                Op::Save => unsafe { save(&entries[operands[0].0], first, &mut accumulator) },
+                Op::Save => unsafe { save(entry(operands[0]), first, accumulator) },
                 Op::Add => each!(|x, a| x.add(a)),
                 Op::Sub => each!(|x, a| x.sub(a)),
                 Op::SubFrom => each!(|x, a| a.sub(x)),
@@ -165,7 +174,7 @@ impl Chain {
                 Op::Abs => each!(|x| x.magnitude()),
                 Op::Sqrt => each!(|x| x.sqrt()),
                 Op::Rsqrt => each!(|x| constant::<V>(1.0).div(x.sqrt())),
-                Op::Exp => accumulator = exp(accumulator),
+                Op::Exp => *accumulator = exp::<S, V, N>(*accumulator),
                 Op::RoundToF16 | Op::RoundToBF16 if const { size_of::<V::Lane>() != size_of::<f32>() } => {}
                 Op::RoundToF16 => each!(|x| x.rounded_to_f16()),
                 Op::RoundToBF16 => each!(|x| x.rounded_to_bf16()),
@@ -216,17 +225,25 @@ unsafe fn save<V: Floats, const N: usize>(register: &Entry, first: usize, accumu
     if register.streams { each!(stream) } else { each!(store) }
 }
 
-/// Computes the exponential four vectors at a time, with the rest spilled to memory on purpose. Otherwise `exp` would
-/// need so many registers that the compiler would spill in every other step too.
+/// Computes the exponential of a large group in memory, and in a function of its own. Inlined, it needs so many registers
+/// that the compiler keeps a part of the accumulator on the stack in every other step too.
 #[inline(always)]
-fn exp<V: Floats, const N: usize>(mut waiting: [V; N]) -> [V; N] {
+fn exp<S: Simd, V: Floats, const N: usize>(mut vectors: [V; N]) -> [V; N] {
     const TOGETHER: usize = 4;
+    #[inline(never)]
+    fn in_memory<S: Simd, V: Floats>(parts: &mut [[V; TOGETHER]]) {
+        S::enable(
+            #[inline(always)]
+            || {
+                for part in chunk_indices(0..parts.len()) {
+                    parts[part] = floats::exp(parts[part]);
+                }
+            },
+        );
+    }
     if const { N <= TOGETHER } {
-        return floats::exp(waiting);
+        return floats::exp(vectors);
     }
-    let parts = black_box(&mut waiting).as_chunks_mut::<TOGETHER>().0;
-    for part in chunk_indices(0..parts.len()) {
-        parts[part] = floats::exp(parts[part]);
-    }
-    waiting
+    in_memory::<S, V>(vectors.as_chunks_mut().0);
+    vectors
 }

@@ -121,9 +121,8 @@ pub struct Frame {
     slots: Buffer,
     pub(super) cached_values: Vec<Value>,
     pub(super) cache_slots: Buffer,
-    /// The packed operand of a pairwise reduction. `packed` is the address and size of the block that it came from.
-    pub(super) panel: Buffer,
-    pub(super) packed: Option<(usize, Size)>,
+    /// The packed operands of a pairwise reduction.
+    pub(super) panels: Buffer,
 }
 
 thread_local! {
@@ -141,8 +140,7 @@ thread_local! {
         slots: Buffer::default(),
         cached_values: Vec::new(),
         cache_slots: Buffer::default(),
-        panel: Buffer::default(),
-        packed: None,
+        panels: Buffer::default(),
     });
 }
 
@@ -159,6 +157,19 @@ impl Frame {
         });
     }
 
+    /// Runs one tile of another launch, at the frame's position.
+    ///
+    /// # Safety
+    /// The launch is of a map with the same axes, and the tile is as [`super::Code::run`] requires. The frame runs no
+    /// code of its own launch afterwards.
+    #[inline(always)]
+    pub(in crate::cpu) unsafe fn run_map(&mut self, launch: &LaunchContext, tile: Tile) {
+        self.start(launch, &launch.compiled.program);
+        self.tile = tile;
+        // SAFETY: as the caller promises.
+        unsafe { launch.compiled.program.passes[0].each_tile.run(self) };
+    }
+
     #[inline(never)]
     fn start(&mut self, launch: &LaunchContext, program: &Program) {
         let Compiled { program: first, recomputing: second, .. } = launch.compiled;
@@ -173,7 +184,7 @@ impl Frame {
         for (entry, constant) in self.entries.iter_mut().zip(&program.constants) {
             entry.value = Value { start: constant.0.as_ptr().cast_mut(), step: 0 };
         }
-        (self.tile, self.lookahead, self.packed) = (Tile::POINT, None, None);
+        (self.tile, self.lookahead) = (Tile::POINT, None);
         // SAFETY: the program is the launch's, and its prologue comes first and is the same at every point.
         unsafe { program.prologue.run(self) };
     }

@@ -20,13 +20,13 @@ mod store;
 
 pub use body::AxisSet;
 pub use frame::{Frame, NO_AXIS, Orientation, Tile};
-pub use pairwise::DEPTH;
 pub use prefetch::Lookahead;
 pub use reduce::{Reduction, STATE_BYTES};
 
 use super::simd::Level;
-use crate::{Affine, Kernel, Operand};
+use crate::{Affine, Kernel};
 use instruction::Instruction;
+use pairwise::Pairwise;
 
 /// The most points in a tile. It is large enough to amortize the dispatch of an instruction, and small enough for a few
 /// registers to stay in the L1 cache.
@@ -70,15 +70,6 @@ pub struct Pass {
     pub reductions: Vec<Reduction>,
 }
 
-/// Alternative code for the only pass of a [`pairwise`] reduction. It takes [`DEPTH`] points of each row at a time.
-pub struct PairwiseCode {
-    pub each_tile: Code,
-    /// The code applies only if each operand is constant along one axis of the tiles.
-    pub operands: [Operand; 2],
-    /// The most columns that a tile may have.
-    pub width: usize,
-}
-
 #[derive(Default)]
 pub struct Program {
     /// The values of the first registers.
@@ -87,7 +78,7 @@ pub struct Program {
     pub prologue: Code,
     /// The last pass reduces nothing, and makes the checks and stores of each point.
     pub passes: Vec<Pass>,
-    pub pairwise_code: Option<PairwiseCode>,
+    pub pairwise: Option<Pairwise>,
     /// Makes the per-row checks and stores.
     pub after_row: Code,
     registers: usize,

@@ -1,14 +1,15 @@
 //! Turns the passes of a kernel into instructions, and assigns their registers.
 
-use super::body::{Body, CHEAP_CYCLES, Effect, Work};
-use super::chain::{Chain, Op, Step};
+use super::body::{Body, CHEAP_CYCLES, Effect, Fold, Work};
+use super::chain::{self, Chain, Op, Step};
 use super::memory::{self, CacheSlot, Source};
-use super::pairwise::Pairwise;
+use super::pairwise::microkernel::Microkernel;
+use super::pairwise::{Leaf, Pairwise, PerRow, Total};
 use super::sequence::Group;
 use super::store::{self, DirectStore};
-use super::{Code, Instruction, PairwiseCode, Pass, Program, Register, TILE, arithmetic, random, reduce};
+use super::{Code, Instruction, Pass, Program, Register, TILE, arithmetic, random, reduce};
 use crate::cpu::simd::{Level, with_simd};
-use crate::{Kernel, Node, NodeId, Varies};
+use crate::{Form, Kernel, Load, Node, NodeId, Varies};
 
 /// How much of the L1 cache the registers of one pass may take.
 const REGISTER_BYTES: usize = 32 << 10;
@@ -18,9 +19,7 @@ pub fn compile(kernel: &Kernel, level: Level, caches: bool) -> Program {
     let passes = body.passes(caches);
     let cached = distinct(passes.iter().flat_map(|pass| pass.reloaded.iter().copied()).collect());
     let program = Program { cached: cached.len(), tile: TILE, ..Program::default() };
-    let registers = vec![Register::default(); kernel.body.len()];
-    let (states, direct, (free, bytes)) = (registers.clone(), vec![None; kernel.stores.len()], Default::default());
-    Emitter { body: &body, cached, registers, states, free, direct, bytes, program, level }.emit(&passes)
+    Emitter { cached, program, ..Emitter::new(&body, level) }.emit(&passes)
 }
 
 /// The nodes in order, each once.
@@ -33,6 +32,8 @@ fn distinct(mut nodes: Vec<NodeId>) -> Vec<NodeId> {
 struct Emitter<'a> {
     body: &'a Body<'a>,
     cached: Vec<NodeId>,
+    /// The per-point values that must have a register to themselves.
+    reserved: Vec<NodeId>,
     /// Where each node's value is.
     registers: Vec<Register>,
     /// Where each reduction's running state is.
@@ -46,7 +47,14 @@ struct Emitter<'a> {
     level: Level,
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
+    fn new(body: &'a Body<'a>, level: Level) -> Self {
+        let (registers, direct) =
+            (vec![Register::default(); body.kernel.body.len()], vec![None; body.kernel.stores.len()]);
+        let (cached, reserved, free, bytes, program) = Default::default();
+        Self { body, cached, reserved, states: registers.clone(), registers, free, direct, bytes, program, level }
+    }
+
     fn emit(mut self, passes: &[Work]) -> Program {
         let (body, mut computed) = (self.body, Vec::new());
         for node in body.live() {
@@ -70,7 +78,7 @@ impl Emitter<'_> {
         }
         let mut after_row = Pass::default();
         body.effects().filter(|effect| body.is_per_row(*effect)).for_each(|effect| self.effect(effect, &mut after_row));
-        Program { after_row: after_row.each_tile, pairwise_code: self.pairwise_code(passes), ..self.program }
+        Program { after_row: after_row.each_tile, pairwise: self.pairwise(passes), ..self.program }
     }
 
     fn new_registers(&mut self, count: usize) -> Register {
@@ -81,7 +89,7 @@ impl Emitter<'_> {
     /// Allocates a register for a node. It is never one of the node's operands, which may be narrower or uniform. Only
     /// the registers of per-point values are reused, since other values outlive a tile.
     fn register_for(&mut self, node: NodeId) -> Register {
-        if self.body.variation[node.0] != Varies::PerPoint {
+        if self.body.variation[node.0] != Varies::PerPoint || self.reserved.contains(&node) {
             return self.new_registers(1);
         }
         let register = self.free.pop().unwrap_or_else(|| self.new_registers(1));
@@ -234,20 +242,65 @@ impl Emitter<'_> {
         with_simd!(self.level, S => reduce::start::<S>(op, self.body.types[operand.0], self.states[node.0], from))
     }
 
-    fn pairwise_code(&mut self, passes: &[Work]) -> Option<PairwiseCode> {
-        let [first, last] = passes else { return None };
-        let (&[Effect::Reduce(node)], []) = (&first.effects[..], &last.effects[..]) else { return None };
-        let pairwise = Pairwise::of(self.body.kernel, node, self.body.types[node.0])?;
-        let partial = self.new_registers(1);
-        let each_tile = Code(vec![
-            with_simd!(self.level, S => pairwise.instruction::<S>(partial)),
-            self.reduction(node, partial).1,
-        ]);
-        Some(PairwiseCode {
-            each_tile,
-            width: with_simd!(self.level, S => pairwise.width::<S>()),
-            operands: pairwise.operands,
-        })
+    /// The alternative code for a kernel that reduces one axis in one pass, and stores only its rows' results.
+    fn pairwise(&mut self, passes: &[Work]) -> Option<Pairwise> {
+        let (body, [work, last]) = (self.body, passes) else { return None };
+        let (kernel, mut code) = (body.kernel, Pairwise::default());
+        let is_deep = matches!(kernel.form, Form::Rows { outer } if outer >= 2 && outer + 1 == kernel.axes.len());
+        let is_gather =
+            |node: &NodeId| matches!(kernel.body[node.0], Node::Load(_)) && !body.operands(*node).is_empty();
+        if !is_deep || !last.effects.is_empty() || work.computed.iter().any(is_gather) {
+            return None;
+        }
+        let (folding, folds) = body.folding(&work.effects)?;
+        let folding = Body::new(&folding);
+        let (leaves, mut computed): (Vec<_>, Vec<_>) =
+            work.computed.iter().partition(|node| matches!(kernel.body[node.0], Node::Load(_) | Node::Index(_)));
+        let mut registers = self.registers.clone();
+        registers.resize_with(folding.kernel.body.len(), || self.new_registers(1));
+        for node in leaves {
+            let (register, lane_bytes) = (self.new_registers(1), body.lane_bytes(node));
+            let (at, load) = match kernel.body[node.0] {
+                Node::Load(Load { input, ref at, .. }) => {
+                    let (shift, guard, lookup) = Default::default();
+                    let source = Source { input, at: at.clone(), shift, guard, lookup, stays_valid: true };
+                    (at, with_simd!(self.level, S => memory::load::<S>(kernel.inputs[input], register, source)))
+                }
+                Node::Index(ref at) => (at, with_simd!(self.level, S => memory::index::<S>(register, at.clone()))),
+                _ => unreachable!("a leaf is a load or an index"),
+            };
+            code.leaves.push(Leaf { at: at.clone(), register, lane_bytes, load });
+            registers[node.0] = register;
+        }
+        computed.extend(folds.iter().map(|fold| fold.after));
+        // A multiplication may now share the step of the addition that folds it.
+        let live = folding.live();
+        computed.retain(|node| live.binary_search(node).is_ok());
+        let read = distinct(computed.iter().flat_map(|node| folding.operands(*node)).collect());
+        let per_row = read.into_iter().filter(|node| body.variation.get(node.0) == Some(&Varies::PerRow));
+        code.per_row.extend(per_row.map(|node| PerRow {
+            register: registers[node.0],
+            spare: self.new_registers(1),
+            lane_bytes: body.lane_bytes(node),
+        }));
+        let composed =
+            |fold: &Fold| with_simd!(self.level, S => Microkernel::of::<S>(body, fold.reduction, &registers));
+        let microkernels = folds.iter().map(composed).collect::<Option<Vec<_>>>();
+        code.microkernels =
+            microkernels.filter(|all| all.iter().all(|it| it.width == all[0].width)).unwrap_or_default();
+
+        let program = Program { registers: self.program.registers, ..Program::default() };
+        let reserved = folds.iter().map(|fold| fold.after).collect();
+        let mut terms = Emitter { registers, reserved, program, ..Emitter::new(&folding, self.level) };
+        let mut pass = Pass::default();
+        terms.each_point(&Work { computed, ..Work::default() }, &mut pass);
+        self.program.registers = terms.program.registers;
+        for Fold { reduction, before, after, identity } in folds {
+            let ([before, after], partial) = ([before, after].map(|it| terms.registers[it.0]), self.new_registers(1));
+            code.totals.push(Total { before, after, partial, identity: Total::identity(identity) });
+            code.accumulate.0.push(self.reduction(reduction, partial).1);
+        }
+        Some(Pairwise { terms: pass.each_tile, group: with_simd!(self.level, S => chain::group::<S>()), ..code })
     }
 
     fn single(&self, node: NodeId) -> Instruction {

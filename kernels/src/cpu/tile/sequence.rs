@@ -76,6 +76,14 @@ impl Body<'_> {
 /// Returns the node that the accumulator must hold first, and the steps from there.
 fn multiply_add(merged: MultiplyAdd, is_accumulator: impl Fn(NodeId) -> bool) -> (NodeId, Vec<ChainStep>) {
     let MultiplyAdd { factors: [a, b], term, negates } = merged;
+    if a == b && is_accumulator(a) {
+        let combine = match negates {
+            None => Op::Add,
+            Some(Negates::Term) => Op::Sub,
+            Some(Negates::Product) => Op::SubFrom,
+        };
+        return (a, vec![(Op::Square, vec![]), (combine, vec![term])]);
+    }
     let (start, step) = match negates {
         Some(Negates::Term) => (term, (Op::AddProduct, vec![a, b])),
         None if is_accumulator(term) => (term, (Op::AddProduct, vec![a, b])),
