@@ -92,7 +92,7 @@ fn run(function: &mut Function, settings: &Settings) {
     let mut fetcher = Fetcher { values, makers, order, uploads, budget, slots, slots_after };
     body.rewrite(&mut |block| fetcher.block(block));
     fetcher.place_slots(body, true);
-    dce::remove(function);
+    dce::remove_after_fusion(function);
 }
 
 /// What the items of one stack have in common: the kernel that cuts them if there is one, its operands, and their type.

@@ -240,7 +240,7 @@ fn tapes_are_listed_at_the_peak() {
     let source = "fn f(w) {\n    let h = ones(8, 64)\n    for _ in range(512) { h = tanh(h @ w) }\n    h.sum()\n}\nprint(grad(f)(eye(64)).sum())";
     let text = in_shell(source, "tl explain main.tl").1.replace("\n  ", " ");
     let alive = text.lines().find(|line| line.starts_with("Alive at the peak of cpu")).unwrap();
-    assert!(alive.contains(": 1.0 MiB `tape of h`"), "{alive}");
+    assert!(alive.contains(" 1.0 MiB `tape of h`"), "{alive}");
 }
 
 fn advice_applies() {

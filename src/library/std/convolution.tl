@@ -135,7 +135,8 @@ fn conv_transpose2d(
         for column in range(0, weight.shape[3], block[1]) {
             let terms = spread(_taps(_taps(weight, 2, row, block[0]), 3, column, block[1]))
             let first = [row * dilation[0], column * dilation[1]]
-            let targets = [[0, [3, 1]], [0, [0, 1]]] + [[first[axis] % stride[axis], [1 + axis, 1]] for axis in [0, 1]] +
+            let targets = [[0, [3, 1]], [0, [0, 1]]] +
+                [[first[axis] % stride[axis], [1 + axis, 1]] for axis in [0, 1]] +
                 [[first[axis] // stride[axis], [4 + axis, 1]] for axis in [0, 1]]
             phases = _update(phases, targets, _window(phases, terms.shape, targets) + terms)
         }

@@ -35,7 +35,7 @@ pub fn move_to_readers(function: &mut Function, budget: i64) {
             block.instructions.push(reader);
         }
     });
-    super::dce::remove(function);
+    super::dce::remove_after_fusion(function);
 }
 
 impl Chunker<'_> {

@@ -207,6 +207,7 @@ impl Fission<'_> {
         let ty = self.builder.values.tensor(operand).clone();
         let shape = [&[self.sequences.iterations.into()], &ty.shape[..]].concat();
         let zeros = Emitter::new(self.builder, reader.span, Placement::CPU).full(0.0, ty.dtype, &shape).value;
+        self.builder.values[zeros].name = Some("tape".into());
         let [carried, written, filled] = [zeros; 3].map(|like| self.builder.values.add_like(like));
         self.looping.operands.push(zeros);
         self.looping.results.push(filled);

@@ -75,7 +75,7 @@ fn run(function: &mut Function, settings: &Settings) {
             block.instructions.push(instruction);
         }
     });
-    dce::remove(function);
+    dce::remove_after_fusion(function);
 }
 
 fn contains(instruction: &Instruction, is_wanted: &impl Fn(&Instruction) -> bool) -> bool {
