@@ -1,4 +1,5 @@
-let rows = arange(4).expand(3, 4)
+let rows, total = arange(4).expand(3, 4), zeros(4)
 for i in range(5) {
-    print(rows[i].sum())  # fails: index 3
+    total += rows[i]  # fails: index 3
 }
+print(total)
