@@ -17,6 +17,7 @@ mod ir;
 mod library;
 mod passes;
 mod source;
+mod stack;
 mod syntax;
 
 pub use driver::{CompiledFunction, GenericFunction, Notice, Polynomial, ResultType, Session};

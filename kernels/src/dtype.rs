@@ -66,6 +66,10 @@ impl DType {
         self.computed_as().is_float()
     }
 
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     pub fn is_integer(self) -> bool {
         self.computed_as() == ScalarType::I64
     }

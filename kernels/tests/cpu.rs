@@ -525,7 +525,8 @@ fn a_loop_equals_its_launches() {
         let (slots, sources) = ([[vec![0, 1], vec![2]], [vec![2, 3], vec![2]]], [1, 2, 0, 3]);
         let numbers = Vec::from_iter((0..21).map(|launch| Scalar::F32(0.03 * launch as f32)));
         let [together, apart] = [true, false].map(|is_loop| {
-            let mut all = [1, 2, 3, 4].map(|seed| Vec::from_iter((0..=count).map(|index| (1 + seed * index % 7) as f32)));
+            let mut all =
+                [1, 2, 3, 4].map(|seed| Vec::from_iter((0..=count).map(|index| (1 + seed * index % 7) as f32)));
             let mut buffers = all.each_mut().map(|buffer| buffer.as_mut_ptr().cast::<u8>());
             if is_loop {
                 let launches = LaunchLoop::new(kernels.iter().zip(slots.clone()), &sources);

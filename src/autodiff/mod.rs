@@ -39,7 +39,7 @@ use self::activity::Activity;
 pub use self::activity::implicit_stop_gradient;
 use self::loops::Tapes;
 use self::remat::HostState;
-pub use self::remat::{Remat, contains};
+pub use self::remat::{Remat, has_host_op};
 pub use self::replay::Recording;
 use self::shortcuts::Shortcuts;
 use self::versions::{Undo, Versions};
@@ -81,9 +81,7 @@ pub fn differentiate(
         (output, cotangent.unwrap_or_else(ones))
     };
     let seeds = Vec::from_iter(outputs.iter().map(seed));
-    let mut has_while = false;
-    primal.walk(&mut |instruction| has_while |= instruction.op == Op::Control(Control::While));
-    if has_while {
+    if primal.has(&|op| *op == Op::Control(Control::While)) {
         differentiator.activity.add(&differentiator.builder.values, &primal, inputs, outputs.iter().map(|it| it.0));
         differentiator.count_whiles(&mut primal);
         differentiator.activity.clear();

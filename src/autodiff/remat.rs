@@ -70,11 +70,8 @@ fn uses_log(op: &HostOp) -> bool {
     matches!(op, HostOp::Log(_))
 }
 
-pub fn contains(blocks: &[Block], is_wanted: fn(&HostOp) -> bool) -> bool {
-    let mut found = false;
-    let mut visit = |inner: &Instruction| found |= matches!(&inner.op, Op::Host(op) if is_wanted(op));
-    blocks.iter().for_each(|block| block.walk(&mut visit));
-    found
+pub fn has_host_op(blocks: &[Block], is_wanted: fn(&HostOp) -> bool) -> bool {
+    blocks.iter().any(|block| block.has(&|op| matches!(op, Op::Host(op) if is_wanted(op))))
 }
 
 /// The parts of the host's state that some blocks use.
@@ -88,7 +85,7 @@ pub struct HostState {
 impl HostState {
     /// Emits instructions that read the parts of the state that the instruction's blocks use.
     pub fn save(builder: &mut Builder, Instruction { blocks, span, .. }: &Instruction) -> Self {
-        let rng = contains(blocks, uses_rng).then(|| {
+        let rng = has_host_op(blocks, uses_rng).then(|| {
             let state = [Type::INT; 2].map(|int| builder.values.add(int));
             builder.push(Instruction::new(Op::Host(HostOp::AdvanceRng), Vec::new(), state.to_vec(), *span));
             // Reading the state has advanced it.
@@ -96,7 +93,7 @@ impl HostState {
             state
         });
         let position = || builder.emit(Op::Host(HostOp::Log(LogOp::Position)), Vec::new(), Type::INT, *span);
-        Self { rng, log_position: contains(blocks, uses_log).then(position) }
+        Self { rng, log_position: has_host_op(blocks, uses_log).then(position) }
     }
 
     pub fn restore(self, builder: &mut Builder, span: Span) {
@@ -123,7 +120,7 @@ impl HostState {
 /// ```
 /// A logged read always runs, so one whose results nothing uses is left as it is, to be dropped.
 pub fn log_reads(values: &mut Values, instruction: &mut Instruction) {
-    if !contains(&instruction.blocks, HostOp::reads_world) {
+    if !has_host_op(&instruction.blocks, HostOp::reads_world) {
         return;
     }
     let mut used = HashSet::new();
@@ -147,7 +144,7 @@ pub fn log_reads(values: &mut Values, instruction: &mut Instruction) {
 
 /// Ends `block` by freeing what it has logged, if anything.
 pub fn clear_log(block: &mut Block, span: Span) {
-    if contains(std::slice::from_ref(block), uses_log) {
+    if has_host_op(std::slice::from_ref(block), uses_log) {
         block.instructions.push(Instruction::new(Op::Host(HostOp::Log(LogOp::Clear)), Vec::new(), Vec::new(), span));
     }
 }

@@ -145,7 +145,7 @@ impl UndoLog {
             Change::Branch(sides) => {
                 for ((side, writes), is_first) in instruction.blocks.iter_mut().zip(sides).zip([1, 0]) {
                     self.clone().record_block(builder, side, writes, |log, builder| {
-                        let is_first = (&Size::from(is_first)).emit(&Emitter::new(builder, log.span, Placement::CPU));
+                        let is_first = builder.emit_size(&Size::from(is_first), log.span);
                         log.push_number(builder, is_first);
                         log.emit_state(builder)
                     });
@@ -153,7 +153,7 @@ impl UndoLog {
             }
             Change::Loop { body: writes, .. } => {
                 // The count of iterations lies on top of what they have pushed. Each takes off the last one's count.
-                let zero = (&Size::ZERO).emit(&Emitter::new(builder, self.span, Placement::CPU));
+                let zero = builder.emit_size(&Size::ZERO, self.span);
                 self.push_number(builder, zero);
                 instruction.operands.extend(self.emit_state(builder));
                 let body = &mut instruction.blocks[0];
@@ -161,7 +161,7 @@ impl UndoLog {
                 body.parameters.extend(self.renew_state(builder, &state));
                 self.drop_count();
                 self.record_block(builder, body, writes, |log, builder| {
-                    let count = (&count).emit(&Emitter::new(builder, log.span, Placement::CPU));
+                    let count = builder.emit_size(&count, log.span);
                     log.push_number(builder, count);
                     log.emit_state(builder)
                 });

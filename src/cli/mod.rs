@@ -29,8 +29,9 @@ use clap::Parser;
 
 pub use self::flags::Flags;
 pub use self::output::{hold_back_panics, last_panic};
-use crate::elaborate::{Failure, with_stack};
+use crate::elaborate::Failure;
 use crate::source::{Diagnostic, Sources};
+use crate::stack::with_stack;
 
 /// A small language for tensor programs that plans its own copies between CPU and GPU
 #[derive(Parser)]

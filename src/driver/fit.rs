@@ -11,7 +11,7 @@ use crate::ir::Function;
 use crate::passes::{Scheduled, Settings, schedule};
 use crate::source::{Diagnostic, Sources};
 
-/// Schedules for the budget, unless that plan is sure not to fit and the plain one is not.
+/// Schedules for the budget, unless only the plain plan seems to fit.
 pub fn schedule_to_fit(
     function: Function,
     settings: &Settings,
@@ -22,13 +22,13 @@ pub fn schedule_to_fit(
     if settings.gpu_memory.is_none() {
         return schedule(function, settings, interrupt);
     }
-    let may_fit = |function: &Scheduled| -> Result<bool, Diagnostic> {
-        Ok(Model::new(function, &function.lower(sources)?, machine, Extent::FirstIterations).check_fit().is_ok())
+    let fits = |function: &Scheduled| {
+        Model::new(function, &function.lower(sources)?, machine, Extent::FirstIterations).seems_to_fit()
     };
     let budgeted = schedule(function.clone(), settings, interrupt)?;
-    if may_fit(&budgeted)? {
+    if fits(&budgeted)? {
         return Ok(budgeted);
     }
     let plain = schedule(function, &Settings { gpu_memory: None, ..settings.clone() }, interrupt)?;
-    Ok(if may_fit(&plain)? { plain } else { budgeted })
+    Ok(if fits(&plain)? { plain } else { budgeted })
 }

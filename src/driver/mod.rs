@@ -8,7 +8,6 @@ mod session;
 
 use std::collections::HashMap;
 
-use tl_runtime::device::DeviceId;
 use tl_runtime::dry_run::Extent;
 use tl_runtime::{Machine, RunError};
 
@@ -46,7 +45,7 @@ impl Executable {
         let failure = |error| diagnose(error, &lowered.spans);
         machine.open_gpus(&lowered.plan).map_err(failure)?.inspect(|note| notify(Notice::Note(note)));
         let mut budgets = HashMap::new();
-        for gpu in lowered.plan.gpus.iter().map(|&(ordinal, _)| DeviceId::Cuda(ordinal)) {
+        for gpu in lowered.plan.gpu_ids() {
             budgets.insert(
                 gpu,
                 machine.capacity(gpu).map_err(failure)?.into_iter().chain(machine.transfers.gpu_memory).min(),

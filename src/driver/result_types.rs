@@ -6,11 +6,12 @@ use tl_runtime::value::Constant;
 
 use super::session::Traced;
 use super::{Notice, Session, diagnose};
-use crate::elaborate::{Structure, with_stack};
+use crate::elaborate::Structure;
 use crate::ir::{self, Size};
 use crate::library::Value;
 use crate::passes::schedule;
 use crate::source::Diagnostic;
+use crate::stack::with_stack;
 
 /// A sum of terms. Each has a coefficient, and factors that count the signature's symbolic sizes and run-time ints in
 /// the order in which they first come.

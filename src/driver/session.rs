@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use tl_runtime::{Interrupt, Machine};
 
 use super::{CompiledFunction, Executable, Notice, schedule_to_fit};
-use crate::elaborate::{CallForm, Elaborated, Ending, Parameter, SessionState, Signature, Structure, with_stack};
+use crate::elaborate::{CallForm, Elaborated, Ending, Parameter, SessionState, Signature, Structure};
 use crate::explain::Explanation;
 use crate::ir::{self, Op, Transfer};
 use crate::library::{Closure, Observation, Value};
 use crate::passes::Settings;
 use crate::source::{Diagnostic, FileId, Sources, Span};
+use crate::stack::with_stack;
 
 pub struct Session {
     state: SessionState,
@@ -26,7 +27,7 @@ pub struct Session {
     expressions: HashMap<String, FileId>,
 }
 
-/// A call that has been elaborated. The fields are those of its entry.
+/// A call that has been elaborated.
 pub(super) struct Traced {
     pub elaborated: Elaborated,
     pub answer: Value,
@@ -170,9 +171,7 @@ fn load(
 ) -> Result<Executable, Diagnostic> {
     warnings.iter().for_each(|warning| notify(Notice::Warning(warning, sources)));
     // Only an open GPU can pin memory, and the entry that uses one may come later.
-    let mut pins = false;
-    function.body.walk(&mut |instruction| pins |= instruction.op == Op::Transfer(Transfer::Pin));
-    if pins {
+    if function.body.has(&|op| *op == Op::Transfer(Transfer::Pin)) {
         machine.best_device();
     }
     Executable::load(&schedule_to_fit(function, settings, sources, machine)?, sources, machine, notify)

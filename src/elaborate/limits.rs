@@ -2,9 +2,10 @@
 
 use tl_runtime::check_interrupt;
 
-use super::{Evaluator, with_stack};
+use super::Evaluator;
 use crate::library::{Cause, Error, Result, Usage, release_strings, usage};
 use crate::source::Span;
+use crate::stack::with_stack;
 
 const MAX_EVALUATION_DEPTH: usize = 20_000;
 const MAX_CALL_DEPTH: usize = 2000;

@@ -22,7 +22,6 @@ mod observe;
 mod recovery;
 mod session;
 mod slow_ranges;
-mod stack;
 mod statements;
 mod types;
 mod variables;
@@ -33,11 +32,11 @@ use std::rc::Weak;
 use tl_runtime::Environment;
 use tl_runtime::device::DeviceId;
 
+use crate::stack::with_stack;
 pub use observe::{Observed, TEST_PREFIX, observe};
 pub use session::{
     CallForm, Ending, Extent, Layout, Parameter, SessionState, Signature, Structure, TensorParameter, Vjp,
 };
-pub use stack::with_stack;
 
 use crate::ir;
 use crate::library::{Cause, CommandLine, Context, Error, Home, Scope, Site, Time};

@@ -2,10 +2,11 @@
 
 use std::rc::Weak;
 
-use super::{Evaluator, Options, with_stack};
+use super::{Evaluator, Options};
 use crate::ir::Function;
 use crate::library::{Bindings, Caller, Cause, Closure, Error, Result, Value};
 use crate::source::{Diagnostic, FileId, Sources, Span};
+use crate::stack::with_stack;
 
 /// The start of the name of each function that `tl test` runs.
 pub const TEST_PREFIX: &str = "test_";

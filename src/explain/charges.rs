@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use super::readable::operations;
-use crate::ir::{Function, Instruction, Op, Schedule};
+use crate::ir::{Function, Instruction};
 use crate::source::{Sources, Span};
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub struct Charge {
 pub fn charges(function: &Function) -> Vec<Charge> {
     let (attribution, mut charges) = (function.calls.attribution(), Vec::new());
     function.body.walk(&mut |Instruction { op, span, .. }| {
-        let span = if let Op::Schedule(Schedule::Launch(launch)) = op { launch.main_span } else { *span };
+        let span = op.as_launch().map_or(*span, |launch| launch.main_span);
         let (place, helper) = attribution.call_site(span);
         charges.extend((!op.is_yield()).then(|| Charge {
             place,

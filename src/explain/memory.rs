@@ -33,7 +33,7 @@ impl<'a> Model<'a> {
 
     /// With these budgets instead.
     pub fn limited(mut self, mut budget: impl FnMut(DeviceId) -> Option<usize>) -> Self {
-        let gpus = self.lowered.plan.gpus.iter().map(|&(ordinal, _)| DeviceId::Cuda(ordinal));
+        let gpus = self.lowered.plan.gpu_ids();
         self.scenario.budgets = gpus.filter_map(|gpu| Some((gpu, budget(gpu)?))).collect();
         self
     }
@@ -53,6 +53,12 @@ impl<'a> Model<'a> {
     /// Fails if the run is sure to need more than a GPU's budget.
     pub fn check_fit(&self) -> Result<(), Diagnostic> {
         if self.scenario.budgets.is_empty() { Ok(()) } else { self.check_fit_of(&self.predict()?) }
+    }
+
+    /// Whether the tensors whose sizes are known fit, even in the parts of the program that may not run.
+    pub fn seems_to_fit(&self) -> Result<bool, Diagnostic> {
+        let peaks = self.predict()?.peaks;
+        Ok(self.scenario.budgets.iter().all(|(gpu, budget)| peaks.get(gpu).is_none_or(|peak| peak.bytes <= *budget)))
     }
 
     pub(super) fn check_fit_of(&self, prediction: &Prediction) -> Result<(), Diagnostic> {

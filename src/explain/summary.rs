@@ -40,11 +40,7 @@ pub fn sentences(
 }
 
 fn peaks(Account { model, prediction, sites, .. }: &Account) -> Result<Option<String>, Diagnostic> {
-    let mut caches = false;
-    model
-        .function
-        .body
-        .walk(&mut |it| caches |= matches!(it.op, Op::Schedule(Schedule::Fetch { reuse_distance: Some(_) })));
+    let caches = model.function.body.has(&|op| matches!(op, Op::Schedule(Schedule::Fetch { reuse_distance: Some(_) })));
     // With no budget at all, everything that can be evicted is.
     let streaming =
         || Model::new(model.function, model.lowered, model.machine, Extent::Whole).limited(|_| Some(0)).predict();

@@ -6,7 +6,10 @@ use std::rc::Rc;
 use tl_runtime::host::{Effect, HostOp};
 use tl_runtime::value::Constant;
 
-use super::{Block, Callee, Control, Function, InlinedCall, InlinedCalls, Instruction, Op, Type, Value, Values};
+use super::{
+    Block, Callee, Control, Emitter, Function, InlinedCall, InlinedCalls, Instruction, Op, Operand, Placement, Size,
+    Type, Value, Values,
+};
 use crate::source::{Provenance, Span};
 
 /// What makes two instructions interchangeable.
@@ -109,6 +112,10 @@ impl Builder {
     pub fn emit_constant(&mut self, constant: Constant, span: Span) -> Value {
         let ty = Type::Host(constant.kind());
         self.emit_number(Op::Host(HostOp::Constant(constant)), Vec::new(), ty, span)
+    }
+
+    pub fn emit_size(&mut self, size: &Size, span: Span) -> Value {
+        size.emit(&Emitter::new(self, span, Placement::CPU))
     }
 
     /// Adds a check that has no result, unless the same one has been made on the way here.

@@ -206,6 +206,11 @@ impl Block {
         visit(self);
     }
 
+    /// Whether it has such an operation, here or in the blocks inside.
+    pub fn has(&self, is_wanted: &impl Fn(&Op) -> bool) -> bool {
+        self.instructions.iter().any(|instruction| instruction.has(is_wanted))
+    }
+
     /// Visits every instruction, an outer one before those inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Instruction)) {
         for instruction in &self.instructions {
@@ -264,6 +269,16 @@ impl Instruction {
         let mut operands = Vec::new();
         self.blocks.iter().for_each(|block| block.walk(&mut |inner| operands.extend(&inner.operands)));
         operands
+    }
+
+    /// Its own operands, and then those of the instructions in its blocks.
+    pub fn all_operands(&self) -> impl Iterator<Item = Value> {
+        self.operands.iter().copied().chain(self.inner_operands())
+    }
+
+    /// Whether it is such an operation, or has one in its blocks.
+    pub fn has(&self, is_wanted: &impl Fn(&Op) -> bool) -> bool {
+        is_wanted(&self.op) || self.blocks.iter().any(|block| block.has(is_wanted))
     }
 
     /// The parameters of a loop's body that stand for its results.

@@ -4,7 +4,7 @@
 
 use tl_runtime::host::{Effect, HostOp};
 
-use super::{Primitive, Schedule, Size, Value, Window};
+use super::{Launch, Primitive, Schedule, Size, Value, Window};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -88,6 +88,10 @@ impl Op {
 
     pub fn as_primitive(&self) -> Option<&Primitive> {
         if let Self::Primitive(primitive) = self { Some(primitive) } else { None }
+    }
+
+    pub fn as_launch(&self) -> Option<&Launch> {
+        if let Self::Schedule(Schedule::Launch(launch)) = self { Some(launch) } else { None }
     }
 
     pub fn is_primitive(&self) -> bool {

@@ -214,6 +214,11 @@ impl<'e, 'a> Term<'e, 'a> {
         self.view(window, &shape)
     }
 
+    /// `count` neighbouring positions of one dimension.
+    pub fn narrowed(self, dimension: usize, start: &Size, count: i64) -> Self {
+        self.along(dimension, Coordinate::slice(dimension, start.clone(), 1.into()), count.into())
+    }
+
     /// One item along the first dimension.
     pub fn row(self, position: &Size) -> Self {
         self.view(Window::row(position.clone(), self.ty().rank() - 1), &self.shape()[1..])

@@ -4,7 +4,7 @@ use tl_runtime::host::HostOp;
 
 use super::builtins::{Intrinsic, intrinsics};
 use super::{Caller, Context, Result, Tensor, Value};
-use crate::autodiff::contains;
+use crate::autodiff::has_host_op;
 use crate::ir::{Block, Hint, Op};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![; calling differentiate_as, attach_backward, checkpointed];
@@ -44,7 +44,7 @@ fn attach_backward(caller: &mut dyn Caller, [value, arguments, backward]: &[Valu
     cx.grad_depth += 1;
     let pairs = pairs?;
     let block = cx.close_yielding(pairs.iter().map(|[_, gradient]| gradient.id).collect());
-    if contains(std::slice::from_ref(&block), HostOp::reads_world) {
+    if has_host_op(std::slice::from_ref(&block), HostOp::reads_world) {
         return Err(cx.complaint("cannot read files or the clock in `backward`").help("read them before `grad`"));
     }
     let operands = values.into_iter().chain(pairs.iter().map(|[argument, _]| argument)).map(|it| it.id).collect();

@@ -25,9 +25,7 @@ fn trains(cx: &Context, leaf: &Value) -> Result<bool> {
 /// Casts the half-precision tensors in a tree to f32.
 fn upcast_leaves(cx: &mut Context, [tree]: &[Value; 1]) -> Result<Value> {
     match (tree, tree.parts()) {
-        (Value::Tensor(half), _) if matches!(half.dtype, DType::F16 | DType::BF16) => {
-            cx.cast(half, DType::F32).map(Value::Tensor)
-        }
+        (Value::Tensor(half), _) if half.dtype.is_half() => cx.cast(half, DType::F32).map(Value::Tensor),
         (_, Some(parts)) => {
             let parts = parts.into_iter().map(|part| upcast_leaves(cx, std::array::from_ref(part)));
             Ok(tree.with_parts(parts.collect::<Result<_>>()?))

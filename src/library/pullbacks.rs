@@ -8,7 +8,7 @@ use tl_runtime::host::HostOp;
 use super::builtins::{Intrinsic, intrinsics};
 use super::gradients::trace;
 use super::{Caller, Context, Result, Tensor, Value};
-use crate::autodiff::{Recording, Remat, contains, drop_hints};
+use crate::autodiff::{Recording, Remat, drop_hints, has_host_op};
 use crate::ir::{Block, Instruction};
 
 pub(super) const INTRINSICS: &[Intrinsic] = intrinsics![pull_back; calling record];
@@ -48,7 +48,7 @@ fn record(caller: &mut dyn Caller, [function, argument, spare]: &[Value; 3]) -> 
 impl Context {
     /// The host's log of reads lasts only as long as one `grad`.
     fn check_replayable(&self, instruction: &Instruction) -> Result<()> {
-        if contains(&instruction.blocks, |op| op.reads_world() || matches!(op, HostOp::Log(_))) {
+        if has_host_op(&instruction.blocks, |op| op.reads_world() || matches!(op, HostOp::Log(_))) {
             let error = self.complaint("cannot repeat a branch or a loop that reads files or the clock");
             return Err(error.also(instruction.span, "it is here").help("read them first, or use `grad`"));
         }

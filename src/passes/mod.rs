@@ -17,6 +17,7 @@ mod parts;
 mod picks;
 mod place;
 mod prefetch;
+mod replacements;
 mod residency;
 mod scatters;
 mod selects;

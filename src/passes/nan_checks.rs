@@ -11,7 +11,7 @@ use tl_runtime::host::{BinaryOp, Effect, HostOp, UnaryOp};
 use tl_runtime::value::{Constant, Kind};
 
 use super::dce;
-use crate::ir::{Block, Builder, Control, Emitter, Function, Instruction, Op, Operand, Placement, Size, Type, Value};
+use crate::ir::{Block, Builder, Control, Emitter, Function, Instruction, Op, Placement, Size, Type, Value};
 use crate::source::{Sources, Span};
 
 pub fn add_nan_checks(function: &mut Function, sources: &Sources) {
@@ -68,9 +68,9 @@ impl Checker<'_> {
             match &instruction.op {
                 _ if is_arithmetic => operation.push(instruction.clone()),
                 Op::Control(Control::Yield) => {
-                    instruction
-                        .operands
-                        .extend(count.map(|count| self.int(&(&Size::from(count) + &Size::from(1)), span)));
+                    instruction.operands.extend(
+                        count.map(|count| self.builder.emit_size(&(&Size::from(count) + &Size::from(1)), span)),
+                    );
                 }
                 Op::Control(_) => self.control(&mut instruction),
                 _ => {}
@@ -78,10 +78,6 @@ impl Checker<'_> {
             self.builder.push(instruction);
         }
         *block = self.builder.close();
-    }
-
-    fn int(&mut self, size: &Size, span: Span) -> Value {
-        size.emit(&Emitter::new(&mut self.builder, span, Placement::CPU))
     }
 
     fn control(&mut self, instruction: &mut Instruction) {
@@ -92,7 +88,7 @@ impl Checker<'_> {
             self.loops.push((span, if span.provenance.is_backward() { from_last } else { number }));
         } else if instruction.op == Op::Control(Control::While) {
             let [carried, result] = [Type::INT; 2].map(|int| self.builder.values.add(int));
-            instruction.operands.push(self.int(&Size::ZERO, span));
+            instruction.operands.push(self.builder.emit_size(&Size::ZERO, span));
             instruction.blocks[0].parameters.push(carried);
             instruction.results.push(result);
             self.loops.push((span, carried.into()));
@@ -162,7 +158,7 @@ impl Checker<'_> {
         let (mut message, mut details) = (format!("{subject} makes a NaN in the {pass} pass"), Vec::new());
         for (looping, iteration) in self.loops.clone().iter().rev() {
             message += &format!(", in iteration {{}} (from 0) of the loop on line {}", self.sources.line(*looping));
-            details.push(self.int(iteration, span));
+            details.push(self.builder.emit_size(iteration, span));
         }
         let call = |(name, site)| format!(", in `{name}` from {}", self.sources.place(site));
         let calls: String = self.builder.calls.named_calls(span).map(call).collect();

@@ -16,7 +16,8 @@ use std::collections::{HashMap, HashSet};
 
 use tl_runtime::device::DeviceId;
 
-use super::survey::{Replacements, Survey};
+use super::replacements::Replacements;
+use super::survey::Survey;
 use super::{Pass, Settings, dce};
 use crate::ir::{
     Block, Control, Function, Instruction, Op, Placement, Primitive, Stage, Transfer, Type, Value, Values,

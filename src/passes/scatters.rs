@@ -17,14 +17,15 @@
 use tl_kernels::Routine;
 use tl_runtime::device::DeviceId;
 
-use super::survey::{Replacements, Survey};
+use super::replacements::Replacements;
+use super::survey::Survey;
 use super::{Pass, Settings, dce};
-use crate::ir::{Coordinate, Emitter, Function, Gather, Instruction, Op, Pick, Placement, Primitive, Size, Stage};
+use crate::ir::{Emitter, Function, Gather, Instruction, Op, Pick, Placement, Primitive, Size, Stage};
 use crate::ir::{Term, Value, Values};
 
 pub const PASS: Pass = Pass { name: "scatters", run, produces: Stage::Local };
 
-/// Fewer rows than this stay in the last cache anyway.
+/// Rows that take fewer bytes than this stay in the last cache anyway.
 const MIN_BYTES: i64 = 8 << 20;
 const SLICE_BYTES: i64 = 512 << 10;
 /// The longest chain of operations that is moved.
@@ -77,7 +78,7 @@ fn by_rows<'a>(tensor: Value, survey: &Survey<'a>) -> Option<&'a Instruction> {
 /// Emits `rows` rows of a tensor from `start` on.
 fn slice<'e, 'a>(whole: Term<'e, 'a>, survey: &Survey, start: &Size, rows: i64, depth: usize) -> Term<'e, 'a> {
     let Some(Instruction { op, operands, span, .. }) = by_rows(whole.value, survey).filter(|_| depth > 0) else {
-        return whole.along(0, Coordinate::slice(0, start.clone(), 1.into()), rows.into());
+        return whole.narrowed(0, start, rows);
     };
     let (emitter, has_table) = (whole.emitter, matches!(op, Op::Primitive(Primitive::Gather(_))));
     let part = |(position, &operand): (usize, &Value)| match emitter.is_tensor(operand) && !(has_table && position == 0)

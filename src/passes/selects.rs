@@ -16,7 +16,8 @@
 use tl_kernels::DType;
 use tl_runtime::device::DeviceId;
 
-use super::survey::{Replacements, Survey};
+use super::replacements::Replacements;
+use super::survey::Survey;
 use super::{Pass, Settings};
 use crate::ir::{
     Coordinate, Emitter, Function, Instruction, Iota, Op, Primitive, Size, Stage, Update, Value, Values, Window,

@@ -67,17 +67,13 @@ enum Part {
     Follower,
 }
 
-fn as_launch(instruction: &Instruction) -> Option<&Launch> {
-    if let Op::Schedule(Schedule::Launch(launch)) = &instruction.op { Some(launch) } else { None }
-}
-
 impl Merger<'_> {
     fn buffers<'a>(&'a self, tensors: impl IntoIterator<Item = &'a Value>) -> impl Iterator<Item = Value> {
         tensors.into_iter().map(|tensor| *self.owners.get(tensor).unwrap_or(tensor))
     }
 
     fn is_candidate(&mut self, instruction: &Instruction) -> bool {
-        let Some(&Launch { kernel, .. }) = as_launch(instruction) else { return false };
+        let Some(&Launch { kernel, .. }) = instruction.op.as_launch() else { return false };
         let is_small = |&operand: &Value| self.values.tensor(operand).bytes().as_constant() <= Some(self.max_bytes);
         self.values.device(instruction.results[0]) != DeviceId::Cpu
             && instruction.operands.iter().all(is_small)
@@ -112,7 +108,7 @@ impl Merger<'_> {
             let follows = next.operands.iter().any(|operand| delayed.contains(operand));
             // An update that overtook a reader of its target would have to copy it.
             let targets =
-                as_launch(next).into_iter().flat_map(|launch| &launch.destinations).filter_map(|destination| {
+                next.op.as_launch().into_iter().flat_map(|launch| &launch.destinations).filter_map(|destination| {
                     if let Destination::Into(target) = destination { Some(&next.operands[*target]) } else { None }
                 });
             let overtakes = !follows && self.buffers(targets).any(|target| still_read.contains(&target));
@@ -139,7 +135,7 @@ impl Merger<'_> {
     }
 
     fn joined(&mut self, members: &[Instruction]) -> Instruction {
-        let launches = Vec::from_iter(members.iter().filter_map(as_launch));
+        let launches = Vec::from_iter(members.iter().filter_map(|member| member.op.as_launch()));
         let (mut operands, mut targets, mut destinations) = (Vec::new(), Vec::new(), Vec::new());
         let input_counts = Vec::from_iter(launches.iter().map(|launch| self.kernels[launch.kernel].inputs.len()));
         // Targets that are not inputs come after the inputs of all the members.

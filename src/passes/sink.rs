@@ -21,7 +21,8 @@ use std::collections::{HashMap, HashSet};
 use tl_kernels::BinaryOp;
 use tl_runtime::device::DeviceId;
 
-use super::survey::{Replacements, Survey, shares_data};
+use super::replacements::Replacements;
+use super::survey::{Survey, shares_data};
 use super::{Pass, Settings, picks};
 use crate::ir::{Builder, Cost, Elementwise, Function, Instruction, Op, Placement, Primitive, Stage, TensorType};
 use crate::ir::{Type, Value, Values};

@@ -18,7 +18,8 @@ use std::ops::Range;
 
 use tl_runtime::device::DeviceId;
 
-use super::survey::{Replacements, Survey};
+use super::replacements::Replacements;
+use super::survey::Survey;
 use super::{Pass, Settings, dce};
 use crate::ir::{Coordinate, Elementwise, Emitter, Function, Instruction, Op, Placement, Primitive, Size, Stage};
 use crate::ir::{Term, Update, Value, Values, View, Window};

@@ -25,7 +25,8 @@ use tl_kernels::{BinaryOp, DType, ReduceOp};
 use tl_runtime::device::DeviceId;
 use tl_runtime::plan::PIECE_BYTES;
 
-use super::survey::{Replacements, Survey, shares_data};
+use super::replacements::Replacements;
+use super::survey::{Survey, shares_data};
 use super::{Pass, Settings, dce};
 use crate::ir::{
     Coordinate, Emitter, Function, Instruction, Op, Primitive, Reduce, Size, Stage, Term, Value, Values, Window,
@@ -264,13 +265,12 @@ impl Tiling {
     fn slice<'e, 'a>(&self, side: usize, operand: Term<'e, 'a>, start: &Size, count: i64) -> Term<'e, 'a> {
         let Some(cut) = self.axes[side] else { return operand };
         let Some(Layout { base, strides, quantized, .. }) = &self.layouts[side] else {
-            return operand.along(cut, Coordinate::slice(cut, start.clone(), 1.into()), count.into());
+            return operand.narrowed(cut, start, count);
         };
         let mut shape = operand.shape();
         shape[cut] = count.into();
         if let Some(parts) = quantized.filter(|_| strides[cut] > 1) {
-            let rows =
-                |part| operand.emitter.term(part).along(0, Coordinate::slice(0, start.clone(), 1.into()), count.into());
+            let rows = |part| operand.emitter.term(part).narrowed(0, start, count);
             let (parts, stored) = (parts.map(|part| rows(part).value), [count.into(), shape.swap_remove(1 - cut)]);
             self.slices.borrow_mut().extend(parts.map(|part| (part, *base)));
             return operand.emitter.tensor(Primitive::Dequantize, &parts, DType::F32, &stored).moved(0, cut);

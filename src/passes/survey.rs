@@ -1,13 +1,11 @@
 //! What the passes before fusion know of a function: where each tensor's data lies, what reads it, and
 //! about how often each operation runs.
 
-use std::collections::HashMap;
-
 use tl_runtime::device::DeviceId;
 use tl_runtime::host::{BinaryOp, HostOp};
 use tl_runtime::value::Constant;
 
-use crate::ir::{Block, Builder, Control, Instruction, Op, Primitive, Size, Transfer, Value, Values};
+use crate::ir::{Block, Control, Instruction, Op, Size, Transfer, Value, Values};
 
 /// The guess for a loop whose iterations only the run can count.
 const UNKNOWN_ITERATIONS: f64 = 100.0;
@@ -129,39 +127,5 @@ pub fn shares_data(Instruction { op, operands, results, .. }: &Instruction, valu
     match op {
         Op::Transfer(Transfer::Place) => values.device(operands[0]) == values.device(results[0]),
         _ => op.is_view() || *op == Op::Transfer(Transfer::Borrow),
-    }
-}
-
-/// New instructions for some results, each list to stand in place of that result's definition.
-#[derive(Default)]
-pub struct Replacements(HashMap<Value, Vec<Instruction>>);
-
-impl Replacements {
-    /// Replaces `old` by what `build` emits, which gives a tensor with the same elements.
-    pub fn add(&mut self, values: &mut Values, old: &Instruction, build: impl FnOnce(&mut Builder) -> Value) {
-        let mut builder = Builder::with_values(std::mem::take(values));
-        let new = build(&mut builder);
-        // The reshape keeps the old result and its placement, and costs nothing.
-        builder.push(Instruction::new(Primitive::Reshape.into(), vec![new], old.results.clone(), old.span));
-        let (extended, block, _) = builder.into_parts();
-        *values = extended;
-        values.share_name(old.results[0], new);
-        self.0.insert(old.results[0], block.instructions);
-    }
-
-    /// Says whether there were any.
-    pub fn apply(mut self, body: &mut Block) -> bool {
-        if self.0.is_empty() {
-            return false;
-        }
-        body.rewrite(&mut |block| {
-            for old in std::mem::take(&mut block.instructions) {
-                match old.results.first().and_then(|result| self.0.remove(result)) {
-                    Some(new) => block.instructions.extend(new),
-                    None => block.instructions.push(old),
-                }
-            }
-        });
-        true
     }
 }

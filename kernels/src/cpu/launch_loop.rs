@@ -8,8 +8,8 @@ use std::ops::Range;
 use super::footprint::Traffic;
 use super::grid::{self, Grid};
 use super::tile::Frame;
-use super::{Compiled, LaunchContext, Threads};
-use crate::{Affine, Dim, Fault, Form, Node, Scalar};
+use super::{Compiled, Interrupt, LaunchContext, Threads};
+use crate::{Affine, Dim, Fault, Form, Kernel, Node, Scalar};
 
 /// The launches of a loop's body. They name their buffers by *slots*, which are positions in a list.
 pub struct LaunchLoop<'a> {
@@ -126,31 +126,34 @@ impl<'a> LaunchLoop<'a> {
     /// is written, on every iteration.
     fn has_independent_points(&self, numbers: &[Scalar]) -> bool {
         let is_map =
-            |launch: &Launch| launch.compiled.kernel.form == Form::Map && launch.compiled.kernel.checks.is_empty();
-        let mut element_bytes = vec![None; self.cycles.len()];
+            |kernel: &Kernel| kernel.form == Form::Map && kernel.checks.is_empty() && !kernel.stores.is_empty();
+        if !self.launches.iter().all(|launch| is_map(&launch.compiled.kernel))
+            || self.launches[0].compiled.kernel.does_nothing(numbers)
+        {
+            return false;
+        }
+        // The size of an element, for each cycle of slots that is written.
+        let mut written = vec![None; self.cycles.len()];
         for launch in &self.launches {
             for (&slot, dtype) in launch.outputs.iter().zip(&launch.compiled.kernel.outputs) {
-                element_bytes[self.cycles[slot]] = Some(dtype.bytes());
+                written[self.cycles[slot]] = Some(dtype.bytes());
             }
         }
         let mut shared: Option<Layout> = None;
-        self.launches.iter().all(is_map)
-            && self.launches.iter().all(|launch| {
-                let kernel = &launch.compiled.kernel;
-                let loads = kernel.body.iter().filter_map(|node| match node {
-                    Node::Load(it) => Some((launch.inputs[it.input], kernel.inputs[it.input], &it.at, it.shift)),
-                    _ => None,
-                });
-                let stores =
-                    kernel.stores.iter().map(|it| (launch.outputs[it.output], kernel.outputs[it.output], &it.at, None));
-                loads.chain(stores).all(|(slot, dtype, at, shift)| {
-                    let Some(bytes) = element_bytes[self.cycles[slot]] else { return true };
-                    let Some(layout) = self.steady_layout(launch, at, numbers) else { return false };
-                    bytes == dtype.bytes() && shift.is_none() && *shared.get_or_insert_with(|| layout.clone()) == layout
-                })
+        self.launches.iter().all(|launch| {
+            let kernel = &launch.compiled.kernel;
+            let loads = kernel.body.iter().filter_map(|node| match node {
+                Node::Load(it) => Some((launch.inputs[it.input], kernel.inputs[it.input], &it.at, it.shift)),
+                _ => None,
+            });
+            let stores =
+                kernel.stores.iter().map(|it| (launch.outputs[it.output], kernel.outputs[it.output], &it.at, None));
+            loads.chain(stores).all(|(slot, dtype, at, shift)| {
+                let Some(bytes) = written[self.cycles[slot]] else { return true };
+                let Some(layout) = self.steady_layout(launch, at, numbers) else { return false };
+                bytes == dtype.bytes() && shift.is_none() && *shared.get_or_insert_with(|| layout.clone()) == layout
             })
-            && self.launches.iter().all(|launch| !launch.compiled.kernel.stores.is_empty())
-            && !self.launches[0].compiled.kernel.does_nothing(numbers)
+        })
     }
 
     /// `None` if it is not the same on every iteration.
@@ -202,7 +205,7 @@ impl<'a> LaunchLoop<'a> {
     unsafe fn context<'b>(
         &'b self,
         position: usize,
-        interrupt: &'b super::Interrupt,
+        interrupt: &'b Interrupt,
         inputs: &'b [*const u8],
         outputs: &'b [*mut u8],
         numbers: &'b [Scalar],

@@ -99,8 +99,8 @@ impl MappedFile {
             return Ok(earlier);
         }
         stamp.wait_for_next_tick();
-        // SAFETY: the mapping is read-only, and tl never writes into an existing file. If another program does, any
-        // bytes are valid elements, the guard survives a truncation, and the next check discards what was computed.
+        // SAFETY: the mapping is read-only, and tl only appends to an existing file. If another program writes into it,
+        // any bytes are valid elements, the guard survives a truncation, and the next check discards the results.
         let map = unsafe { Mmap::map(&file) }?;
         Ok(REGISTRY.with_borrow_mut(|registry| {
             let descriptor = (registry.descriptors < max_descriptors()).then_some(file);

@@ -94,7 +94,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     const MAX_SHOWN: usize = 30;
     let mut shown = Vec::from_iter(names.take(MAX_SHOWN + 1).map(excerpt));
     shown.iter_mut().skip(MAX_SHOWN).for_each(|last| *last = "...".to_owned());

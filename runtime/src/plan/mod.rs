@@ -61,6 +61,12 @@ pub struct Draft {
     pub body: Block,
 }
 
+impl Draft {
+    pub fn gpu_ids(&self) -> impl Iterator<Item = DeviceId> {
+        self.gpus.iter().map(|&(ordinal, _)| DeviceId::Cuda(ordinal))
+    }
+}
+
 pub enum Type {
     Plain(Kind),
     Tensor(TensorType, DeviceId),

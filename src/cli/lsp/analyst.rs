@@ -15,8 +15,8 @@ use super::files::Tokenizers;
 use super::project::{Cursor, Project};
 use super::protocol::{Refusal, notify, respond};
 use crate::cli::Flags;
-use crate::elaborate::with_stack;
 use crate::source::{FileId, Span};
+use crate::stack::with_stack;
 
 /// A request that needs types.
 pub type Question = fn(&Analyst, &Cursor) -> Json;

@@ -6,10 +6,6 @@ fn complex(real: tensor, imag: tensor) => @on([real, imag]) {
     _pair(_expand(real, (real != imag).shape), imag)
 }
 
-fn _check_wide_float(x) {
-    if x.dtype not in [f32, f64] { _needs("an f32 or f64 tensor", x, "convert it with `.float()`") }
-}
-
 fn polar(abs: tensor, angle: tensor) => @on([abs, angle]) {
     _check_one_dtype(abs, angle)
     complex(abs * cos(angle), abs * sin(angle))

@@ -227,7 +227,6 @@ fn _per_axis(option, rank, name, lower_bound) {
     numbers * (rank // len(numbers))
 }
 
-fn _ceil_div(dividend, divisor) => (dividend + divisor - 1) // divisor
 fn _dilated_size(kernel, dilation) => [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation)]
 
 # `margins` has the amounts before and after each of the last axes.

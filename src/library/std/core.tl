@@ -146,3 +146,12 @@ fn _spread_over(settings, tree) =>
 
 # The devices of the tensors in a list or record, each once.
 fn devices(tree) => _devices(tree)
+
+fn _check_wide_float(x) {
+    if x.dtype not in [f32, f64] { _needs("an f32 or f64 tensor", x, "convert it with `.float()`") }
+}
+
+# A list of the value, which is empty for `none`.
+fn _given(value) => if value == none { [] } else { [value] }
+
+fn _ceil_div(dividend, divisor) => (dividend + divisor - 1) // divisor

@@ -37,10 +37,3 @@ fn _series(values) {
     if not _is_tensor(values) or values.ndim != 1 { _needs("1-d tensors", values) }
     values
 }
-
-# Band-limited, along the last dimension: `ceil(n * to_rate / from_rate)` samples. It runs on the host, and has no gradient.
-fn resample(x: tensor[..., n], from_rate: int, to_rate: int) {
-    _check_float(x)
-    _require((from_rate > 0) & (to_rate > 0), "needs rates above 0, but got {} and {}", [from_rate, to_rate])
-    _cast(_resample(_upcast(x), from_rate, to_rate, _ceil_div(n * to_rate, from_rate)), x.dtype)
-}

@@ -9,9 +9,6 @@ fn _str_method_strip(text, chars: str = none) => text.lstrip(chars).rstrip(chars
 fn _str_method_lstrip(text, chars: str = none) => _text("strip_start", [text] + _given(chars))
 fn _str_method_rstrip(text, chars: str = none) => _text("strip_end", [text] + _given(chars))
 
-# A list of the value, which is empty for `none`.
-fn _given(value) => if value == none { [] } else { [value] }
-
 # `prefix` may be a list, of which any may match.
 fn _str_method_startswith(text, prefix) => _matches_any("starts_with", text, prefix)
 fn _str_method_endswith(text, suffix) => _matches_any("ends_with", text, suffix)
@@ -82,7 +79,7 @@ fn tokenizer(path: str) {
 # Checks a list of `{role, content}`, or one such record of lists.
 fn _messages(messages) {
     let wanted = "a list of `{role, content}`, or `{role: str[n], content: str[n]}`"
-    let records = if _kind(messages) == "list" { messages } else { [messages] }
+    let records = _listed(messages)
     for message in records {
         if _kind(message) != "record" or "role" not in message or "content" not in message { _needs(wanted, message) }
     }

@@ -67,7 +67,7 @@ impl Context {
         }
         // A 0-d factor, such as a loss scale, need not fit in the halves that it scales.
         if let (BinaryOp::Mul | BinaryOp::Div | BinaryOp::FloorDiv, Value::Tensor(factor)) = (op, right)
-            && matches!(dtype, DType::F16 | DType::BF16)
+            && dtype.is_half()
             && factor.rank() == 0
             && factor.dtype != dtype
         {

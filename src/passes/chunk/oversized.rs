@@ -3,14 +3,10 @@
 use std::collections::HashMap;
 
 use super::Chunker;
-use crate::ir::{Function, Instruction, Op, Schedule, Transfer, Values};
+use crate::ir::{Function, Instruction, Op, Transfer, Values};
 
 fn is_oversized(borrow: &Instruction, values: &Values, budget: i64) -> bool {
     borrow.op == Op::Transfer(Transfer::Borrow) && values.tensor(borrow.results[0]).bytes().as_constant() > Some(budget)
-}
-
-fn is_launch(instruction: &Instruction) -> bool {
-    matches!(instruction.op, Op::Schedule(Schedule::Launch(_)))
 }
 
 /// Repeats each such borrow in every block whose kernels read it. This undoes its hoisting out of loops.
@@ -24,7 +20,7 @@ pub fn move_to_readers(function: &mut Function, budget: i64) {
     body.rewrite(&mut |block| {
         let mut local = HashMap::new();
         for mut reader in std::mem::take(&mut block.instructions) {
-            let operands = if is_launch(&reader) { &mut reader.operands[..] } else { &mut [] };
+            let operands = if reader.op.as_launch().is_some() { &mut reader.operands[..] } else { &mut [] };
             for operand in operands {
                 let Some(borrow) = borrows.get(operand) else { continue };
                 if !local.contains_key(operand) {
@@ -42,7 +38,8 @@ impl Chunker<'_> {
     /// If the upload at `start` is such a borrow, gives its readers after the first another one. Says whether it did.
     pub(super) fn borrow_again(&mut self, block: &mut Vec<Instruction>, start: usize) -> bool {
         let (borrow, copy) = (block[start].clone(), block[start].results[0]);
-        let reads = |position: &usize| is_launch(&block[*position]) && block[*position].operands.contains(&copy);
+        let reads =
+            |position: &usize| block[*position].op.as_launch().is_some() && block[*position].operands.contains(&copy);
         let later: Vec<usize> = (start..block.len()).filter(reads).skip(1).collect();
         if later.is_empty() || !is_oversized(&borrow, self.values, self.budget) {
             return false;

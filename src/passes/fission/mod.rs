@@ -119,12 +119,14 @@ impl Fission<'_> {
         Some([rows.as_constant()?, depth.as_constant()?, columns.as_constant()?]).filter(|sizes| !sizes.contains(&0))
     }
 
-    /// Takes the room for every iteration's value of these tensors, if there is enough.
-    fn reserve(&mut self, mut tensors: impl Iterator<Item = Value>) -> Option<()> {
+    /// Takes the room for every iteration's value of some `stored` tensors, and for what a product's operands may copy.
+    fn reserve(&mut self, stored: &[Value], product: &Instruction) -> Option<()> {
+        let copied = product.operands.iter().flat_map(|&operand| self.sequences.reshapes(operand));
         let bytes =
             |tensor| self.builder.values.tensor(tensor).bytes().as_constant()?.checked_mul(self.sequences.iterations);
-        self.room =
-            tensors.try_fold(self.room, |room, tensor| Some(room - bytes(tensor)?).filter(|room| *room >= 0))?;
+        let needed =
+            copied.chain(stored.iter().copied()).try_fold(0, |sum: i64, tensor| sum.checked_add(bytes(tensor)?))?;
+        self.room = Some(self.room - needed).filter(|&room| room >= 0)?;
         Some(())
     }
 
@@ -141,7 +143,7 @@ impl Fission<'_> {
             [false, true] if columns <= MAX_THIN => 1,
             _ => return None,
         };
-        self.reserve(results.iter().copied())?;
+        self.reserve(results, product)?;
         // With the thin operand on the right, this makes the transposed product.
         let turn: fn(Term) -> Value =
             if side == 0 { |matrix| matrix.value } else { |matrix| matrix.transposed().value };
@@ -177,7 +179,7 @@ impl Fission<'_> {
         let taped = Vec::from_iter(product.operands.iter().copied().filter(|&operand| {
             self.sequences.changes(operand, &self.builder.values).is_none() && !self.tapes.contains_key(&operand)
         }));
-        self.reserve(taped.iter().copied())?;
+        self.reserve(&taped, product)?;
         taped.into_iter().for_each(|operand| self.tape(operand, product));
 
         let (total, unchanged) = (self.looping.results[slot], self.builder.values.add_like(so_far));

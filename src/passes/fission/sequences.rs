@@ -50,6 +50,13 @@ impl<'a> Sequences<'a> {
         None
     }
 
+    /// The reshapes that lead to a tensor. Strides may not describe one, and then all its iterations are copied.
+    pub fn reshapes(&self, tensor: Value) -> impl Iterator<Item = Value> {
+        let view = |tensor: Value| self.definition(tensor).filter(|it| it.op.is_view());
+        let chain = std::iter::successors(view(tensor), move |last| view(last.operands[0])).take(MAX_DEPTH);
+        chain.filter(|view| view.op.view_window().is_none()).map(|reshape| reshape.results[0])
+    }
+
     /// Emits a tensor with a row for each iteration, for one that [`Self::changes`] knows.
     pub fn all<'e, 'b>(&self, emitter: &'e Emitter<'b>, tensor: Value) -> Term<'e, 'b> {
         let ty = self.constant_type(&emitter.term(tensor).ty()).expect("its sizes are constant");

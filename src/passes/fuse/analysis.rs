@@ -64,7 +64,7 @@ impl<'a> BlockAnalysis<'a> {
     }
 
     fn note(&mut self, step: usize, instruction @ Instruction { op, operands, results, .. }: &Instruction) {
-        for operand in operands.iter().copied().chain(instruction.inner_operands()) {
+        for operand in instruction.all_operands() {
             self.only_readers.entry(operand).and_modify(|reader| *reader = None).or_insert(Some(step));
         }
         self.defined_at.extend(results.iter().map(|&result| (result, step)));

@@ -45,7 +45,7 @@ use tl_runtime::value::Constant;
 
 use self::analysis::BlockAnalysis;
 use self::overwrites::Buffers;
-use self::partition::{Decision, partition};
+use self::partition::{Decision, Fusion, partition};
 use super::{Pass, Settings, dce};
 use crate::ir::{Block, Function, Instruction, Op, Schedule, Stage, Value, Values};
 
@@ -93,6 +93,11 @@ struct Fuser<'a> {
 
 impl Fuser<'_> {
     fn block(&mut self, block: &mut Block, is_loop_body: bool) {
+        let fusion = match (self.fuses, is_loop_body) {
+            (false, _) => Fusion::Off,
+            (true, false) => Fusion::WithConsumers,
+            (true, true) => Fusion::for_loop(block),
+        };
         let mut deadlines = self.buffers.deadlines(self.values, &block.instructions);
         for (result, step) in waits::deadlines(self.values, &block.instructions) {
             deadlines.entry(result).and_modify(|deadline| *deadline = step.min(*deadline)).or_insert(step);
@@ -102,8 +107,7 @@ impl Fuser<'_> {
             blocks.iter_mut().for_each(|inner| self.block(inner, op.is_loop()));
         }
         let analysis = BlockAnalysis::new(self.values, &block.instructions, &self.buffers, deadlines);
-        let decisions =
-            partition(self.values, &block.instructions, analysis, &self.chain_ends, (self.fuses, is_loop_body));
+        let decisions = partition(self.values, &block.instructions, analysis, &self.chain_ends, fusion);
         let mut register = |kernel| {
             *self.positions.entry(Arc::new(kernel)).or_insert_with_key(|kernel| {
                 self.kernels.push(kernel.clone());

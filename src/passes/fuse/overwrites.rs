@@ -54,7 +54,7 @@ impl Buffers {
     /// The step of the last use of each buffer.
     fn last_uses(&self, instructions: &[Instruction]) -> HashMap<Value, usize> {
         let uses =
-            instructions.iter().enumerate().flat_map(|(step, user)| all_operands(user).map(move |it| (it, step)));
+            instructions.iter().enumerate().flat_map(|(step, user)| user.all_operands().map(move |it| (it, step)));
         uses.map(|(operand, step)| (self.owner(operand), step)).collect()
     }
 
@@ -86,7 +86,7 @@ impl Buffers {
                     places[step] = (first_use - 1, true);
                 }
             }
-            first_uses.extend(all_operands(instruction).map(|operand| (operand, step)));
+            first_uses.extend(instruction.all_operands().map(|operand| (operand, step)));
         }
         let mut placed: Vec<_> = places.into_iter().zip(block.instructions.drain(..)).collect();
         placed.sort_by_key(|(place, _)| *place);
@@ -123,10 +123,6 @@ impl Buffers {
         }
         deadlines
     }
-}
-
-fn all_operands(instruction: &Instruction) -> impl Iterator<Item = Value> {
-    instruction.operands.iter().copied().chain(instruction.inner_operands())
 }
 
 /// A chain of views and elementwise work that starts at a tensor which is about to be overwritten.

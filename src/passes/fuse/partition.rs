@@ -7,13 +7,14 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tl_kernels::Routine;
 use tl_runtime::device::DeviceId;
+use tl_runtime::host::{Effect, HostOp};
 
 use super::analysis::BlockAnalysis;
 use super::group::{Form, Group, Read, Source, Store, Usage};
 use super::inline::may_be_inlined;
 use super::overwrites::is_alias;
 use super::space::{Position, ReadId, Role};
-use crate::ir::{Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, Window};
+use crate::ir::{Block, Cost, Elementwise, Instruction, Op, Primitive, Size, Update, Value, Values, Window};
 
 /// A group with this many reads takes no more work, which bounds a kernel's parameters and its compile time.
 const MAX_READS: usize = 256;
@@ -33,16 +34,37 @@ pub enum Decision {
     Kernel(Box<Group>),
 }
 
+/// Which primitives of a block may share a kernel.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fusion {
+    Off,
+    WithConsumers,
+    /// Also those that only have one shape.
+    WithSiblings,
+}
+
+impl Fusion {
+    /// In a loop of elementwise work alone, the carried values mostly have operands in common, and no reduction or
+    /// product wants their groups as its epilogue. None is moved past output, which would then come before its error.
+    pub fn for_loop(body: &Block) -> Self {
+        let stands_between = |op: &Op| match op {
+            Op::Primitive(op) => !matches!(op, Primitive::Map(_)) && op.properties().cost != Cost::Free,
+            Op::Host(op) => op.effect() == Effect::Writes && *op != HostOp::AdvanceRng,
+            _ => false,
+        };
+        if body.has(&stands_between) { Self::WithConsumers } else { Self::WithSiblings }
+    }
+}
+
 pub fn partition(
     values: &Values,
     instructions: &[Instruction],
     analysis: BlockAnalysis<'_>,
     chain_ends: &HashSet<Value>,
-    (fuses, is_loop_body): (bool, bool),
+    fusion: Fusion,
 ) -> Vec<Decision> {
     let (groups, demands, needed_at) = Default::default();
-    let is_elementwise = |op: &Primitive| matches!(op, Primitive::Map(_)) || op.properties().cost == Cost::Free;
-    let joins_siblings = is_loop_body && instructions.iter().all(|it| it.op.as_primitive().is_none_or(is_elementwise));
+    let (fuses, joins_siblings) = (fusion != Fusion::Off, fusion == Fusion::WithSiblings);
     let mut partition = Partition { values, analysis, groups, demands, needed_at, joins_siblings };
     let mut decisions: Vec<Decision> = instructions.iter().map(|_| Decision::Absorbed).collect();
     for (step, instruction) in instructions.iter().enumerate().rev() {
@@ -52,7 +74,7 @@ pub fn partition(
             _ => Some(Decision::Unchanged),
         };
         if let Some(decision) = unfused {
-            let used = instruction.inner_operands().into_iter().chain(instruction.operands.iter().copied());
+            let used = instruction.all_operands();
             used.filter(|&used| values.is_tensor(used)).for_each(|used| partition.need_in_memory(used, step));
             decisions[step] = decision;
         } else if fuses && !chain_ends.contains(&instruction.results[0]) && partition.absorb(instruction) {
@@ -86,8 +108,6 @@ pub struct Partition<'a> {
     demands: HashMap<Value, Vec<Demand>>,
     /// The first step at which something other than a group's read needs a tensor's buffer.
     needed_at: HashMap<Value, usize>,
-    /// Whether the block is a loop's body of elementwise work alone. The values that it carries on mostly have operands
-    /// in common, and no reduction or product wants their groups as its epilogue.
     joins_siblings: bool,
 }
 

@@ -53,12 +53,7 @@ pub fn deadlines(values: &Values, instructions: &[Instruction]) -> Vec<(Value, u
 
 /// The steps that read the clock, or have blocks that do.
 fn clock_readings(instructions: &[Instruction]) -> Vec<usize> {
-    let reads_clock = |instruction: &Instruction| {
-        let mut reads = instruction.op.reads_clock();
-        instruction.blocks.iter().for_each(|block| block.walk(&mut |inner| reads |= inner.op.reads_clock()));
-        reads
-    };
-    (0..instructions.len()).filter(|&step| reads_clock(&instructions[step])).collect()
+    (0..instructions.len()).filter(|&step| instructions[step].has(&Op::reads_clock)).collect()
 }
 
 /// The wait that the first reader of a copy has to make.

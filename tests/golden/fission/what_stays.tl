@@ -9,4 +9,7 @@ for x in xs {
 }
 # Each iteration needs the sum so far.
 for _ in range(10) { h += h @ w }
+# Every iteration's operand would be copied, and that is too much.
+let wide = ones(4200, 2)
+for x in ones(2000, 70) { h = tanh(h + x.expand(120, 70).T.reshape(2, 4200) @ wide) }
 print(h)

@@ -47,7 +47,7 @@ pub trait Microkernels<T: Number>: Sync {
 
 /// Whether [`Microkernels::multiply_gemv`] reads this dtype.
 pub fn gemv_reads<T: Number>(dtype: DType) -> bool {
-    dtype == T::DTYPE || (T::DTYPE == DType::F32 && matches!(dtype, DType::F16 | DType::BF16))
+    dtype == T::DTYPE || (T::DTYPE == DType::F32 && dtype.is_half())
 }
 
 pub struct MicrokernelsOf<S, V>(PhantomData<fn() -> (S, V)>);

@@ -297,7 +297,9 @@ impl<'a> Emitter<'a> {
         self.program.registers = terms.program.registers;
         for Fold { reduction, before, after, identity } in folds {
             let ([before, after], partial) = ([before, after].map(|it| terms.registers[it.0]), self.new_registers(1));
-            code.totals.push(Total { before, after, partial, identity: Total::identity(identity) });
+            let lane_bytes = body.lane_bytes(reduction);
+            let identity = identity.bits().to_le_bytes()[..lane_bytes].repeat(TILE);
+            code.totals.push(Total { before, after, partial, identity, lane_bytes });
             code.accumulate.0.push(self.reduction(reduction, partial).1);
         }
         Some(Pairwise { terms: pass.each_tile, group: with_simd!(self.level, S => chain::group::<S>()), ..code })

@@ -8,7 +8,7 @@ pub use attention::AttentionForm;
 pub use contraction::{ContractionForm, Gemm, Gemms, Matrices, ParallelForm, Piece};
 
 use super::body::value_type;
-use crate::{DType, ScalarType};
+use crate::ScalarType;
 
 /// Enough warps to fill the largest GPUs. It is a constant, so that results do not depend on the GPU.
 const ENOUGH_WARPS: u64 = 2_048;
@@ -26,8 +26,4 @@ fn templates<'a>(ty: ScalarType, files: impl IntoIterator<Item = &'a str>) -> St
         parts.extend((!parts.contains(&file)).then_some(file));
     }
     parts.join("\n")
-}
-
-fn is_half(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::BF16)
 }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use tl_runtime::files::Column;
-use tl_runtime::value::excerpt;
 
 use super::rows::Row;
 use super::{Fault, Table, cell, unguarded};
+use crate::rows::listed;
 
 /// For each name that is asked for, in its normal form, the columns of one row that have it.
 type Matches = HashMap<String, Vec<usize>>;
@@ -92,7 +92,6 @@ impl Table<'_> {
 
     /// The error for names that no row has. It lists the names in the row that looks like the header.
     fn unknown_name(&self) -> Result<Fault, Fault> {
-        const MAX_SHOWN: usize = 30;
         let first_row = self.rows().filled().next().transpose()?;
         let header = match self.start() {
             Ok(start) => start.header,
@@ -105,9 +104,8 @@ impl Table<'_> {
         };
         let matches = self.matches(&header);
         let name = self.names().find(|name| matches[&normalized(name)].is_empty()).unwrap_or_default();
-        let names = Vec::from_iter(header.cells().take(header.filled_end().min(MAX_SHOWN)).map(excerpt));
-        let rest = if header.filled_end() > MAX_SHOWN { ", ..." } else { "" };
-        let mut help = format!("the header is row {}: {}{rest}", header.number, names.join(", "));
+        let names = listed(header.cells().take(header.filled_end()));
+        let mut help = format!("the header is row {}: {names}", header.number);
         if header.cells().any(|cell| cell.contains(char::REPLACEMENT_CHARACTER)) {
             help += ". Some of it could not be decoded: say what it is in, as in `encoding=\"windows-1252\"`";
         }

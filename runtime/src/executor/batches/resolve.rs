@@ -14,8 +14,8 @@ use crate::plan::{Action, Argument, Block, Destination, Register, Size, Step, Ty
 
 /// The new buffers are held for the whole loop. They may take this much more than the carried ones do.
 const SPARE_BYTES: usize = 8 << 20;
-/// A longer body is not resolved, since that takes time quadratic in its length.
-const MAX_STEPS: usize = 1 << 10;
+/// A longer body is not resolved, since its slots are found by linear searches.
+const MAX_STEPS: usize = 256;
 
 pub struct Resolved {
     /// The buffer in each slot. The carried tensors' come first.

@@ -125,7 +125,7 @@ impl Machine {
             let device = ModelDevice { id, timeline: timeline.clone(), bus_rate, next_address: 0, allocated_bytes: 0 };
             (id, Box::new(device) as Box<dyn Device>)
         };
-        let ids = [DeviceId::Cpu].into_iter().chain(plan.gpus.iter().map(|&(ordinal, _)| DeviceId::Cuda(ordinal)));
+        let ids = [DeviceId::Cpu].into_iter().chain(plan.gpu_ids());
         let mut model = Machine::new(GpuPolicy::Off, 1, Box::new(io::sink()), self.environment().clone());
         model.devices = Devices::of_models(ids.map(device).collect(), self.environment().interrupt.clone());
         (model.transfers, model.pools.may_exceed_budget) = (self.transfers, true);

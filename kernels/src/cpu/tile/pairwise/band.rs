@@ -8,7 +8,7 @@ use crate::cpu::LaunchContext;
 use crate::cpu::buffer::{Buffer, CACHE_LINE};
 use crate::cpu::copy::{CHUNK, Strided};
 use crate::cpu::tile::frame::Value;
-use crate::cpu::tile::{Frame, NO_AXIS, Orientation, Register, TILE, Tile};
+use crate::cpu::tile::{Frame, NO_AXIS, Orientation, Register, Tile};
 
 /// This many terms are combined in their own type, before that goes into a reduction's wider state.
 const SLICE: usize = 128;
@@ -197,8 +197,7 @@ impl<'a> Reducer<'a> {
             unsafe { copy.copy_from_nonoverlapping(value.start.add(row * width * lane_bytes), width * lane_bytes) };
             frame.place(register, copy, false);
         }
-        for Total { before, partial, identity, .. } in &code.totals {
-            let lane_bytes = identity.len() / TILE;
+        for Total { before, partial, identity, lane_bytes, .. } in &code.totals {
             let total = frame.slot::<u8>(*partial).wrapping_add(row * width * lane_bytes);
             // SAFETY: a slot has room for the band with a padded last row. Any other row's padding is the next row.
             unsafe { total.copy_from_nonoverlapping(identity.as_ptr(), padded * lane_bytes) };

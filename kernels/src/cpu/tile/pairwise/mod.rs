@@ -11,9 +11,9 @@ pub(super) mod microkernel;
 use self::band::Reducer;
 use self::microkernel::Microkernel;
 use super::{Code, Frame, Instruction, Register, TILE, Tile};
+use crate::Affine;
 use crate::cpu::copy::CHUNK;
 use crate::cpu::{LaunchContext, Threads};
-use crate::{Affine, Scalar};
 
 /// With fewer rows, packing does not pay.
 const MIN_ROWS: usize = 4;
@@ -67,6 +67,7 @@ pub(super) struct Total {
     pub partial: Register,
     /// The reduction's identity, for each point of a tile.
     pub identity: Vec<u8>,
+    pub lane_bytes: usize,
 }
 
 /// How one launch is tiled.
@@ -75,12 +76,6 @@ pub struct Tiling {
     /// The pairs that are reduced together.
     band: Tile,
     has_microkernels: bool,
-}
-
-impl Total {
-    pub fn identity(value: Scalar) -> Vec<u8> {
-        value.bits().to_le_bytes()[..value.ty().dtype().bytes()].repeat(TILE)
-    }
 }
 
 impl Leaf {

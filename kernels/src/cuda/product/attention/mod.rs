@@ -4,7 +4,7 @@
 mod members;
 
 use super::epilogue::Epilogue;
-use super::{ENOUGH_WARPS, TENSOR_CORES, is_half, templates};
+use super::{ENOUGH_WARPS, TENSOR_CORES, templates};
 use crate::cuda::body::element_type;
 use crate::cuda::code::Code;
 use crate::cuda::indexing::{Group, body_fits_32_bits, constant, fit_32_bits};
@@ -65,7 +65,7 @@ impl TensorTile {
         let fits =
             if output.is_gradient() { depth.max(features) <= TENSOR_COLUMNS } else { depth <= 2 * TENSOR_COLUMNS };
         let features = if *output == AttentionOutput::Statistics { 16 } else { features.min(TENSOR_COLUMNS) };
-        (is_half(*precision) && are_halves && fits).then_some(Self { depth, features })
+        (precision.is_half() && are_halves && fits).then_some(Self { depth, features })
     }
 
     fn columns(self, output: AttentionOutput) -> u64 {

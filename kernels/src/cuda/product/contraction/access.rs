@@ -2,7 +2,7 @@
 
 use super::{ContractionForm, Side};
 use crate::cuda::Bindings;
-use crate::cuda::indexing::Group;
+use crate::cuda::indexing::{Group, constant};
 use crate::cuda::strategy::WARP;
 use crate::{Dim, Scalar};
 
@@ -41,8 +41,7 @@ impl ContractionForm<'_> {
 
     /// About how many of a warp's loads along these axes would fall into one sector.
     fn density(&self, side: Side, axes: &Group) -> f64 {
-        let run =
-            axes.0.last().map_or(1, |(_, extent)| if let Dim::Const(run) = extent { run.unsigned_abs() } else { WARP });
+        let run = axes.0.last().map_or(1, |(_, extent)| constant(*extent).unwrap_or(WARP));
         let spacing = axes.spacing(&self.operand(side).at).filter(|spacing| *spacing > 0);
         spacing.map_or(0.0, |spacing| run.min(WARP) as f64 / spacing as f64)
     }

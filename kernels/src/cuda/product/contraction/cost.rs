@@ -5,7 +5,6 @@
 use super::layout::{Layout, MULTIPROCESSORS};
 use crate::DType;
 use crate::cuda::Route;
-use crate::cuda::product::is_half;
 
 /// The seconds that a GPU needs for the least of launches.
 pub const LAUNCH: f64 = 3e-6;
@@ -29,7 +28,7 @@ pub fn memory_seconds(bytes: u64) -> f64 {
 /// One call of a library, which reads and writes this many bytes.
 pub fn library_seconds(dtype: DType, sizes: [u64; 4], bytes: u64) -> f64 {
     let work: f64 = sizes.iter().map(|size| *size as f64).product();
-    LAUNCH + memory_seconds(bytes).max(work / if is_half(dtype) { HALF_RATE } else { SCALAR_RATE })
+    LAUNCH + memory_seconds(bytes).max(work / if dtype.is_half() { HALF_RATE } else { SCALAR_RATE })
 }
 
 /// tl's own tiles. Padding costs as much as work, the last wave of blocks as much as a full one, and the stores of

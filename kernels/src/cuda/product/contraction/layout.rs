@@ -3,7 +3,7 @@
 use super::access::Access;
 use super::{ContractionForm, SIDES, Side};
 use crate::ScalarType;
-use crate::cuda::product::{CHUNK, ENOUGH_WARPS, TENSOR_CORES, is_half};
+use crate::cuda::product::{CHUNK, ENOUGH_WARPS, TENSOR_CORES};
 use crate::cuda::strategy::{ANY, Entry, LaunchConfig, Rules, Split, WARP};
 use crate::cuda::{Bindings, Route};
 
@@ -151,7 +151,7 @@ impl ContractionForm<'_> {
                     ..scalar(names, Template::Gemv(side, steps, self.dtype(SIDES[other]).bytes() as u64))
                 }
             }
-            _ if self.target.has_tensor_cores && is_half(self.common_dtype()) => {
+            _ if self.target.has_tensor_cores && self.common_dtype().is_half() => {
                 let (task, reads) = (self.tensor_tile(), SIDES.map(|side| read(side, CHUNK)));
                 // Gathering takes registers, which leaves too few for a quarter of the largest tile.
                 let is_crowded = task == [128, 128] && reads.iter().any(|access| access.points == 1);
