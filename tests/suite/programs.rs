@@ -13,16 +13,24 @@
 //! In the simulator, the report must also match the copies that the driver saw. A program that calls `save` runs in a
 //! scratch copy of its folder.
 
+use std::process::Command;
+
 use libtest_mimic::Trial;
 use serde_json::Value;
 
 use crate::support::{Backend, Case, outcome, root};
+
+const UNREPORTED_TOO: [&str; 3] = ["programs/fusion", "programs/errors", "programs/jobs"];
 
 pub fn trials() -> Vec<Trial> {
     let on = |backend: Backend, label: &'static str| {
         Case::all(&root().join("tests/programs")).into_iter().map(move |case| {
             Trial::test(format!("{}/{label}", case.name()), move || {
                 run(&case, backend, "latest", &[]);
+                // A report times each launch, so only a run without one makes a loop's launches in batches.
+                if backend == Backend::Cpu && UNREPORTED_TOO.iter().any(|folder| case.name().starts_with(folder)) {
+                    run_and_compare(&case, backend, |_| {});
+                }
                 if backend == Backend::Simulator {
                     case.marks("also").iter().for_each(|setting| run(&case, backend, "latest", &[setting]));
                 }
@@ -37,17 +45,15 @@ pub fn trials() -> Vec<Trial> {
     on(Backend::Cpu, "cpu").chain(on(Backend::Simulator, "simulator")).collect()
 }
 
-fn run(case: &Case, backend: Backend, schedule: &str, settings: &[&str]) {
-    let [report, counts] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-    let prediction = (schedule == "latest" && case.marks("fails").is_empty()).then(|| predicted_report(case, backend));
-
+/// Runs the program once `prepare` has added to its command, and checks its output or its error.
+fn run_and_compare(case: &Case, backend: Backend, prepare: impl FnOnce(&mut Command)) {
     let (mut command, scratch) = (case.command(backend, "run"), case.scratch_folder());
     if let Some(folder) = &scratch {
         command.current_dir(folder);
     }
-    command.envs(case.marks("environment").iter().chain(settings).map(|setting| setting.split_once('=').unwrap()));
-    command.env("CUDA_SIM_COUNTS", counts.path());
-    let result = outcome(command.env("CUDA_SIM_SCHEDULE", schedule).arg("--report").arg(report.path()));
+    command.envs(case.marks("environment").iter().map(|setting| setting.split_once('=').unwrap()));
+    prepare(&mut command);
+    let result = outcome(&mut command);
     if let [words] = case.marks("fails")[..] {
         assert_eq!((result.status, result.stdout.as_str()), (Some(1), ""), "{}", result.stderr);
         let (title, shown) = result.stderr.split_once('\n').unwrap();
@@ -63,6 +69,23 @@ fn run(case: &Case, backend: Backend, schedule: &str, settings: &[&str]) {
     );
     let (printed, tiny) = (result.stdout, case.marks("tiny").first().map_or(2e-5, |tiny| tiny.parse().unwrap()));
     assert_same_output(&std::fs::read_to_string(case.path.with_extension("out")).unwrap(), &printed, tiny);
+}
+
+fn run(case: &Case, backend: Backend, schedule: &str, settings: &[&str]) {
+    let ([report, counts], fails) =
+        ([(); 2].map(|()| tempfile::NamedTempFile::new().unwrap()), !case.marks("fails").is_empty());
+    let prediction = (schedule == "latest" && !fails).then(|| predicted_report(case, backend));
+    run_and_compare(case, backend, |command| {
+        command.envs(settings.iter().map(|setting| setting.split_once('=').unwrap()));
+        command
+            .env("CUDA_SIM_COUNTS", counts.path())
+            .env("CUDA_SIM_SCHEDULE", schedule)
+            .arg("--report")
+            .arg(report.path());
+    });
+    if fails {
+        return;
+    }
     let report: Value = serde_json::from_reader(report).unwrap();
     for claim in case.marks("report").iter().flat_map(|claims| claims.split(" and ")) {
         assert!(
